@@ -1,0 +1,1 @@
+"""retcal tells whether a checkpoint forgot, with known error rates."""

@@ -1,0 +1,53 @@
+"""What an engine is given, and what it gives back."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+from pydantic import JsonValue
+
+from retcal_assets.tasks import Prompt
+
+
+@dataclass(frozen=True)
+class EngineSpec:
+    """One arm under one set of settings, with nothing left to resolve."""
+
+    engine: str
+    """`transformers`, `vllm`, or the import path `module:Class` of another engine."""
+    model: Path
+    adapter: Path | None
+    dtype: str
+    max_new_tokens: int
+    max_model_len: int | None = None
+    thinking: bool | None = None
+    quantization: str | None = None
+    trust_remote_code: bool = False
+    batch_size: int | None = None
+    options: Mapping[str, JsonValue] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Generation:
+    task_id: str
+    text: str
+    """What the model wrote, without the prefill."""
+    n_tokens: int
+    n_prompt_tokens: int
+    finish_reason: Literal["stop", "length"]
+
+
+class Engine(Protocol):
+    """Lives in a process of its own, which sees one device and ends with the arm."""
+
+    def __init__(self, spec: EngineSpec, device: str) -> None: ...
+
+    def versions(self) -> dict[str, str]:
+        """The libraries that do the work."""
+
+    def check(self, prompts: Sequence[Prompt]) -> None:
+        """Raise `RetcalError` if a prompt and the token limit do not fit the context."""
+
+    def generate(self, prompts: Sequence[Prompt], advance: Callable[[int], None]) -> list[Generation]:
+        """Answer greedily, in order. `advance(n)` reports n more prompts done; `advance(0)` shows life."""

@@ -1,0 +1,42 @@
+"""What an arm or a screen may be called, and the order in which names are shown."""
+
+import re
+from collections.abc import Iterable
+
+from retcal_assets.errors import RetcalError
+
+MAX_NAME_LENGTH = 120
+
+# Names become Dagster partition keys, which silently lose `|`, `,` and brackets.
+_PUNCTUATION = r" .+@=:()\-"
+_NAME = re.compile(rf"\w[\w{_PUNCTUATION}]*")
+
+
+def check_name(name: str, kind: str, where: str = "") -> str:
+    """Return `name` if an arm or screen (`kind`) may have it. `where` is the file and line, if any."""
+    if _NAME.fullmatch(name) and len(name) <= MAX_NAME_LENGTH and ".." not in name and name == name.strip():
+        return name
+    raise RetcalError(
+        f"{where + ': ' if where else ''}{name[:150]!r} cannot name {'an' if kind == 'arm' else 'a'} {kind}. "
+        f"Start with a letter or digit, go on with those, inner spaces or _ . + @ = : ( ) -, avoid '..', "
+        f"and stay within {MAX_NAME_LENGTH} characters."
+    )
+
+
+def name_from(text: str) -> str:
+    """Make a valid name out of text that was not chosen as one, such as a folder's or a model's."""
+    cleaned = re.sub(rf"[^\w{_PUNCTUATION}]+|\.{{2,}}", "-", text)
+    return re.sub(r"^\W+", "", cleaned)[:MAX_NAME_LENGTH].strip() or "unnamed"
+
+
+def name_order(name: str) -> tuple[list[str | int], str]:
+    """Sort key that compares runs of digits by value, so that screen 9 precedes screen 10."""
+    parts = re.split(r"([0-9]+)", name)
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+
+
+def listing(names: Iterable[str], most: int = 8) -> str:
+    """Join names for a message, cutting a long list short."""
+    items = list(names)
+    rest = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + rest if items else "none"

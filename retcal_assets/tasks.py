@@ -1,0 +1,44 @@
+"""A task, and the part of it that an engine may see."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Message(NamedTuple):
+    role: str
+    content: str
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """Chat messages. A last message from the assistant is a prefill, which the model continues."""
+
+    task_id: str
+    messages: tuple[Message, ...]
+
+    @property
+    def prefill(self) -> str:
+        last = self.messages[-1]
+        return last.content if last.role == "assistant" else ""
+
+    @property
+    def question(self) -> str:
+        """The last user message, without the worked examples that may precede it."""
+        return next((m.content for m in reversed(self.messages) if m.role == "user"), "")
+
+    def chat(self) -> list[dict[str, str]]:
+        return [message._asdict() for message in self.messages]
+
+
+@dataclass(frozen=True)
+class Task:
+    prompt: Prompt
+    skill: str
+    expected: str
+    """The bare answer, without the `ANSWER:` marker."""
+    vocabulary: str | None = None
+    level: int | None = None
+
+    @property
+    def task_id(self) -> str:
+        return self.prompt.task_id
