@@ -1,0 +1,35 @@
+"""Reading tables and JSON as people save them, and writing CSV. Nothing here knows what the columns mean."""
+
+from retcal_assets.files.json_files import parse_json, read_json, read_json_lines
+from retcal_assets.files.limits import (
+    MAX_FILE_BYTES,
+    MAX_LINE_LENGTH,
+    MAX_SCREEN_TASKS,
+    MAX_TABLE_BYTES,
+    MAX_TABLE_ROWS,
+)
+from retcal_assets.files.rows import Row, Table, cell_text, column_name
+from retcal_assets.files.tables import NoHeaderError, read_table
+from retcal_assets.files.text import check_file, read_lines, shown
+from retcal_assets.files.writing import write_csv
+
+__all__ = [
+    "MAX_FILE_BYTES",
+    "MAX_LINE_LENGTH",
+    "MAX_SCREEN_TASKS",
+    "MAX_TABLE_BYTES",
+    "MAX_TABLE_ROWS",
+    "NoHeaderError",
+    "Row",
+    "Table",
+    "cell_text",
+    "check_file",
+    "column_name",
+    "parse_json",
+    "read_json",
+    "read_json_lines",
+    "read_lines",
+    "read_table",
+    "shown",
+    "write_csv",
+]

@@ -1,0 +1,23 @@
+"""The strict rule: the last `ANSWER:` line, compared exactly but for spacing."""
+
+import re
+
+_ANSWER_LINE = re.compile(r"(?<![^\r\n])ANSWER:([^\r\n]*)")
+
+
+def strict_answer(text: str) -> str | None:
+    lines = _ANSWER_LINE.findall(text)
+    return (before_tags(lines[-1]).strip() or None) if lines else None
+
+
+def before_tags(line: str) -> str:
+    """Cut a line where a special token or a closing tag starts."""
+    return line.partition("<|")[0].partition("</")[0]
+
+
+def strictly_equal(answer: str | None, expected: str) -> bool:
+    return answer is not None and _normalized(answer) == _normalized(expected)
+
+
+def _normalized(text: str) -> str:
+    return re.sub(r" ?([>;]) ?", r"\1", " ".join(text.split()))
