@@ -1,0 +1,1 @@
+"""Pure statistics: the readout, paired comparisons, gate verdicts and their error rates."""

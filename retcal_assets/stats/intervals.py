@@ -1,0 +1,108 @@
+"""95% intervals for a mean delta and for its SD, in tasks per screen."""
+
+import math
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from retcal_assets.stats.pairs import Flips, PairedScreen
+from retcal_assets.stats.variance import sample_variance
+
+TAIL = 0.025
+_Z = float(special.ndtri(1 - TAIL))
+
+# Arms that each differ from the parent by chance alone owe half of their deltas' variance to its draw.
+_LEAST_CORRELATION = 0.5
+
+
+class Interval(NamedTuple):
+    low: float
+    high: float
+    method: str
+
+
+def delta_interval(screens: Sequence[PairedScreen], skills: Mapping[str, Flips] | None) -> Interval | None:
+    """The interval for the mean delta. `skills` is the screens' pooled flips. One total gives none."""
+    if skills is not None:
+        return score_interval(Flips(*map(sum, zip(*skills.values(), strict=True))), len(screens))
+    deltas = [screen.delta for screen in screens]
+    if (variance := sample_variance(deltas)) is None:
+        return None
+    n = len(deltas)
+    margin = float(special.stdtrit(n - 1, 1 - TAIL)) * math.sqrt(variance / n)
+    return Interval(sum(deltas) / n - margin, sum(deltas) / n + margin, "student_t")
+
+
+def score_interval(flips: Flips, screens: int) -> Interval:
+    """Tango's score interval for a difference of paired proportions."""
+    tasks, lost, gained = flips
+    size = tasks / screens
+    return Interval(
+        -size * _score_limit(tasks, gained, lost), size * _score_limit(tasks, lost, gained), "paired_score"
+    )
+
+
+@lru_cache(maxsize=1 << 16)
+def _score_limit(tasks: int, lost: int, gained: int) -> float:
+    """The largest gain per task that the score test does not reject."""
+    inside, outside = (gained - lost) / tasks, 1.0
+    for _ in range(44):
+        gain = (inside + outside) / 2
+        # The likeliest chance of losing a task, given this gain, solves a quadratic.
+        linear = (2 * tasks - gained + lost) * gain - lost - gained
+        discriminant = linear * linear + 8 * tasks * lost * gain * (1 - gain)
+        losing = (math.sqrt(max(discriminant, 0)) - linear) / (4 * tasks)
+        if (gained - lost - tasks * gain) ** 2 <= _Z * _Z * tasks * (2 * losing + gain * (1 - gain)):
+            inside = gain
+        else:
+            outside = gain
+    return outside
+
+
+def flip_sd_interval(variance: Fraction, tasks: int, screens: int) -> tuple[float, float]:
+    """Clopper-Pearson limits, taking the variance over all `tasks` as a count of flips among them."""
+    flips = min(float(variance * screens), tasks)
+    low = float(special.betaincinv(flips, tasks - flips + 1, TAIL)) if flips else 0.0
+    high = float(special.betaincinv(flips + 1, tasks - flips, 1 - TAIL)) if flips < tasks else 1.0
+    size = tasks / screens
+    return math.sqrt(low * size), math.sqrt(max(high * size, variance))
+
+
+def pooled_sd_interval(variance: Fraction, arms: Sequence[Sequence[PairedScreen]]) -> tuple[float, float]:
+    """Chi-square limits for the pooled SD of deltas that are all taken against one parent."""
+    if not variance:
+        return 0.0, 0.0
+    freedom = _effective_freedom([screens for screens in arms if len(screens) > 1])
+    low, high = (
+        math.sqrt(variance * freedom / float(special.chdtri(freedom, tail))) for tail in (TAIL, 1 - TAIL)
+    )
+    return low, high
+
+
+def _effective_freedom(arms: Sequence[Sequence[PairedScreen]]) -> float:
+    """Satterthwaite's degrees of freedom for a sum of correlated sums of squares."""
+    names = dict.fromkeys(screen.screen for screens in arms for screen in screens)
+    column = {name: index for index, name in enumerate(names)}
+    present, residuals = np.zeros((2, len(arms), len(column)))
+    for row, screens in enumerate(arms):
+        columns = [column[screen.screen] for screen in screens]
+        deltas = np.array([screen.delta for screen in screens])
+        present[row, columns] = 1
+        residuals[row, columns] = deltas - deltas.mean()
+
+    counts, shared = present.sum(axis=1), present @ present.T
+    # The degrees of freedom that two arms have in common: the trace of their centring matrices' product.
+    overlap = shared * (1 - 1 / counts - 1 / counts[:, None] + shared / np.outer(counts, counts))
+    products = residuals @ residuals.T
+    variances = products.diagonal() / (counts - 1)
+    scale = np.outer(variances, variances)
+
+    others = ~np.eye(len(arms), dtype=bool)
+    greatest = (overlap * np.sqrt(scale))[others].sum()
+    seen = products[others].sum() / greatest if greatest > 0 else 0.0
+    correlation = np.where(others, np.clip(seen, _LEAST_CORRELATION, 1), 1)
+    return float(products.trace() ** 2 / (overlap * scale * correlation**2).sum())

@@ -1,0 +1,195 @@
+"""How often each protocol is wrong at a given noise, what it costs, and how many screens a loss needs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+import numpy as np
+
+from retcal_assets.errors import RetcalError
+from retcal_assets.stats.mcnemar import ALPHA
+from retcal_assets.stats.noise import Noise, loss_models, noise_from_pairs, noise_from_sd
+from retcal_assets.stats.power import MOST_SCREENS, Detection, detect, false_alert
+from retcal_assets.stats.rules import Rule, protocol_screens
+from retcal_assets.stats.simulation import GATES, Gates, simulate
+from retcal_assets.stats.thresholds import check_positive, exact
+from retcal_assets.stats.variance import screens_for
+
+__all__ = [
+    "PROTOCOLS",
+    "Detection",
+    "ErrorRates",
+    "Noise",
+    "Plan",
+    "Point",
+    "any_wrong",
+    "error_rates",
+    "noise_from_pairs",
+    "noise_from_sd",
+    "plan",
+]
+
+PROTOCOLS = ("single_screen", "pooled_k2", "pooled_k3", "calibrated", "sequential")
+_LOSSES_IN_BANDS = (0, 0.5, 1, 1.5, 2, 2.5, 3)
+_LEAST_ERROR_RATE = 1e-6
+
+
+@dataclass(frozen=True)
+class Point:
+    """What a protocol does at one true loss. The share that neither fails nor is undecided passes."""
+
+    loss: float
+    fail: float
+    undecided: float
+    screens: float
+    looks: float
+    """Each look may load every arm's model again."""
+
+
+@dataclass(frozen=True)
+class ErrorRates:
+    false_fail: float
+    """The chance of failing an arm that lost nothing."""
+    missed_loss: float
+    """The chance of passing an arm that lost `loss` tasks per screen."""
+    loss: float
+    undecided_no_loss: float
+    undecided_at_loss: float
+    screens_no_loss: float
+    screens_at_loss: float
+    method: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    size: int
+    sd: float
+    band: float
+    losses: list[float]
+    curves: dict[str, list[Point]]
+    skill_loss_cost: dict[str, float] | None
+    """By protocol, what `fail_on_skill_loss` adds to the chance of failing an arm that lost nothing."""
+    detection: Detection | None
+    method: str
+    unavailable: dict[str, str]
+    """Why each null is null."""
+
+
+def error_rates(rule: Rule, noise: Noise, stored_screens: int | None = None) -> ErrorRates:
+    """The rule's chances on fresh screens, or on that many stored ones, for a pair with this noise."""
+    if stored_screens is not None:
+        check_positive(stored_screens, "The number of screens")
+    if noise.totals and rule.screens_needed is None:
+        # Rounding undoes the square root, so that a variance exactly on a threshold stays on it.
+        rule = replace(rule, screens_needed=screens_for(exact(round(noise.sd**2, 9)), rule.band))
+    gates = simulate(rule, noise, loss_models(noise, 0)[0], stored_screens)
+    harmless = _summarize(gates, 0)
+    harmed = _point(rule, noise, float(min(2 * rule.band, noise.size)), stored_screens)
+    alerts = _skill_loss_cost(rule, noise, gates) if rule.fail_on_skill_loss else 0.0
+    return ErrorRates(
+        false_fail=harmless.fail + alerts,
+        missed_loss=_passing(harmed),
+        loss=harmed.loss,
+        undecided_no_loss=harmless.undecided,
+        undecided_at_loss=harmed.undecided,
+        screens_no_loss=harmless.screens,
+        screens_at_loss=harmed.screens,
+        method=_method(noise),
+    )
+
+
+def any_wrong(chances: Sequence[float]) -> float:
+    """An upper bound on the chance of at least one wrong verdict, which holds however the verdicts are linked."""
+    for chance in chances:
+        if not 0 <= chance <= 1:
+            raise RetcalError(f"A chance lies between 0 and 1, unlike {chance:g}.")
+    return min(1.0, float(sum(chances)))
+
+
+def plan(
+    noise: Noise,
+    band: Fraction,
+    *,
+    start_screens: int = 3,
+    screens_per_look: int = 1,
+    loss: float | None = None,
+    false_fail: float = 0.025,
+    miss: float = 0.025,
+) -> Plan:
+    """Plan gates on fresh screens. `loss` is the one to detect, by default twice the band."""
+    rules = [Rule(protocol, band, start_screens, screens_per_look=screens_per_look) for protocol in PROTOCOLS]
+    if 2 * band > noise.size:
+        raise RetcalError(
+            f"A band of {float(band):g} is over half of a screen of {noise.size} tasks, so no gate could decide."
+        )
+    loss = float(2 * band if loss is None else loss)
+    if not 0 < loss <= noise.size:
+        raise RetcalError(f"The loss to detect must be above 0 and at most {noise.size} tasks, not {loss:g}.")
+    for name, rate in (("false-fail", false_fail), ("miss", miss)):
+        if not _LEAST_ERROR_RATE <= rate < 0.5:
+            raise RetcalError(
+                f"The {name} rate must be at least {_LEAST_ERROR_RATE:f} and below 0.5, not {rate:g}."
+            )
+
+    # Fresh screens are graded task by task, whatever the noise was measured from.
+    noise = replace(noise, totals=False)
+    steps = {float(band * exact(step)) for step in _LOSSES_IN_BANDS}
+    losses = sorted(step for step in steps | {loss} if step <= noise.size)
+    unavailable = {}
+    costs = None
+    if noise.skills:
+        harmless = loss_models(noise, 0)[0]
+        costs = {
+            rule.protocol: _skill_loss_cost(rule, noise, simulate(rule, noise, harmless)) for rule in rules
+        }
+    else:
+        unavailable["skill_loss_cost"] = f"it needs each skill's flips, and is at most about {ALPHA / 2:.1%}"
+    if (detection := detect(noise, loss, false_fail, miss)) is None:
+        unavailable["detection"] = (
+            f"a loss of {loss:g} needs more than {MOST_SCREENS:,} screens at these rates"
+        )
+    return Plan(
+        size=noise.size,
+        sd=noise.sd,
+        band=float(band),
+        losses=losses,
+        curves={rule.protocol: [_point(rule, noise, step) for step in losses] for rule in rules},
+        skill_loss_cost=costs,
+        detection=detection,
+        method=_method(noise),
+        unavailable=unavailable,
+    )
+
+
+def _point(rule: Rule, noise: Noise, loss: float, stored_screens: int | None = None) -> Point:
+    """Under the loss model that errs more: by failing a loss within the band, or passing one beyond it."""
+    points = [
+        _summarize(simulate(rule, noise, model, stored_screens), loss) for model in loss_models(noise, loss)
+    ]
+    if loss <= float(rule.band):
+        return max(points, key=lambda point: (point.fail, point.undecided))
+    return max(points, key=lambda point: (_passing(point), point.undecided))
+
+
+def _summarize(gates: Gates, loss: float) -> Point:
+    means = (float(values.mean()) for values in (gates.failed, ~gates.decided, gates.screens, gates.looks))
+    return Point(loss, *means)
+
+
+def _passing(point: Point) -> float:
+    # Shares of the gates have few decimals, so rounding removes only the subtraction's error.
+    return abs(round(1 - point.fail - point.undecided, 9))
+
+
+def _skill_loss_cost(rule: Rule, noise: Noise, gates: Gates) -> float:
+    """Alerts are taken as independent of the total. They come with low totals, so this errs on the high side."""
+    exposed = ~gates.failed & (gates.screens >= (protocol_screens(rule.protocol) or 0))
+    screens, counts = np.unique(gates.screens[exposed], return_counts=True)
+    return (
+        sum(false_alert(noise, int(n)) * int(count) for n, count in zip(screens, counts, strict=True)) / GATES
+    )
+
+
+def _method(noise: Noise) -> str:
+    source = " from flips" if noise.skills else " from totals" if noise.totals else ""
+    return f"{GATES:,} simulated gates at an SD of {noise.sd:.2f}{source}, under the worse of two loss models"

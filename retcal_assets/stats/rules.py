@@ -1,0 +1,120 @@
+"""When each protocol looks at its screens, and when it may stop.
+
+The gate applies these rules to exact fractions and the planner to arrays of simulated gates.
+"""
+
+import math
+import re
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from retcal_assets.errors import RetcalError
+from retcal_assets.stats.thresholds import check_positive
+
+CALIBRATED_MOST = 8
+SEQUENTIAL_MOST = 5
+TOTALS_FEWEST = 3
+EVIDENCE = 3
+"""The log likelihood ratio at which `sequential` stops: odds of 20 to 1."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`start_screens` and `screens_needed` come from the study's calibration, and only `calibrated` reads them."""
+
+    protocol: str
+    band: Fraction
+    start_screens: int = 3
+    screens_needed: int | None = None
+    screens_per_look: int = 1
+    fail_on_skill_loss: bool = False
+
+    def __post_init__(self) -> None:
+        protocol_screens(self.protocol)
+        check_positive(self.band, "The band")
+        for name, value, most in (
+            ("start_screens", self.start_screens, CALIBRATED_MOST),
+            ("screens_per_look", self.screens_per_look, SEQUENTIAL_MOST),
+        ):
+            if not 1 <= value <= most:
+                raise RetcalError(f"{name} must be from 1 to {most}, not {value}.")
+
+
+def protocol_screens(protocol: str) -> int | None:
+    """The k of `single_screen` and `pooled_kN`. None for the protocols that decide as they go."""
+    if protocol in ("calibrated", "sequential"):
+        return None
+    if protocol == "single_screen":
+        return 1
+    if match := re.fullmatch(r"pooled_k([1-9][0-9]?)", protocol):
+        return int(match[1])
+    raise RetcalError(
+        f"{protocol!r} is not a protocol. Choose calibrated, sequential, single_screen or pooled_kN (N from 1 to 99)."
+    )
+
+
+def looks(rule: Rule, stored_screens: int | None = None) -> list[int]:
+    """The numbers of screens at which the gate looks, on fresh screens or on that many stored ones."""
+    if stored_screens is not None:
+        if rule.protocol == "sequential":
+            # Stored screens cost no model load, so there is nothing to save by taking several at once.
+            return list(range(1, min(stored_screens, SEQUENTIAL_MOST) + 1))
+        return [stored_screens]
+    if k := protocol_screens(rule.protocol):
+        return [k]
+    if rule.protocol == "calibrated":
+        return list(range(rule.start_screens, CALIBRATED_MOST + 1))
+    return [*range(rule.screens_per_look, SEQUENTIAL_MOST, rule.screens_per_look), SEQUENTIAL_MOST]
+
+
+def first_look(rule: Rule) -> int:
+    return looks(rule)[0]
+
+
+def most_screens(rule: Rule) -> int:
+    return looks(rule)[-1]
+
+
+def lowest_passing_total(rule: Rule, screens: int) -> int:
+    """The lowest sum of deltas whose mean is not below -band."""
+    return math.ceil(-rule.band * screens)
+
+
+def totals_screens(rule: Rule) -> int | None:
+    """The screens that a verdict from totals alone needs. `sequential` cannot give one."""
+    if rule.protocol == "calibrated":
+        return max(TOTALS_FEWEST, rule.screens_needed or 0)
+    return protocol_screens(rule.protocol)
+
+
+@overload
+def stands(rule: Rule, screens: int, total: int, variance: Fraction | None) -> bool: ...
+@overload
+def stands(
+    rule: Rule, screens: int, total: NDArray[np.int64], variance: NDArray[np.float64] | None
+) -> NDArray[np.bool_] | bool: ...
+def stands(rule: Rule, screens: int, total: Any, variance: Any) -> Any:
+    """Whether the mean decides at this look.
+
+    `total` is the sum of the deltas, and `variance` is `flip_sd` squared, or None from totals.
+    """
+    if variance is None or protocol_screens(rule.protocol):
+        return screens >= (totals_screens(rule) or math.inf)
+    band = rule.band if isinstance(variance, Fraction) else float(rule.band)
+
+    def variance_at_most(limit: Any) -> Any:
+        # A few flips understate the noise, so the variance is never taken below the band.
+        return (variance <= limit) & (band <= limit)
+
+    distance = abs(total + screens * band)
+    band_is_two_errors = variance_at_most(band * band * screens / 4)
+    if rule.protocol == "sequential":
+        # For normal means of 0 and -2 x band, the log likelihood ratio is 2 x band x distance / variance.
+        separated = variance_at_most(2 * band * distance / EVIDENCE)
+        return separated | (band_is_two_errors & (screens == SEQUENTIAL_MOST))
+    two_errors_from_band = variance_at_most(distance * distance / (4 * screens))
+    return band_is_two_errors | (two_errors_from_band & (screens >= rule.start_screens))
