@@ -1,0 +1,32 @@
+"""Reading a list of chat turns, in the OpenAI or the ShareGPT spelling."""
+
+import json
+
+from retcal_assets.errors import RetcalError
+from retcal_assets.tasks import Message
+
+_ROLES = {"human": "user", "gpt": "assistant", "model": "assistant"}
+
+
+def read_turns(value: object, where: str, *, text_only: bool) -> list[Message]:
+    """Turns from a list, or from the JSON of one. Images and the like are refused if `text_only`."""
+    if isinstance(value, str):
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            value = None
+    if not isinstance(value, list):
+        raise RetcalError(f'{where}: messages must be a list like [{{"role": "user", "content": "..."}}].')
+    turns = []
+    for number, turn in enumerate(value, 1):
+        role = (turn.get("role") or turn.get("from")) if isinstance(turn, dict) else None
+        if not isinstance(role, str):
+            raise RetcalError(f"{where}: message {number} has no role.")
+        content = turn.get("content", turn.get("value"))
+        parts = content if isinstance(content, list) else [content]
+        texts = [part.get("text") if isinstance(part, dict) else part for part in parts]
+        if text_only and not all(isinstance(text, str) for text in texts):
+            raise RetcalError(f"{where}: the content of message {number} is not text.")
+        text = "\n".join(text for text in texts if isinstance(text, str))
+        turns.append(Message(_ROLES.get(role.lower(), role.lower()), text))
+    return turns

@@ -1,0 +1,80 @@
+"""A suite of reasoning-gym generators, each of which is one skill."""
+
+from collections.abc import Mapping
+from importlib import metadata
+
+from pydantic import JsonValue
+
+from retcal_assets.config import SuiteConfig
+from retcal_assets.errors import RetcalError
+from retcal_assets.hashing import digest
+from retcal_assets.screens.rng import Rng
+from retcal_assets.screens.suite import Candidate, Suite, chosen_skills, even_quotas, generated, identity
+from retcal_assets.screens.task_files import parse_task
+
+# A generator with a scorer of its own usually accepts many answers. These ones only compare with the stored
+# answer, allowing for case, spacing or the way that an integer is written.
+EXACT_SCORERS = frozenset(
+    {
+        "ab",
+        "chain_sum",
+        "circuit_logic",
+        "color_cube_rotation",
+        "family_relationships",
+        "figlet_font",
+        "game_of_life_halting",
+        "gsm_symbolic",
+        "needle_haystack",
+        "products",
+        "rectangle_count",
+        "self_reference",
+        "spell_backward",
+        "string_insertion",
+        "zebra_puzzles",
+    }
+)
+
+
+def load_gym(generators: Mapping[str, Mapping[str, JsonValue]], config: SuiteConfig) -> Suite:
+    try:
+        import reasoning_gym
+        from reasoning_gym.dataset import ProceduralDataset
+        from reasoning_gym.factory import DATASETS
+    except ImportError as error:
+        raise RetcalError("suite.gym needs reasoning-gym. Install it: pip install 'retcal[gym]'") from error
+
+    if not generators:
+        raise RetcalError("study.toml: suite.gym is empty. Name a generator, such as [suite.gym.chain_sum].")
+    checkable = [
+        name
+        for name, (dataset, _) in sorted(DATASETS.items())
+        if dataset.score_answer is ProceduralDataset.score_answer or name in EXACT_SCORERS
+    ]
+    for name, settings in generators.items():
+        if name not in checkable:
+            cause = (
+                "has no single answer that an exact match can check"
+                if name in DATASETS
+                else "is not a reasoning-gym generator"
+            )
+            raise RetcalError(f"study.toml: suite.gym.{name} {cause}. Choose from {', '.join(checkable)}.")
+        if "seed" in settings or "size" in settings:
+            raise RetcalError(f"study.toml: suite.gym.{name}: remove seed and size, which each screen sets.")
+
+    def make(seed: int, skill: str, place: int, attempt: int) -> Candidate:
+        # Item i comes from Random(seed + i), so neighbouring seeds share items. Each task gets a far-off seed.
+        own_seed = Rng("gym", seed, skill, place, attempt).below(2**31)
+        where = f"study.toml: suite.gym.{skill}"
+        try:
+            item = reasoning_gym.create_dataset(skill, seed=own_seed, size=1, **generators[skill])[0]
+        except Exception as error:
+            raise RetcalError(f"{where}: reasoning-gym raised {error!r}.") from error
+        return Candidate.of(parse_task({"question": item["question"], "answer": item["answer"]}, where)[0])
+
+    quotas = even_quotas(config, chosen_skills(config, sorted(generators), "suite.gym"))
+    for skill in quotas:
+        make(0, skill, 0, 0)
+    base = f"gym@{metadata.version('reasoning-gym')} generators={digest(dict(generators))[:8]}"
+    return Suite(
+        "gym", identity(base, config, quotas, list(generators)), quotas, generated(config, quotas, make)
+    )

@@ -1,0 +1,102 @@
+"""`starter`: short tasks that a 135M model can partly do, given worked examples and `ANSWER:` prefilled.
+
+A skill's examples are the same in every task, so that an engine computes them once.
+Any change to the tasks that a seed gives needs a new VERSION.
+"""
+
+from collections.abc import Callable
+from functools import cache
+
+from retcal_assets.screens.hashes import MARKER
+from retcal_assets.screens.rng import Rng
+from retcal_assets.screens.suite import Candidate
+from retcal_assets.tasks import Message, Prompt, Task
+
+VERSION = 1
+EXAMPLES = 3
+FORMAT = f"Reply to each question with one line: {MARKER} <one word or number>"
+
+THINGS = (  # noqa: SIM905
+    "apple bag ball basket bell bike blanket boat book bottle bowl box brush bucket button cake candle "
+    "chair clock coat coin cup desk door drum flag fork hammer hat jar key kite ladder lamp map mirror "
+    "nail pen pencil pillow plate ring rope shirt shoe sock spoon stone table tent towel train wheel window"
+).split()
+ANIMALS = (  # noqa: SIM905
+    "bear bee bird camel cat cow crab deer dog duck eagle fish fox frog goat hen horse lion monkey mouse "
+    "owl pig rabbit rat seal shark sheep snake tiger turtle whale wolf"
+).split()
+PLACES = (  # noqa: SIM905
+    "attic barn cave cellar field forest garage garden hall kitchen library market office park school shed"
+).split()
+
+
+def lookup(rng: Rng) -> tuple[str, str]:
+    table = [(thing, rng.between(10, 99)) for thing in rng.sample(THINGS, 3)]
+    thing, value = rng.choice(table)
+    return f"{', '.join(f'{key} = {number}' for key, number in table)}. What is {thing}?", str(value)
+
+
+def last(rng: Rng) -> tuple[str, str]:
+    words = rng.sample(THINGS, 4)
+    return f"List: {', '.join(words)}. Which word is last?", words[-1]
+
+
+def after(rng: Rng) -> tuple[str, str]:
+    words = rng.sample(THINGS, 4)
+    index = rng.below(3)
+    return f"List: {', '.join(words)}. Which word comes right after {words[index]}?", words[index + 1]
+
+
+def largest(rng: Rng) -> tuple[str, str]:
+    numbers = rng.sample(range(10, 100), 3)
+    return f"Which is the largest: {', '.join(map(str, numbers))}?", str(max(numbers))
+
+
+def add(rng: Rng) -> tuple[str, str]:
+    total = rng.between(4, 12)
+    part = rng.between(1, total - 1)
+    # The setting makes prompts differ, since a small model can do only a few dozen sums.
+    animal, place = rng.choice(ANIMALS), rng.choice(PLACES)
+    return f"The {animal} in the {place} asks: what is {part} + {total - part}?", str(total)
+
+
+def where(rng: Rng) -> tuple[str, str]:
+    facts = list(zip(rng.sample(ANIMALS, 2), rng.sample(PLACES, 2), strict=True))
+    animal, answer = rng.choice(facts)
+    return f"{' '.join(f'The {who} is in the {spot}.' for who, spot in facts)} Where is the {animal}?", answer
+
+
+def animal(rng: Rng) -> tuple[str, str]:
+    answer = rng.choice(ANIMALS)
+    return f"Which is an animal: {', '.join(rng.shuffled([answer, *rng.sample(THINGS, 2)]))}?", answer
+
+
+def twice(rng: Rng) -> tuple[str, str]:
+    words = rng.sample(THINGS, 3)
+    return f"List: {', '.join(rng.shuffled([*words, words[0]]))}. Which word appears twice?", words[0]
+
+
+SKILLS: dict[str, Callable[[Rng], tuple[str, str]]] = {
+    skill.__name__: skill for skill in (lookup, last, after, twice, largest, add, where, animal)
+}
+
+
+def make(seed: int, skill: str, place: int, attempt: int) -> Candidate:
+    rng = Rng("starter", VERSION, seed, skill, place, attempt)
+    examples = _examples(skill)
+    question, answer = SKILLS[skill](rng)
+    while any(turn.content.endswith(question) for turn in examples):
+        question, answer = SKILLS[skill](rng)
+    messages = (*examples, Message("user", question), Message("assistant", MARKER))
+    return Candidate.of(Task(Prompt("", messages), skill, answer))
+
+
+@cache
+def _examples(skill: str) -> tuple[Message, ...]:
+    rng = Rng("starter", VERSION, "examples", skill)
+    turns: list[Message] = []
+    for _ in range(EXAMPLES):
+        question, answer = SKILLS[skill](rng)
+        turns.append(Message("user", question if turns else f"{FORMAT}\n\n{question}"))
+        turns.append(Message("assistant", f"{MARKER} {answer}"))
+    return tuple(turns)

@@ -1,0 +1,155 @@
+"""Reading users' tasks from JSON Lines, tables and Parquet."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
+from pathlib import Path
+
+from retcal_assets import files
+from retcal_assets.errors import RetcalError
+from retcal_assets.names import name_from
+from retcal_assets.screens import parquet
+from retcal_assets.screens.chat import read_turns
+from retcal_assets.screens.hashes import MARKER
+from retcal_assets.screens.suite import Candidate
+from retcal_assets.tasks import Message, Prompt, Task
+
+DEFAULT_SKILL = "general"
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+
+PROMPT = ("messages", "prompt", "question", "problem", "input")
+ANSWER = ("answer", "expected", "target")
+ID = ("task_id", "id")
+SKILL = ("skill", "kind", "category")
+VOCABULARY = ("vocabulary", "surface")
+_COLUMNS = (*PROMPT, *ANSWER, *ID, *SKILL, *VOCABULARY, "level")
+
+Located = tuple[str, Candidate]
+
+
+def name_for_file(path: Path) -> str:
+    """A screen's default name: the number after `seed` in the file's name, else its stem."""
+    match = re.search(r"seed[-_ ]?([0-9]+)", path.stem, re.IGNORECASE)
+    return name_from(match[1] if match else path.stem)
+
+
+def read_tasks(path: Path) -> tuple[Task, ...]:
+    """The tasks of a screen file, as `freeze_file` would freeze them."""
+    return tuple(candidate.task for _, candidate in read_screen_file(path, None, None))
+
+
+def read_screen_file(path: Path, instruction: str | None, prefill: str | None) -> list[Located]:
+    """A screen's tasks. Chat messages stay as written; a plain question is told the answer format."""
+    located: list[Located] = []
+    seen: dict[str, str] = {}
+    for where, task, is_chat in read_task_rows(path):
+        candidate = Candidate.of(task) if is_chat else Candidate.of(task).framed(instruction, prefill)
+        if candidate.prompt_hash in seen:
+            raise RetcalError(f"{where}: this prompt repeats the one at {seen[candidate.prompt_hash]}.")
+        if len(located) == files.MAX_SCREEN_TASKS:
+            raise RetcalError(
+                f"{where}: a screen holds at most {files.MAX_SCREEN_TASKS:,} tasks. "
+                "To draw smaller screens from this file, name it as suite.pool in study.toml."
+            )
+        seen[candidate.prompt_hash] = where
+        located.append((where, candidate))
+    return located
+
+
+def read_task_rows(path: Path) -> Iterator[tuple[str, Task, bool]]:
+    """Yield where each task is, the task, and whether it came as chat messages. Ids default to 1, 2, ..."""
+    seen: dict[str, str] = {}
+    for where, row in _rows(path):
+        task, is_chat = parse_task(row, where, default_id=str(len(seen) + 1))
+        if task.task_id in seen:
+            raise RetcalError(f"{where}: task id {task.task_id!r} repeats the one at {seen[task.task_id]}.")
+        seen[task.task_id] = where
+        yield where, task, is_chat
+    if not seen:
+        raise RetcalError(f"{path}: this file holds no tasks.")
+
+
+def parse_task(record: Mapping[str, object], where: str, default_id: str = "") -> tuple[Task, bool]:
+    """One row as a task, and whether its prompt came as chat messages."""
+    row = {re.sub(r"[\s-]+", "_", str(name).strip().lower()): value for name, value in record.items()}
+    field = _field(row, PROMPT)
+    if field is None:
+        raise RetcalError(f"{where}: this task has no question. Give it in one of {', '.join(PROMPT)}.")
+    if field != "input" and field != "messages" and _field(row, ("input",)):
+        raise RetcalError(
+            f"{where}: both {field} and input are given. Put the whole question in one of them."
+        )
+    is_chat = field == "messages" or isinstance(row[field], list)
+    messages = _chat(row[field], where) if is_chat else [Message("user", _text(row, PROMPT, where))]
+    level = row.get("level")
+    task = Task(
+        Prompt(_text(row, ID, where) or default_id, tuple(messages)),
+        skill=_text(row, SKILL, where) or DEFAULT_SKILL,
+        expected=_answer(_text(row, ANSWER, where), where),
+        vocabulary=_text(row, VOCABULARY, where) or None,
+        level=int(str(level)) if re.fullmatch(r"[0-9]{1,4}", str(level)) else None,
+    )
+    try:
+        "".join([task.task_id, task.skill, task.expected, task.vocabulary or ""]).encode()
+        "".join(message.content for message in messages).encode()
+    except UnicodeEncodeError as error:
+        raise RetcalError(
+            f"{where}: this task holds half of a Unicode character (a lone surrogate)."
+        ) from error
+    return task, is_chat
+
+
+def _rows(path: Path) -> Iterator[tuple[str, Mapping[str, object]]]:
+    if path.suffix.lower() in JSON_SUFFIXES:
+        return files.read_json_lines(path)
+    if path.suffix.lower() in parquet.SUFFIXES:
+        return parquet.read_parquet_rows(path, _COLUMNS)
+    return ((row.where, row.cells) for row in files.read_table(path, PROMPT).rows)
+
+
+def _field(row: Mapping[str, object], names: Sequence[str]) -> str | None:
+    return next((name for name in names if row.get(name) is not None and str(row[name]).strip()), None)
+
+
+def _text(row: Mapping[str, object], names: Sequence[str], where: str) -> str:
+    """The first of these fields that has a value, or an empty string."""
+    name = _field(row, names)
+    if name is None:
+        return ""
+    value = row[name]
+    if isinstance(value, float) and math.isfinite(value) and value.is_integer():
+        return str(int(value))
+    if not isinstance(value, str | int | float | Decimal) or value != value:
+        raise RetcalError(f"{where}: {name} must be one piece of text or one number, not {str(value)[:40]}.")
+    return str(value).replace("\r\n", "\n").strip()
+
+
+def _chat(value: object, where: str) -> list[Message]:
+    messages = read_turns(value, where, text_only=True)
+    for message in messages:
+        if message.role not in ("system", "user", "assistant"):
+            raise RetcalError(f"{where}: role {message.role[:40]!r} is none of system, user and assistant.")
+    asked = messages[:-1] if messages and messages[-1].role == "assistant" else messages
+    if not asked or asked[-1].role != "user" or not asked[-1].content.strip():
+        raise RetcalError(
+            f"{where}: the messages must end with a user's question, or with one and a prefill."
+        )
+    if asked is not messages and re.search(rf"^{MARKER}[ \t]*\w", messages[-1].content, re.MULTILINE):
+        raise RetcalError(
+            f"{where}: the last message is the assistant's and gives an answer, which the model would be "
+            f"graded on. Remove it, or cut it back to {MARKER}"
+        )
+    return messages
+
+
+def _answer(text: str, where: str) -> str:
+    answer = text.removeprefix(MARKER).strip()
+    if not answer:
+        raise RetcalError(f"{where}: this task has no answer. Give it in one of {', '.join(ANSWER)}.")
+    if re.search(r"[\r\n]|<\||</", answer):
+        raise RetcalError(
+            f"{where}: the answer {answer[:60]!r} cannot be graded, because a model's answer ends at a line "
+            "end, '<|' or '</'. Give the final answer alone."
+        )
+    return answer
