@@ -3,9 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
-
-from pydantic import JsonValue
+from typing import Any, Literal, Protocol
 
 from retcal_assets.tasks import Prompt
 
@@ -25,7 +23,7 @@ class EngineSpec:
     quantization: str | None = None
     trust_remote_code: bool = False
     batch_size: int | None = None
-    options: Mapping[str, JsonValue] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,73 @@
+"""Greedy decoding through transformers' own `generate`, which suits any model on any device."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from transformers import GenerationConfig, LogitsProcessor, LogitsProcessorList
+
+from retcal_assets.errors import RetcalError
+
+_DEFAULT_ROWS = 16
+
+
+def check_scores(best: torch.Tensor) -> None:
+    """Raise unless each row's best score is a number. Overflow would otherwise read as wrong answers."""
+    if not best.isfinite().all():
+        raise RetcalError(
+            "The model's scores are not finite. Its weights hold NaN, or it overflows in this dtype; "
+            "try bfloat16 or float32."
+        )
+
+
+class _EachStep(LogitsProcessor):
+    def __init__(self, advance: Callable[[int], None]) -> None:
+        self._advance = advance
+
+    def __call__(self, input_ids: torch.LongTensor, scores: torch.FloatTensor) -> torch.FloatTensor:
+        check_scores(scores.amax(-1))
+        self._advance(0)
+        return scores
+
+
+class PlainDecoder:
+    def __init__(self, model: Any, stop_ids: frozenset[int], max_new_tokens: int, rows: int | None) -> None:
+        self._model = model
+        self._stop_ids = stop_ids
+        self._rows = rows or _DEFAULT_ROWS
+        self._pad_id = min(stop_ids, default=0)
+        # Replaced rather than overridden: `generate` fills unset options from the checkpoint's own.
+        model.generation_config = GenerationConfig(  # type: ignore[no-untyped-call]
+            do_sample=False,
+            num_beams=1,
+            use_cache=True,
+            max_new_tokens=max_new_tokens,
+            eos_token_id=sorted(stop_ids) or None,
+            pad_token_id=self._pad_id,
+        )
+
+    def decode(self, prompts: Sequence[list[int]], advance: Callable[[int], None]) -> list[list[int]]:
+        """Each prompt's new tokens, up to and including its stop token."""
+        # Like lengths waste the least padding, and the longest go first so that memory runs out early.
+        order = sorted(range(len(prompts)), key=lambda row: -len(prompts[row]))
+        written: dict[int, list[int]] = {}
+        for start in range(0, len(order), self._rows):
+            rows = order[start : start + self._rows]
+            written.update(zip(rows, self._batch([prompts[row] for row in rows], advance), strict=True))
+            advance(len(rows))
+        return [written[row] for row in range(len(prompts))]
+
+    def _batch(self, prompts: list[list[int]], advance: Callable[[int], None]) -> list[list[int]]:
+        width, device = len(prompts[0]), self._model.device
+        ids = [[self._pad_id] * (width - len(prompt)) + prompt for prompt in prompts]
+        mask = [[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts]
+        output = self._model.generate(
+            input_ids=torch.tensor(ids, device=device),
+            attention_mask=torch.tensor(mask, device=device),
+            logits_processor=LogitsProcessorList([_EachStep(advance)]),
+        )
+        return [self._until_stop(row) for row in output[:, width:].tolist()]
+
+    def _until_stop(self, tokens: list[int]) -> list[int]:
+        end = next((i for i, token in enumerate(tokens) if token in self._stop_ids), len(tokens))
+        return tokens[: end + 1]

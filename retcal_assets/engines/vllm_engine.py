@@ -1,0 +1,157 @@
+"""The engine for GPUs. vLLM is given token ids and gives token ids; `Chat` does the rest."""
+
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import vllm
+from vllm.lora.request import LoRARequest
+from vllm.platforms import current_platform
+from vllm.sampling_params import RequestOutputKind
+
+from retcal_assets.composites.layout import ADAPTER_CONFIG, MODEL_CONFIG, read_json
+from retcal_assets.engines.chat import Chat
+from retcal_assets.engines.loading import check_adapter
+from retcal_assets.engines.protocol import EngineSpec, Generation
+from retcal_assets.errors import RetcalError
+from retcal_assets.names import listing
+from retcal_assets.tasks import Prompt
+
+_LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
+_ADAPTER_ID = 1
+_LONGEST_THAT_FITS = -1
+
+# Each of these would run files, or decode in a way, that the cell's record does not show.
+_RESERVED = {
+    "tokenizer",
+    "hf_config_path",
+    "model_weights",
+    "revision",
+    "override_generation_config",
+    "logits_processors",
+    "enable_lora",
+    "worker_extension_cls",
+}
+
+
+class AdapterProbe:
+    """Mixed into vLLM's workers, which ignore adapter weights that they have no place for."""
+
+    model_runner: Any
+
+    def retcal_adapter_modules(self, adapter_id: int) -> dict[str, bool]:
+        """Whether this worker applies each of the adapter's modules."""
+        manager = self.model_runner.lora_manager._adapter_manager
+        names = manager.get_adapter(adapter_id).loras
+        return {name: name.removesuffix(".base_layer") in manager.modules for name in names}
+
+
+class VllmEngine:
+    def __init__(self, spec: EngineSpec, device: str) -> None:
+        if current_platform.is_cpu() != (device == "cpu"):
+            raise RetcalError(f"This build of vLLM cannot run on {device}. Use the transformers engine.")
+        self._spec = spec
+        self._chat = Chat(spec)
+        arguments = _arguments(spec, device)
+        if spec.adapter:
+            check_adapter(spec, spec.adapter)
+        self._llm = vllm.LLM(**arguments)
+        self._engine = self._llm.llm_engine
+        self._adapter = self._add_adapter(spec.adapter) if spec.adapter else None
+
+    def _add_adapter(self, folder: Path) -> Any:
+        request = LoRARequest("arm", _ADAPTER_ID, str(folder))
+        complaint = f"The adapter {folder} does not apply to its base {self._spec.model} in vLLM"
+        advice = "Merge it into its base, or use the transformers engine."
+        try:
+            self._engine.add_lora(request)
+        except (ValueError, RuntimeError) as error:
+            raise RetcalError(f"{complaint} ({str(error)[:300]}). {advice}") from error
+        workers = self._llm.collective_rpc("retcal_adapter_modules", args=(_ADAPTER_ID,))
+        applied = {name for modules in workers for name in modules if modules[name]}
+        if ignored := sorted({name for modules in workers for name in modules} - applied):
+            raise RetcalError(f"{complaint}, which would ignore {listing(ignored, 3)}. {advice}")
+        return request
+
+    def versions(self) -> dict[str, str]:
+        return {"vllm": vllm.__version__} | {n: version(n) for n in ("torch", "transformers", "tokenizers")}
+
+    def check(self, prompts: Sequence[Prompt]) -> None:
+        config = self._engine.model_config
+        self._chat.check(prompts, config.max_model_len, config.get_vocab_size())
+
+    def generate(self, prompts: Sequence[Prompt], advance: Callable[[int], None]) -> list[Generation]:
+        self.check(prompts)
+        # Blocks cached from an earlier screen would change this one's batches, and so its rounding.
+        self._llm.reset_prefix_cache()
+        for row, prompt in enumerate(prompts):
+            tokens = {"prompt_token_ids": self._chat.encode(prompt)}
+            self._engine.add_request(str(row), tokens, self._sampling(), lora_request=self._adapter)
+        done: dict[int, Generation] = {}
+        while self._engine.has_unfinished_requests():
+            finished = [output for output in self._engine.step() if output.finished]
+            for output in finished:
+                row, completion = int(output.request_id), output.outputs[0]
+                if completion.finish_reason not in ("stop", "length"):
+                    raise RetcalError(
+                        f"vLLM gave up on task {prompts[row].task_id}: {completion.finish_reason}."
+                    )
+                done[row] = self._chat.generation(prompts[row], list(completion.token_ids))
+            advance(len(finished))
+        return [done[row] for row in range(len(prompts))]
+
+    def _sampling(self) -> Any:
+        return vllm.SamplingParams(
+            temperature=0,
+            max_tokens=self._spec.max_new_tokens,
+            # vLLM's own choice of stop tokens gives way to the one that both engines share.
+            ignore_eos=True,
+            stop_token_ids=sorted(self._chat.stop_ids),
+            detokenize=False,
+            output_kind=RequestOutputKind.FINAL_ONLY,
+        )
+
+
+def _arguments(spec: EngineSpec, device: str) -> dict[str, Any]:
+    """Defaults, then the study's `[engine.vllm]` options, then what no option may change."""
+    defaults: dict[str, Any] = {"seed": 0, "tensor_parallel_size": device.count(",") + 1}
+    if device == "cpu":
+        # Left alone, vLLM compiles for minutes and takes most of the machine's memory.
+        defaults |= {"enforce_eager": True, "kv_cache_memory_bytes": 2 << 30}
+    if "vision_config" in read_json(spec.model / MODEL_CONFIG):
+        defaults["language_model_only"] = True
+    if spec.batch_size:
+        defaults["max_num_seqs"] = spec.batch_size
+    fixed: dict[str, Any] = {
+        "model": str(spec.model),
+        "dtype": spec.dtype,
+        "quantization": spec.quantization,
+        "max_model_len": spec.max_model_len or _LONGEST_THAT_FITS,
+        "trust_remote_code": spec.trust_remote_code,
+        "load_format": "safetensors",
+        "generation_config": "vllm",
+    }
+    if clashes := sorted(spec.options.keys() & (fixed.keys() | _RESERVED)):
+        raise RetcalError(
+            f"study.toml: [engine.vllm] cannot set {listing(clashes)}. retcal sets that from the arm "
+            "and from the settings under [engine] and [arms]."
+        )
+    if spec.adapter:
+        fixed |= {
+            "enable_lora": True,
+            "max_lora_rank": _lora_rank(spec.adapter),
+            "worker_extension_cls": f"{__name__}.{AdapterProbe.__name__}",
+        }
+    return defaults | dict(spec.options) | fixed
+
+
+def _lora_rank(adapter: Path) -> int:
+    """The smallest rank that vLLM offers and the adapter fits in."""
+    config = read_json(adapter / ADAPTER_CONFIG)
+    rank = max([config.get("r", 8), *(config.get("rank_pattern") or {}).values()])
+    if rank > _LORA_RANKS[-1]:
+        raise RetcalError(
+            f"{adapter} has rank {rank}, and vLLM stops at {_LORA_RANKS[-1]}. Merge it into its base."
+        )
+    return next(offered for offered in _LORA_RANKS if offered >= rank)

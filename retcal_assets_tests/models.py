@@ -1,0 +1,118 @@
+"""Tiny checkpoints for tests: random chat models, LoRA adapters for them, and folders that only pin."""
+
+import json
+from pathlib import Path
+
+SPECIAL_TOKENS = ["<|pad|>", "<|begin|>", "<|end|>", "<think>", "</think>"]
+PAD, BEGIN, END = 0, 1, 2
+VOCABULARY = 320
+TEMPLATE = (
+    "{{ bos_token }}{% for message in messages %}"
+    "{{ message.role }}: {{ message.content | trim }}{{ eos_token }}{% endfor %}"
+    "{% if add_generation_prompt %}assistant: {% if enable_thinking %}<think>{% endif %}{% endif %}"
+)
+
+
+def write_stand_in(folder: Path, content: str = "weights") -> Path:
+    """A complete folder that pins at once and loads in no real engine. `content` decides its digest."""
+    folder.mkdir(parents=True, exist_ok=True)
+    data = content.encode()
+    header = json.dumps({"w": {"dtype": "U8", "shape": [len(data)], "data_offsets": [0, len(data)]}}).encode()
+    (folder / "model.safetensors").write_bytes(len(header).to_bytes(8, "little") + header + data)
+    (folder / "config.json").write_text("{}")
+    return folder
+
+
+def write_tokenizer(folder: Path, template: str | None = TEMPLATE) -> None:
+    """A byte-level tokenizer that, like many real ones, adds a first token which its template also writes."""
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
+    from transformers import PreTrainedTokenizerFast
+
+    pieces = SPECIAL_TOKENS + sorted(pre_tokenizers.ByteLevel.alphabet())
+    pieces += [f"w{number}" for number in range(VOCABULARY - len(pieces))]
+    backend = Tokenizer(models.BPE({piece: number for number, piece in enumerate(pieces)}, []))
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = decoders.ByteLevel()
+    backend.post_processor = processors.TemplateProcessing(
+        "<|begin|> $A", special_tokens=[("<|begin|>", BEGIN)]
+    )
+    backend.add_special_tokens(SPECIAL_TOKENS)
+    PreTrainedTokenizerFast(
+        tokenizer_object=backend,
+        pad_token="<|pad|>",
+        bos_token="<|begin|>",
+        eos_token="<|end|>",
+        padding_side="right",
+        chat_template=template,
+    ).save_pretrained(folder)
+
+
+def write_model(
+    folder: Path, seed: int = 0, model_type: str = "llama", shard_size: str = "1GB", **settings
+) -> Path:
+    """A random two-layer chat model. `settings` go into its config."""
+    import torch
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    defaults = {
+        "vocab_size": VOCABULARY,
+        "hidden_size": 128,
+        "intermediate_size": 128,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 2,
+        "head_dim": 32,
+        "max_position_embeddings": 4096,
+        # Large weights make the output depend on all of the prompt, and ties between tokens rare.
+        "initializer_range": 0.2,
+        "tie_word_embeddings": False,
+        "pad_token_id": PAD,
+        "bos_token_id": BEGIN,
+        "eos_token_id": END,
+    }
+    torch.manual_seed(seed)
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(model_type, **(defaults | settings)))
+    model.save_pretrained(folder, max_shard_size=shard_size)
+    write_tokenizer(folder)
+    return folder
+
+
+def write_adapter(folder: Path, base: Path, seed: int = 0, rank: int = 4, **settings) -> Path:
+    """A random LoRA adapter that changes what `base` writes. `settings` go into its config."""
+    import torch
+    from peft import LoraConfig, get_peft_model
+    from transformers import AutoModelForCausalLM
+
+    defaults = {
+        "r": rank,
+        "lora_alpha": 4 * rank,
+        "target_modules": ["q_proj", "v_proj", "down_proj"],
+        "init_lora_weights": False,
+        "task_type": "CAUSAL_LM",
+    }
+    model = AutoModelForCausalLM.from_pretrained(str(base))
+    torch.manual_seed(seed)
+    get_peft_model(model, LoraConfig(**(defaults | settings))).save_pretrained(folder)
+    return folder
+
+
+def write_merged(folder: Path, base: Path, adapter: Path) -> Path:
+    """A whole model that is `base` with `adapter` merged in."""
+    from peft import PeftModel
+    from transformers import AutoModelForCausalLM
+
+    model = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(base), adapter)
+    model.merge_and_unload().save_pretrained(folder)
+    write_tokenizer(folder)
+    return folder
+
+
+def edit_tensors(path: Path, edit) -> None:
+    """Replace a safetensors file's tensors, a dict by name, with `edit(tensors)`."""
+    from safetensors.torch import load, save_file
+
+    save_file(edit(load(path.read_bytes())), path, metadata={"format": "pt"})
+
+
+def edit_json(path: Path, **changes) -> None:
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
