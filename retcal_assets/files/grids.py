@@ -1,4 +1,4 @@
-"""The ways to read one file as a grid of text: one per separator of a CSV file, one per sheet of a workbook."""
+"""The ways to read a file as a grid of text: one per separator of a CSV file or sheet of a workbook."""
 
 import csv
 import re

@@ -29,7 +29,7 @@ def read_json_lines(path: Path, *, limit_size: bool = True) -> Iterator[tuple[st
 
 def read_json(path: Path) -> Any:
     """Read a file that holds one JSON value."""
-    return parse_json("".join(read_lines(path, MAX_FILE_BYTES)), shown(path))
+    return parse_json("".join(read_lines(path, MAX_FILE_BYTES, max_line=MAX_FILE_BYTES)), shown(path))
 
 
 def parse_json(text: str, name: str, first_line: int = 1) -> Any:

@@ -51,17 +51,16 @@ def check_file(path: Path, max_bytes: int | None) -> bytes:
         raise RetcalError(f"{shown(path)}: cannot read it: {error.strerror}.") from error
 
 
-def read_lines(path: Path, max_bytes: int | None) -> Iterator[str]:
+def read_lines(path: Path, max_bytes: int | None, max_line: int = MAX_LINE_LENGTH) -> Iterator[str]:
     """Stream a text file's lines, with every kind of line end turned into a line feed."""
     head = check_file(path, max_bytes)
     try:
         encoding = _encoding(path, head)
         with path.open(encoding=encoding) as file:
-            for number, line in enumerate(iter(partial(file.readline, MAX_LINE_LENGTH + 1), ""), 1):
-                if len(line) > MAX_LINE_LENGTH:
+            for number, line in enumerate(iter(partial(file.readline, max_line + 1), ""), 1):
+                if len(line) > max_line:
                     raise RetcalError(
-                        f"{shown(path)}:{number}: the line is over the limit of "
-                        f"{MAX_LINE_LENGTH:,} characters."
+                        f"{shown(path)}:{number}: the line is over the limit of {max_line:,} characters."
                     )
                 # Files joined with `cat` have a byte-order mark at each seam.
                 yield line.removeprefix("\ufeff")

@@ -20,7 +20,7 @@ class Grade:
 
 
 def grade(text: str, expected: str, thinking: bool = False) -> Grade:
-    """Grade `text`, the prefill plus the generation. `thinking` says that the prompt opened a thinking block."""
+    """Grade `text`, the prefill plus the generation. `thinking`: the prompt opened a thinking block."""
     parsed = strict_answer(text)
     lenient_parsed, lenient = lenient_grade(text, expected, thinking)
     return Grade(parsed, strictly_equal(parsed, expected), lenient_parsed, lenient)

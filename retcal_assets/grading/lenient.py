@@ -10,7 +10,8 @@ from retcal_assets.grading.strict import before_tags, strict_answer, strictly_eq
 
 _THINKING_TAG = re.compile(r"<(/?)think(?:ing)?>|\[(/?)THINK\]")
 _MARKER = re.compile(
-    r"(?<![a-z])answer[*_ ]{0,4}(?:[:\uff1a=]|(?<=[*_ ])is\b[*_]{0,3}:?)|<answer>|^#### (?=[-$0-9])|\\boxed\{",
+    r"(?<![a-z])answer[*_ ]{0,4}(?:[:\uff1a=]|(?<=[*_ ])is\b[*_]{0,3}:?)"
+    r"|<answer>|^#### (?=[-$0-9])|\\boxed\{",
     re.IGNORECASE | re.MULTILINE,
 )
 _BOX = "\\boxed{"

@@ -7,7 +7,7 @@ _ANSWER_LINE = re.compile(r"(?<![^\r\n])ANSWER:([^\r\n]*)")
 
 def strict_answer(text: str) -> str | None:
     lines = _ANSWER_LINE.findall(text)
-    return (before_tags(lines[-1]).strip() or None) if lines else None
+    return (before_tags(lines[-1]).lstrip() or None) if lines else None
 
 
 def before_tags(line: str) -> str:

@@ -1,0 +1,57 @@
+"""Checks that several formats share: the shape of a record, repeated tasks, the size of a screen."""
+
+from collections.abc import Iterable
+from typing import Annotated, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+
+from retcal_assets.errors import RetcalError
+from retcal_assets.files import MAX_SCREEN_TASKS, cell_text
+from retcal_assets.importers.bundle import ImportedTask
+
+MAX_TOKENS = 2**31 - 1
+FAILED_FINISHES = ("abort", "error", "content_filter")
+"""Reasons for which a completion ended that are not the model's doing."""
+
+Model = TypeVar("Model", bound=BaseModel)
+TokenCount = Annotated[int, Field(ge=0, le=MAX_TOKENS)]
+Label = Annotated[
+    str,
+    Field(min_length=1),
+    BeforeValidator(lambda value: cell_text(value).strip() if type(value) in (str, int, float) else value),
+]
+"""An id or a name, which JSON may hold as a number."""
+
+
+class NotResultsError(RetcalError):
+    """The file is sound but holds no results. In a folder it is passed over."""
+
+
+def validated(model: type[Model], value: object, where: str) -> Model:
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        field = ".".join(str(part) for part in problem["loc"]) or "the record"
+        cause = problem["msg"].partition(" or instance of")[0].replace("Input should", "should")
+        cause = "is missing" if problem["type"] == "missing" else f"is wrong: {cause}"
+        raise RetcalError(f"{where}: {field} {cause}.") from error
+
+
+def check_size(size: int, where: str) -> None:
+    if size > MAX_SCREEN_TASKS:
+        raise RetcalError(f"{where}: the screen is over the limit of {MAX_SCREEN_TASKS:,} tasks. Split it.")
+
+
+def tasks_by_cell(
+    results: Iterable[tuple[str, str, ImportedTask]],
+) -> dict[tuple[str, str], tuple[ImportedTask, ...]]:
+    """Group (arm, screen, task) by cell, refusing a task that a cell has twice."""
+    cells: dict[tuple[str, str], dict[str, ImportedTask]] = {}
+    for arm, screen, task in results:
+        tasks = cells.setdefault((arm, screen), {})
+        if first := tasks.get(task.task_id):
+            raise RetcalError(f"{task.where}: task {task.task_id[:100]!r} is repeated from {first.where}.")
+        tasks[task.task_id] = task
+        check_size(len(tasks), task.where)
+    return {cell: tuple(tasks.values()) for cell, tasks in cells.items()}

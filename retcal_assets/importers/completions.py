@@ -1,0 +1,69 @@
+"""Completions for a frozen screen, as JSON Lines: `id`, and `text` either beside it or in `outputs[0]`."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from pydantic import AliasChoices, BaseModel, Field
+
+from retcal_assets.errors import RetcalError
+from retcal_assets.files import read_json_lines, shown
+from retcal_assets.importers.bundle import ImportedCell, ImportedTask
+from retcal_assets.importers.checks import FAILED_FINISHES, Label, TokenCount, tasks_by_cell, validated
+from retcal_assets.importers.naming import UNNAMED
+
+_FILE_NAME = re.compile(r"seed([^_]+)_(.+)")
+
+
+class _Output(BaseModel):
+    text: str = Field(validation_alias=AliasChoices("text", "completion"))
+    finish_reason: str | None = None
+    truncated: bool | None = Field(None, validation_alias=AliasChoices("truncated", "cap_contact"))
+    n_tokens: TokenCount | None = Field(None, validation_alias=AliasChoices("n_sampled_tokens", "n_tokens"))
+
+
+class _Line(BaseModel):
+    id: Label = Field(validation_alias=AliasChoices("task_id", "id"))
+    arm: Label | None = None
+    screen: Label | None = None
+    prompt_channel: object = None
+    outputs: list[_Output] | None = None
+
+
+def is_completion(record: Mapping[str, object]) -> bool:
+    plain = bool({"text", "completion"} & set(record)) and not {"correct", "is_correct"} & set(record)
+    return bool({"id", "task_id"} & set(record)) and ("outputs" in record or plain)
+
+
+def read_completions(path: Path) -> list[ImportedCell]:
+    return [
+        ImportedCell(arm, screen, shown(path), len(tasks), tasks=tasks)
+        for (arm, screen), tasks in tasks_by_cell(_results(path)).items()
+    ]
+
+
+def _results(path: Path) -> Iterator[tuple[str, str, ImportedTask]]:
+    named = _FILE_NAME.fullmatch(unicodedata.normalize("NFC", shown(Path(path.stem))))
+    screen, arm = named.groups() if named else (UNNAMED, UNNAMED)
+    for where, record in read_json_lines(path):
+        line = validated(_Line, record, where)
+        outputs = [validated(_Output, record, where)] if line.outputs is None else line.outputs
+        if len(outputs) != 1:
+            raise RetcalError(f"{where}: there are {len(outputs)} outputs, and a task needs exactly one.")
+        output = outputs[0]
+        if output.finish_reason in FAILED_FINISHES:
+            raise RetcalError(
+                f"{where}: task {line.id!r} ended in {output.finish_reason!r}, with no answer. Run it again."
+            )
+        unknown = output.truncated is None and output.finish_reason is None
+        task = ImportedTask(
+            line.id,
+            where,
+            completion=output.text,
+            finish_reason=output.finish_reason,
+            cap_contact=None if unknown else bool(output.truncated) or output.finish_reason == "length",
+            n_tokens=output.n_tokens,
+            thinking=line.prompt_channel == "thinking",
+        )
+        yield line.arm or arm, line.screen or screen, task

@@ -1,0 +1,34 @@
+"""Per-task grades: one row per arm, screen and task."""
+
+from retcal_assets.errors import RetcalError
+from retcal_assets.files import Row, Table
+from retcal_assets.importers.bundle import ImportedCell, ImportedTask
+from retcal_assets.importers.checks import MAX_TOKENS, tasks_by_cell
+from retcal_assets.importers.naming import name_in
+
+
+def read_grades(table: Table) -> list[ImportedCell]:
+    cells = tasks_by_cell((name_in(row, "arm"), name_in(row, "screen"), _task(row)) for row in table.rows)
+    return [
+        ImportedCell(arm, screen, tasks[0].where, len(tasks), tasks=tasks)
+        for (arm, screen), tasks in cells.items()
+    ]
+
+
+def _task(row: Row) -> ImportedTask:
+    given = {column: cell for column, cell in row.cells.items() if cell}
+    n_tokens = row.integer("n_tokens") if "n_tokens" in given else None
+    if n_tokens is not None and not 0 <= n_tokens <= MAX_TOKENS:
+        raise RetcalError(f"{row.where}: n_tokens is {n_tokens}, which is not between 0 and {MAX_TOKENS:,}.")
+    return ImportedTask(
+        task_id=row.text("task_id"),
+        where=row.where,
+        correct=row.boolean("correct"),
+        skill=given.get("skill"),
+        prompt=given.get("prompt"),
+        expected=given.get("expected"),
+        parsed=given.get("parsed"),
+        completion=given.get("completion"),
+        cap_contact=row.boolean("cap_contact") if "cap_contact" in given else None,
+        n_tokens=n_tokens,
+    )

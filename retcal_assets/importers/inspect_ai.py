@@ -1,0 +1,213 @@
+"""Inspect's logs: a `.eval` archive with a member per sample, or one JSON document."""
+
+import sys
+import zipfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from retcal_assets.errors import RetcalError
+from retcal_assets.files import MAX_FILE_BYTES, cell_text, parse_json, shown
+from retcal_assets.importers.bundle import ImportedTask
+from retcal_assets.importers.checks import Label, TokenCount, check_size, validated
+from retcal_assets.importers.inspect_settings import Header, conditions, identity, setting_warnings
+from retcal_assets.importers.logs import Log, Sample, Scoring, content_id, skill_in
+from retcal_assets.names import listing, name_from
+
+TOOL = "inspect"
+
+
+class _Message(BaseModel):
+    role: str = "user"
+    content: str | list[dict[str, Any]] = ""
+
+    def text(self) -> str:
+        if isinstance(self.content, str):
+            return self.content
+        return "\n".join(
+            f"<think>\n{cell_text(part['reasoning'])}\n</think>"
+            if "reasoning" in part
+            else cell_text(part.get("text"))
+            for part in self.content
+        )
+
+
+class _Choice(BaseModel):
+    message: _Message
+    stop_reason: str = "unknown"
+
+
+class _Usage(BaseModel):
+    output_tokens: TokenCount | None = None
+
+
+class _Output(BaseModel):
+    choices: list[_Choice] = []
+    usage: _Usage | None = None
+    error: Any = None
+
+
+class _Score(BaseModel):
+    value: Any = None
+    answer: str | None = None
+
+
+class _Sample(BaseModel):
+    id: Label
+    epoch: int = 1
+    input: str | list[_Message]
+    choices: list[str] | None = None
+    target: str | list[str] = ""
+    messages: list[_Message] = []
+    output: _Output = _Output()
+    scores: dict[str, _Score] | None = None
+    metadata: dict[str, Any] | None = None
+    error: Any = None
+    invalidation: Any = None
+
+
+def is_log(document: Mapping[str, object]) -> bool:
+    return "eval" in document and ("status" in document or "plan" in document)
+
+
+def is_archive(path: Path, head: bytes) -> bool:
+    first_member = head[30:].startswith((b"_journal/", b"header.json", b"samples/"))
+    return head.startswith(b"PK\x03\x04") and (first_member or path.suffix.lower() == ".eval")
+
+
+def read_document(path: Path, document: dict[str, Any]) -> Log:
+    name = shown(path)
+    header = _finished(document, name)
+    samples = document.get("samples")
+    records = enumerate(samples if isinstance(samples, list) else [], 1)
+    return _log(name, header, (validated(_Sample, record, f"{name}: sample {n}") for n, record in records))
+
+
+def read_archive(path: Path) -> Log:
+    if sys.version_info < (3, 14):
+        import zipfile_zstd  # noqa: F401 (teaches zipfile the compression that Inspect uses)
+
+    name = shown(path)
+    try:
+        archive = zipfile.ZipFile(path)
+    except Exception as error:
+        raise RetcalError(f"{name}: the log is damaged or still being written ({error}).") from error
+    with archive:
+        written = "header.json" in archive.namelist()
+        header = _finished(_member(archive, "header.json", name) if written else {"status": "started"}, name)
+        return _log(name, header, _archived_samples(archive, name))
+
+
+def _archived_samples(archive: zipfile.ZipFile, name: str) -> Iterator[_Sample]:
+    # A sample that was logged again keeps its name, and reading by name gives the later one.
+    for member in dict.fromkeys(archive.namelist()):
+        if member.startswith("samples/") and member.endswith(".json"):
+            yield validated(_Sample, _member(archive, member, name), f"{name}: {member}")
+
+
+def _member(archive: zipfile.ZipFile, member: str, name: str) -> object:
+    if archive.getinfo(member).file_size > MAX_FILE_BYTES:
+        raise RetcalError(f"{name}: unpacked, {member} is over the limit of {MAX_FILE_BYTES >> 20:,} MiB.")
+    try:
+        text = archive.read(member).decode()
+    except Exception as error:  # Each compression has errors of its own.
+        raise RetcalError(f"{name}: {member} is damaged ({error}).") from error
+    return parse_json(text, f"{name}: {member}")
+
+
+def _finished(document: object, name: str) -> Header:
+    status = document.get("status", "started") if isinstance(document, dict) else None
+    if status != "success":
+        raise RetcalError(
+            f"{name}: the log is unfinished (its status is {cell_text(status)[:40]!r}), and the samples that "
+            "finished first are no fair share. Let it end, or complete it with `inspect eval-retry`."
+        )
+    return validated(Header, document, name)
+
+
+def _log(name: str, header: Header, samples: Iterable[_Sample]) -> Log:
+    scores: dict[str, dict[tuple[str, int], Sample]] = {}
+    scorers: dict[str, str] = {}
+    seen: dict[tuple[str, int], ImportedTask] = {}
+    epochs: Counter[str] = Counter()
+    failed = []
+    for sample in samples:
+        key, task = (sample.id, sample.epoch), _task(sample, name, header)
+        if seen.setdefault(key, task) is not task:
+            raise RetcalError(f"{task.where}: the sample is repeated.")
+        epochs[sample.id] += 1
+        check_size(len(epochs), name)
+        if sample.error or sample.output.error or sample.invalidation:
+            failed.append(sample.id)
+        for scorer, score in (sample.scores or {}).items():
+            values = score.value if isinstance(score.value, dict) else {"": score.value}
+            for part, value in values.items():
+                metric = f"{scorer}.{part}" if part else scorer
+                scorers[metric] = scorer
+                scores.setdefault(metric, {})[key] = Sample(
+                    sample.id, replace(task, parsed=score.answer), value
+                )
+    _check_complete(name, header, len(seen), list(dict.fromkeys(failed)))
+    if not scores:
+        raise RetcalError(f"{name}: the samples have no scores. Add them with `inspect score`.")
+    scorings = [
+        Scoring(
+            metric,
+            None,
+            [scored.get(key) or Sample(key[0], seen[key], None) for key in sorted(seen)],
+            {"metric": metric, **conditions(header, scorers[metric])},
+        )
+        for metric, scored in scores.items()
+    ]
+    warnings = setting_warnings(header, name)
+    if (most := max(epochs.values())) > 1:
+        warnings.append(f"{name}: the {most} epochs of each sample agree, and count as one task.")
+    arm, provenance = identity(header)
+    task_name = header.eval.task.rpartition("/")[2]
+    return Log(TOOL, task_name, name, name, arm, name_from(task_name), scorings, provenance, warnings)
+
+
+def _check_complete(name: str, header: Header, count: int, failed: list[str]) -> None:
+    if failed:
+        raise RetcalError(
+            f"{name}: these samples ended in an error or were invalidated, and are not graded as wrong: "
+            f"{listing(failed)}. Run them again with `inspect eval-retry`."
+        )
+    if not count:
+        raise RetcalError(f"{name}: the log has no samples. Run Inspect without --no-log-samples.")
+    if header.results and count < header.results.total_samples:
+        raise RetcalError(
+            f"{name}: the log is incomplete, with {count} of {header.results.total_samples} samples."
+        )
+
+
+def _task(sample: _Sample, name: str, header: Header) -> ImportedTask:
+    asked = [_Message(content=sample.input)] if isinstance(sample.input, str) else sample.input
+    targets = [sample.target] if isinstance(sample.target, str) else sample.target
+    # The sample's own id is its position unless the dataset gives one, and message ids are random.
+    document = [[message.model_dump() for message in asked], sample.choices or [], targets]
+    sent = next((message for message in reversed(sample.messages or asked) if message.role == "user"), None)
+    choice = sample.output.choices[0] if sample.output.choices else None
+    stop = choice.stop_reason if choice and choice.stop_reason != "unknown" else None
+    n_tokens = sample.output.usage.output_tokens if sample.output.usage else None
+    limit = header.generation().get("max_tokens")
+    capped: bool | None
+    if stop is not None:
+        capped = stop in ("max_tokens", "model_length")
+    else:
+        capped = n_tokens >= limit if n_tokens is not None and isinstance(limit, int) else None
+    return ImportedTask(
+        content_id(document),
+        f"{name}: sample {sample.id}, epoch {sample.epoch}",
+        skill=skill_in(sample.metadata or {}),
+        prompt=sent.text() if sent else None,
+        expected=cell_text(targets[0] if len(targets) == 1 else targets) or None,
+        completion=choice.message.text() if choice else None,
+        finish_reason=stop,
+        cap_contact=capped,
+        n_tokens=n_tokens,
+    )

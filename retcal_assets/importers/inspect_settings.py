@@ -1,0 +1,139 @@
+"""The header of an Inspect log: which model ran, and under which settings."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from retcal_assets.files import cell_text
+from retcal_assets.importers.logs import Settings, quantization_in
+from retcal_assets.importers.naming import arm_for
+
+# These decide how requests travel or what is logged, and cannot change a reply.
+_TRANSPORT = {
+    "adaptive_connections",
+    "attempt_timeout",
+    "batch",
+    "cache",
+    "cache_prompt",
+    "extra_headers",
+    "logprobs",
+    "max_connections",
+    "max_retries",
+    "prompt_logprobs",
+    "stream_idle_timeout",
+    "timeout",
+    "top_logprobs",
+}
+_LIMITS = ("message_limit", "token_limit", "time_limit", "working_limit")
+
+
+class _Scorer(BaseModel):
+    name: str
+    options: dict[str, Any] | None = None
+
+
+class _Spec(BaseModel):
+    task: str
+    task_version: Any = 0
+    task_args: dict[str, Any] = {}
+    model: str
+    model_args: dict[str, Any] = {}
+    model_generate_config: dict[str, Any] = {}
+    model_roles: dict[str, Any] | None = None
+    config: dict[str, Any] = {}
+    packages: dict[str, Any] = {}
+    scorers: list[_Scorer] | None = None
+
+
+class _Step(BaseModel):
+    solver: str
+    params: dict[str, Any] = {}
+
+
+class _Plan(BaseModel):
+    steps: list[_Step] = []
+    config: dict[str, Any] = {}
+
+
+class _Scored(BaseModel):
+    scorer: str | None = None
+    params: dict[str, Any] = {}
+
+
+class _Results(BaseModel):
+    total_samples: int = 0
+    scores: list[_Scored] = []
+
+
+class Header(BaseModel):
+    eval: _Spec
+    plan: _Plan = _Plan()
+    results: _Results | None = None
+
+    def generation(self) -> dict[str, Any]:
+        merged = self.eval.model_generate_config | self.plan.config
+        return {key: value for key, value in merged.items() if value is not None}
+
+    def provider(self) -> str:
+        return self.eval.model.partition("/")[0]
+
+    def samples_replies(self) -> bool:
+        """Providers sample unless told not to, and `hf` has a switch of its own for that."""
+        switched_off = self.provider() == "hf" and self.eval.model_args.get("do_sample") is False
+        return not switched_off and self.generation().get("temperature") != 0
+
+
+def identity(header: Header) -> tuple[str, Settings]:
+    """The arm's default name, and its provenance."""
+    spec, arguments = header.eval, header.eval.model_args
+    model = cell_text(arguments.get("model_path")) or spec.model.partition("/")[2] or spec.model
+    quantization = quantization_in(arguments)
+    dtype = cell_text(arguments.get("dtype") or arguments.get("torch_dtype"))
+    provenance: Settings = {
+        "model": model.rstrip("/"),
+        "revision": arguments.get("revision"),
+        "dtype": None if dtype == "auto" else dtype,
+        "quantization": quantization,
+        "task_arguments": spec.task_args,
+        "epochs": spec.config.get("epochs"),
+        "tool_version": spec.packages.get("inspect_ai"),
+    }
+    arm = arm_for(model, arguments.get("revision"), quantization)
+    return arm, {key: value for key, value in provenance.items() if value}
+
+
+def conditions(header: Header, scorer: str) -> Settings:
+    spec, sampling = header.eval, header.samples_replies()
+    rest = {key: value for key, value in header.generation().items() if key not in _TRANSPORT}
+    temperature = rest.pop("temperature", "default")
+    # A scorer used twice is numbered in the results only.
+    options = [
+        entry.params for entry in (header.results.scores if header.results else []) if entry.scorer == scorer
+    ]
+    options += [
+        entry.options or {} for entry in spec.scorers or [] if entry.name.rpartition("/")[2] == scorer
+    ]
+    roles = spec.model_roles or {}
+    return {
+        "backend": header.provider(),
+        "task_version": cell_text(spec.task_version),
+        "metric_options": options[0] if options else {},
+        "grader_models": {role: m.get("model") if isinstance(m, dict) else m for role, m in roles.items()},
+        "solvers": [{"solver": step.solver, **step.params} for step in header.plan.steps],
+        "chat_template": spec.model_args.get("use_chat_template") is not False,
+        "enable_thinking": cell_text(spec.model_args.get("enable_thinking")) or "default",
+        "system_message": rest.pop("system_message", ""),
+        "limits": {key: spec.config[key] for key in _LIMITS if spec.config.get(key) is not None},
+        "sampling": sampling,
+        "temperature": temperature if sampling else 0,
+        "max_tokens": rest.pop("max_tokens", "default"),
+        "stop": rest.pop("stop_seqs", []),
+        "other_decoding": rest,
+    }
+
+
+def setting_warnings(header: Header, name: str) -> list[str]:
+    if not header.samples_replies():
+        return []
+    switch = "-M do_sample=false" if header.provider() == "hf" else "--temperature 0"
+    return [f"{name}: the replies were sampled, so some flips are chance. Prefer {switch}."]

@@ -1,0 +1,220 @@
+"""lm-eval's output: a samples file per task, beside one results file with the same timestamp."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from retcal_assets.errors import RetcalError
+from retcal_assets.files import cell_text, read_json, read_json_lines, shown
+from retcal_assets.importers.bundle import ImportedTask
+from retcal_assets.importers.checks import Label, check_size, validated
+from retcal_assets.importers.lm_eval_settings import Results, conditions, decoding, identity
+from retcal_assets.importers.logs import Log, Sample, Scoring, Settings, content_id, skill_in
+from retcal_assets.importers.naming import UNNAMED
+from retcal_assets.names import listing, name_from
+
+TOOL = "lm-eval"
+_STAMPED = re.compile(r"(.*)_([0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9.-]+)")
+_ROW_FIELDS = {"doc_hash", "prompt_hash", "target_hash"}
+
+
+class _Row(BaseModel, extra="allow"):
+    doc_id: Label
+    doc: dict[str, Any]
+    target: Any = None
+    arguments: dict[str, dict[str, Any]] = {}
+    resps: list[Any] = []
+    filtered_resps: list[Any] = []
+    filter: str = "none"
+    metrics: list[str] | None = None
+
+    def scores(self) -> dict[str, Any]:
+        """Older versions do not list a row's metrics."""
+        fields = self.model_extra or {}
+        return {name: fields.get(name) for name in self.metrics or sorted(set(fields) - _ROW_FIELDS)}
+
+    def request(self) -> dict[str, Any]:
+        return next(iter(self.arguments.values()), {})
+
+
+def is_results(document: Mapping[str, object]) -> bool:
+    return "results" in document and "configs" in document
+
+
+def is_sample(record: Mapping[str, object]) -> bool:
+    return "doc_id" in record and ("resps" in record or "filtered_resps" in record or "doc_hash" in record)
+
+
+def read_runs(results_files: Sequence[Path], samples_files: Sequence[Path]) -> list[Log]:
+    """A results file stands for all tasks of its run, and a samples file for its own."""
+    runs = {path.resolve(): (path, _results(path), dict[str, Path]()) for path in results_files}
+    whole = set(runs)
+    logs = []
+    for path in samples_files:
+        task, stamp = _task_and_stamp(path)
+        sibling = _results_beside(path, stamp)
+        if sibling is None:
+            logs.append(_lone_log(path, task))
+            continue
+        if sibling.resolve() not in runs:
+            runs[sibling.resolve()] = (sibling, _results(sibling), {})
+        runs[sibling.resolve()][2][task] = path
+    for key, (path, results, files) in runs.items():
+        if key in whole:
+            files = _all_samples(path, results) | files
+        groups = {task: results.group_of(task) for task in results.configs}
+        partial = {group for task, group in groups.items() if task not in files}
+        for task, samples in files.items():
+            if task not in groups:
+                raise RetcalError(f"{shown(samples)}: {shown(path)} lists no task {task!r}.")
+            logs.append(_log(samples, task, task if groups[task] in partial else groups[task], path, results))
+    return logs
+
+
+def _results(path: Path) -> Results:
+    return validated(Results, read_json(path), shown(path))
+
+
+def _task_and_stamp(path: Path) -> tuple[str, str | None]:
+    stem = shown(Path(path.stem)).removeprefix("samples_")
+    stamped = _STAMPED.fullmatch(stem)
+    return (stamped[1], stamped[2]) if stamped else (stem, None)
+
+
+def _results_beside(path: Path, stamp: str | None) -> Path | None:
+    """`--output_path name.json` puts that name where `results` usually stands."""
+    siblings = sorted(set(path.parent.glob(f"*_{stamp}.json")) - {path}) if stamp else []
+    return next(
+        (sibling for sibling in siblings if sibling.name.startswith("results_")), next(iter(siblings), None)
+    )
+
+
+def _all_samples(path: Path, results: Results) -> dict[str, Path]:
+    stamp = _task_and_stamp(path)[1]
+    beside = {_task_and_stamp(file): file for file in path.parent.glob("samples_*.jsonl")}
+    missing = [task for task in results.configs if (task, stamp) not in beside]
+    if missing or not results.configs:
+        raise RetcalError(
+            f"{shown(path)}: found no samples file for {listing(missing)} beside it. Run lm-eval with "
+            "--log_samples, or name the samples files to import."
+        )
+    return {task: beside[task, stamp] for task in results.configs}
+
+
+def _lone_log(path: Path, task: str) -> Log:
+    where = shown(path)
+    warning = f"{where}: no results file lies beside it, so its prompt settings and its length go unchecked."
+    scorings = _scorings(path)
+    warnings = [warning, *_sampling_warnings(where, scorings)]
+    return Log(TOOL, task, where, where, UNNAMED, name_from(task), scorings, {}, warnings)
+
+
+def _log(path: Path, task: str, screen: str, results_path: Path, results: Results) -> Log:
+    where, run = shown(path), shown(results_path)
+    count = results.n_samples[task].effective if task in results.n_samples else None
+    reported = results.results.get(task, {})
+    found = _scorings(path, skill=task if screen != task else None)
+    filters = {key.partition(",")[2] for key in reported if "," in key}
+    if absent := sorted(filters - {scoring.filter for scoring in found}):
+        raise RetcalError(
+            f"{where}: {run} reports the filter {listing(absent)}, which no row names. The file is cut "
+            "short, or comes from an lm-eval too old to record each row's filter."
+        )
+    scorings = []
+    for scoring in found:
+        if count is not None and len(scoring.samples) < count:
+            raise RetcalError(
+                f"{where}: {scoring.metric} under the filter {scoring.filter} has {len(scoring.samples)} "
+                f"of the {count} samples that {run} reports. The log is incomplete."
+            )
+        settings = scoring.conditions | conditions(results, task, scoring.metric, scoring.filter or "none")
+        lower = (results.higher_is_better.get(task) or {}).get(scoring.metric) is False
+        scorings.append(replace(scoring, conditions=settings, higher_is_better=not lower))
+    warnings = _sampling_warnings(run, scorings)
+    if results.config.use_cache:
+        warnings.append(
+            f"{run}: lm-eval ran with --use_cache. Its cache does not tell models apart, so these responses "
+            "are another model's if that cache was shared."
+        )
+    arm, provenance = identity(results)
+    return Log(TOOL, task, where, run, arm, name_from(screen), scorings, provenance, warnings)
+
+
+def _sampling_warnings(where: str, scorings: list[Scoring]) -> list[str]:
+    if any(scoring.conditions.get("sampling") for scoring in scorings):
+        return [f"{where}: the replies were sampled, so some flips are chance. Prefer do_sample=false."]
+    return []
+
+
+def _scorings(path: Path, skill: str | None = None) -> list[Scoring]:
+    scorings: dict[tuple[str, str], Scoring] = {}
+    seen: dict[str, dict[str, str]] = {}
+    for where, record in read_json_lines(path):
+        row = validated(_Row, record, where)
+        rows = seen.setdefault(row.filter, {})
+        if row.doc_id in rows:
+            raise RetcalError(
+                f"{where}: document {row.doc_id} under the filter {row.filter} "
+                f"is repeated from {rows[row.doc_id]}."
+            )
+        rows[row.doc_id] = where
+        check_size(len(rows), where)
+        if not (scores := row.scores()):
+            raise RetcalError(f"{where}: the row has no score.")
+        task = _task(row, where, skill)
+        for metric, score in scores.items():
+            if (metric, row.filter) not in scorings:
+                settings: Settings = {"metric": metric, "filter": row.filter}
+                if isinstance(arguments := row.request().get("arg_1"), dict):
+                    settings |= decoding(arguments)
+                scorings[metric, row.filter] = Scoring(metric, row.filter, [], settings)
+            picked = replace(task, parsed=_likeliest(row)) if metric == "acc" and _is_ranked(row) else task
+            scorings[metric, row.filter].samples.append(Sample(row.doc_id, picked, score))
+    if not scorings:
+        raise RetcalError(f"{shown(path)}: the file has no samples.")
+    return list(scorings.values())
+
+
+def _task(row: _Row, where: str, skill: str | None) -> ImportedTask:
+    completion: str | None
+    if _is_ranked(row):
+        # No text is generated, but equal log-likelihoods give a shared cache away just as well.
+        completion, parsed = "log-likelihoods: " + " ".join(cell_text(r[0]) for r in row.filtered_resps), None
+    else:
+        completion, parsed = _first_text(row.resps), _first_text(row.filtered_resps)
+    return ImportedTask(
+        content_id(row.doc),
+        where,
+        skill=skill or skill_in(row.doc),
+        prompt=cell_text(row.request().get("arg_0")) or None,
+        expected=cell_text(row.target) or None,
+        parsed=None if parsed == "[invalid]" else parsed,
+        completion=completion,
+    )
+
+
+def _is_ranked(row: _Row) -> bool:
+    """Whether the responses are pairs of a log-likelihood and whether it was the greedy choice."""
+    return bool(row.filtered_resps) and all(
+        isinstance(pair, list) and len(pair) == 2 and str(pair[1]) in ("True", "False")
+        for pair in row.filtered_resps
+    )
+
+
+def _likeliest(row: _Row) -> str | None:
+    try:
+        values = [float(pair[0]) for pair in row.filtered_resps]
+    except (TypeError, ValueError):
+        return None
+    return str(values.index(max(values))) if len(values) > 1 and not any(map(math.isnan, values)) else None
+
+
+def _first_text(value: object) -> str | None:
+    while isinstance(value, list) and value:
+        value = value[0]
+    return value if isinstance(value, str) else None

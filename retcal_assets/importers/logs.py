@@ -1,0 +1,198 @@
+"""What evaluation logs have in common: choosing one scoring, and turning its samples into a cell."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from pydantic import JsonValue
+
+from retcal_assets.errors import RetcalError
+from retcal_assets.files import cell_text
+from retcal_assets.hashing import canonical_json, digest
+from retcal_assets.importers.bundle import ImportedCell, ImportedTask, ImportOptions
+from retcal_assets.importers.checks import check_size
+from retcal_assets.names import listing
+
+Settings = dict[str, JsonValue]
+
+_SKILL_FIELDS = ("skill", "subject", "category", "family", "topic")
+# Inspect scores N, no answer, as 0.
+_GRADES = {
+    **dict.fromkeys(("1", "1.0", "c", "true", "yes"), True),
+    **dict.fromkeys(("0", "0.0", "i", "n", "false", "no"), False),
+}
+
+
+@dataclass(frozen=True)
+class Sample:
+    key: str
+    """The tool's own id, which the epochs of one sample share."""
+    task: ImportedTask
+    score: object
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """All samples of a task under one metric and filter."""
+
+    metric: str
+    filter: str | None
+    samples: list[Sample]
+    conditions: Settings
+    higher_is_better: bool = True
+
+
+@dataclass(frozen=True)
+class Log:
+    """One model on one of the tool's tasks."""
+
+    tool: str
+    task: str
+    where: str
+    run: str
+    """Logs of one run that have the same screen form one cell."""
+    arm: str
+    screen: str
+    scorings: list[Scoring]
+    provenance: Settings
+    warnings: list[str] = field(default_factory=list)
+
+
+def content_id(document: object) -> str:
+    return digest(document)[:16]
+
+
+def skill_in(fields: Mapping[str, object]) -> str | None:
+    return next((value for key in _SKILL_FIELDS if isinstance(value := fields.get(key), str) and value), None)
+
+
+def quantization_in(model_args: Mapping[str, object]) -> str | None:
+    flags = [f"{bits}bit" for bits in (4, 8) if str(model_args.get(f"load_in_{bits}bit")).lower() == "true"]
+    return next(iter(flags), cell_text(model_args.get("quantization") or model_args.get("gguf_file")) or None)
+
+
+def read_logs(logs: Sequence[Log], options: ImportOptions, warnings: list[str]) -> list[ImportedCell]:
+    """A task that the options do not settle is an error, unless they were meant for other tasks."""
+    _check_offered(logs, options)
+    cells: dict[tuple[str, str], list[tuple[Log, Scoring, list[ImportedTask]]]] = {}
+    unsettled: list[RetcalError] = []
+    any_chosen = False
+    for log in logs:
+        scorings = _matching(log, options)
+        chosen = len(scorings) == 1 and (
+            scorings[0].metric in options.metrics or scorings[0].filter in options.filters
+        )
+        try:
+            if len(scorings) > 1:
+                raise RetcalError(_choices(log, scorings))
+            tasks = _graded(log, scorings[0])
+        except RetcalError as error:
+            if chosen:
+                raise
+            unsettled.append(error)
+            continue
+        any_chosen |= chosen
+        cells.setdefault((log.run, log.screen), []).append((log, scorings[0], tasks))
+        warnings += log.warnings
+    if unsettled and not any_chosen:
+        # Every arm's log of a task has the same choices, and one mention is enough.
+        distinct = {str(error).partition(": ")[2]: str(error) for error in reversed(unsettled)}
+        raise RetcalError("\n".join(sorted(distinct.values())[:8]))
+    warnings += [f"left out {error}" for error in unsettled]
+    return [_cell(parts, warnings) for parts in cells.values()]
+
+
+def _check_offered(logs: Sequence[Log], options: ImportOptions) -> None:
+    for kind, choices in (("metric", options.metrics), ("filter", options.filters)):
+        offered = {getattr(scoring, kind) for log in logs for scoring in log.scorings} - {None}
+        for choice in choices:
+            if not offered:
+                tools = "lm-eval and Inspect" if kind == "metric" else "lm-eval"
+                raise RetcalError(f"--{kind} applies to {tools} logs, and none of these files is one.")
+            if choice not in offered:
+                raise RetcalError(
+                    f"--{kind} {choice} matches nothing. The choices are {listing(sorted(offered), 40)}."
+                )
+
+
+def _matching(log: Log, options: ImportOptions) -> list[Scoring]:
+    scorings = log.scorings
+    for kind, choices in (("filter", options.filters), ("metric", options.metrics)):
+        matches = [scoring for scoring in scorings if getattr(scoring, kind) in choices]
+        if len(names := sorted({getattr(scoring, kind) for scoring in matches})) > 1:
+            raise RetcalError(
+                f"{log.where}: {log.task} can be scored by one {kind} only, and you chose {listing(names)}."
+            )
+        scorings = matches or scorings
+    return scorings
+
+
+def _choices(log: Log, scorings: list[Scoring]) -> str:
+    asks = []
+    for kind in ("filter", "metric"):
+        if len(names := list(dict.fromkeys(getattr(scoring, kind) for scoring in scorings))) > 1:
+            asks.append(" or ".join(f"--{kind} {name}" for name in names[:40]))
+    return f"{log.where}: {log.task} is scored in several ways. Choose {', and '.join(asks)}."
+
+
+def _graded(log: Log, scoring: Scoring) -> list[ImportedTask]:
+    if not scoring.higher_is_better:
+        raise RetcalError(
+            f"{log.where}: lower is better for {scoring.metric}, so it counts no right answers."
+        )
+    tasks: dict[str, ImportedTask] = {}
+    for sample in scoring.samples:
+        score = cell_text(sample.score)
+        correct = _GRADES.get(score.lower())
+        if correct is None:
+            raise RetcalError(
+                f"{sample.task.where}: {scoring.metric} is {score[:60] or 'missing'}, which is not right or "
+                "wrong. retcal counts tasks, so it needs a metric that gives each one 0 or 1."
+            )
+        first = tasks.setdefault(sample.key, replace(sample.task, correct=correct))
+        if first.correct != correct:
+            raise RetcalError(
+                f"{sample.task.where}: the epochs of this sample disagree under {scoring.metric}, so it is "
+                "not right or wrong. Run one epoch, with greedy decoding."
+            )
+    return list(tasks.values())
+
+
+def _cell(parts: list[tuple[Log, Scoring, list[ImportedTask]]], warnings: list[str]) -> ImportedCell:
+    parts = sorted(parts, key=lambda part: part[0].task)
+    log = parts[0][0]
+    where = log.where if len(parts) == 1 else log.run
+    found = [task for _, _, tasks in parts for task in tasks]
+    check_size(len(found), where)
+    copies: Counter[str] = Counter()
+    tasks = []
+    # Copies of a document are told apart by their skill and prompt, which do not depend on the order.
+    for task in sorted(found, key=lambda task: (task.task_id, task.skill or "", task.prompt or "")):
+        copies[task.task_id] += 1
+        copy = copies[task.task_id]
+        tasks.append(replace(task, task_id=f"{task.task_id}-{copy}") if copy > 1 else task)
+    if repeats := len(tasks) - len(copies):
+        warnings.append(
+            f"{where}: {repeats} of {len(tasks)} tasks repeat another's document. They count, as they do for "
+            f"{log.tool}, but are no independent evidence, so intervals are too narrow if they are many."
+        )
+    conditions = {"tool": log.tool, **_merged([scoring.conditions for _, scoring, _ in parts])}
+    return ImportedCell(
+        log.arm,
+        log.screen,
+        where,
+        len(tasks),
+        tasks=tuple(tasks),
+        suite=log.tool,
+        conditions=conditions,
+        provenance=log.provenance,
+    )
+
+
+def _merged(subtasks: list[Settings]) -> Settings:
+    merged: Settings = {}
+    for key in dict.fromkeys(key for settings in subtasks for key in settings):
+        values = [settings.get(key) for settings in subtasks]
+        same = len({canonical_json(value) for value in values}) == 1
+        merged[key] = values[0] if same else f"varies by subtask ({content_id(values)})"
+    return merged

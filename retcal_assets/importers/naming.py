@@ -1,0 +1,76 @@
+"""What imported arms and screens are called: as the file says, after the model, or as the options say."""
+
+import re
+import unicodedata
+from dataclasses import replace
+
+from retcal_assets.errors import RetcalError
+from retcal_assets.files import Row
+from retcal_assets.importers.bundle import Bundle, ImportedCell, ImportOptions, Reading
+from retcal_assets.names import check_name, listing, name_from
+
+UNNAMED = ""
+"""The arm or screen of a file that names none, until an option does."""
+
+_GENERIC_FOLDER = re.compile(
+    r"(checkpoint|ckpt|step|global_step|epoch|iter)[-_]?[0-9]+"
+    r"|(final|best|last|latest|merged)([-_](model|checkpoint))?|checkpoints?|model|adapter|lora|hf|huggingface|actor"
+)
+
+
+def name_in(row: Row, column: str) -> str:
+    """A row's arm or screen. Some systems store an accent apart from its letter, which must not matter."""
+    return unicodedata.normalize("NFC", row.text(column)) if column in row.cells else UNNAMED
+
+
+def arm_for(model: str, revision: object = None, quantization: str | None = None) -> str:
+    """The last part of a model's name, with what it takes to tell it from its siblings."""
+    parts = [part for part in re.split(r"[/\\]", unicodedata.normalize("NFC", model)) if part.strip(".")]
+    if not parts:
+        return UNNAMED
+    start = len(parts) - 1
+    if start >= 2 and parts[-2] == "snapshots" and parts[-3].startswith("models--"):
+        parts, start, revision = [parts[-3].split("--")[-1]], 0, parts[-1]
+    while start and _GENERIC_FOLDER.fullmatch(parts[start]):
+        start -= 1
+    name = "-".join(parts[start:])
+    if revision not in (None, "", "main"):
+        name += "@" + re.sub(r"^([0-9a-f]{8})[0-9a-f]{32}$", r"\1", str(revision))
+    return name_from(f"{name}-{quantization}" if quantization else name)
+
+
+def apply_names(bundle: Bundle, options: ImportOptions) -> Bundle:
+    """Give `--arm` and `--screen` to the results, unless that would merge different ones."""
+    items: list[ImportedCell | Reading] = [*bundle.cells, *bundle.readings]
+    for kind, chosen in (("arm", options.arm), ("screen", options.screen)):
+        if chosen is not None:
+            check_name(chosen, kind, f"--{kind}")
+            if len(names := sorted({getattr(item, kind) for item in items} - {UNNAMED})) > 1:
+                raise RetcalError(
+                    f"--{kind} names one {kind}, but the files hold {len(names)}: {listing(names)}. "
+                    "Leave it out, or import them one at a time."
+                )
+            continue
+        for item in items:
+            if getattr(item, kind) == UNNAMED:
+                raise RetcalError(f"{item.where}: the file does not name its {kind}. Pass --{kind} NAME.")
+            check_name(getattr(item, kind), kind, item.where)
+    cells = [replace(c, arm=options.arm or c.arm, screen=options.screen or c.screen) for c in bundle.cells]
+    _check_one_model_per_arm(cells)
+    readings = [
+        replace(r, arm=options.arm or r.arm, screen=options.screen or r.screen) for r in bundle.readings
+    ]
+    return Bundle(cells, readings, list(dict.fromkeys(bundle.warnings)))
+
+
+def _check_one_model_per_arm(cells: list[ImportedCell]) -> None:
+    seen: dict[tuple[str, str], ImportedCell] = {}
+    for cell in cells:
+        for key in ("model", "base_model", "dtype"):
+            if value := cell.provenance.get(key):
+                first = seen.setdefault((cell.arm, key), cell)
+                if first.provenance[key] != value:
+                    raise RetcalError(
+                        f"{cell.where} ({key} {value}) and {first.where} ({key} {first.provenance[key]}) "
+                        f"would both be the arm {cell.arm}. Import them one at a time, each with an --arm."
+                    )

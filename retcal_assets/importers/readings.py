@@ -1,0 +1,22 @@
+"""Earlier readings: an arm's delta on one screen, which the stability flags judge."""
+
+from retcal_assets.errors import RetcalError
+from retcal_assets.files import MAX_SCREEN_TASKS, Table
+from retcal_assets.importers.bundle import Reading
+from retcal_assets.importers.naming import name_in
+
+
+def read_readings(table: Table) -> list[Reading]:
+    readings: dict[tuple[str, str], Reading] = {}
+    for row in table.rows:
+        reading = Reading(name_in(row, "arm"), name_in(row, "screen"), row.number("delta"), row.where)
+        if abs(reading.delta) > MAX_SCREEN_TASKS:
+            raise RetcalError(
+                f"{row.where}: a delta of {reading.delta:g} is more tasks than a screen can have."
+            )
+        if (first := readings.setdefault((reading.arm, reading.screen), reading)) is not reading:
+            raise RetcalError(
+                f"{row.where}: arm {reading.arm!r} on screen {reading.screen!r} "
+                f"is repeated from {first.where}."
+            )
+    return list(readings.values())
