@@ -1,7 +1,8 @@
 """Reading a list of chat turns, in the OpenAI or the ShareGPT spelling."""
 
-import json
+from contextlib import suppress
 
+from retcal_assets import files
 from retcal_assets.errors import RetcalError
 from retcal_assets.tasks import Message
 
@@ -11,10 +12,8 @@ _ROLES = {"human": "user", "gpt": "assistant", "model": "assistant"}
 def read_turns(value: object, where: str, *, text_only: bool) -> list[Message]:
     """Turns from a list, or from the JSON of one. Images and the like are refused if `text_only`."""
     if isinstance(value, str):
-        try:
-            value = json.loads(value)
-        except (ValueError, RecursionError):
-            value = None
+        with suppress(RetcalError):
+            value = files.parse_json(value, where)
     if not isinstance(value, list):
         raise RetcalError(f'{where}: messages must be a list like [{{"role": "user", "content": "..."}}].')
     turns = []

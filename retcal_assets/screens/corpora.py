@@ -4,6 +4,7 @@ import hashlib
 import re
 from array import array
 from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 
 from retcal_assets import files
@@ -22,6 +23,7 @@ _FIELDS = CHAT_FIELDS + PROMPT_FIELDS + PREFERENCE_FIELDS
 _TURN_BREAK = re.compile(
     r"<\|im_start\|>\w*|<start_of_turn>\w*|<end_of_turn>|<\|\w+\|>|\[/?INST\]|</?s>|### [A-Z]\w+:"
 )
+_column_name = lru_cache(maxsize=256)(files.column_name)
 
 
 class Corpus:
@@ -31,11 +33,7 @@ class Corpus:
         import numpy as np
 
         self.path = path
-        try:
-            with path.open("rb") as file:
-                self.sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-        except OSError as error:
-            raise RetcalError(f"{path}: cannot read this training corpus: {error.strerror}.") from error
+        self.name = files.shown(Path(path.name))
         self.rows = 0
         keys = array("Q")
         for _, hashes in self._scan():
@@ -43,6 +41,8 @@ class Corpus:
             keys.extend(map(_key, hashes))
         if not keys:
             raise RetcalError(f"{path}: this training corpus holds no prompts, so it would check nothing.")
+        with path.open("rb") as file:
+            self.sha256 = hashlib.file_digest(file, "sha256").hexdigest()
         self._keys = np.frombuffer(keys, dtype=np.uint64)
         self._keys.sort()
 
@@ -55,12 +55,12 @@ class Corpus:
         return next((where for where, held in self._scan() if held & hashes), str(self.path))
 
     def _scan(self) -> Iterator[tuple[str, set[str]]]:
-        if self.path.suffix.lower() in parquet.SUFFIXES:
+        if parquet.is_parquet(self.path):
             rows = parquet.read_parquet_rows(self.path, _FIELDS)
         else:
             rows = files.read_json_lines(self.path, limit_size=False)
         for where, row in rows:
-            texts = list(_prompts({name.strip().lower(): value for name, value in row.items()}, where))
+            texts = list(_prompts({_column_name(name): value for name, value in row.items()}, where))
             pieces = {piece for text in texts for piece in (text, *_TURN_BREAK.split(text))}
             yield where, {text_hash(piece) for piece in pieces if piece.strip()}
 

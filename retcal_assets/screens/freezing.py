@@ -70,7 +70,7 @@ def _draw(suite: Suite, seed: int, owners: dict[str, str], corpora: Sequence[Cor
                 if candidate.prompt_hash in owners:
                     collision = {"screen": owners[candidate.prompt_hash]}
                 elif corpus := _holder(corpora, candidate):
-                    collision = {"corpus": corpus.path.name}
+                    collision = {"corpus": corpus.name}
                 else:
                     owners[candidate.prompt_hash] = str(seed)
                     tasks.append(candidate.task)
@@ -100,6 +100,6 @@ def _freeze(
         **checked,
         "overlaps": 0,
         "redrawn": redrawn,
-        "corpora": [{"name": c.path.name, "sha256": c.sha256, "rows": c.rows} for c in corpora],
+        "corpora": [{"name": c.name, "sha256": c.sha256, "rows": c.rows} for c in corpora],
     }
     return Screen(tuple(tasks), screen_hash(tasks), receipt)

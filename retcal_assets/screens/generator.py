@@ -6,7 +6,7 @@ import importlib.util
 import random
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from types import ModuleType
 
@@ -34,7 +34,8 @@ def load_generator(target: str, config: SuiteConfig, home: Path) -> Suite:
     def make(seed: int, skill: str, place: int, attempt: int) -> Candidate:
         where = f"{target} (seed {seed}, skill {skill!r})"
         try:
-            record = function(random.Random(Rng(seed, skill, place, attempt).below(2**256)), skill)
+            with redirect_stdout(sys.stderr):
+                record = function(random.Random(Rng(seed, skill, place, attempt).below(2**256)), skill)
         except (Exception, SystemExit) as error:
             raise RetcalError(f"{where}: function(rng, skill) raised {error!r}.") from error
         if not isinstance(record, Mapping):
@@ -65,7 +66,7 @@ def _import(name: str, home: Path) -> ModuleType:
     """Import from the study folder, else from the environment."""
     path = home / (name if name.endswith(".py") else name.replace(".", "/") + ".py")
     try:
-        with _on_import_path(home):
+        with _on_import_path(home), redirect_stdout(sys.stderr):
             # A study's own file bypasses the module cache, where another study's may have the same name.
             spec = importlib.util.spec_from_file_location(f"retcal_suite_{digest(str(path))[:12]}", path)
             if spec is None or not path.is_file():

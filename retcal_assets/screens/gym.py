@@ -1,6 +1,8 @@
 """A suite of reasoning-gym generators, each of which is one skill."""
 
+import io
 from collections.abc import Mapping
+from contextlib import redirect_stdout
 from importlib import metadata
 
 from pydantic import JsonValue
@@ -16,7 +18,6 @@ from retcal_assets.screens.task_files import parse_task
 # answer, allowing for case, spacing or the way that an integer is written.
 EXACT_SCORERS = frozenset(
     {
-        "ab",
         "chain_sum",
         "circuit_logic",
         "color_cube_rotation",
@@ -33,6 +34,10 @@ EXACT_SCORERS = frozenset(
         "zebra_puzzles",
     }
 )
+# Their answers span several lines, and a model's answer is one.
+GRIDS = frozenset({"modulo_grid", "rotate_matrix"})
+# They iterate over sets of strings or use global randomness.
+UNREPEATABLE = frozenset({"isomorphic_strings", "list_functions", "ransom_note"})
 
 
 def load_gym(generators: Mapping[str, Mapping[str, JsonValue]], config: SuiteConfig) -> Suite:
@@ -48,7 +53,8 @@ def load_gym(generators: Mapping[str, Mapping[str, JsonValue]], config: SuiteCon
     checkable = [
         name
         for name, (dataset, _) in sorted(DATASETS.items())
-        if dataset.score_answer is ProceduralDataset.score_answer or name in EXACT_SCORERS
+        if name in EXACT_SCORERS
+        or (dataset.score_answer is ProceduralDataset.score_answer and name not in GRIDS)
     ]
     for name, settings in generators.items():
         if name not in checkable:
@@ -62,11 +68,13 @@ def load_gym(generators: Mapping[str, Mapping[str, JsonValue]], config: SuiteCon
             raise RetcalError(f"study.toml: suite.gym.{name}: remove seed and size, which each screen sets.")
 
     def make(seed: int, skill: str, place: int, attempt: int) -> Candidate:
-        # Item i comes from Random(seed + i), so neighbouring seeds share items. Each task gets a far-off seed.
+        # Item i comes from Random(seed + i), so neighbouring seeds share items. Hence a seed per task.
         own_seed = Rng("gym", seed, skill, place, attempt).below(2**31)
         where = f"study.toml: suite.gym.{skill}"
         try:
-            item = reasoning_gym.create_dataset(skill, seed=own_seed, size=1, **generators[skill])[0]
+            # Some generators print, and standard output is for results.
+            with redirect_stdout(io.StringIO()):
+                item = reasoning_gym.create_dataset(skill, seed=own_seed, size=1, **generators[skill])[0]
         except Exception as error:
             raise RetcalError(f"{where}: reasoning-gym raised {error!r}.") from error
         return Candidate.of(parse_task({"question": item["question"], "answer": item["answer"]}, where)[0])
@@ -74,7 +82,16 @@ def load_gym(generators: Mapping[str, Mapping[str, JsonValue]], config: SuiteCon
     quotas = even_quotas(config, chosen_skills(config, sorted(generators), "suite.gym"))
     for skill in quotas:
         make(0, skill, 0, 0)
+    notes = tuple(
+        f"reasoning-gym's {skill} can give other tasks for the same seed. Frozen screens do not change."
+        for skill in quotas
+        if skill in UNREPEATABLE
+    )
     base = f"gym@{metadata.version('reasoning-gym')} generators={digest(dict(generators))[:8]}"
     return Suite(
-        "gym", identity(base, config, quotas, list(generators)), quotas, generated(config, quotas, make)
+        "gym",
+        identity(base, config, quotas, list(generators)),
+        quotas,
+        generated(config, quotas, make),
+        notes,
     )

@@ -33,7 +33,8 @@ def load_pool(path: Path, config: SuiteConfig) -> Suite:
             f"The pool {path.name} has run out: screen {seed} needs {quotas[skill]} of skill {skill!r}, and "
             f"{len(unused)} of its {counts[skill]} tasks are on no screen yet"
             f"{'' if short else ', but too many of those are in the training corpora'}. "
-            "Gate on stored screens with --screen, or start a new study with more tasks or a smaller suite.size."
+            "Gate on stored screens with --screen, or start a new study with more tasks or a smaller "
+            "suite.size."
         )
 
     def source(seed: int, skill: str, taken: Container[str]) -> Iterator[Iterator[Candidate]]:
@@ -85,8 +86,9 @@ def _size(path: Path, counts: Mapping[str, int], size: int | None) -> int:
         size = min(DEFAULT_SIZE, sum(count // WANTED_SCREENS for count in counts.values()))
         if not size:
             raise RetcalError(
-                f"{path}: no skill has the {WANTED_SCREENS} tasks needed for {CALIBRATION_SCREENS} calibration "
-                f"and {GATE_SCREENS} gate screens. Add tasks, merge skills, or set suite.size in study.toml."
+                f"{path}: no skill has the {WANTED_SCREENS} tasks needed for {CALIBRATION_SCREENS} "
+                f"calibration and {GATE_SCREENS} gate screens. "
+                "Add tasks, merge skills, or set suite.size in study.toml."
             )
     check_size(size)
     if size > total:

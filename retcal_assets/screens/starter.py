@@ -41,10 +41,9 @@ def last(rng: Rng) -> tuple[str, str]:
     return f"List: {', '.join(words)}. Which word is last?", words[-1]
 
 
-def after(rng: Rng) -> tuple[str, str]:
-    words = rng.sample(THINGS, 4)
-    index = rng.below(3)
-    return f"List: {', '.join(words)}. Which word comes right after {words[index]}?", words[index + 1]
+def counting(rng: Rng) -> tuple[str, str]:
+    start = rng.between(10, 99_999)
+    return f"Count on: {start}, {start + 1}, {start + 2}. What comes next?", str(start + 3)
 
 
 def largest(rng: Rng) -> tuple[str, str]:
@@ -55,15 +54,17 @@ def largest(rng: Rng) -> tuple[str, str]:
 def add(rng: Rng) -> tuple[str, str]:
     total = rng.between(4, 12)
     part = rng.between(1, total - 1)
-    # The setting makes prompts differ, since a small model can do only a few dozen sums.
-    animal, place = rng.choice(ANIMALS), rng.choice(PLACES)
-    return f"The {animal} in the {place} asks: what is {part} + {total - part}?", str(total)
+    return _asked(rng, f"{part} + {total - part}"), str(total)
 
 
-def where(rng: Rng) -> tuple[str, str]:
-    facts = list(zip(rng.sample(ANIMALS, 2), rng.sample(PLACES, 2), strict=True))
-    animal, answer = rng.choice(facts)
-    return f"{' '.join(f'The {who} is in the {spot}.' for who, spot in facts)} Where is the {animal}?", answer
+def times(rng: Rng) -> tuple[str, str]:
+    left, right = rng.between(2, 9), rng.between(2, 9)
+    return _asked(rng, f"{left} * {right}"), str(left * right)
+
+
+def _asked(rng: Rng, arithmetic: str) -> str:
+    """The setting makes prompts differ, since a small model can do only a few dozen sums and products."""
+    return f"The {rng.choice(ANIMALS)} in the {rng.choice(PLACES)} asks: what is {arithmetic}?"
 
 
 def animal(rng: Rng) -> tuple[str, str]:
@@ -77,7 +78,7 @@ def twice(rng: Rng) -> tuple[str, str]:
 
 
 SKILLS: dict[str, Callable[[Rng], tuple[str, str]]] = {
-    skill.__name__: skill for skill in (lookup, last, after, twice, largest, add, where, animal)
+    skill.__name__: skill for skill in (lookup, last, twice, animal, largest, counting, add, times)
 }
 
 

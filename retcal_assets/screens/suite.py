@@ -99,7 +99,8 @@ def chosen_skills(config: SuiteConfig, available: Sequence[str], suite: str) -> 
 def check_size(size: int) -> None:
     if size > files.MAX_SCREEN_TASKS:
         raise RetcalError(
-            f"study.toml: suite.size is {size:,}, but a screen holds at most {files.MAX_SCREEN_TASKS:,} tasks."
+            f"study.toml: suite.size is {size:,}, but a screen holds "
+            f"at most {files.MAX_SCREEN_TASKS:,} tasks."
         )
 
 
@@ -128,8 +129,8 @@ def generated(
             named = replace(candidate, task=replace(candidate.task, prompt=prompt, skill=skill))
             yield named.framed(config.instruction, config.prefill)
         raise RetcalError(
-            f"Skill {skill!r} has run out of new tasks for screen {seed}: {MAX_ATTEMPTS} in a row were already "
-            "on a screen or in a corpus. Widen the range of its generator, or lower suite.size."
+            f"Skill {skill!r} has run out of new tasks for screen {seed}: {MAX_ATTEMPTS} in a row were "
+            "already on a screen or in a corpus. Widen the range of its generator, or lower suite.size."
         )
 
     def source(seed: int, skill: str, _taken: Container[str]) -> Iterator[Iterator[Candidate]]:

@@ -1,9 +1,7 @@
 """Reading users' tasks from JSON Lines, tables and Parquet."""
 
-import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from decimal import Decimal
 from pathlib import Path
 
 from retcal_assets import files
@@ -23,7 +21,9 @@ ANSWER = ("answer", "expected", "target")
 ID = ("task_id", "id")
 SKILL = ("skill", "kind", "category")
 VOCABULARY = ("vocabulary", "surface")
-_COLUMNS = (*PROMPT, *ANSWER, *ID, *SKILL, *VOCABULARY, "level")
+# Leaving one of these out would ask a question that cannot be answered.
+QUESTION_PARTS = (*PROMPT, "context", "passage", "choices", "options")
+_COLUMNS = (*QUESTION_PARTS, *ANSWER, *ID, *SKILL, *VOCABULARY, "level")
 
 Located = tuple[str, Candidate]
 
@@ -72,44 +72,44 @@ def read_task_rows(path: Path) -> Iterator[tuple[str, Task, bool]]:
 
 def parse_task(record: Mapping[str, object], where: str, default_id: str = "") -> tuple[Task, bool]:
     """One row as a task, and whether its prompt came as chat messages."""
-    row = {re.sub(r"[\s-]+", "_", str(name).strip().lower()): value for name, value in record.items()}
+    row = {files.column_name(str(name)): value for name, value in record.items()}
     field = _field(row, PROMPT)
     if field is None:
         raise RetcalError(f"{where}: this task has no question. Give it in one of {', '.join(PROMPT)}.")
-    if field != "input" and field != "messages" and _field(row, ("input",)):
+    if field != "messages" and (other := _field(row, [name for name in QUESTION_PARTS if name != field])):
         raise RetcalError(
-            f"{where}: both {field} and input are given. Put the whole question in one of them."
+            f"{where}: both {field} and {other} are given, but the model would see only {field}. "
+            f"Put the whole question there, and remove or rename {other}."
         )
     is_chat = field == "messages" or isinstance(row[field], list)
     messages = _chat(row[field], where) if is_chat else [Message("user", _text(row, PROMPT, where))]
-    level = row.get("level")
+    level = files.cell_text(row.get("level"))
     task = Task(
         Prompt(_text(row, ID, where) or default_id, tuple(messages)),
         skill=_text(row, SKILL, where) or DEFAULT_SKILL,
         expected=_answer(_text(row, ANSWER, where), where),
         vocabulary=_text(row, VOCABULARY, where) or None,
-        level=int(str(level)) if re.fullmatch(r"[0-9]{1,4}", str(level)) else None,
+        level=int(level) if re.fullmatch(r"[0-9]{1,4}", level) else None,
     )
-    try:
-        "".join([task.task_id, task.skill, task.expected, task.vocabulary or ""]).encode()
-        "".join(message.content for message in messages).encode()
-    except UnicodeEncodeError as error:
+    opening = task.prompt.prefill
+    if opening.strip() == task.expected or re.search(rf"^{MARKER}[ \t]*\w", opening, re.MULTILINE):
         raise RetcalError(
-            f"{where}: this task holds half of a Unicode character (a lone surrogate)."
-        ) from error
+            f"{where}: the last message is the assistant's and already gives an answer. "
+            f"Remove it, or cut it back to {MARKER}"
+        )
     return task, is_chat
 
 
 def _rows(path: Path) -> Iterator[tuple[str, Mapping[str, object]]]:
     if path.suffix.lower() in JSON_SUFFIXES:
         return files.read_json_lines(path)
-    if path.suffix.lower() in parquet.SUFFIXES:
+    if parquet.is_parquet(path):
         return parquet.read_parquet_rows(path, _COLUMNS)
     return ((row.where, row.cells) for row in files.read_table(path, PROMPT).rows)
 
 
 def _field(row: Mapping[str, object], names: Sequence[str]) -> str | None:
-    return next((name for name in names if row.get(name) is not None and str(row[name]).strip()), None)
+    return next((name for name in names if files.cell_text(row.get(name)).strip()), None)
 
 
 def _text(row: Mapping[str, object], names: Sequence[str], where: str) -> str:
@@ -118,11 +118,9 @@ def _text(row: Mapping[str, object], names: Sequence[str], where: str) -> str:
     if name is None:
         return ""
     value = row[name]
-    if isinstance(value, float) and math.isfinite(value) and value.is_integer():
-        return str(int(value))
-    if not isinstance(value, str | int | float | Decimal) or value != value:
+    if isinstance(value, list | tuple | set | dict):
         raise RetcalError(f"{where}: {name} must be one piece of text or one number, not {str(value)[:40]}.")
-    return str(value).replace("\r\n", "\n").strip()
+    return files.cell_text(value).replace("\r\n", "\n").strip()
 
 
 def _chat(value: object, where: str) -> list[Message]:
@@ -134,11 +132,6 @@ def _chat(value: object, where: str) -> list[Message]:
     if not asked or asked[-1].role != "user" or not asked[-1].content.strip():
         raise RetcalError(
             f"{where}: the messages must end with a user's question, or with one and a prefill."
-        )
-    if asked is not messages and re.search(rf"^{MARKER}[ \t]*\w", messages[-1].content, re.MULTILINE):
-        raise RetcalError(
-            f"{where}: the last message is the assistant's and gives an answer, which the model would be "
-            f"graded on. Remove it, or cut it back to {MARKER}"
         )
     return messages
 

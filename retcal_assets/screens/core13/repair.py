@@ -17,8 +17,8 @@ def make(slot: Slot) -> Puzzle:
         # A later step can overwrite the mistake, and then copying the log's last row would do.
         if row != (result := run(program, start)):
             return Puzzle(
-                f"{conventions(wheel)}\nA machine began with the row [{show(start)}] and printed its row after "
-                f"each step. It got one step wrong and carried on from there:\n{numbered(log)}\n"
+                f"{conventions(wheel)}\nA machine began with the row [{show(start)}] and printed its row "
+                f"after each step. It got one step wrong and carried on from there:\n{numbered(log)}\n"
                 "Which step went wrong, and what would the final row be with every step done right?",
                 f"the step's number, then ; and then the final row: {ROW_FORM}",
                 f"{faulty + 1}; {show(result)}",

@@ -11,8 +11,9 @@ def make(slot: Slot) -> Puzzle:
     result = run(program, start)
     claim = result if is_right else slip(slot.rng, wheel, result)
     return Puzzle(
-        f"{conventions(wheel)}\nA machine began with the row [{show(start)}] and had to do these steps in turn:\n"
-        f"{numbered(step.text for step in program)}\nIt printed [{show(claim)}]. Is that the right result?",
+        f"{conventions(wheel)}\nA machine began with the row [{show(start)}] and had to do these steps "
+        f"in turn:\n{numbered(step.text for step in program)}\n"
+        f"It printed [{show(claim)}]. Is that the right result?",
         "yes or no, in lower case",
         "yes" if is_right else "no",
     )
