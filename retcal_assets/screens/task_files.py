@@ -34,9 +34,9 @@ def name_for_file(path: Path) -> str:
     return name_from(match[1] if match else path.stem)
 
 
-def read_tasks(path: Path) -> tuple[Task, ...]:
+def read_tasks(path: Path, *, instruction: str | None = None, prefill: str | None = None) -> tuple[Task, ...]:
     """The tasks of a screen file, as `freeze_file` would freeze them."""
-    return tuple(candidate.task for _, candidate in read_screen_file(path, None, None))
+    return tuple(candidate.task for _, candidate in read_screen_file(path, instruction, prefill))
 
 
 def read_screen_file(path: Path, instruction: str | None, prefill: str | None) -> list[Located]:

@@ -114,3 +114,10 @@ def test_any_row_gives_a_task_or_a_named_error(changes):
         assert str(error).startswith("f:1: ")
     else:
         assert task.task_id and task.skill and task.expected and task.prompt.question.strip()
+
+
+def test_a_files_plain_questions_take_an_instruction_and_prefill(tmp_path):
+    path, framing = write_lines(tmp_path / "q.jsonl", ROWS[1:]), {"instruction": "", "prefill": "ANSWER:"}
+    tasks = read_tasks(path, **framing)
+    assert tasks[0].prompt.messages == (("user", ROWS[1]["Question"]), ("assistant", "ANSWER:"))
+    assert freeze_file(path, {}, [], **framing).tasks == tasks
