@@ -1,7 +1,9 @@
 """Checkpoints on the Hugging Face Hub, which are read from its local cache."""
 
 import glob
+import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from retcal_assets.composites.layout import LEFT_OUT, MODEL_CONFIG, TEMPLATES, indexed_shards
@@ -30,11 +32,13 @@ def cached(tree: Tree) -> Path:
 
 def _snapshot(repo: str, revision: str | None, allow: Sequence[str], ignore: Sequence[str] = ()) -> Path:
     from huggingface_hub import errors, snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     try:
-        return Path(
-            snapshot_download(repo, revision=revision, allow_patterns=[*allow], ignore_patterns=[*ignore])
-        )
+        with nullcontext() if sys.stderr.isatty() else disable_progress_bars():
+            return Path(
+                snapshot_download(repo, revision=revision, allow_patterns=[*allow], ignore_patterns=[*ignore])
+            )
     except errors.RevisionNotFoundError as error:
         raise RetcalError(f"{repo} has no revision {revision!r} on the Hugging Face Hub.") from error
     except errors.GatedRepoError as error:

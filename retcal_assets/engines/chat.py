@@ -1,5 +1,7 @@
 """From messages to token ids and back. Both engines use this, so they see and say the same."""
 
+import json
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,6 +20,7 @@ _DECODING_CONTEXT = 8
 
 # Some templates write today's date into the prompt. Arms that run on different days must see the same.
 _FIXED_DATE = datetime(2025, 1, 1, tzinfo=UTC)
+_TODAY = re.compile(r"""strftime_now\(\s*(["'])(?P<format>.*?)\1\s*\)""")
 
 
 class Chat:
@@ -31,12 +34,13 @@ class Chat:
             trust_remote_code=spec.trust_remote_code,
             local_files_only=True,
         )
-        self._template = next(filter(None, map(_chat_template, folders)), None)
-        if self._template is None:
+        template = next(filter(None, map(_chat_template, folders)), None)
+        if template is None:
             raise RetcalError(
                 f"{spec.model} has no chat template. Put the one that it was trained with in "
                 "chat_template.jinja there, and pin it again."
             )
+        self._template = _TODAY.sub(lambda call: json.dumps(_FIXED_DATE.strftime(call["format"])), template)
         stops = {self._tokenizer.eos_token_id}.union(*map(_configured_stops, folders))
         self.stop_ids: frozenset[int] = frozenset(stops - {None})
         self._encoded: dict[Prompt, list[int]] = {}
@@ -63,7 +67,6 @@ class Chat:
                 tokenize=False,
                 add_generation_prompt=not body,
                 continue_final_message=bool(body),
-                strftime_now=_FIXED_DATE.strftime,
                 **switches,
             )
         except (TemplateError, ValueError) as error:
@@ -84,7 +87,7 @@ class Chat:
             longest = max(long, key=lambda prompt: len(self.encode(prompt)))
             raise RetcalError(
                 f"{len(long)} of {len(prompts)} prompts do not fit the context of {context} tokens. The "
-                f"longest, task {longest.task_id}, has {len(self.encode(longest))} tokens, and max_new_tokens "
+                f"longest, task {longest.task_id}, has {len(self.encode(longest))}, and max_new_tokens "
                 f"is {budget}. Lower max_new_tokens, or raise max_model_len if the model allows it."
             )
 

@@ -1,6 +1,7 @@
 """Loading weights into transformers, so that each one is either used or named in an error."""
 
 import re
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +65,7 @@ def check_adapter(spec: EngineSpec, adapter: Path) -> None:
 
 
 def _auto_class(spec: EngineSpec, config: Any) -> Any:
-    """A multimodal checkpoint loads as its language model alone, unless the adapter was made for the whole."""
+    """A multimodal checkpoint loads as its language model, unless the adapter was made for the whole."""
     if type(config) in AutoModelForImageTextToText._model_mapping and (
         type(config) not in AutoModelForCausalLM._model_mapping
         or (
@@ -82,10 +83,14 @@ def _apply_adapter(model: Any, adapter: Path, base: Path) -> Any:
     _refuse_untrained(adapter / ADAPTER_WEIGHTS)
     complaint = f"The adapter {adapter} does not apply to its base {base}"
     config = PeftConfig.from_pretrained(str(adapter))
+    if getattr(config, "alora_invocation_tokens", None):
+        raise RetcalError(f"{complaint}: an activated LoRA leaves prompts without its trigger to the base.")
     config.inference_mode = True
     try:
         wrapped = PeftModel(model, config)
-        report = wrapped.load_adapter(str(adapter), "default", torch_device="cpu")
+        # It warns once per tensor of a model without weights, and of what is raised below.
+        with warnings.catch_warnings(action="ignore"):
+            report = wrapped.load_adapter(str(adapter), "default", torch_device="cpu")
     except (ValueError, RuntimeError) as error:
         if isinstance(error, torch.OutOfMemoryError):
             raise
@@ -104,7 +109,7 @@ def _refuse_untrained(path: Path) -> None:
         names = tensors.keys()
         if not any(tensors.get_tensor(name).any() for name in names if ".lora_A." not in name):
             raise RetcalError(
-                f"{path}: the adapter does not apply any change, since its lora_B weights are zero or absent. "
+                f"{path}: the adapter does not apply any change: its lora_B weights are zero or absent. "
                 "It is untrained or was saved wrongly."
             )
 

@@ -20,6 +20,12 @@ from retcal_assets.tasks import Prompt
 
 _EXIT_SECONDS = 10
 
+# Defaults, which the caller's environment overrides.
+_TUNED = {
+    # OpenMP's threads spin while they wait. Beside any other busy process, its default is ten times slower.
+    "GOMP_SPINCOUNT": "3000",
+}
+
 _ISOLATED = {
     "HF_HUB_OFFLINE": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -123,6 +129,7 @@ def start_engine(
 
 def _spawn(channel: int, device: Device, log: Path) -> subprocess.Popen[bytes]:
     environment = {
+        **_TUNED,
         **os.environ,
         **_ISOLATED,
         "CUDA_VISIBLE_DEVICES": ",".join(gpu.selector for gpu in gpus_of(device.name)),

@@ -41,7 +41,7 @@ def stage(spec: EngineSpec, scratch: Path) -> EngineSpec:
     if not any(folder and has_tokenizer(folder) for folder in (spec.model, spec.adapter)):
         raise RetcalError(
             f"{spec.model} has no tokenizer, which trainers often leave out of a checkpoint. Copy the "
-            "tokenizer files and chat template of the model that it was trained from into it, and pin it again."
+            "tokenizer files and chat template of the model it was trained from into it, then pin it again."
         )
     staged = replace(spec, model=_link(spec.model, names, scratch / "model", spec.trust_remote_code))
     if spec.adapter is None:

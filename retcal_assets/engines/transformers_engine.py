@@ -7,6 +7,7 @@ import torch
 
 from retcal_assets.engines.chat import Chat
 from retcal_assets.engines.loading import load_model
+from retcal_assets.engines.packed import PackedDecoder, can_pack
 from retcal_assets.engines.plain import PlainDecoder
 from retcal_assets.engines.protocol import EngineSpec, Generation
 from retcal_assets.errors import RetcalError
@@ -26,7 +27,8 @@ class TransformersEngine:
         trained = getattr(model.config.get_text_config(), "max_position_embeddings", None)
         self._context = min(filter(None, (trained, spec.max_model_len)), default=None)
         self._vocabulary = model.get_input_embeddings().weight.shape[0]
-        self._decoder = PlainDecoder(model, self._chat.stop_ids, spec.max_new_tokens, spec.batch_size)
+        decoder = PackedDecoder if can_pack(model) else PlainDecoder
+        self._decoder = decoder(model, self._chat.stop_ids, spec.max_new_tokens, spec.batch_size)
 
     def versions(self) -> dict[str, str]:
         names = ["torch", "transformers", "tokenizers", *(["peft"] if self._spec.adapter else [])]

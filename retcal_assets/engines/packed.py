@@ -1,0 +1,147 @@
+"""Greedy decoding that computes a shared prefix once, and never a padding token or a finished prompt.
+
+Each pass through the model takes the next token of every prompt that is being answered, and is filled
+up with the tokens of prompts that are waiting.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from transformers import AttentionInterface
+
+from retcal_assets.engines.attention import SHARED, Block, Layers, Token, attend
+from retcal_assets.engines.plain import check_scores
+from retcal_assets.engines.prefixes import find_families
+
+# In these, tokens meet only in plain or sliding-window attention. Each is tested against `generate`.
+MODEL_TYPES = frozenset(
+    {"gemma", "gemma3_text", "granite", "llama", "mistral", "olmo2", "phi3", "qwen2", "qwen3", "smollm3"}
+)
+
+_PASS_TOKENS = 768
+# Prompts in one block save calls, but each pays for attention over the others' tokens.
+_BLOCK_TOKENS = 256
+_DEFAULT_ROWS = 128
+_ACTIVE_BYTES = 4 << 30
+_PREFIX_BYTES = 1 << 30
+
+
+def can_pack(model: Any) -> bool:
+    """Only on a CPU: a GPU would idle through the loop over blocks, and has vLLM."""
+    config = model.config
+    # These rotary embeddings depend on the longest prompt of a pass, so a prefix has no one value.
+    rotary = str(getattr(config, "rope_parameters", ""))
+    return (
+        model.device.type == "cpu"
+        and config.model_type in MODEL_TYPES
+        and type(model).__module__.startswith("transformers.models.")
+        and not any(kind in rotary for kind in ("dynamic", "longrope"))
+        and not getattr(config, "use_bidirectional_attention", False)
+        and getattr(config, "is_causal", True)
+    )
+
+
+@dataclass
+class _Job:
+    block: Block
+    queue: list[Token]
+    """Tokens that are known but have not been through the model. The job is done when there are none."""
+    rows: int
+
+
+class PackedDecoder:
+    def __init__(self, model: Any, stop_ids: frozenset[int], max_new_tokens: int, rows: int | None) -> None:
+        AttentionInterface.register("retcal_packed", attend)
+        model.set_attn_implementation("retcal_packed")
+        self._model = model
+        self._stop_ids = stop_ids
+        self._max_new_tokens = max_new_tokens
+        self._rows = rows or _DEFAULT_ROWS
+        self._prefixes: dict[tuple[int, ...], Layers] = {}
+        config = model.config
+        head_size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        self._token_bytes: int = (
+            2 * config.num_hidden_layers * config.num_key_value_heads * head_size * model.dtype.itemsize
+        )
+
+    def decode(self, prompts: Sequence[list[int]], advance: Callable[[int], None]) -> list[list[int]]:
+        """Each prompt's new tokens, up to and including its stop token."""
+        written: list[list[int]] = [[] for _ in prompts]
+        jobs = self._jobs(prompts, advance)
+        waiting, active = next(jobs, None), list[_Job]()
+        while waiting or active:
+            while waiting and self._has_room(active, waiting):
+                active.append(waiting)
+                waiting = next(jobs, None)
+            batch = [(job.block, job.queue[:_PASS_TOKENS]) for job in active]
+            tokens = [(job, token) for job in active for token in job.queue[:_PASS_TOKENS]]
+            ends = [i for i, (_, token) in enumerate(tokens) if token.position >= len(prompts[token.row]) - 1]
+            for job in active:
+                del job.queue[:_PASS_TOKENS]
+            finished = 0
+            for end, choice in zip(ends, self._forward(batch, ends), strict=True):
+                job, token = tokens[end]
+                written[token.row].append(choice)
+                if choice in self._stop_ids or len(written[token.row]) == self._max_new_tokens:
+                    job.rows -= 1
+                    finished += 1
+                else:
+                    job.queue.append(Token(choice, token.position + 1, token.row))
+            active = [job for job in active if job.queue]
+            advance(finished)
+        return written
+
+    def _has_room(self, active: Sequence[_Job], waiting: _Job) -> bool:
+        jobs = [*active, waiting]
+        return not active or (
+            sum(len(job.queue) for job in active) < _PASS_TOKENS
+            and sum(job.rows for job in jobs) <= self._rows
+            and sum(job.block.capacity for job in jobs) * self._token_bytes <= _ACTIVE_BYTES
+        )
+
+    def _jobs(self, prompts: Sequence[list[int]], advance: Callable[[int], None]) -> Iterator[_Job]:
+        for shared, members in find_families(prompts):
+            prefix = self._prefix(tuple(prompts[members[0]][:shared]), advance)
+            rows = deque(members)
+            while rows:
+                queue, count, room = list[Token](), 0, 0
+                while rows and count < self._rows:
+                    prompt = prompts[rows[0]]
+                    needed = len(prompt) - shared + self._max_new_tokens
+                    if count and room + needed > _BLOCK_TOKENS:
+                        break
+                    row = rows.popleft()
+                    queue += [Token(prompt[i], i, row) for i in range(shared, len(prompt))]
+                    count, room = count + 1, room + needed
+                yield _Job(Block(prefix, shared, room), queue, count)
+
+    def _prefix(self, ids: tuple[int, ...], advance: Callable[[int], None]) -> Layers:
+        """Computed alone, so that its bits are the same whichever screen needed it first."""
+        if ids not in self._prefixes:
+            if (sum(map(len, self._prefixes)) + len(ids)) * self._token_bytes > _PREFIX_BYTES:
+                self._prefixes.clear()
+            block = Block({}, 0, len(ids))
+            tokens = [Token(token, position, SHARED) for position, token in enumerate(ids)]
+            for start in range(0, len(tokens), _PASS_TOKENS):
+                self._forward([(block, tokens[start : start + _PASS_TOKENS])], [])
+                advance(0)
+            self._prefixes[ids] = block.layers
+        return self._prefixes[ids]
+
+    def _forward(self, batch: Sequence[tuple[Block, list[Token]]], ends: list[int]) -> list[int]:
+        """One pass. Returns the likeliest successor of each token whose index is in `ends`."""
+        for block, tokens in batch:
+            block.admit(tokens)
+        logits = self._model(
+            input_ids=torch.tensor([[token.id for _, tokens in batch for token in tokens]]),
+            position_ids=torch.tensor([[token.position for _, tokens in batch for token in tokens]]),
+            use_cache=False,
+            logits_to_keep=torch.tensor(ends, dtype=torch.long),
+            blocks=[block for block, _ in batch],
+        ).logits[0]
+        scores, choices = logits.max(-1)
+        check_scores(scores)
+        return [int(choice) for choice in choices.tolist()]

@@ -1,0 +1,124 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from transformers import AutoModelForCausalLM
+
+from retcal_assets.engines import packed
+from retcal_assets.engines.prefixes import find_families
+from retcal_assets.engines.transformers_engine import TransformersEngine
+from retcal_assets.errors import RetcalError
+from retcal_assets.tasks import Message, Prompt
+from retcal_assets_tests.engines.support import answer, answer_one_by_one, screen, spec_for, stop_often
+from retcal_assets_tests.models import edit_json, edit_tensors, write_model
+
+MIXED_WINDOWS = {"sliding_window": 20, "layer_types": ["sliding_attention", "full_attention"]}
+WINDOWS = {
+    "mistral": {"sliding_window": 20},
+    "phi3": {"sliding_window": 20},
+    "gemma3_text": MIXED_WINDOWS,
+    "qwen2": MIXED_WINDOWS | {"use_sliding_window": True},
+    "qwen3": MIXED_WINDOWS | {"use_sliding_window": True},
+    "smollm3": MIXED_WINDOWS | {"use_sliding_window": True, "no_rope_layers": [0, 1]},
+}
+UNSHARED = {
+    "qwen3_5_text": {
+        "layer_types": ["linear_attention", "full_attention"],
+        "linear_num_key_heads": 2,
+        "linear_num_value_heads": 2,
+        "linear_key_head_dim": 16,
+        "linear_value_head_dim": 16,
+    },
+    "gemma2": MIXED_WINDOWS,
+    "llama": {"rope_parameters": {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}},
+}
+
+
+@pytest.fixture(params=["packed", "plain"])
+def either_decoder(request, monkeypatch):
+    if request.param == "plain":
+        monkeypatch.setattr(packed, "MODEL_TYPES", frozenset())
+
+
+@pytest.mark.parametrize(
+    ("model_type", "config", "packs"),
+    [(name, WINDOWS.get(name, {}), True) for name in sorted(packed.MODEL_TYPES)]
+    + [(name, config, False) for name, config in UNSHARED.items()],
+)
+def test_every_architecture_answers_as_generate_does(tmp_path, model_type, config, packs):
+    spec = spec_for(stop_often(write_model(tmp_path, model_type=model_type, **config)))
+    assert packed.can_pack(AutoModelForCausalLM.from_pretrained(tmp_path)) == packs
+    expected = answer_one_by_one(spec)
+    assert len({generation.text for generation in expected}) > 5
+    assert answer(spec) == expected
+
+
+@pytest.mark.parametrize(("pass_tokens", "batch_size"), [(7, None), (50, 2), (768, 1)])
+def test_answers_do_not_depend_on_how_work_is_cut(
+    model, either_decoder, monkeypatch, pass_tokens, batch_size
+):
+    monkeypatch.setattr(packed, "_PASS_TOKENS", pass_tokens)
+    monkeypatch.setattr(packed, "_PREFIX_BYTES", 1)
+    spec = spec_for(stop_often(model), batch_size=batch_size)
+    prompts = [*screen(), *(Prompt(name, screen()[0].messages) for name in ("same", "again"))]
+    counts = []
+    generations = TransformersEngine(spec, "cpu").generate(prompts, counts.append)
+    assert generations == answer_one_by_one(spec, prompts)
+    assert {generation.finish_reason for generation in generations} == {"stop", "length"}
+    assert sum(counts) == len(prompts)
+
+
+def test_a_screen_gets_the_same_scores_whatever_ran_before(base, monkeypatch):
+    scores, computed = [], []
+    monkeypatch.setattr(packed, "check_scores", lambda best: scores.extend(best.tolist()))
+    for earlier in ([], [screen(1), screen(2, size=7)]):
+        engine = TransformersEngine(spec_for(base, dtype="bfloat16"), "cpu")
+        for prompts in earlier:
+            engine.generate(prompts, lambda count: None)
+        scores.clear()
+        computed.append((engine.generate(screen(3), lambda count: None), list(scores)))
+    assert computed[0] == computed[1]
+
+
+def test_the_checkpoints_own_decoding_settings_are_ignored(model, either_decoder):
+    expected = answer_one_by_one(spec_for(model))
+    edit_json(
+        model / "generation_config.json",
+        do_sample=True,
+        temperature=5.0,
+        repetition_penalty=9.0,
+        suppress_tokens=list(range(10, 200)),
+        max_new_tokens=2,
+    )
+    assert answer(spec_for(model)) == expected
+
+
+def test_overflow_is_an_error_and_not_a_wrong_answer(model, either_decoder):
+    edit_tensors(model / "model.safetensors", lambda t: t | {"model.norm.weight": t["model.norm.weight"] / 0})
+    with pytest.raises(RetcalError, match="not finite"):
+        answer(spec_for(model))
+
+
+def test_a_prompt_must_leave_room_for_the_token_limit(base):
+    prompts = [Prompt("long", (Message("user", "x" * 30),))]
+    needed = answer(spec_for(base), prompts)[0].n_prompt_tokens + 10
+    TransformersEngine(spec_for(base, max_model_len=needed), "cpu").check(prompts)
+    with pytest.raises(RetcalError, match="task long"):
+        TransformersEngine(spec_for(base, max_model_len=needed - 1), "cpu").check(prompts)
+    with pytest.raises(RetcalError, match="context of 4096"):
+        TransformersEngine(spec_for(base, max_new_tokens=4090, max_model_len=9000), "cpu").check(prompts)
+
+
+def test_families_follow_the_worked_examples():
+    prompts = [[9] * 5 + [row % 2] * 100 + [row, row] for row in range(8)]
+    assert sorted(find_families(prompts)) == [(105, [0, 2, 4, 6]), (105, [1, 3, 5, 7])]
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=5), max_size=12))
+def test_each_prompt_is_in_one_family_whose_prefix_it_continues(runs):
+    prompts = [[token for token in run for _ in range(20)] for run in runs]
+    families = find_families(prompts)
+    assert sorted(row for family in families for row in family.rows) == list(range(len(prompts)))
+    for shared, rows in families:
+        assert len({tuple(prompts[row][:shared]) for row in rows}) == 1
+        assert all(len(prompts[row]) > shared for row in rows)
