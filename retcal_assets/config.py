@@ -1,15 +1,34 @@
 """The settings in `study.toml`, and their validation."""
 
+import difflib
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from retcal_assets.errors import RetcalError
 
 FORMAT_VERSION = 1
-PROTOCOL_PATTERN = r"^(calibrated|sequential|single_screen|pooled_k[1-9][0-9]?)$"
+DEVICE_PATTERN = r"^(cpu|mps|cuda:[0-9]+(,[0-9]+)*)$"
+
+
+def _protocol(name: str) -> str:
+    if not re.fullmatch(r"calibrated|sequential|single_screen|pooled_k[1-9][0-9]?", name):
+        raise ValueError(f"{name!r} is not calibrated, sequential, single_screen or pooled_kN (N up to 99)")
+    return name
+
 
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -48,7 +67,7 @@ class EngineConfig(Section):
     max_model_len: Count | None = None
     thinking: bool | None = None
     trust_remote_code: bool = False
-    devices: list[Annotated[str, Field(pattern=r"^(cpu|mps|cuda:[0-9]+(,[0-9]+)*)$")]] = []
+    devices: list[Annotated[str, Field(pattern=DEVICE_PATTERN)]] = []
     batch_size: Count | None = None
     stall_seconds: Positive = 1800
     order: Literal["arm-major", "screen-major"] = "arm-major"
@@ -73,7 +92,7 @@ class CalibrationConfig(Section):
 
 
 class GateConfig(Section):
-    protocol: Annotated[str, Field(pattern=PROTOCOL_PATTERN)] = "calibrated"
+    protocol: Annotated[str, AfterValidator(_protocol)] = "calibrated"
     band: Positive | None = None
     fail_on_skill_loss: bool = False
     screens_per_look: Literal[1, 2] | None = None
@@ -113,3 +132,59 @@ class Config(Section):
     schedule: ScheduleConfig | None = None
     watch: WatchConfig | None = None
     cluster: ClusterConfig | None = None
+
+    @field_validator("cluster")
+    @classmethod
+    def _nothing_left_to_detect(cls, cluster: ClusterConfig, info: ValidationInfo) -> ClusterConfig:
+        engine = info.data.get("engine")
+        if engine and "auto" in (engine.name, engine.dtype):
+            raise ValueError("set engine.name and engine.dtype, since machines may resolve auto differently")
+        return cluster
+
+
+def refuse_newer_format(version: object, path: Path) -> None:
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise RetcalError(
+            f"{path} is in study format {version}, and this retcal reads up to format {FORMAT_VERSION}. "
+            "Upgrade retcal to open it."
+        )
+
+
+def load_config(path: Path) -> Config:
+    try:
+        source = path.read_text(encoding="utf-8-sig")
+        document = tomllib.loads(source)
+    except OSError as error:
+        raise RetcalError(f"{path} cannot be read: {error.strerror}.") from error
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise RetcalError(f"{path} is not valid TOML in UTF-8: {error}.") from error
+    refuse_newer_format(document.get("format"), path)
+    try:
+        return Config.model_validate(document)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        keys = [key for key in problem["loc"] if isinstance(key, str)]
+        cause = problem["msg"].removeprefix("Value error, ").rstrip(".")
+        if problem["type"] == "extra_forbidden":
+            similar = difflib.get_close_matches(keys[-1], _setting_names(), n=1)
+            cause = "no such setting here" + "".join(
+                f" (did you mean {s}?)" for s in similar if s != keys[-1]
+            )
+        raise RetcalError(f"{path}:{_line_of(source, keys)}: {'.'.join(keys)}: {cause}.") from error
+
+
+def _setting_names() -> list[str]:
+    return [name for section in Section.__subclasses__() for name in section.model_fields]
+
+
+def _line_of(source: str, keys: list[str]) -> int:
+    """The line that sets the longest leading part of a dotted key. The TOML parser keeps no positions."""
+    best, depth = 1, 0
+    table: list[str] = []
+    for number, line in enumerate(source.splitlines(), 1):
+        if match := re.match(r"\s*(?:\[([^\]]+)\]|([^#=\[]+)=)", line):
+            parts = [part.strip(" \t\"'") for part in (match[1] or match[2]).split(".")]
+            table, path = (parts, parts) if match[1] else (table, table + parts)
+            if path == keys[: len(path)] and len(path) > depth:
+                best, depth = number, len(path)
+    return best

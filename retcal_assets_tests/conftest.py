@@ -1,7 +1,10 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
+
+from retcal_assets_tests.driver import Retcal
 
 ROOT = Path(__file__).parent.parent
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -21,3 +24,48 @@ def small_model():
     from huggingface_hub import snapshot_download
 
     return Path(snapshot_download(SMALL_MODEL, allow_patterns=["*.json", "*.safetensors", "*.txt"]))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_environment(tmp_path_factory):
+    """Tests neither see the user's study nor wait for a device that real work, or another test worker, holds."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("RETCAL_HOME", raising=False)
+        patch.setenv("RETCAL_LOCK_DIR", str(tmp_path_factory.mktemp("device-locks")))
+        patch.setenv("PYTHONPATH", str(ROOT))
+        yield
+
+
+@pytest.fixture
+def home(tmp_path):
+    return tmp_path / "study"
+
+
+@pytest.fixture
+def retcal(home):
+    """The command line, in this process, on the study in `home`."""
+    return Retcal(home)
+
+
+@pytest.fixture(scope="session")
+def reference_study(reference, tmp_path_factory):
+    """The reference's screens, raw runs, earlier readings and later gate. Copy it before changing it."""
+    retcal = Retcal(tmp_path_factory.mktemp("reference") / "study")
+    retcal("init", "--parent", "clean_parent")
+    retcal("screen", "add", *sorted(reference.glob("calibration/screens/*")))
+    retcal("import", reference / "calibration/runs", ROOT / "data/published/readings.csv")
+    retcal("import", reference / "gate/grades.csv", "--role", "gate")
+    return retcal.home
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    executable = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not executable:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=executable)
+        yield launched
+        launched.close()

@@ -1,0 +1,3 @@
+from retcal_assets.cli import main
+
+main()

@@ -1,0 +1,64 @@
+"""The gate, for a training script."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+StrPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class GateResult:
+    """True only for a pass, so that `if gate(...)` cannot ship an undecided arm."""
+
+    arm: str
+    verdict: Literal["pass", "fail", "undecided"]
+    details: Mapping[str, Any] = field(repr=False)
+    """What `retcal gate --json` prints."""
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict == "pass"
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def markdown(self) -> str:
+        """The verdict as a comment for a pull request."""
+        from retcal_assets.report.verdicts import as_markdown
+
+        return as_markdown([self.details])
+
+
+def gate(
+    arm: str,
+    *,
+    source: StrPath | None = None,
+    base: StrPath | None = None,
+    against: Sequence[str] = (),
+    screens: Sequence[str] = (),
+    protocol: str | None = None,
+    band: float | None = None,
+    redraw: bool = False,
+    home: StrPath | None = None,
+) -> GateResult:
+    """Gate an arm as `retcal gate` does, and raise `RetcalError` where that would exit with 2.
+
+    With `source` (a folder or Hub id, on `base` if it is an adapter), the arm is pinned first.
+    `home` is the study folder: by default `$RETCAL_HOME`, or else the working directory.
+    """
+    from retcal_assets.defs import actions, gating
+    from retcal_assets.errors import RetcalError
+    from retcal_assets.study.folder import Study, find_home
+
+    study = Study(find_home(home))
+    if source is not None:
+        actions.pin_arm(study, arm, os.fspath(source), base=None if base is None else os.fspath(base))
+    elif base is not None:
+        raise RetcalError("`base` goes with `source`.")
+    against, screens = ([names] if isinstance(names, str) else names for names in (against, screens))
+    outcome = gating.gate(study, [arm], against, [str(name) for name in screens], protocol, band, redraw)
+    actions.raise_failures(outcome.failures)
+    (details,) = outcome.results
+    return GateResult(arm, details["verdict"], details)

@@ -1,0 +1,84 @@
+"""The `retcal` command: arguments and rendering, no logic.
+
+Commands import what they need when they run, which keeps `--help` and the reading commands quick.
+"""
+
+import io
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import NoReturn
+
+from retcal_assets.cli import arms, gates, results, screens, studies
+from retcal_assets.cli.app import ERROR, INTERRUPTED, Finished, app
+from retcal_assets.errors import RetcalError
+from retcal_assets.messages import log_to_stderr, printable
+
+# The order of `retcal --help`.
+for command in (studies.init, studies.demo, studies.run):
+    app.command()(command)
+app.command("import")(studies.import_)
+for command in (results.status, results.readout, results.compare, gates.gate, gates.plan, studies.regrade):
+    app.command()(command)
+for command in (studies.report, results.sql, studies.ui, studies.worker):
+    app.command()(command)
+app.add_typer(arms.app, name="arm")
+app.add_typer(screens.app, name="screen")
+
+
+def invoke(arguments: Sequence[str]) -> int:
+    """Run a command and return its exit code. Only a gate's verdict gives 1 or 3."""
+    log_to_stderr()
+    try:
+        try:
+            app(list(arguments), prog_name="retcal")
+        finally:
+            sys.stdout.flush()
+    except Finished as finished:
+        return finished.code
+    except SystemExit as stop:
+        return int(stop.code or 0) if stop.code in (None, 0, INTERRUPTED) else ERROR
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return ERROR
+    except BaseException as error:
+        return _report(error)
+    return 0
+
+
+def _report(error: BaseException) -> int:
+    causes: list[BaseException] = []
+    cause: BaseException | None = error
+    while cause and cause not in causes:
+        causes.append(cause)
+        cause = cause.__cause__ or cause.__context__
+    if any(
+        type(cause).__name__ in ("KeyboardInterrupt", "DagsterExecutionInterruptedError") for cause in causes
+    ):
+        print(
+            "Interrupted. Finished cells are kept, and the same command goes on from there.", file=sys.stderr
+        )
+        return INTERRUPTED
+    if isinstance(error, RetcalError | OSError):
+        message = str(error)
+    elif any("disk is full" in str(cause) or "disk I/O error" in str(cause) for cause in causes):
+        message = (
+            "Dagster cannot write its run history: the disk is full or failing. Stored results are intact."
+        )
+    else:
+        traceback.print_exception(error)
+        message = f"unexpected {type(error).__name__}. This is a fault in retcal, not a verdict."
+    print(f"error: {printable(message)}", file=sys.stderr)
+    return ERROR
+
+
+def main() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        code = invoke(sys.argv[1:])
+    except BaseException:
+        # Even a failure to print the error must not exit with 1, which means that the gate failed.
+        os._exit(ERROR)
+    sys.exit(code)

@@ -1,0 +1,101 @@
+"""`retcal arm`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from retcal_assets.cli.app import AsJson, Names, group, study_of
+from retcal_assets.cli.output import say, show_json, show_table
+
+app = group("Pin, list and re-authenticate weights.\n\nExample: retcal arm add tuned ./checkpoint-500")
+Name = Annotated[str, typer.Argument(metavar="NAME", help="What the study calls the arm.")]
+
+
+@app.command()
+def add(
+    context: typer.Context,
+    name: Name,
+    source: Annotated[
+        str, typer.Argument(metavar="SOURCE", help="A folder or Hub id: a model or a LoRA adapter.")
+    ],
+    revision: Annotated[str | None, typer.Option(help="A Hub branch, tag or commit.")] = None,
+    base: Annotated[
+        str | None, typer.Option(metavar="SOURCE", help="An adapter's base. Default: its own word.")
+    ] = None,
+    receipt: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A manifest that the files must match.")
+    ] = None,
+) -> None:
+    """Pin an arm to the digest of its files.
+
+    Example: retcal arm add tuned ./adapter --base Qwen/Qwen3.5-4B
+    """
+    from retcal_assets.defs import actions
+
+    composite = actions.pin_arm(study_of(context), name, source, revision, base, receipt)
+    say(f"Pinned {name} to {composite.tree_sha256}")
+
+
+@app.command("list")
+def list_(context: typer.Context, as_json: AsJson = False) -> None:
+    """List the arms, pinned and imported.
+
+    Example: retcal arm list
+    """
+    from retcal_assets.study.status import arm_rows
+
+    rows = arm_rows(study_of(context).catalog())
+    if as_json:
+        show_json(rows)
+        return
+    show_table(
+        ["arm", "cells", "digest", "source"],
+        [
+            [
+                row["arm"] + " (parent)" * row["parent"],
+                row["cells"],
+                row["tree_sha256"] and row["tree_sha256"][:16],
+                (row["source"] or "imported, unauthenticated")
+                + (f"@{row['revision'][:8]}" if row["revision"] else "")
+                + (f" on {row['base_source']}" if row["base_source"] else ""),
+            ]
+            for row in rows
+        ],
+    )
+
+
+@app.command()
+def verify(
+    context: typer.Context,
+    names: Annotated[Names, typer.Argument(metavar="[NAME]...", help="Default: every pinned arm.")] = None,
+) -> None:
+    """Hash the arms' files again, and name any that changed.
+
+    Example: retcal arm verify tuned
+    """
+    from retcal_assets.errors import RetcalError
+    from retcal_assets.study.arms import require_weights, verify_arms
+
+    study = study_of(context)
+    require_weights(study.catalog(), names or [])
+    problems = verify_arms(study, names or study.catalog().pinned)
+    for name, problem in problems.items():
+        if not problem:
+            say(f"{name}: unchanged")
+    if not problems:
+        say("No arm is pinned.")
+    if any(problems.values()):
+        raise RetcalError("\n".join(filter(None, problems.values())))
+
+
+@app.command()
+def remove(context: typer.Context, name: Name) -> None:
+    """Take an arm out of the study. No file is deleted, and its verdicts stay on record.
+
+    Example: retcal arm remove tuned
+    """
+    from retcal_assets.defs import actions
+
+    actions.remove_arm(study_of(context), name)
+    say(f"Removed {name}.")

@@ -1,0 +1,140 @@
+"""`retcal gate` and `retcal plan`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import typer
+
+from retcal_assets.cli.app import VERDICT_CODES, AsJson, Finished, Names, home_of, study_of
+from retcal_assets.cli.output import say, show_json, show_table, warn
+from retcal_assets.errors import RetcalError
+
+Band = Annotated[float | None, typer.Option(help="Tasks per screen that an arm may lose. Default: 5 in 104.")]
+
+
+def gate(
+    context: typer.Context,
+    arms: Annotated[
+        list[str], typer.Argument(metavar="ARM...", help="Several arms share screens and control cells.")
+    ],
+    against: Annotated[
+        Names, typer.Option(metavar="NAME", help="A control. May be repeated. Default: the parent.")
+    ] = None,
+    screen: Annotated[
+        Names, typer.Option(metavar="NAME", help="Judge this stored screen. May be repeated.")
+    ] = None,
+    protocol: Annotated[
+        str | None, typer.Option(help="calibrated, sequential, single_screen or pooled_kN.")
+    ] = None,
+    band: Band = None,
+    redraw: Annotated[
+        bool, typer.Option("--redraw", help="Make a new attempt. The earlier ones stay on record.")
+    ] = False,
+    as_json: AsJson = False,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")] = False,
+) -> None:
+    """Decide whether arms forgot, on fresh screens.
+
+    Asking again resumes the gate or repeats its verdict. Exit codes: 0 pass, 1 fail, 2 error, 3 undecided.
+
+    Example: retcal gate tuned --protocol sequential
+    """
+    from retcal_assets.defs import actions, gating
+    from retcal_assets.report.verdicts import as_markdown
+    from retcal_assets.stats.gate import worst
+
+    if as_json and markdown:
+        raise RetcalError("Choose one of --json and --markdown.")
+    outcome = gating.gate(study_of(context), arms, against or [], screen or [], protocol, band, redraw)
+    warn(warning for result in outcome.results for warning in result["warnings"])
+    if as_json:
+        for result in outcome.results:
+            show_json(result)
+    elif markdown:
+        print(as_markdown(outcome.results), end="")
+    else:
+        show_verdicts(outcome.results)
+    actions.raise_failures(outcome.failures)
+    raise Finished(VERDICT_CODES[worst(result["verdict"] for result in outcome.results)])
+
+
+def show_verdicts(results: Sequence[Mapping[str, Any]]) -> None:
+    from retcal_assets.report import verdicts
+
+    for result in results:
+        say(f"{result['arm']}: {result['verdict'].upper()} ({verdicts.headline(result)})")
+        for name, against in result["against"].items():
+            say(f"Against {name}: {against['verdict']}", "  ")
+            for line in verdicts.control_lines(against):
+                say(line, "    ")
+            if len(against["skills"]) > 1 and (rows := verdicts.skill_rows(against, flipped_only=True)):
+                show_table(verdicts.SKILL_HEADER, rows, "    ")
+        for line in verdicts.attempt_lines(result):
+            say(line, "  ")
+        say()
+    for line in verdicts.family_lines(results):
+        say(line)
+
+
+def plan(
+    context: typer.Context,
+    sd: Annotated[
+        float | None, typer.Option(help="The SD of a delta. Default: the study's own noise.")
+    ] = None,
+    size: Annotated[
+        int | None, typer.Option(min=1, help="With --sd, tasks per screen. Default: the study's, or 104.")
+    ] = None,
+    band: Band = None,
+    loss: Annotated[float | None, typer.Option(help="The loss to detect. Default: twice the band.")] = None,
+    false_fail: Annotated[float, typer.Option(help="The accepted chance of failing a harmless arm.")] = 0.025,
+    miss: Annotated[float, typer.Option(help="The accepted chance of passing that loss.")] = 0.025,
+    as_json: AsJson = False,
+) -> None:
+    """Show error rates, and the screens that a loss needs.
+
+    Example: retcal plan --sd 4.3 --loss 6
+    """
+    from retcal_assets.report.verdicts import percent
+    from retcal_assets.study.planning import plan_gates
+
+    result = plan_gates(
+        home_of(context), sd=sd, size=size, band=band, loss=loss, false_fail=false_fail, miss=miss
+    )
+    if as_json:
+        show_json(asdict(result))
+        return
+    say(f"For screens of {result.size} tasks and a band of {result.band:.4g}, from {result.method}.")
+    for title, field in (
+        ("Chance of failing", "fail"),
+        ("Chance of undecided", "undecided"),
+        ("Mean screens", "screens"),
+    ):
+        say()
+        show_table(
+            [f"{title}, at a true loss of", *(f"{step:.3g}" for step in result.losses)],
+            [
+                [
+                    name,
+                    *(
+                        format(getattr(point, field), ".1f" if field == "screens" else ".1%")
+                        for point in curve
+                    ),
+                ]
+                for name, curve in result.curves.items()
+            ],
+        )
+    say()
+    if result.skill_loss_cost:
+        costs = ", ".join(f"{name} {percent(cost)}" for name, cost in result.skill_loss_cost.items())
+        say(f"fail_on_skill_loss adds to the chance of failing a harmless arm: {costs}.")
+    else:
+        say(f"The cost of fail_on_skill_loss is not known: {result.unavailable['skill_loss_cost']}.")
+    if found := result.detection:
+        say(
+            f"To detect a loss of {found.loss:.3g}, pool {found.screens} screens ({found.tasks:,} tasks) with a band "
+            f"of {found.band:g}. That fails a harmless arm {percent(found.false_fail)} of the time, and misses the "
+            f"loss {percent(found.miss)} of the time."
+        )
+    else:
+        say(f"That is out of reach: {result.unavailable['detection']}.")

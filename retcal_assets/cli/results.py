@@ -1,0 +1,238 @@
+"""Commands that only read. They load neither Dagster nor torch."""
+
+import math
+import sys
+from decimal import Decimal
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from retcal_assets.cli.app import AsJson, Names, study_of
+from retcal_assets.cli.output import figure, interval, say, show_json, show_table, warn
+from retcal_assets.errors import RetcalError
+
+if TYPE_CHECKING:
+    from retcal_assets.study.readout import Readout
+
+Screens = Annotated[Names, typer.Option(metavar="NAME", help="Use this screen. May be repeated.")]
+_GRID_ROWS = 60
+_SHOWN_DELTAS = 10
+_TABLE_ROWS = 1000
+
+
+class SqlFormat(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
+def status(context: typer.Context, as_json: AsJson = False) -> None:
+    """Show the grid of cells.
+
+    Example: retcal status
+    """
+    from retcal_assets.study.status import cell_rows
+
+    catalog = study_of(context).catalog()
+    cells = cell_rows(catalog)
+    warn(filter(None, [catalog.settings_notice()]))
+    if as_json:
+        show_json(
+            {
+                "parent": catalog.config.parent,
+                "arms": catalog.arms,
+                "screens": list(catalog.screens),
+                "cells": cells,
+            }
+        )
+        return
+    text = {
+        (c["arm"], c["screen"]): f"{c['correct']}/{c['size']}{'*' * (not c['authenticated'])}"
+        if c["state"] == "done"
+        else c["state"]
+        for c in cells
+    }
+    labels = {name: name + " (gate)" * (screen.role == "gate") for name, screen in catalog.screens.items()}
+    if len(catalog.arms) <= max(len(labels), 6):
+        header = ["screen", *catalog.arms]
+        rows = [
+            [label, *(text.get((arm, name), "") for arm in catalog.arms)] for name, label in labels.items()
+        ]
+    else:
+        header = ["arm", *labels.values()]
+        rows = [[arm, *(text.get((arm, name), "") for name in labels)] for arm in catalog.arms]
+    if cells:
+        show_table(header, rows[-_GRID_ROWS:])
+    if len(rows) > _GRID_ROWS:
+        say(f"These are the last {_GRID_ROWS} of {len(rows)} rows; --json has all.")
+    states = [cell["state"] for cell in cells]
+    say(
+        f"{len(catalog.arms)} arms, {len(labels)} screens: {states.count('done')} cells done, "
+        f"{states.count('ungraded')} ungraded, {states.count('missing')} missing."
+        + (
+            " * marks imported, unauthenticated cells."
+            if any(c["authenticated"] is False for c in cells)
+            else ""
+        )
+    )
+
+
+def readout(
+    context: typer.Context,
+    parent: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the study's parent.")] = None,
+    screen: Screens = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the noise, and the protocol that it calls for.
+
+    Example: retcal readout --json
+    """
+    from retcal_assets.study.readout import read_out
+
+    catalog = study_of(context).catalog()
+    result = read_out(catalog, catalog.require_parent(parent, "--parent"), screen or [])
+    if result.refusals and not result.pairs:
+        raise RetcalError(result.refusals[0])
+    if as_json:
+        warn(result.warnings)
+        show_json(result.to_json())
+    else:
+        show_readout(result)
+
+
+def show_readout(result: "Readout") -> None:
+    def latest(numbers: list[int], form: str) -> str:
+        return "... " * (len(numbers) > _SHOWN_DELTAS) + " ".join(
+            format(n, form) for n in numbers[-_SHOWN_DELTAS:]
+        )
+
+    warn(result.warnings)
+    calibration = result.calibration
+    show_table(
+        ["arm", f"correct of {result.size}", "deltas", "mean", "95% interval", "delta SD", "flip SD"],
+        [
+            [result.parent, latest(list(result.parent_correct.values()), "d"), "(parent)", "", "", "", ""],
+            *(
+                [
+                    name,
+                    latest(arm.correct, "d"),
+                    latest(arm.deltas, "+d"),
+                    figure(arm.pooled_delta, "+.2f"),
+                    interval(arm.low, arm.high, "+.2f"),
+                    figure(arm.delta_sd),
+                    figure(arm.flip_sd),
+                ]
+                for name, arm in calibration.arms.items()
+            ),
+        ],
+    )
+    say()
+    notes = {
+        "delta_sd_pooled": f"95% interval {interval(calibration.delta_sd_low, calibration.delta_sd_high)}; this governs",
+        "flip_sd_pooled": f"95% interval {interval(calibration.flip_sd_low, calibration.flip_sd_high)}; the same, from flips",
+        "level_sd_pooled": "of the scores themselves; governs nothing",
+        "recommended_band": "for a single screen",
+        "adjudication_protocol": "the screens that a gate starts with",
+        "screens_needed": f"for a band of {float(result.band):.4g}",
+    }
+    for name, note in notes.items():
+        value = getattr(calibration, name)
+        shown = (
+            "-"
+            if value is None
+            else f"{value:.4f}"
+            if "_sd_" in name
+            else f"{value:.4g}"
+            if isinstance(value, float)
+            else value
+        )
+        print(f"{name:<23}{shown:<15}{calibration.unavailable.get(name, note)}")
+    if result.flags:
+        say()
+        show_table(
+            ["earlier reading", "screen", "delta", "arm's range", "flag"],
+            [
+                [
+                    flag["arm"],
+                    flag["screen"],
+                    f"{flag['delta']:+g}",
+                    interval(flag["low"], flag["high"], "+.2f"),
+                    flag["reason"] or ("inside" if flag["inside"] else "outside"),
+                ]
+                for flag in result.flags
+            ],
+        )
+    say()
+    say(result.summary())
+
+
+def compare(
+    context: typer.Context,
+    arm: Annotated[str, typer.Argument(metavar="ARM", help="The arm in question.")],
+    against: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the study's parent.")] = None,
+    screen: Screens = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the paired difference between two arms, and where it lies.
+
+    Example: retcal compare tuned --against base
+    """
+    from retcal_assets.report.verdicts import SKILL_HEADER, skill_rows
+    from retcal_assets.study.comparison import compare_arms, side_notes
+
+    result = compare_arms(study_of(context).catalog(), arm, against, screen or [])
+    warn(result["warnings"])
+    if as_json:
+        show_json(result)
+        return
+    for line in (result["summary"], *side_notes(result)):
+        say(line)
+    if len(result["skills"]) > 1:
+        say()
+        show_table(SKILL_HEADER, skill_rows(result))
+
+
+def sql(
+    context: typer.Context,
+    query: Annotated[
+        str, typer.Argument(metavar="QUERY", help="One DuckDB query. SHOW TABLES lists the tables.")
+    ],
+    format_: Annotated[
+        SqlFormat, typer.Option("--format", help="CSV is safe to open in a spreadsheet.")
+    ] = SqlFormat.table,
+) -> None:
+    """Run read-only SQL on the study's tables.
+
+    Example: retcal sql "SELECT arm, skill, avg(correct::INT) FROM grades GROUP BY ALL"
+    """
+    from retcal_assets.files import write_csv
+    from retcal_assets.study.publishing import run_query
+
+    answer = run_query(study_of(context), query)
+    if format_ == SqlFormat.csv:
+        write_csv(answer.columns, answer.rows, sys.stdout)
+    elif format_ == SqlFormat.json:
+        if repeated := [name for name in answer.columns if answer.columns.count(name) > 1]:
+            raise RetcalError(
+                f"Two columns are called {repeated[0]}, and JSON would keep only one. Rename one with AS."
+            )
+        show_json([dict(zip(answer.columns, map(_jsonable, row), strict=True)) for row in answer.rows])
+    else:
+        show_table(answer.columns, answer.rows[:_TABLE_ROWS])
+        if len(answer.rows) > _TABLE_ROWS:
+            warn(
+                [
+                    f"These are the first {_TABLE_ROWS} of {len(answer.rows)} rows. --format csv or json prints all."
+                ]
+            )
+
+
+def _jsonable(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return [_jsonable(item) for item in value]
+    if isinstance(value, dict):
+        return {str(key): _jsonable(item) for key, item in value.items()}
+    if isinstance(value, float | Decimal):
+        return float(value) if math.isfinite(value) else None
+    return value

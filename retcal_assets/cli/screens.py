@@ -1,0 +1,120 @@
+"""`retcal screen`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from retcal_assets.cli.app import AsJson, RoleOption, group, study_of
+from retcal_assets.cli.output import say, show_json, show_table
+from retcal_assets.errors import RetcalError
+from retcal_assets.names import listing
+
+app = group("Draw, freeze, list and export screens.\n\nExample: retcal screen new --count 4")
+
+
+class ExportFormat(StrEnum):
+    messages = "messages"
+    openai_batch = "openai-batch"
+
+
+@app.command()
+def new(
+    context: typer.Context,
+    seed: Annotated[
+        int | None, typer.Option(min=0, help="The first seed. Default: the next unused one.")
+    ] = None,
+    count: Annotated[int, typer.Option(min=1, max=10_000, help="How many screens.")] = 1,
+    role: RoleOption = None,
+) -> None:
+    """Draw screens from the study's suite. Each is named by its seed.
+
+    Example: retcal screen new --seed 1 --count 4
+    """
+    from retcal_assets.defs import actions
+
+    study = study_of(context)
+    names = actions.draw_screens(study, count, seed, role.value if role else "calibration")
+    screen = study.catalog().screens[names[0]]
+    say(f"Frozen, with {screen.size} tasks of {screen.suite} each: screen {listing(names)}.")
+
+
+@app.command()
+def add(
+    context: typer.Context,
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Tasks with their answers.")],
+    name: Annotated[
+        str | None, typer.Option(help="Default: the number after 'seed' in the file's name, else its stem.")
+    ] = None,
+    role: RoleOption = None,
+) -> None:
+    """Freeze existing task files, one screen each.
+
+    Example: retcal screen add quiz.jsonl --name quiz
+    """
+    from retcal_assets.defs import actions
+    from retcal_assets.screens import name_for_file
+
+    if name is not None and len(files) > 1:
+        raise RetcalError("--name names one screen, so it goes with one file.")
+    named = [(name_for_file(path) if name is None else name, path) for path in files]
+    actions.add_screens(study_of(context), named, role and role.value)
+    say(f"Frozen: screen {listing(screen for screen, _ in named)}.")
+
+
+@app.command("list")
+def list_(context: typer.Context, as_json: AsJson = False) -> None:
+    """List the screens. The JSON has their overlap receipts.
+
+    Example: retcal screen list --json
+    """
+    from retcal_assets.study.status import screen_rows
+
+    rows = screen_rows(study_of(context).catalog())
+    if as_json:
+        show_json(rows)
+        return
+    show_table(
+        ["screen", "role", "tasks", "suite", "hash"],
+        [
+            [r["screen"], r["role"], r["size"], r["suite"], (r["screen_sha256"] or "imported")[:16]]
+            for r in rows
+        ],
+    )
+
+
+@app.command()
+def export(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A frozen screen.")],
+    format_: Annotated[
+        ExportFormat, typer.Option("--format", help="What each line holds.")
+    ] = ExportFormat.messages,
+    model: Annotated[str | None, typer.Option(help="The model that batch requests name.")] = None,
+) -> None:
+    """Print a screen's prompts as JSON Lines, without answers.
+
+    Example: retcal screen export 1 --format openai-batch --model ./tuned > requests.jsonl
+    """
+    from retcal_assets.importers.openai_batch import batch_request
+    from retcal_assets.study.freezing import frozen_tasks
+
+    if (format_ == ExportFormat.openai_batch) != (model is not None):
+        raise RetcalError("--format openai-batch and --model go together.")
+    study = study_of(context)
+    engine = study.config.engine
+    for prompt in (task.prompt for task in frozen_tasks(study.catalog(), name)):
+        if model is not None:
+            show_json(
+                batch_request(
+                    prompt,
+                    screen=name,
+                    model=model,
+                    max_tokens=engine.max_new_tokens,
+                    thinking=engine.thinking,
+                )
+            )
+        else:
+            prefill = {"continue_final_message": True} if prompt.prefill else {}
+            show_json({"id": prompt.task_id, "messages": prompt.chat(), **prefill})

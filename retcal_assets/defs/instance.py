@@ -1,0 +1,92 @@
+"""The study's own Dagster instance."""
+
+import os
+import re
+import shutil
+from functools import lru_cache
+from pathlib import Path
+
+import dagster as dg
+import yaml
+
+from retcal_assets.defs import partitions
+from retcal_assets.defs.leases import sweep
+from retcal_assets.errors import RetcalError
+from retcal_assets.study.folder import Study
+
+POSTGRES_VARIABLE = "RETCAL_CLUSTER_POSTGRES"
+BROKER_VARIABLE = "RETCAL_CLUSTER_BROKER"
+AUTOMATION_TAG = "retcal/automation"
+
+
+def dagster_home(study: Study) -> Path:
+    return study.scratch / "dagster"
+
+
+def parallel_arms(study: Study) -> int:
+    cluster = study.config.cluster
+    return cluster.workers if cluster else max(1, len(study.config.engine.devices))
+
+
+@lru_cache(maxsize=1)
+def open_instance(study: Study) -> dg.DagsterInstance:
+    """The instance, made if need be, without dead runs, and knowing the study's arms and screens."""
+    home, settings = dagster_home(study), yaml.safe_dump(_settings(study))
+    export_addresses(study)
+    with study.lock("dagster"):
+        if not home.exists():
+            # A kill in the middle of creating Dagster's databases would leave them unusable.
+            staging = home.with_suffix(".new")
+            shutil.rmtree(staging, ignore_errors=True)
+            staging.mkdir()
+            (staging / "dagster.yaml").write_text(settings)
+            dg.DagsterInstance.from_config(str(staging)).dispose()
+            staging.rename(home)
+        (home / "dagster.new").write_text(settings)
+        (home / "dagster.new").rename(home / "dagster.yaml")
+        instance = dg.DagsterInstance.from_config(str(home))
+    sweep(study, instance)
+    partitions.register(instance, study.catalog())
+    return instance
+
+
+def export_addresses(study: Study) -> None:
+    """Hand the cluster's addresses to Dagster by environment, so that it stores no password."""
+    if not (cluster := study.config.cluster):
+        return
+    for variable, address in ((POSTGRES_VARIABLE, cluster.postgres), (BROKER_VARIABLE, cluster.broker)):
+        os.environ[variable] = os.path.expandvars(address)
+        if unset := re.search(r"\$\{?(\w+)", address) and re.search(r"\$\{?(\w+)", os.environ[variable]):
+            raise RetcalError(
+                f"[cluster] in study.toml uses the environment variable {unset[1]}, which is not set."
+            )
+    try:
+        import dagster_celery  # noqa: F401
+    except ImportError as error:
+        raise RetcalError(
+            '[cluster] needs the celery extra: pip install ".[celery]" in the checkout.'
+        ) from error
+
+
+def _settings(study: Study) -> dict[str, object]:
+    storage = (
+        {"storage": {"postgres": {"postgres_url": {"env": POSTGRES_VARIABLE}}}}
+        if study.config.cluster
+        else {}
+    )
+    return {
+        "telemetry": {"enabled": False},
+        "nux": {"enabled": False},
+        "concurrency": {
+            "pools": {"default_limit": parallel_arms(study), "granularity": "op"},
+            "runs": {"tag_concurrency_limits": [{"key": AUTOMATION_TAG, "limit": 1}]},
+        },
+        # This ends a run that was killed while starting, before it had a lease.
+        "run_monitoring": {"enabled": True, "poll_interval_seconds": 30},
+        "compute_logs": {
+            "module": "dagster._core.storage.noop_compute_log_manager",
+            "class": "NoOpComputeLogManager",
+        },
+        "python_logs": {"managed_python_loggers": ["retcal_assets"], "python_log_level": "INFO"},
+        **storage,
+    }

@@ -1,0 +1,1 @@
+"""Storage: table schemas, the Parquet lake that is the record, and the DuckDB warehouse derived from it."""

@@ -1,0 +1,209 @@
+"""The lake: immutable batches of Parquet files, each renamed into place whole.
+
+A batch is a folder `<sequence>-<hash of its manifest>`. The manifest holds each file's SHA-256, so a
+damaged or edited file is found, and its batch is left out.
+"""
+
+import hashlib
+import io
+import json
+import os
+import re
+import shutil
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from retcal_assets.config import FORMAT_VERSION, refuse_newer_format
+from retcal_assets.errors import RetcalError
+from retcal_assets.hashing import canonical_json
+from retcal_assets.store.lake_tables import SMALL
+from retcal_assets.store.schema import TIME_FORMAT, Row, Table
+
+if TYPE_CHECKING:
+    import polars as pl
+
+MANIFEST = "manifest.json"
+_BATCH = re.compile(r"[0-9]{8}-[0-9a-f]{16}")
+_SMALL_FILES = {f"{table.name}.parquet": table.name for table in SMALL}
+_UNCACHED_BATCHES = 16
+
+
+class DamagedBatch(RetcalError):
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(
+            f"{path} {cause}, so nothing in its folder is used. Restore it from a copy, or move the folder "
+            "away and repeat the command that stored it."
+        )
+
+
+class Changes:
+    """Rows that are stored together or not at all."""
+
+    def __init__(self) -> None:
+        self.rows: defaultdict[Table, list[Row]] = defaultdict(list)
+
+    def add(self, table: Table, rows: Iterable[Row]) -> None:
+        self.rows[table].extend(rows)
+
+    def __bool__(self) -> bool:
+        return any(self.rows.values())
+
+
+@dataclass(frozen=True)
+class Batch:
+    stamp: str
+    """Sizes and times of the files when they were verified."""
+    created_at: str
+    rows: Mapping[str, list[Row]]
+    """The rows of its small tables."""
+
+
+class Lake:
+    def __init__(self, root: Path, cache: Path) -> None:
+        self.root = root
+        self.damage: dict[str, str] = {}
+        self._cache = cache
+        self._batches: dict[str, Batch] | None = None
+        self._last_read: dict[str, tuple[str, pl.DataFrame]] = {}
+
+    def batches(self) -> dict[str, Batch]:
+        """The intact batches, oldest first. Those that are not are in `damage`."""
+        names = self._names()
+        known = self._batches
+        if known is None:
+            known = {
+                name: batch for name, batch in self._read_cache().items() if batch.stamp == self._stamp(name)
+            }
+        fresh = {}
+        for name in names:
+            if name not in known and name not in self.damage:
+                try:
+                    fresh[name] = self._load(name)
+                except DamagedBatch as error:
+                    self.damage[name] = str(error)
+        merged = known | fresh
+        self._batches = {name: merged[name] for name in names if name in merged}
+        if len(fresh) >= _UNCACHED_BATCHES:
+            self._write_cache(self._batches)
+        return self._batches
+
+    def read(self, table: Table, batch: str) -> "pl.DataFrame":
+        """One table of a batch, verified as it is read."""
+        import polars as pl
+
+        file = f"{table.name}.parquet"
+        # One batch can hold thousands of cells, which callers ask for one after another.
+        if file not in self._last_read or self._last_read[file][0] != batch:
+            sha256 = self._manifest(batch)["files"].get(file)
+            frame = pl.read_parquet(self._bytes(batch, file, sha256)) if sha256 else table.frame([])
+            self._last_read[file] = batch, frame
+        return self._last_read[file][1]
+
+    def commit(self, changes: Changes) -> None:
+        """Validate and store one batch. The caller holds the study's write lock."""
+        if not changes:
+            return
+        contents = {}
+        for table, rows in changes.rows.items():
+            if rows:
+                buffer = io.BytesIO()
+                table.validate(table.frame(rows)).write_parquet(buffer)
+                contents[f"{table.name}.parquet"] = buffer.getvalue()
+        manifest = {
+            "format": FORMAT_VERSION,
+            "created_at": datetime.now(UTC).strftime(TIME_FORMAT),
+            "files": {name: _sha256(data) for name, data in contents.items()},
+        }
+        contents[MANIFEST] = canonical_json(manifest).encode()
+        sequence = max((int(name[:8]) for name in self._names()), default=0) + 1
+        staging = self.root / ".staging"
+        try:
+            shutil.rmtree(staging, ignore_errors=True)
+            staging.mkdir(parents=True)
+            for name, data in contents.items():
+                (staging / name).write_bytes(data)
+                _flush(staging / name)
+            _flush(staging)
+            staging.rename(self.root / f"{sequence:08d}-{_sha256(contents[MANIFEST])[:16]}")
+            _flush(self.root)
+        except OSError as error:
+            shutil.rmtree(staging, ignore_errors=True)
+            raise RetcalError(
+                f"Cannot write to {self.root}: {error.strerror}. What was stored before is intact."
+            ) from error
+
+    def _names(self) -> list[str]:
+        if not self.root.is_dir():
+            return []
+        return sorted(entry.name for entry in os.scandir(self.root) if _BATCH.fullmatch(entry.name))
+
+    def _stamp(self, name: str) -> str:
+        # The change time cannot be set back, so an edit that restores the modification time still shows.
+        try:
+            with os.scandir(f"{self.root}/{name}") as entries:
+                stats = [entry.stat() for entry in entries]
+        except OSError:
+            return ""
+        return f"{len(stats)}:{sum(s.st_size for s in stats)}:{sum(s.st_ctime_ns for s in stats)}"
+
+    def _bytes(self, batch: str, file: str, sha256: str) -> bytes:
+        path = self.root / batch / file
+        try:
+            data = path.read_bytes()
+        except OSError as error:
+            raise DamagedBatch(path, f"cannot be read ({error.strerror})") from error
+        if not _sha256(data).startswith(sha256):
+            raise DamagedBatch(path, "is damaged or was edited")
+        return data
+
+    def _manifest(self, batch: str) -> Row:
+        manifest: Row = json.loads(self._bytes(batch, MANIFEST, batch[9:]))
+        refuse_newer_format(manifest["format"], self.root / batch / MANIFEST)
+        return manifest
+
+    def _load(self, name: str) -> Batch:
+        import polars as pl
+
+        stamp, manifest, rows = self._stamp(name), self._manifest(name), {}
+        for file, sha256 in manifest["files"].items():
+            data = self._bytes(name, file, sha256)
+            if file in _SMALL_FILES:
+                rows[_SMALL_FILES[file]] = pl.read_parquet(data).to_dicts()
+        return Batch(stamp, manifest["created_at"], rows)
+
+    def _read_cache(self) -> dict[str, Batch]:
+        try:
+            checksum, _, body = self._cache.read_bytes().partition(b"\n")
+        except OSError:
+            return {}
+        if checksum != _cache_checksum(body):
+            return {}
+        return {name: Batch(*fields) for name, fields in json.loads(body).items()}
+
+    def _write_cache(self, batches: Mapping[str, Batch]) -> None:
+        body = json.dumps({name: (b.stamp, b.created_at, b.rows) for name, b in batches.items()}).encode()
+        # The cache only saves time. A read-only study does without, and the checksum rejects a torn write.
+        with suppress(OSError):
+            self._cache.parent.mkdir(exist_ok=True)
+            self._cache.write_bytes(_cache_checksum(body) + b"\n" + body)
+
+
+def _cache_checksum(body: bytes) -> bytes:
+    return f"{FORMAT_VERSION}:{_sha256(body)}".encode()
+
+
+def _sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

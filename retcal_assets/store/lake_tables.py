@@ -1,0 +1,152 @@
+"""The tables of the lake. They are the study's stored format: a change needs a new format version."""
+
+from retcal_assets.store.schema import Column, Table, count, flag, number, sha256, text
+
+ARM = text("arm", "The arm's name.")
+SCREEN = text("screen", "The screen's name.")
+TASK_ID = text("task_id", "The task's id within its screen.")
+CELL = sha256("cell", "The cell's key: a hash of weights, screen and settings, or of imported results.")
+SIZE = count("size", "Tasks on the screen.")
+ROLE = text("role", "What the screen is for.", choices=("calibration", "gate"))
+SUITE = text("suite", "The suite and its version. Null if unknown.", nullable=True)
+SEED = count("seed", "The seed of a drawn screen.", nullable=True)
+SCREEN_SHA256 = sha256("screen_sha256", "Hash of the frozen tasks. Null if not frozen here.", nullable=True)
+RECEIPT = text("receipt", "The overlap receipt, as JSON.", nullable=True)
+ORIGIN = text("origin", "The command, file or schedule tick that the screen came from.")
+SKILL = text("skill", "The skill tested; `all` if an import names none.")
+PROMPT = text("prompt", "The last user message.", nullable=True)
+EXPECTED = text("expected", "The right answer, without its marker.", nullable=True)
+MESSAGES = text("messages", "The whole chat, as JSON.", nullable=True)
+VOCABULARY = text("vocabulary", "The kind of symbols that the task uses.", nullable=True)
+LEVEL = Column("level", "BIGINT", "The task's difficulty within its skill.", nullable=True)
+CONDITIONS = text("conditions", "What cells must share to pair (engine, decoding, metric), as JSON.")
+PROVENANCE = text("provenance", "Dtype, device, library versions or the imported file, as JSON.")
+LOAD_SECONDS = number("load_seconds", "Time to load the model, on the first cell of a load.", minimum=0)
+GENERATE_SECONDS = number("generate_seconds", "Time to answer the screen.", minimum=0)
+COMPLETION = text("completion", "The graded text: prefill plus generation.", nullable=True)
+FINISH_REASON = text("finish_reason", "Why generation ended.", nullable=True)
+CAP_CONTACT = flag("cap_contact", "The completion reached the token limit.", nullable=True)
+N_TOKENS = count("n_tokens", "Tokens generated.", nullable=True)
+N_PROMPT_TOKENS = count("n_prompt_tokens", "Tokens in the prompt.", nullable=True)
+PARSED = text("parsed", "The strict answer before normalization. Null if unparsed.", nullable=True)
+STRICT_CORRECT = flag("strict_correct", "The strict grade; for imported grades, the other tool's.")
+LENIENT_PARSED = text("lenient_parsed", "The answer that lenient grading found.", nullable=True)
+LENIENT_CORRECT = flag("lenient_correct", "The lenient grade. Null without a completion.", nullable=True)
+UNPARSED = count("unparsed", "Completions without a strict answer.", nullable=True)
+CAP_CONTACTS = count("cap_contacts", "Completions that reached the token limit.", nullable=True)
+DELTA = number("delta", "The arm's correct count minus the parent's.", nullable=False)
+ATTEMPT_ID = sha256("attempt_id", "Identifies the attempt.")
+READOUT_FIGURES = (
+    text("parent", "The arm that deltas are measured against."),
+    count("n_screens", "Calibration screens that the parent shares with an arm."),
+    number("delta_sd_pooled", "The pooled SD of a delta between screens. This governs.", minimum=0),
+    number("flip_sd_pooled", "The same SD, estimated from per-task flips.", minimum=0),
+    number("recommended_band", "The band that a single screen would need.", minimum=0),
+    text("adjudication_protocol", "The protocol that the noise calls for.", nullable=True),
+)
+
+ARMS = Table(
+    "arms",
+    "A name given to weights. The last row for a name holds; one without weights removes the arm.",
+    ("arm",),
+    (
+        ARM,
+        sha256("tree_sha256", "The composite's identity.", nullable=True),
+        text("composite", "Source, revision and file manifest, as JSON.", nullable=True),
+    ),
+)
+SCREENS = Table(
+    "screens",
+    "A screen. A later row for a name tells more about the same screen, and holds.",
+    ("screen",),
+    (
+        SCREEN,
+        ROLE,
+        SUITE,
+        SEED,
+        SIZE,
+        SCREEN_SHA256,
+        sha256("ids_sha256", "Hash of the sorted task ids. Null if only totals are known.", nullable=True),
+        Column("skills", "VARCHAR[]", "Each task's skill, in order of task id.", nullable=True),
+        RECEIPT,
+        ORIGIN,
+    ),
+)
+TASKS = Table(
+    "tasks",
+    "A task of a screen in the same batch, in the screen's order.",
+    ("screen", "task_id"),
+    (
+        SCREEN,
+        TASK_ID,
+        SKILL,
+        PROMPT,
+        EXPECTED,
+        MESSAGES,
+        sha256("prompt_sha256", "The prompt's identity in overlap checks.", nullable=True),
+        VOCABULARY,
+        LEVEL,
+    ),
+)
+CELLS = Table(
+    "cells",
+    "One arm's results on one screen.",
+    ("cell",),
+    (
+        CELL,
+        ARM,
+        SCREEN,
+        SIZE,
+        sha256("answered", "Hash of the screen, or else of its task ids. Null for a total.", nullable=True),
+        sha256("identity", "Hash of weights, dtype and quantization. Null if imported.", nullable=True),
+        text("detail", "The most that is known.", choices=("totals", "grades", "completions")),
+        count("total_correct", "The count, if only the total is known.", nullable=True),
+        sha256("text_sha256", "Hash of the completions.", nullable=True),
+        CONDITIONS,
+        PROVENANCE,
+        LOAD_SECONDS,
+        GENERATE_SECONDS,
+    ),
+)
+COMPLETIONS = Table(
+    "completions",
+    "What a model wrote for a task of a cell in the same batch.",
+    ("cell", "task_id"),
+    (CELL, TASK_ID, COMPLETION, FINISH_REASON, CAP_CONTACT, N_TOKENS, N_PROMPT_TOKENS),
+)
+GRADINGS = Table(
+    "gradings",
+    "A cell's grades in brief, so that statistics need not open every file. The last row for a cell holds.",
+    ("cell",),
+    (
+        CELL,
+        count("grader_version", "Null if the grades were imported as they are.", nullable=True),
+        Column("strict", "VARCHAR", "1 or 0 for each task, in order of task id.", pattern="[01]+"),
+        Column("lenient", "VARCHAR", "The same under lenient grading.", nullable=True, pattern="[01]+"),
+        UNPARSED,
+        CAP_CONTACTS,
+    ),
+)
+GRADES = Table(
+    "grades",
+    "The grade of a task, for a grading in the same batch.",
+    ("cell", "task_id"),
+    (CELL, TASK_ID, PARSED, STRICT_CORRECT, LENIENT_PARSED, LENIENT_CORRECT, CAP_CONTACT, N_TOKENS),
+)
+READINGS = Table("readings", "An earlier single-screen reading.", ("arm", "screen"), (ARM, SCREEN, DELTA))
+READOUTS = Table("readouts", "The readout's figures, each time that they change.", (), READOUT_FIGURES)
+ATTEMPTS = Table(
+    "attempts",
+    "A gate's screens and rule, recorded before any model runs.",
+    ("attempt_id",),
+    (ATTEMPT_ID, text("plan", "The attempt, as JSON.")),
+)
+VERDICTS = Table(
+    "verdicts",
+    "The outcome of an attempt. It is never replaced.",
+    ("attempt_id",),
+    (ATTEMPT_ID, text("result", "The verdict, as JSON.")),
+)
+
+SMALL = (ARMS, SCREENS, CELLS, GRADINGS, READINGS, READOUTS, ATTEMPTS, VERDICTS)
+"""The tables that every command loads whole. The per-task ones are read on demand."""

@@ -1,0 +1,106 @@
+"""How a table is described. One description yields the pandera checks, the DDL and the data dictionary."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    import pandera.polars as pa
+    import polars as pl
+
+TIME_FORMAT = "%Y-%m-%dT%H:%M:%S"
+
+Row = dict[str, Any]
+SqlType = Literal["VARCHAR", "BIGINT", "DOUBLE", "BOOLEAN", "TIMESTAMP", "VARCHAR[]", "BIGINT[]"]
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: SqlType
+    doc: str
+    nullable: bool = False
+    choices: tuple[str, ...] = ()
+    minimum: float | None = None
+    pattern: str | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    doc: str
+    key: tuple[str, ...]
+    columns: tuple[Column, ...]
+
+    @cached_property
+    def dtypes(self) -> "dict[str, pl.DataType]":
+        import polars as pl
+
+        types: dict[SqlType, pl.DataType] = {
+            "VARCHAR": pl.String(),
+            "BIGINT": pl.Int64(),
+            "DOUBLE": pl.Float64(),
+            "BOOLEAN": pl.Boolean(),
+            "TIMESTAMP": pl.Datetime("us"),
+            "VARCHAR[]": pl.List(pl.String),
+            "BIGINT[]": pl.List(pl.Int64),
+        }
+        return {column.name: types[column.type] for column in self.columns}
+
+    @cached_property
+    def schema(self) -> "pa.DataFrameSchema":
+        # pandera takes a second to import, which commands that only read should not pay.
+        import pandera.polars as pa
+
+        def checks(column: Column) -> list[pa.Check]:
+            return [
+                *([pa.Check.isin(column.choices)] if column.choices else []),
+                *([pa.Check.ge(column.minimum)] if column.minimum is not None else []),
+                *([pa.Check.str_matches(f"^{column.pattern}$")] if column.pattern else []),
+            ]
+
+        columns = {
+            c.name: pa.Column(self.dtypes[c.name], checks(c), nullable=c.nullable) for c in self.columns
+        }
+        return pa.DataFrameSchema(columns, name=self.name, strict=True, unique=list(self.key) or None)
+
+    def frame(self, rows: Sequence[Mapping[str, Any]]) -> "pl.DataFrame":
+        """Rows as a frame of this table's columns. A column that a row lacks is null."""
+        import polars as pl
+
+        def series(column: Column) -> pl.Series:
+            values = [row.get(column.name) for row in rows]
+            if column.type == "TIMESTAMP":
+                return pl.Series(column.name, values, pl.String).str.to_datetime(TIME_FORMAT, time_unit="us")
+            return pl.Series(column.name, values, self.dtypes[column.name])
+
+        return pl.DataFrame([series(column) for column in self.columns])
+
+    def validate(self, frame: "pl.DataFrame") -> "pl.DataFrame":
+        """Check an eager frame: pandera looks at no values in a lazy one."""
+        return self.schema.validate(frame.select(list(self.dtypes)))
+
+    def ddl(self) -> str:
+        columns = ", ".join(f'"{c.name}" {c.type}' for c in self.columns)
+        return f'CREATE OR REPLACE TABLE "{self.name}" ({columns})'
+
+
+def text(name: str, doc: str, *, nullable: bool = False, choices: tuple[str, ...] = ()) -> Column:
+    return Column(name, "VARCHAR", doc, nullable, choices)
+
+
+def sha256(name: str, doc: str, *, nullable: bool = False) -> Column:
+    return Column(name, "VARCHAR", doc, nullable, pattern="[0-9a-f]{64}")
+
+
+def count(name: str, doc: str, *, nullable: bool = False) -> Column:
+    return Column(name, "BIGINT", doc, nullable, minimum=0)
+
+
+def number(name: str, doc: str, *, nullable: bool = True, minimum: float | None = None) -> Column:
+    return Column(name, "DOUBLE", doc, nullable, minimum=minimum)
+
+
+def flag(name: str, doc: str, *, nullable: bool = False) -> Column:
+    return Column(name, "BOOLEAN", doc, nullable)

@@ -1,0 +1,73 @@
+"""Giving names to weights, and checking that the weights are still the same."""
+
+import logging
+from collections.abc import Iterable
+
+from retcal_assets.composites import Authenticated, Composite, authenticate
+from retcal_assets.errors import RetcalError
+from retcal_assets.names import listing
+from retcal_assets.store import lake_tables as tables
+from retcal_assets.store.lake import Changes
+from retcal_assets.study.catalog import Catalog
+from retcal_assets.study.folder import Study
+
+log = logging.getLogger(__name__)
+
+
+def plan_arm(catalog: Catalog, name: str, composite: Composite) -> Changes:
+    """Pin an arm. Pinning the same weights again only records where they are now."""
+    known = catalog.pinned.get(name)
+    if known and known.tree_sha256 != composite.tree_sha256:
+        raise RetcalError(
+            f"Arm {name!r} is pinned to other weights ({known.tree_sha256[:12]}; these are "
+            f"{composite.tree_sha256[:12]}). Choose another name, or `retcal arm remove` it first."
+        )
+    twins = [
+        a.arm for a in catalog.pinned.values() if a.tree_sha256 == composite.tree_sha256 and a.arm != name
+    ]
+    if twins:
+        log.warning("Arm %s has the same digest as %s: they are identical weights.", name, listing(twins))
+    changes = Changes()
+    if not known or known.composite != composite.to_json():
+        changes.add(
+            tables.ARMS,
+            [{"arm": name, "tree_sha256": composite.tree_sha256, "composite": composite.to_json()}],
+        )
+    return changes
+
+
+def plan_removal(catalog: Catalog, name: str) -> Changes:
+    """Take a name out of use. Its files and verdicts stay in the lake."""
+    if not any(arm == name for arm, _ in catalog.readings):
+        catalog.require_arms([name])
+    changes = Changes()
+    changes.add(tables.ARMS, [{"arm": name}])
+    return changes
+
+
+def require_weights(catalog: Catalog, names: Iterable[str]) -> None:
+    for name in names:
+        catalog.require_arms([name])
+        if name not in catalog.pinned:
+            raise RetcalError(
+                f"Arm {name!r} was imported and has no weights here. Pin them with `retcal arm add`."
+            )
+
+
+def authenticate_arm(study: Study, name: str) -> Authenticated:
+    try:
+        return authenticate(Composite.from_json(study.catalog().pinned[name].composite), study.home)
+    except RetcalError as error:
+        raise RetcalError(f"Arm {name}: {error}") from error
+
+
+def verify_arms(study: Study, names: Iterable[str]) -> dict[str, str | None]:
+    """Hash each arm's files again. The value is what is wrong with them, if anything."""
+    problems: dict[str, str | None] = {}
+    for name in names:
+        try:
+            authenticate_arm(study, name)
+            problems[name] = None
+        except RetcalError as error:
+            problems[name] = str(error)
+    return problems

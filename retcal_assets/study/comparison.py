@@ -1,0 +1,103 @@
+"""One arm against another: the difference, where it lies, and how much of it is format alone."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from statistics import fmean
+
+from retcal_assets.config import GradingRule
+from retcal_assets.errors import RetcalError
+from retcal_assets.names import listing
+from retcal_assets.stats.compare import compare
+from retcal_assets.store.schema import Row
+from retcal_assets.study.catalog import Catalog
+from retcal_assets.study.pairing import Pairing, choose_screens, missing_notices, pair
+
+
+def compare_arms(catalog: Catalog, arm: str, against: str | None, named: Sequence[str] = ()) -> Row:
+    catalog.require_arms([arm])
+    control = catalog.require_parent(against, "--against")
+    if arm == control:
+        raise RetcalError(f"{arm} would be compared with itself. Name another arm with --against.")
+    screens, notices = choose_screens(catalog, control, [arm], named)
+    pairing = pair(catalog, arm, control, screens)
+    if not pairing.cells:
+        raise RetcalError(why_unpaired(catalog, pairing, "named" if named else "calibration"))
+    result = {"arm": arm, "against": control, **describe(pairing, catalog.config.grading.rule)}
+    return {
+        **result,
+        "summary": summarize(result),
+        "warnings": [*notices, *missing_notices(pairing.missing), *pairing.warnings()],
+    }
+
+
+def why_unpaired(catalog: Catalog, pairing: Pairing, which: str) -> str:
+    if pairing.refusals:
+        return pairing.refusals[0]
+    has = "; ".join(f"{name} has {listing(catalog.grid[name])}" for name in (pairing.arm, pairing.control))
+    return f"{pairing.arm} and {pairing.control} have no graded {which} screen in common ({has}). " + (
+        catalog.settings_notice() or "Run or import the missing cells, or choose screens with --screen."
+    )
+
+
+def describe(pairing: Pairing, rule: GradingRule) -> Row:
+    """The statistics of a pairing, and what informs without deciding."""
+    screens = pairing.screens(rule)
+    gradings = [(ours.grading, theirs.grading) for _, ours, theirs in pairing.cells]
+
+    def both(field: str) -> Row | None:
+        counts = [[getattr(grading, field, None) for grading in side] for side in zip(*gradings, strict=True)]
+        if any(None in side for side in counts):
+            return None
+        return {"arm": sum(n or 0 for n in counts[0]), "against": sum(n or 0 for n in counts[1])}
+
+    strict = fmean(screen.delta for screen in pairing.screens("strict"))
+    lenient = None
+    if all(grading and grading.lenient for sides in gradings for grading in sides):
+        lenient = fmean(screen.delta for screen in pairing.screens("lenient"))
+    return {
+        **asdict(compare(screens)),
+        "screen_size": screens[0].size,
+        "arm_correct": [screen.arm_correct for screen in screens],
+        "against_correct": [screen.control_correct for screen in screens],
+        "unparsed": both("unparsed"),
+        "cap_contacts": both("cap_contacts"),
+        "grading": rule,
+        "strict_delta": strict,
+        "lenient_delta": lenient,
+        "format_delta": None if lenient is None else strict - lenient,
+    }
+
+
+def summarize(result: Row) -> str:
+    count = len(result["screens"])
+    gap = (
+        f"{result['arm']} scores {result['pooled_delta']:+.2f} of {result['screen_size']} tasks per screen "
+        f"against {result['against']} over {count} screen{'s' * (count != 1)}"
+    )
+    if result["low"] is None:
+        return f"{gap}. There is no interval: {result['unavailable']['low']}."
+    finding = (
+        "within noise" if result["within_noise"] else f"a real {'loss' if result['high'] < 0 else 'gain'}"
+    )
+    alerts = f" It lost significantly on {listing(result['skill_alerts'])}." if result["skill_alerts"] else ""
+    return f"{gap} (95% interval {result['low']:+.2f} to {result['high']:+.2f}): {finding}.{alerts}"
+
+
+def side_notes(result: Row) -> list[str]:
+    """Sentences on flips, format and cap contacts, for those that are known."""
+    notes = []
+    if result["lost"] is not None:
+        notes.append(
+            f"{result['lost']} tasks lost and {result['gained']} gained (exact McNemar p = {result['p_value']:.3g})."
+        )
+    if result["format_delta"] is not None:
+        notes.append(
+            f"Format alone accounts for {result['format_delta']:+.2f} of the strict delta of "
+            f"{result['strict_delta']:+.2f}; graded leniently it is {result['lenient_delta']:+.2f}."
+        )
+    counts = [
+        f"{label} went from {result[key]['against']} to {result[key]['arm']}"
+        for key, label in (("unparsed", "unparsed answers"), ("cap_contacts", "cap contacts"))
+        if result[key]
+    ]
+    return [*notes, f"For information, {' and '.join(counts)}."] if counts else notes

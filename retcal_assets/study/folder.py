@@ -1,0 +1,102 @@
+"""A study folder: its settings, its lake and its locks."""
+
+import json
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+from filelock import FileLock, Timeout
+
+from retcal_assets.config import FORMAT_VERSION, load_config
+from retcal_assets.errors import RetcalError
+from retcal_assets.names import check_name
+from retcal_assets.store.lake import Lake
+from retcal_assets.study.catalog import Catalog
+
+log = logging.getLogger(__name__)
+
+HOME_VARIABLE = "RETCAL_HOME"
+SETTINGS_FILE = "study.toml"
+
+
+def find_home(home: str | os.PathLike[str] | None = None) -> Path:
+    return Path(home or os.environ.get(HOME_VARIABLE) or ".").expanduser().resolve()
+
+
+class Study:
+    def __init__(self, home: Path) -> None:
+        if not (home / SETTINGS_FILE).is_file():
+            raise RetcalError(
+                f"{home} has no {SETTINGS_FILE}. Start a study there with `retcal init`, or name one with --home."
+            )
+        self.home = home
+        self.config = load_config(home / SETTINGS_FILE)
+        self.scratch = home / ".retcal"
+        """Dagster's history, locks, logs and a cache. No result is lost with it."""
+        self.lake = Lake(home / "data" / "lake", self.scratch / "catalog.cache")
+        self.warehouse = home / "warehouse.duckdb"
+        self._catalog: Catalog | None = None
+
+    def catalog(self) -> Catalog:
+        """What the lake holds now."""
+        reported = set(self.lake.damage)
+        batches = self.lake.batches()
+        for name, message in self.lake.damage.items():
+            if name not in reported:
+                log.warning("%s", message)
+        if self._catalog is None or self._catalog.batches != list(batches):
+            self._catalog = Catalog(self.config, self.lake, batches)
+        return self._catalog
+
+    def path(self, setting: str) -> Path:
+        """A path from `study.toml`, where it is relative to the study."""
+        return self.home / Path(setting).expanduser()
+
+    @contextmanager
+    def lock(self, name: str, waiting: str | None = None) -> Iterator[None]:
+        """A lock among all processes that see this folder. It ends with its process, however that ends."""
+        (self.scratch / "locks").mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.scratch / "locks" / f"{name}.lock", is_singleton=True)
+        try:
+            lock.acquire(timeout=2)
+        except Timeout:
+            if waiting:
+                log.info("%s", waiting)
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def writing(self) -> Iterator[Catalog]:
+        """The catalog, which nobody else changes until the block ends."""
+        with self.lock("lake", "Waiting for another command to finish writing."):
+            yield self.catalog()
+
+
+def create_study(home: Path, parent: str, suite: str) -> Study:
+    from retcal_assets.screens import BUILT_IN
+
+    if suite not in BUILT_IN:
+        raise RetcalError(
+            f"There is no built-in suite {suite!r}. Choose {' or '.join(BUILT_IN)}; a suite of your own "
+            f"is set in {SETTINGS_FILE} afterwards."
+        )
+    settings = Template(files(__package__).joinpath("template.toml").read_text(encoding="utf-8")).substitute(
+        format=FORMAT_VERSION,
+        parent=json.dumps(check_name(parent, "arm"), ensure_ascii=False),
+        suite=json.dumps(suite),
+        max_new_tokens=12 if suite == "starter" else 1024,
+    )
+    if (home / SETTINGS_FILE).exists():
+        raise RetcalError(f"{home} is a study already. Edit its {SETTINGS_FILE}, or choose another folder.")
+    (home / "data").mkdir(parents=True, exist_ok=True)
+    staging = home / f".{SETTINGS_FILE}.new"
+    staging.write_text(settings, encoding="utf-8")
+    staging.rename(home / SETTINGS_FILE)
+    return Study(home)

@@ -1,0 +1,142 @@
+"""Fitting imported results into a study. All of them are checked before any is stored."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+
+from retcal_assets.errors import RetcalError
+from retcal_assets.grading import GRADER_VERSION, grade
+from retcal_assets.hashing import canonical_json, digest
+from retcal_assets.importers.bundle import Bundle, ImportedCell, ImportedTask
+from retcal_assets.names import listing
+from retcal_assets.store import lake_tables as tables
+from retcal_assets.store.lake import Changes
+from retcal_assets.store.schema import Row
+from retcal_assets.study.catalog import Catalog
+from retcal_assets.study.import_screens import ScreenMatcher
+from retcal_assets.study.marking import add_grades, grade_completions, summarize, text_hash
+from retcal_assets.study.pairing import conflict, identical_notice
+from retcal_assets.study.records import DETAILS, Cell
+
+
+class Import:
+    """What a bundle adds to a study, and what the user should be told about it."""
+
+    def __init__(self, catalog: Catalog, bundle: Bundle, role: str | None, screen_named: bool) -> None:
+        self.changes = Changes()
+        self.warnings = list(bundle.warnings)
+        self.added: dict[tuple[str, str], Cell] = {}
+        self.unchanged = 0
+        self._catalog = catalog
+        self._screens = ScreenMatcher(catalog, self.changes, self.warnings, role, screen_named)
+        # The richest first, so that a total is checked against the grades beside it and adds nothing.
+        for cell in sorted(bundle.cells, key=lambda cell: -DETAILS.index(_detail(cell))):
+            self._add_cell(cell)
+        self.new_readings = self._add_readings(bundle)
+        self._warn_of_twins()
+
+    def _add_cell(self, imported: ImportedCell) -> None:
+        screen = self._screens.match(imported)
+        tasks = imported.tasks or ()
+        rows = [_row(task) for task in tasks]
+        grading = None
+        if rows and tasks[0].correct is None:
+            rows = grade_completions(*self._screens.with_prefills(screen, rows))
+            grading = summarize("", rows, GRADER_VERSION, parsed_known=True)
+        elif rows:
+            parsed_known = any(task.parsed is not None for task in tasks)
+            grading = summarize("", _with_lenient(rows), None, parsed_known=parsed_known)
+        cell = Cell(
+            cell="",
+            arm=imported.arm,
+            screen=screen.screen,
+            size=screen.size,
+            answered=screen.screen_sha256 or screen.ids_sha256 if rows else None,
+            identity=None,
+            detail=_detail(imported),
+            total_correct=None if rows else imported.correct,
+            text_sha256=text_hash(rows) if rows else None,
+            conditions=canonical_json(dict(imported.conditions)),
+            provenance=canonical_json(dict(imported.provenance)),
+            grading=grading,
+        )
+        place = cell.arm, cell.screen
+        if known := self.added.get(place) or self._catalog.grid.get(cell.arm, {}).get(cell.screen):
+            if cause := _disagreement(known, cell):
+                source = "another file of this import" if place in self.added else "the stored cell"
+                raise RetcalError(
+                    f"{imported.where}: arm {cell.arm} on screen {cell.screen} conflicts with {source}: "
+                    f"{cause}. Import it under another name with --arm."
+                )
+            if DETAILS.index(cell.detail) <= DETAILS.index(known.detail):
+                self.unchanged += 1
+                return
+        key = digest(asdict(cell))
+        self.added[place] = cell = replace(cell, cell=key, grading=grading and replace(grading, cell=key))
+        self.changes.add(tables.CELLS, [asdict(cell)])
+        if cell.grading:
+            add_grades(self.changes, cell.grading, rows)
+        if cell.detail == "completions":
+            self.changes.add(tables.COMPLETIONS, [{**row, "cell": key} for row in rows])
+
+    def _add_readings(self, bundle: Bundle) -> int:
+        known = dict(self._catalog.readings)
+        for reading in bundle.readings:
+            place = reading.arm, reading.screen
+            if place not in known:
+                self.changes.add(tables.READINGS, [asdict(reading)])
+            if known.setdefault(place, reading.delta) != reading.delta:
+                raise RetcalError(
+                    f"{reading.where}: the reading of arm {reading.arm} on screen {reading.screen} is "
+                    f"{reading.delta:g}, which conflicts with the {known[place]:g} known already."
+                )
+        return len(known) - len(self._catalog.readings)
+
+    def _warn_of_twins(self) -> None:
+        texts: dict[str, dict[str, str]] = {}
+        for arm, cell in [*self._catalog.cells(), *((cell.arm, cell) for cell in self.added.values())]:
+            if cell.text_sha256:
+                texts.setdefault(arm, {})[cell.screen] = cell.text_sha256
+        for arm in sorted({arm for arm, _ in self.added} & texts.keys()):
+            ours = texts.pop(arm)
+            twins = [
+                other
+                for other, theirs in texts.items()
+                if (shared := ours.keys() & theirs.keys())
+                and all(ours[name] == theirs[name] for name in shared)
+            ]
+            if twins:
+                self.warnings.append(identical_notice(arm, listing(twins)))
+
+
+def _detail(cell: ImportedCell) -> str:
+    if cell.tasks is None:
+        return "totals"
+    return "grades" if all(task.completion is None for task in cell.tasks) else "completions"
+
+
+def _row(task: ImportedTask) -> Row:
+    return {**vars(task), "strict_correct": task.correct}
+
+
+def _with_lenient(rows: Sequence[Row]) -> Sequence[Row]:
+    """Another tool's grade stands. The lenient one adds the answers that its extraction missed."""
+    if all(row["completion"] is not None and row["expected"] is not None for row in rows):
+        for row in rows:
+            result = grade(row["completion"], row["expected"])
+            row["lenient_parsed"] = result.lenient_parsed
+            row["lenient_correct"] = row["strict_correct"] or result.lenient
+    return rows
+
+
+def _disagreement(known: Cell, new: Cell) -> str | None:
+    if cause := conflict(known.conditions, new.conditions):
+        return cause
+    if known.correct("strict") is None:
+        return "that cell has yet to be graded, which `retcal run` does"
+    if known.correct("strict") != new.correct("strict"):
+        return f"it has {new.correct('strict')} correct, not {known.correct('strict')}"
+    if known.grading and new.grading and known.grading.strict != new.grading.strict:
+        return "other tasks are correct"
+    if known.text_sha256 and new.text_sha256 and known.text_sha256 != new.text_sha256:
+        return "the completions differ"
+    return None

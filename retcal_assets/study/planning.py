@@ -1,0 +1,84 @@
+"""Planning gates from a study's own noise, or from a stated one."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from retcal_assets.config import Config
+from retcal_assets.errors import RetcalError
+from retcal_assets.screens import Suite
+from retcal_assets.stats.gate import Rule, protocol_screens
+from retcal_assets.stats.planning import Noise, Plan, error_rates, noise_from_pairs, noise_from_sd, plan
+from retcal_assets.stats.thresholds import REFERENCE_SIZE
+from retcal_assets.study.attempts import screens_per_look
+from retcal_assets.study.catalog import Catalog
+from retcal_assets.study.folder import SETTINGS_FILE, Study
+from retcal_assets.study.readout import Readout, gate_band, study_readout
+
+REFERENCE_SD = 4.3
+"""The published study's noise on 104 tasks, which stands in before a study has measured its own."""
+
+
+@dataclass(frozen=True)
+class Basis:
+    noise: Noise
+    start_screens: int
+
+
+def measured_basis(readout: Readout) -> Basis | None:
+    noise = noise_from_pairs(list(readout.pairs.values()))
+    return noise and Basis(
+        noise, protocol_screens(readout.calibration.adjudication_protocol or "pooled_k3") or 3
+    )
+
+
+def plan_gates(
+    home: Path,
+    *,
+    sd: float | None,
+    size: int | None,
+    band: float | None,
+    loss: float | None,
+    false_fail: float,
+    miss: float,
+) -> Plan:
+    """With a stated SD, `home` need not be a study."""
+    catalog = Study(home).catalog() if sd is None or (home / SETTINGS_FILE).exists() else None
+    readout = catalog and study_readout(catalog)
+    if sd is not None:
+        noise = noise_from_sd(sd, size or (readout.size if readout else REFERENCE_SIZE))
+        basis = Basis(noise, start_screens=3)
+    elif size is not None:
+        raise RetcalError("--size goes with --sd. The study's own noise is for its own screens.")
+    elif measured := readout and measured_basis(readout):
+        basis = measured
+    else:
+        raise RetcalError(
+            "The study has not measured its noise yet. Calibrate it first, or state an SD with --sd."
+        )
+    return plan(
+        basis.noise,
+        gate_band(catalog.config if catalog else Config(), basis.noise.size, band),
+        start_screens=basis.start_screens,
+        screens_per_look=screens_per_look(catalog) if catalog else 1,
+        loss=loss,
+        false_fail=false_fail,
+        miss=miss,
+    )
+
+
+def pool_power(catalog: Catalog, suite: Suite) -> str | None:
+    """What a pool's screens can detect, since their size is set by how many tasks there are."""
+    if suite.screens_available is None:
+        return None
+    drawn = sum(screen.suite == suite.identity for screen in catalog.screens.values())
+    band = gate_band(catalog.config, suite.size)
+    noise = noise_from_sd(REFERENCE_SD * (suite.size / REFERENCE_SIZE) ** 0.5, suite.size)
+    rates = error_rates(Rule("calibrated", band), noise)
+    return (
+        f"The pool has tasks for about {max(0, suite.screens_available - drawn)} more screens of {suite.size}. "
+        f"If about 18% of tasks flip, a gate takes {rates.screens_no_loss:.1f} of them on average, fails a "
+        f"harmless arm {rates.false_fail:.1%} of the time, misses a loss of {rates.loss:.3g} tasks "
+        f"{rates.missed_loss:.1%} of the time, and is undecided up to "
+        f"{max(rates.undecided_no_loss, rates.undecided_at_loss):.0%} of the time. "
+        "`retcal plan` uses the measured noise."
+    )

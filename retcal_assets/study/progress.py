@@ -1,0 +1,29 @@
+"""Progress as log lines, which read the same in a terminal, a CI log and the Dagster UI."""
+
+import logging
+import time
+
+log = logging.getLogger(__name__)
+
+_QUIET_SECONDS = 15
+
+
+class Progress:
+    def __init__(self, label: str, total: int) -> None:
+        self._label, self._total, self._done = label, total, 0
+        self._started = self._reported = time.monotonic()
+
+    def advance(self, done: int) -> None:
+        self._done += done
+        if time.monotonic() - self._reported > _QUIET_SECONDS:
+            self.report("generating")
+
+    def report(self, event: str) -> None:
+        self._reported = time.monotonic()
+        left = ""
+        if 0 < self._done < self._total:
+            seconds = (self._reported - self._started) * (self._total - self._done) / self._done
+            left = (
+                f", about {seconds:.0f} s left" if seconds < 120 else f", about {seconds / 60:.0f} min left"
+            )
+        log.info("%s: %s, %d of %d tasks%s.", self._label, event, self._done, self._total, left)

@@ -1,0 +1,95 @@
+"""The rows of the lake's small tables, as objects. `store/lake_tables.py` says what each field means."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from retcal_assets.config import GradingRule
+
+DETAILS = ("totals", "grades", "completions")
+"""How much is known of a cell, least first."""
+
+
+@dataclass(frozen=True)
+class PinnedArm:
+    arm: str
+    tree_sha256: str
+    composite: str
+    created_at: str
+
+
+@dataclass(frozen=True)
+class StoredScreen:
+    screen: str
+    role: str
+    suite: str | None
+    seed: int | None
+    size: int
+    screen_sha256: str | None
+    ids_sha256: str | None
+    skills: list[str] | None
+    receipt: str | None
+    origin: str
+    batch: str = ""
+    created_at: str = ""
+
+    @property
+    def frozen(self) -> bool:
+        """Whether its prompts and answers are here, so that an arm can be run on it."""
+        return self.screen_sha256 is not None
+
+    @property
+    def kind(self) -> tuple[str | None, int]:
+        """Only screens of one kind are pooled."""
+        return self.suite, self.size
+
+    @cached_property
+    def skill_masks(self) -> dict[str, int]:
+        """For each skill, its tasks' bits in a grading that is read as a binary number."""
+        masks: dict[str, int] = {}
+        for bit, skill in enumerate(reversed(self.skills or [])):
+            masks[skill] = masks.get(skill, 0) | 1 << bit
+        return dict(sorted(masks.items()))
+
+
+@dataclass(frozen=True, slots=True)
+class Grading:
+    cell: str
+    grader_version: int | None
+    strict: str
+    lenient: str | None
+    unparsed: int | None
+    cap_contacts: int | None
+    batch: str = ""
+
+    def bits(self, rule: GradingRule) -> str:
+        """Grades that came without completions are the same under either rule."""
+        return self.lenient if rule == "lenient" and self.lenient else self.strict
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    cell: str
+    arm: str
+    """The name under which it was stored. Every arm of the same identity shares the cell."""
+    screen: str
+    size: int
+    answered: str | None
+    identity: str | None
+    detail: str
+    total_correct: int | None
+    text_sha256: str | None
+    conditions: str
+    provenance: str
+    load_seconds: float | None = None
+    generate_seconds: float | None = None
+    grading: Grading | None = None
+    batch: str = ""
+    created_at: str = ""
+
+    @property
+    def authenticated(self) -> bool:
+        return self.identity is not None
+
+    def correct(self, rule: GradingRule) -> int | None:
+        """None until the cell is graded."""
+        return self.grading.bits(rule).count("1") if self.grading else self.total_correct
