@@ -10,18 +10,22 @@ from retcal_assets.grading.strict import before_tags, strict_answer, strictly_eq
 
 _THINKING_TAG = re.compile(r"<(/?)think(?:ing)?>|\[(/?)THINK\]")
 _MARKER = re.compile(
-    r"(?<![a-z])answer[*_ ]{0,4}(?:[:\uff1a=]|(?<=[*_ ])is\b[*_]{0,3}:?)"
+    r"(?<![a-z])answer[*_ ]{0,4}(?:[:\uff1a=]|(?<=[*_ ])is[*_]{0,3}:|(?P<prose>(?<=[*_ ])is\b))"
     r"|<answer>|^#### (?=[-$0-9])|\\boxed\{",
     re.IGNORECASE | re.MULTILINE,
 )
 _BOX = "\\boxed{"
 _DOUBT = re.compile(
     r"\b(?:or|nor|either|maybe|perhaps|possibly|might|could|not|never|wrong|incorrect|false|if|unless|but"
-    r"|however|actually|wait|also|alternatively|otherwise|instead)\b|n['\u2019]t\b|\?",
+    r"|however|actually|wait|also|alternatively|otherwise|instead|doubt|unsure|both|too|as well)\b"
+    r"|n['\u2019]t\b|\?",
     re.IGNORECASE,
 )
 _ALTERNATIVE = re.compile(r"\W*(?:or|maybe|perhaps|possibly|alternatively)\b", re.IGNORECASE)
 _NEXT_ITEM = re.compile(r"[$*]{0,3} ?(?:[,;/]|and) ?\S{1,12}(?:,|$)")
+_AFTER_ITEM = re.compile(r"(?:(?<!\w)(?:[A-Za-z]|[0-9]+)[*$]{0,3} ?(?:[,/]| and)|\b[Oo]r)$")
+_JOINT = re.compile(r"[,;/]| and ")
+_OPTION_LETTER = re.compile(r"\b[A-H]\b")
 _OPTION_LABEL = re.compile(r"(?<!\w)[A-Za-z][.):](?!\w)")
 _LABELLED_OPTION = re.compile(r"[*(]{0,3}([A-Za-z])[.):]\*{0,2} +([^\W\d_]{2}[^,;/]*|[0-9.]+)")
 _EXPLANATION = re.compile(r",? (?:because|since) |\. (?=[A-Z][a-z]* [^ ]+ )")
@@ -59,10 +63,11 @@ def _stated_answer(reply: str) -> str:
     if not markers:
         lines = _lines(reply)
         return lines[0] if len(lines) == 1 else ""
-    last = markers[-1]
-    start = reply.rfind("\n", 0, last.start()) + 1
-    lead, following = reply[start : last.start()], _lines(reply[last.end() :])
-    if not following or _DOUBT.search(_SENTENCE_END.split(lead)[-1]):
+    # "The answer is" may be prose that follows a labelled answer, so a label outranks it.
+    last = next((marker for marker in reversed(markers) if not marker["prose"]), markers[-1])
+    before, after = reply[: last.start()], reply[last.end() :]
+    lead, following = _SENTENCE_END.split(before.rpartition("\n")[2])[-1], _lines(after)
+    if not following or _DOUBT.search(lead) or _AFTER_ITEM.search(before.rstrip("*_$ \n")[-20:]):
         return ""
     if len(following) > 1 and _ALTERNATIVE.match(following[1]):
         return ""
@@ -70,9 +75,11 @@ def _stated_answer(reply: str) -> str:
         answer, rest = _boxed(following[0])
         other_boxes = lead.count(_BOX) > lead.count(f"{_BOX}{answer}}}")
         return "" if other_boxes or _NEXT_ITEM.match(rest) or _DOUBT.search(rest) else answer
-    on_next_line = not reply[last.end() :].partition("\n")[0].strip("*_$ \t")
-    after_another = _MARKER.search(lead) and lead.rstrip("*_ ").endswith((",", ";", "/", " and"))
-    return "" if after_another or (on_next_line and _is_list(following)) else following[0]
+    earlier = _MARKER.search(lead)
+    if earlier and _JOINT.search(lead, earlier.end()):
+        return ""
+    on_next_line = not after.partition("\n")[0].strip("*_$ \t")
+    return "" if on_next_line and _is_list(following) else following[0]
 
 
 def _lines(text: str) -> list[str]:
@@ -103,9 +110,10 @@ def _readings(stated: str) -> list[str]:
     if _DOUBT.search(stated):
         return readings
     if option := _LABELLED_OPTION.fullmatch(stated):
-        return readings if _OPTION_LABEL.search(option[2]) else [stated, option[2], option[1]]
+        names_another = _OPTION_LABEL.search(option[2]) or _OPTION_LETTER.search(option[2])
+        return readings if names_another else [stated, option[2], option[1]]
     claim, *explanation = _EXPLANATION.split(stated, maxsplit=1)
-    if explanation and not _OPTION_LABEL.search(explanation[0]):
+    if explanation and set(_OPTION_LETTER.findall(explanation[0])) <= set(_OPTION_LETTER.findall(claim)):
         readings.append(claim)
     *subject, value = _STATEMENT.split(readings[-1])
     # "2 + 3 = 5" and "The capital is Lima", but not "x <= 5" or a list of statements.

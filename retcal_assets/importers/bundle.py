@@ -31,8 +31,6 @@ class ImportedTask:
     finish_reason: str | None = None
     cap_contact: bool | None = None
     n_tokens: int | None = None
-    thinking: bool = False
-    """The file says that the prompt opened a thinking block."""
 
 
 @dataclass(frozen=True)

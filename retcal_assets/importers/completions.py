@@ -27,7 +27,6 @@ class _Line(BaseModel):
     id: Label = Field(validation_alias=AliasChoices("task_id", "id"))
     arm: Label | None = None
     screen: Label | None = None
-    prompt_channel: object = None
     outputs: list[_Output] | None = None
 
 
@@ -64,6 +63,5 @@ def _results(path: Path) -> Iterator[tuple[str, str, ImportedTask]]:
             finish_reason=output.finish_reason,
             cap_contact=None if unknown else bool(output.truncated) or output.finish_reason == "length",
             n_tokens=output.n_tokens,
-            thinking=line.prompt_channel == "thinking",
         )
         yield line.arm or arm, line.screen or screen, task

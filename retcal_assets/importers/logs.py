@@ -185,7 +185,7 @@ def _cell(parts: list[tuple[Log, Scoring, list[ImportedTask]]], warnings: list[s
         tasks=tuple(tasks),
         suite=log.tool,
         conditions=conditions,
-        provenance=log.provenance,
+        provenance={"task": log.screen, **log.provenance},
     )
 
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from dataclasses import replace
 
 from retcal_assets.errors import RetcalError
@@ -21,6 +22,14 @@ _GENERIC_FOLDER = re.compile(
 def name_in(row: Row, column: str) -> str:
     """A row's arm or screen. Some systems store an accent apart from its letter, which must not matter."""
     return unicodedata.normalize("NFC", row.text(column)) if column in row.cells else UNNAMED
+
+
+def place(arm: str, screen: str) -> str:
+    """A cell in a message."""
+    return " on ".join(
+        f"{kind} {name}" if name else f"the one {kind} (there is no {kind} column)"
+        for kind, name in (("arm", arm), ("screen", screen))
+    )
 
 
 def arm_for(model: str, revision: object = None, quantization: str | None = None) -> str:
@@ -60,7 +69,18 @@ def apply_names(bundle: Bundle, options: ImportOptions) -> Bundle:
     readings = [
         replace(r, arm=options.arm or r.arm, screen=options.screen or r.screen) for r in bundle.readings
     ]
-    return Bundle(cells, readings, list(dict.fromkeys(bundle.warnings)))
+    warnings = [*bundle.warnings, *_look_alikes([*cells, *readings])]
+    return Bundle(cells, readings, list(dict.fromkeys(warnings)))
+
+
+def _look_alikes(items: list[ImportedCell | Reading]) -> Iterator[str]:
+    for kind in ("arm", "screen"):
+        seen: dict[str, str] = {}
+        for item in items:
+            name = getattr(item, kind)
+            key = re.sub(r"\.0*$", "", unicodedata.normalize("NFKC", name).casefold())
+            if (first := seen.setdefault(key, name)) != name:
+                yield f"the {kind}s {first!r} and {name!r} look alike, but are kept apart. Is one a typo?"
 
 
 def _check_one_model_per_arm(cells: list[ImportedCell]) -> None:

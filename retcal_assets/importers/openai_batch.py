@@ -132,6 +132,8 @@ def _body_or_failure(line: _Line, where: str) -> _Body | str:
     if response.body is None:
         return "no response."
     body = validated(_Body, response.body, where)
+    if not body.choices[0].message.model_fields_set:
+        return "its message has no content."
     finish = body.choices[0].finish_reason
     return f"it ended in {finish!r}." if finish in FAILED_FINISHES else body
 

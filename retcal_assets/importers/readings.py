@@ -3,7 +3,7 @@
 from retcal_assets.errors import RetcalError
 from retcal_assets.files import MAX_SCREEN_TASKS, Table
 from retcal_assets.importers.bundle import Reading
-from retcal_assets.importers.naming import name_in
+from retcal_assets.importers.naming import name_in, place
 
 
 def read_readings(table: Table) -> list[Reading]:
@@ -16,7 +16,6 @@ def read_readings(table: Table) -> list[Reading]:
             )
         if (first := readings.setdefault((reading.arm, reading.screen), reading)) is not reading:
             raise RetcalError(
-                f"{row.where}: arm {reading.arm!r} on screen {reading.screen!r} "
-                f"is repeated from {first.where}."
+                f"{row.where}: {place(reading.arm, reading.screen)} is repeated from {first.where}."
             )
     return list(readings.values())

@@ -8,10 +8,11 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.files import Row, Table, column_name
 from retcal_assets.importers.bundle import ImportedCell
 from retcal_assets.importers.checks import check_size
-from retcal_assets.importers.naming import name_in
+from retcal_assets.importers.naming import name_in, place
 from retcal_assets.names import listing
 
-_SUMMARIES = {"total", "totals", "grand_total", "sum", "mean", "average", "avg", "median", "overall"}
+_SUMS = {"total", "totals", "grand_total"}
+_SUMMARIES = _SUMS | {"sum", "mean", "average", "avg", "median", "overall"}
 _NOT_SCREENS = _SUMMARIES | {
     "sd",
     "std",
@@ -32,9 +33,11 @@ def without_summary_rows(table: Table, warnings: list[str]) -> Table:
     """Drop the line of sums or means that a spreadsheet often ends in."""
     rows = []
     for row in table.rows:
-        labels = {row.cells.get(column, "") for column in ("arm", "screen", "task_id")} - {""}
-        if labels and all(len(label) < 20 and column_name(label) in _SUMMARIES for label in labels):
-            warnings.append(f"{row.where}: left out the row {min(labels)!r}, taking it for a summary.")
+        labels = [cell for column in ("arm", "screen", "task_id") if (cell := row.cells.get(column))]
+        # A merged model may well be called "average", so that word counts only where it stands alone.
+        summaries = _SUMMARIES if len(labels) == 1 else _SUMS if "arm" in row.cells else set()
+        if labels and column_name(labels[0]) in summaries:
+            warnings.append(f"{row.where}: left out the row {labels[0]!r}, taking it for a summary.")
         else:
             rows.append(row)
     return replace(table, rows=rows)
@@ -85,7 +88,7 @@ def _screen_columns(table: Table) -> dict[str, str]:
         column: unicodedata.normalize("NFC", header)
         for column, header in zip(table.columns, table.headers, strict=True)
         if column not in {"arm", *_NOT_SCREENS}
-        and any(re.fullmatch(r"\d[\d\s.,%/]*", row.cells.get(column, "")) for row in table.rows)
+        and any(re.fullmatch(r"[+-]?\d[\d\s.,%/eE+-]*", row.cells.get(column, "")) for row in table.rows)
     }
 
 
@@ -106,9 +109,7 @@ def _consistent(cells: list[ImportedCell]) -> list[ImportedCell]:
     screens: dict[str, ImportedCell] = {}
     for cell in cells:
         if (first := seen.setdefault((cell.arm, cell.screen), cell)) is not cell:
-            raise RetcalError(
-                f"{cell.where}: arm {cell.arm!r} on screen {cell.screen!r} is repeated from {first.where}."
-            )
+            raise RetcalError(f"{cell.where}: {place(cell.arm, cell.screen)} is repeated from {first.where}.")
         if (first := screens.setdefault(cell.screen, cell)).size != cell.size:
             raise RetcalError(
                 f"{cell.where}: screen {cell.screen!r} has a total of {cell.size} here "
