@@ -6,7 +6,18 @@ validating with it would take about as long again as drawing does.
 
 import base64
 
-from retcal_assets.report.drawing import BAND, GREY, INK, LINES, NARROW, VERMILION, Spec, labels, to_png
+from retcal_assets.report.drawing import (
+    BAND,
+    CENTRED,
+    GREY,
+    INK,
+    LINES,
+    NARROW,
+    VERMILION,
+    Spec,
+    labels,
+    to_png,
+)
 from retcal_assets.study.readout import Readout
 
 MOST_ARMS, MOST_SCREENS = 10, 12
@@ -74,7 +85,7 @@ def delta_bars(readout: Readout, width: int) -> Spec:
             "type": "nominal",
             "scale": {"domain": list(arm_labels.values()), "paddingInner": 0.25, "paddingOuter": 0.15},
             "axis": {"title": None, "labelAngle": 0, "labelExpr": LINES}
-            | ({} if upright else {"labelOffset": {"expr": f"-6.5 * (length({LINES}) - 1)"}}),
+            | ({} if upright else {"labelOffset": {"expr": CENTRED}}),
         },
         f"{group}Offset": by_screen,
         value: on_scale,

@@ -20,6 +20,8 @@ WIDE, NARROW = 900, 250
 
 LINES = "split(datum.label, '\\n')"
 """The expression that shows a label from `labels` on its lines."""
+CENTRED = f"-7 * (length({LINES}) - 1)"
+"""The offset that centres those lines on their row."""
 
 _FONT = "Helvetica, Arial, Liberation Sans, sans-serif"
 _TEXT = {"labelFontSize": 12, "labelColor": INK, "titleFontSize": 12, "titleColor": GREY}

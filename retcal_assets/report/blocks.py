@@ -1,0 +1,84 @@
+"""The pieces that the page is made of, and how values are written in them."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+from markupsafe import Markup
+
+from retcal_assets.report.drawing import NARROW, WIDE, Spec, to_svg
+
+MOST_ROWS = 200
+T = TypeVar("T")
+
+# A path ends at a space unless a further separator follows, since folders' names may hold spaces.
+_FOLDERS = re.compile(
+    r"""(?<![^\s"'(=:,\[])(?:~|[A-Za-z]:)?(?:[/\\](?![/\s])[^/\\"',;()]+)+[/\\](?=[^\s"',;)])"""
+)
+_AT_ROOT = re.compile(r"""(?<![^\s"'(=:,\[])~?/(?=\w)""")
+
+
+class Styled(NamedTuple):
+    """A table cell that is shown as `digest` or as a verdict."""
+
+    text: str
+    style: str
+
+
+Value = str | Styled
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[Value]]
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    text: str
+    table: Table
+    charts: dict[str, Markup] = field(default_factory=dict)
+    """By the class that shows each at its width. Without any, the table stands open."""
+    note: str = ""
+
+
+def table_of(
+    header: Sequence[str], items: Sequence[T], row: Callable[[T], Sequence[Value]], kept: str
+) -> Table:
+    """The first items as rows. `kept` says which those are, as in "the newest"."""
+    note = f"The table shows {kept} {MOST_ROWS} of {len(items):,} rows. `retcal sql` reaches them all."
+    return Table(header, [row(item) for item in items[:MOST_ROWS]], note if len(items) > MOST_ROWS else "")
+
+
+def drawn(chart: Callable[[int], Spec]) -> dict[str, Markup]:
+    """A chart for a desk and one for a phone, since scaling one down would leave its text unreadable."""
+    return {"wide": Markup(to_svg(chart(WIDE))), "narrow": Markup(to_svg(chart(NARROW)))}
+
+
+def without_folders(text: str) -> str:
+    """Cut each absolute path to its last name: the page travels, and the sender's folders should not."""
+    return _AT_ROOT.sub("", _FOLDERS.sub("", text))
+
+
+def signed(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:+.2f}"
+
+
+def number(value: float | None, form: str = ".2f") -> str:
+    return "n/a" if value is None else format(value, form)
+
+
+def interval(low: float | None, high: float | None) -> str:
+    return "n/a" if low is None else f"{signed(low)} to {signed(high)}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def moment(stamp: str) -> str:
+    return stamp[:16].replace("T", " ")

@@ -1,0 +1,190 @@
+"""The figures on the calibration screens: deltas, intervals, earlier readings and error rates."""
+
+from retcal_assets.errors import RetcalError
+from retcal_assets.names import listing
+from retcal_assets.report import charts, plots
+from retcal_assets.report.blocks import (
+    MOST_ROWS,
+    Figure,
+    Table,
+    Value,
+    drawn,
+    interval,
+    number,
+    signed,
+    table_of,
+)
+from retcal_assets.report.evidence import Compared, Evidence
+from retcal_assets.report.plots import Span
+from retcal_assets.report.verdicts import percent
+from retcal_assets.stats.planning import noise_from_pairs, plan
+from retcal_assets.store.schema import Row
+from retcal_assets.study.attempts import screens_per_look
+from retcal_assets.study.planning import Basis, measured_basis
+from retcal_assets.study.readout import Readout
+
+_MOST_SPANS = 25
+
+
+def delta_figures(evidence: Evidence) -> list[Figure]:
+    readout, figures = evidence.readout, []
+    if readout and readout.pairs:
+        figures += [_deltas(readout), _pooled(readout, [one for one in evidence.compared if one.in_readout])]
+    if others := [one for one in evidence.compared if not one.in_readout]:
+        text = "These screens differ in suite or size from those above, so each kind is compared on its own."
+        figures.append(Figure("Other suites", text, _comparisons(others)))
+    if readout and readout.flags:
+        figures.append(_readings(readout))
+    return figures
+
+
+def rate_figures(evidence: Evidence) -> list[Figure]:
+    """At the calibration's noise, or else at that of the latest gate."""
+    catalog, readout = evidence.catalog, evidence.readout
+    if readout and (basis := measured_basis(readout)):
+        band, whose = readout.band, "this study's"
+    elif gate := next((gate for gate in evidence.gates if gate.pairings), None):
+        noise = noise_from_pairs([pairing.screens(gate.attempt.grading) for pairing in gate.pairings])
+        if not noise:
+            return []
+        basis, band, whose = (
+            Basis(noise, gate.attempt.start_screens),
+            gate.attempt.rule.band,
+            "the latest gate's",
+        )
+    else:
+        return []
+    title = "How often each protocol fails an arm"
+    try:
+        planned = plan(
+            basis.noise, band, start_screens=basis.start_screens, screens_per_look=screens_per_look(catalog)
+        )
+    except RetcalError as error:
+        return [Figure(title, str(error), Table([], []))]
+    rows = [
+        [protocol, f"{point.loss:.4g}", percent(point.fail), percent(point.undecided), f"{point.screens:.1f}"]
+        for protocol, points in planned.curves.items()
+        for point in points
+    ]
+    return [
+        Figure(
+            title,
+            f"At {whose} noise and a band of {planned.band:.4g}. A good protocol stays near 0% where nothing "
+            f"is lost, and nears 100% at twice the band. Each point is from {planned.method}.",
+            Table(["Protocol", "True loss", "Fails", "Undecided", "Screens used"], rows),
+            drawn(lambda width: plots.fail_curves(planned, width)),
+        )
+    ]
+
+
+def _deltas(readout: Readout) -> Figure:
+    pairs = [(arm, pair) for arm, screens in readout.pairs.items() for pair in screens]
+    order = {screen: -index for index, screen in enumerate(readout.screens)}
+    if len(pairs) > MOST_ROWS:
+        pairs.sort(key=lambda item: order[item[1].screen])
+    return Figure(
+        "Each arm on each screen",
+        f"A delta is an arm's correct count minus that of {readout.parent} on the same screen. An arm's "
+        "weights are the same in all of its bars, so their spread is noise. A bar past the dashed line "
+        "would fail a gate that used that screen alone.",
+        table_of(
+            ["Arm", "Screen", "Correct", "Parent correct", "Delta"],
+            pairs,
+            lambda item: [
+                item[0],
+                item[1].screen,
+                str(item[1].arm_correct),
+                str(item[1].control_correct),
+                f"{item[1].delta:+}",
+            ],
+            "the last screens:",
+        ),
+        drawn(lambda width: charts.delta_bars(readout, width)),
+        charts.left_out(readout),
+    )
+
+
+def _finding(one: Compared) -> str:
+    if one.result["within_noise"] is None:
+        return "no interval"
+    return "within noise" if one.result["within_noise"] else "real loss" if one.lost else "real gain"
+
+
+def _pooled(readout: Readout, compared: list[Compared]) -> Figure:
+    items = [
+        Span(
+            one.arm,
+            *(one.result[key] for key in ("pooled_delta", "low", "high")),
+            _finding(one),
+            float(readout.band),
+        )
+        for one in compared[:_MOST_SPANS]
+    ]
+    methods = sorted({method for one in compared if (method := one.result["interval_method"])})
+    return Figure(
+        "Pooled over screens",
+        "Each arm's mean delta with its 95% interval. A loss counts as real when the whole interval lies "
+        "below zero; intervals are not adjusted for the number of arms. The orange line is the band."
+        + (f" Method: {listing(methods)}." if methods else ""),
+        _comparisons(compared),
+        drawn(lambda width: plots.spans(items, width, f"Mean delta, of {readout.size:,} tasks")),
+        f"The chart shows the {len(items)} lowest of {len(compared):,} arms." * (len(items) < len(compared)),
+    )
+
+
+def _comparisons(compared: list[Compared]) -> Table:
+    def row(one: Compared) -> list[Value]:
+        result = one.result
+        return [
+            one.arm,
+            _finding(one),
+            signed(result["pooled_delta"]),
+            interval(result["low"], result["high"]),
+            f"{result['screen_size']:,}",
+            number(result["lost"], ","),
+            number(result["gained"], ","),
+            number(result["p_value"], ".3g"),
+            signed(result["lenient_delta"]),
+            listing(result["screens"], 4),
+        ]
+
+    header = ["Arm", "Finding", "Mean delta", "95% interval", "Screen size", "Lost", "Gained", "McNemar p"]
+    return table_of([*header, "Graded leniently", "Screens"], compared, row, "the first")
+
+
+def _readings(readout: Readout) -> Figure:
+    flags = sorted(readout.flags, key=lambda flag: flag["inside"] is not False)
+    judged = [flag for flag in flags if flag["inside"] is not None]
+    shown = judged[:MOST_ROWS]
+    arms = dict(list({flag["arm"]: flag for flag in shown}.items())[:_MOST_SPANS])
+    shown = [flag for flag in shown if flag["arm"] in arms]
+    items = [Span(arm, None, flag["low"], flag["high"], "mean ± 2 SD") for arm, flag in arms.items()]
+    items += [Span(flag["arm"], flag["delta"], None, None, f"reading {_place(flag)}") for flag in shown]
+    inside = sum(flag["inside"] for flag in judged)
+    return Figure(
+        "Earlier readings",
+        f"Earlier single-screen readings within 2 SDs of their arm's mean delta: {inside:,} of {len(judged):,}. "
+        "Noise is enough to explain those."
+        if judged
+        else "None of the earlier readings can be checked yet.",
+        table_of(
+            ["Arm", "Screen", "Reading", "Mean ± 2 SD", "Lies"],
+            flags,
+            lambda flag: [
+                flag["arm"],
+                flag["screen"],
+                f"{flag['delta']:+g}",
+                interval(flag["low"], flag["high"]),
+                _place(flag),
+            ],
+            "those outside first:",
+        ),
+        drawn(lambda width: plots.spans(items, width, f"Delta, of {readout.size:,} tasks")) if items else {},
+        f"The chart shows {len(shown):,} of {len(flags):,} readings." * (0 < len(shown) < len(flags)),
+    )
+
+
+def _place(flag: Row) -> str:
+    return (
+        f"unknown: {flag['reason']}" if flag["inside"] is None else "inside" if flag["inside"] else "outside"
+    )

@@ -1,0 +1,110 @@
+"""What a report is about: the study's comparisons and gates, gathered once for all sections."""
+
+from dataclasses import dataclass
+
+from retcal_assets.store.schema import Row
+from retcal_assets.study.attempts import Attempt
+from retcal_assets.study.catalog import Catalog
+from retcal_assets.study.comparison import describe
+from retcal_assets.study.pairing import Pairing, pair
+from retcal_assets.study.readout import Readout, study_readout
+from retcal_assets.study.records import StoredScreen
+from retcal_assets.study.verdicts import History
+
+
+@dataclass(frozen=True)
+class Compared:
+    """An arm against the parent, on the calibration screens of one suite and size."""
+
+    pairing: Pairing
+    result: Row
+    in_readout: bool
+
+    @property
+    def arm(self) -> str:
+        return self.pairing.arm
+
+    @property
+    def lost(self) -> bool:
+        return self.result["within_noise"] is False and self.result["high"] < 0
+
+
+@dataclass(frozen=True)
+class Gate:
+    """The latest attempt of an arm against a set of controls."""
+
+    attempt: Attempt
+    verdict: str
+    replaced: bool
+    """Whether the arm's name has since been removed, or given to other weights."""
+    pairings: list[Pairing]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    catalog: Catalog
+    readout: Readout | None
+    compared: list[Compared]
+    """Those of the readout first, and in each suite the lowest mean delta first."""
+    history: History
+    gates: list[Gate]
+    """The newest first."""
+    warnings: list[str]
+
+
+def gather(catalog: Catalog) -> Evidence:
+    readout, history = study_readout(catalog), History(catalog)
+    compared, refusals = _compare(catalog, readout) if readout else ([], [])
+    latest: dict[tuple[str, frozenset[str]], Attempt] = {}
+    for attempt in reversed(history.attempts):
+        latest.setdefault((attempt.arm.name, frozenset(c.name for c in attempt.controls)), attempt)
+    warnings = [
+        *(
+            f"The folder {name} under data/lake is damaged, and nothing in it is used."
+            for name in catalog.lake.damage
+        ),
+        *(readout.warnings if readout else filter(None, [catalog.settings_notice()])),
+        *refusals,
+    ]
+    return Evidence(
+        catalog,
+        readout,
+        compared,
+        history,
+        [_gate(catalog, history, attempt) for attempt in latest.values()],
+        list(dict.fromkeys(warnings)),
+    )
+
+
+def _compare(catalog: Catalog, readout: Readout) -> tuple[list[Compared], list[str]]:
+    """A readout covers one suite, but a loss on any other must show as well."""
+    kinds: dict[tuple[str | None, int], list[StoredScreen]] = {(readout.suite, readout.size): []}
+    for screen in catalog.screens.values():
+        if screen.role == "calibration":
+            kinds.setdefault(screen.kind, []).append(screen)
+    compared, warnings = [], []
+    for index, screens in enumerate(kinds.values()):
+        pairings = [
+            pair(catalog, arm, readout.parent, screens) for arm in catalog.arms if arm != readout.parent
+        ]
+        warnings += [warning for pairing in pairings for warning in pairing.warnings()]
+        found = [
+            Compared(pairing, describe(pairing, catalog.config.grading.rule), in_readout=index == 0)
+            for pairing in pairings
+            if pairing.cells
+        ]
+        compared += sorted(found, key=lambda one: one.result["pooled_delta"])
+    return compared, warnings
+
+
+def _gate(catalog: Catalog, history: History, attempt: Attempt) -> Gate:
+    brief, arm = history.brief(attempt), attempt.arm.name
+    pinned = catalog.pinned.get(arm)
+    replaced = arm not in catalog.grid or attempt.tree_sha256 not in (None, pinned and pinned.tree_sha256)
+    screens = [catalog.screens[name] for name in brief["screens"] if name in catalog.screens]
+    pairings = [
+        pair(catalog, arm, control, screens)
+        for control in brief["against"]
+        if not replaced and control in catalog.grid and attempt.attempt_id in history.results
+    ]
+    return Gate(attempt, brief["verdict"], replaced, [pairing for pairing in pairings if pairing.cells])

@@ -1,0 +1,140 @@
+"""The top of the page: what the study found, in plain sentences and a few figures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from retcal_assets.names import listing
+from retcal_assets.report.blocks import counted, interval, signed, without_folders
+from retcal_assets.report.evidence import Compared, Evidence, Gate
+from retcal_assets.study.catalog import Catalog
+
+_MOST_NAMED, _MOST_WARNINGS = 4, 20
+_VERBS = {
+    "fail": "failed the gate",
+    "undecided": "got no decision from the gate",
+    "unfinished": "did not finish the gate",
+    "pass": "passed the gate",
+}
+
+
+@dataclass(frozen=True)
+class Findings:
+    headline: str
+    sentences: list[str]
+    figures: list[tuple[str, str, str]]
+    """Each has a label, a value and a remark."""
+    warnings: list[str]
+
+
+def find(evidence: Evidence) -> Findings:
+    sentences = [*_verdicts(evidence.gates), *_losses(evidence)] or [_why_nothing(evidence.catalog)]
+    if evidence.readout and evidence.readout.pairs:
+        sentences.append(evidence.readout.summary())
+    warnings = [*_unauthenticated(evidence.catalog), *map(without_folders, evidence.warnings)]
+    if len(warnings) > _MOST_WARNINGS:
+        warnings[_MOST_WARNINGS:] = [f"And {len(warnings) - _MOST_WARNINGS:,} more: see `retcal readout`."]
+    return Findings(sentences[0], sentences[1:], _figures(evidence), warnings)
+
+
+def _names(names: Sequence[str]) -> str:
+    if 1 < len(names) <= _MOST_NAMED:
+        return f"{', '.join(names[:-1])} and {names[-1]}"
+    return listing(names, _MOST_NAMED)
+
+
+def _verdicts(gates: Sequence[Gate]) -> list[str]:
+    if not gates:
+        return []
+    controls = [_names(sorted(control.name for control in gate.attempt.controls)) for gate in gates]
+    shared = len(set(controls)) == 1
+    groups: dict[str, list[str]] = {verdict: [] for verdict in _VERBS}
+    for gate, against in zip(gates, controls, strict=True):
+        remarks = [
+            *[f"against {against}"] * (not shared),
+            *[f"attempt {gate.attempt.attempt}"] * (gate.attempt.attempt > 1),
+            *["since replaced or removed"] * gate.replaced,
+        ]
+        groups[gate.verdict].append(gate.attempt.arm.name + (f" ({', '.join(remarks)})" if remarks else ""))
+    clauses = [f"{_names(arms)} {_VERBS[verdict]}" for verdict, arms in groups.items() if arms]
+    if shared:
+        clauses[0] += f" against {controls[0]}"
+    return ["; ".join(clauses) + "."]
+
+
+def _losses(evidence: Evidence) -> list[str]:
+    compared, parent = evidence.compared, evidence.catalog.config.parent
+    if not compared:
+        return []
+    several_suites = not all(one.in_readout for one in compared)
+
+    def name(one: Compared) -> str:
+        return f"{one.arm} on {listing(one.result['screens'], 1)}" if several_suites else one.arm
+
+    where = " on the calibration screens" if evidence.gates else ""
+    losing = [one for one in compared if one.lost]
+    unknown = [name(one) for one in compared if one.result["low"] is None]
+    measured = [one for one in compared if one.result["low"] is not None]
+    sentences = []
+    if losing:
+        sentences.append(
+            f"{_names([name(one) for one in losing])} show{'s' * (len(losing) == 1)} a real loss against "
+            f"{parent}{where}."
+        )
+    elif measured:
+        sentences.append(
+            f"No arm {'with an interval ' * bool(unknown)}shows a real overall loss against {parent}{where}."
+        )
+    for one in (
+        losing[:2] or sorted(measured, key=lambda one: one.result["low"] / one.result["screen_size"])[:1]
+    ):
+        result = one.result
+        gap = (
+            f"{name(one)} averages {signed(result['pooled_delta'])} of {result['screen_size']:,} tasks per "
+            f"screen (95% interval {interval(result['low'], result['high'])})"
+        )
+        open_question = not losing and result["low"] < 0
+        sentences.append(f"That does not rule one out: {gap}." if open_question else f"{gap}.")
+    if unknown:
+        sentences.append(f"One screen's totals cannot tell a loss from noise for {_names(unknown)}.")
+    alerts = [
+        f"{name(one)} in {listing(one.result['skill_alerts'], 3)}"
+        for one in compared
+        if one.result["skill_alerts"]
+    ]
+    if alerts:
+        rest = f"; and {len(alerts) - _MOST_NAMED:,} more" if len(alerts) > _MOST_NAMED else ""
+        sentences.append(f"Significant losses in single skills: {'; '.join(alerts[:_MOST_NAMED])}{rest}.")
+    return sentences
+
+
+def _why_nothing(catalog: Catalog) -> str:
+    parent = catalog.config.parent
+    if not catalog.cells():
+        return "This study has no results yet."
+    if parent not in catalog.grid:
+        return f"Nothing can be compared yet: the parent, {parent}, is not among the arms."
+    return f"Nothing can be compared yet: no arm pairs with the parent, {parent}, on a calibration screen."
+
+
+def _unauthenticated(catalog: Catalog) -> list[str]:
+    arms = list(dict.fromkeys(arm for arm, cell in catalog.cells() if not cell.authenticated))
+    if not arms:
+        return []
+    which = (
+        "Every arm is unauthenticated" if arms == catalog.arms else f"Unauthenticated: {listing(arms, 12)}"
+    )
+    return [f"{which}. Their results were imported, so retcal has not checked which weights produced them."]
+
+
+def _figures(evidence: Evidence) -> list[tuple[str, str, str]]:
+    readout = evidence.readout
+    if not readout or readout.calibration.delta_sd_pooled is None:
+        return []
+    result = readout.calibration
+    noise = f"95% interval {result.delta_sd_low:.2f} to {result.delta_sd_high:.2f}"
+    return [
+        ("Noise (SD of a delta)", f"{result.delta_sd_pooled:.2f}", noise),
+        ("Band for one screen", f"{result.recommended_band:.4g}", f"of {readout.size:,} tasks"),
+        ("Screens needed", f"{result.screens_needed:,}", f"for a band of {float(readout.band):.4g}"),
+        ("Protocol", str(result.adjudication_protocol), f"from {counted(len(readout.screens), 'screen')}"),
+    ]

@@ -1,0 +1,124 @@
+"""The gates: each arm's latest verdict in full, and every attempt over time."""
+
+from dataclasses import dataclass
+
+from retcal_assets.report import plots, verdicts
+from retcal_assets.report.blocks import (
+    Figure,
+    Styled,
+    Value,
+    drawn,
+    interval,
+    moment,
+    signed,
+    table_of,
+    without_folders,
+)
+from retcal_assets.report.evidence import Evidence, Gate
+from retcal_assets.report.plots import Span
+from retcal_assets.store.schema import Row
+from retcal_assets.study.publishing import verdict_rows
+
+_MOST_CARDS, _MOST_SPANS, _MOST_OTHERS = 6, 25, 5
+
+
+@dataclass(frozen=True)
+class Card:
+    arm: str
+    verdict: str
+    terms: str
+    controls: list[tuple[str, str, list[str]]]
+    """Each control's name, verdict and sentences, of which the first is the reason."""
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Gates:
+    cards: list[Card]
+    notes: list[str]
+    timeline: Figure
+
+
+def show_gates(evidence: Evidence) -> Gates | None:
+    if not evidence.gates:
+        return None
+    history, latest = evidence.history, evidence.gates[:_MOST_CARDS]
+    results = {
+        gate.attempt.attempt_id: history.present(gate.attempt)
+        for gate in latest
+        if gate.verdict != "unfinished"
+    }
+    notes = verdicts.family_lines(list(results.values()))
+    if len(latest) < len(evidence.gates):
+        notes.append(f"These are the newest {len(latest)} of {len(evidence.gates):,} gated arms.")
+    cards = [_card(gate, results.get(gate.attempt.attempt_id)) for gate in latest]
+    return Gates(cards, notes, _timeline(verdict_rows(evidence.catalog)))
+
+
+def _card(gate: Gate, result: Row | None) -> Card:
+    attempt = gate.attempt
+    notes = ["The study no longer has these weights or results under this name."] * gate.replaced
+    if result is None:
+        notes.append("This attempt has no verdict yet. Asking for the same gate again resumes it.")
+        return Card(
+            attempt.arm.name, gate.verdict, f"{attempt.protocol}, attempt {attempt.attempt}", [], notes
+        )
+    others = verdicts.attempt_lines(result)
+    if len(others) > _MOST_OTHERS:
+        others[:-_MOST_OTHERS] = [f"Also on record: {len(others) - _MOST_OTHERS:,} older attempts."]
+    return Card(
+        attempt.arm.name,
+        gate.verdict,
+        f"{verdicts.headline(result)}, {moment(result['started_at'])} UTC",
+        [
+            (name, against["verdict"], verdicts.control_lines(against))
+            for name, against in result["against"].items()
+        ],
+        [*notes, *others, *map(without_folders, result["warnings"])],
+    )
+
+
+def _timeline(rows: list[Row]) -> Figure:
+    """Rows are numbered, since two attempts may share every other part of a label."""
+    numbered = [row | {"number": number} for number, row in enumerate(rows, 1)]
+    judged = [row for row in numbered if row["verdict"]][-_MOST_SPANS:]
+    items = [
+        Span(
+            f"{row['number']}. {row['arm']} vs {row['against']}, {row['created_at'][:10]}",
+            row["pooled_delta"],
+            row["low"],
+            row["high"],
+            row["control_verdict"],
+            row["band"],
+        )
+        for row in judged
+    ]
+
+    def cells(row: Row) -> list[Value]:
+        verdict = row["control_verdict"] or "unfinished"
+        return [
+            str(row["number"]),
+            row["arm"],
+            row["against"],
+            Styled(verdict, f"badge {verdict}"),
+            str(row["attempt"]),
+            signed(row.get("pooled_delta")),
+            interval(row.get("low"), row.get("high")),
+            f"{row['protocol']}, band {row['band']:.4g}, {row['grading']}",
+            f"{len(row['screens'])} {'stored' if row['retrospective'] else 'fresh'}"
+            if row["verdict"]
+            else "n/a",
+            moment(row["created_at"]),
+            Styled(row["tree_sha256"], "digest") if row["tree_sha256"] else "unauthenticated",
+        ]
+
+    header = ["#", "Arm", "Against", "Verdict", "Attempt", "Mean delta", "95% interval", "Rule", "Screens"]
+    return Figure(
+        "Every attempt, oldest first",
+        "The mean delta against each control, with its 95% interval. The orange tick is that attempt's band. "
+        "A repeated attempt never replaces an earlier one.",
+        table_of([*header, "Started (UTC)", "Weights"], numbered[::-1], cells, "the newest"),
+        drawn(lambda width: plots.spans(items, width, "Mean delta, in tasks per screen")) if items else {},
+        f"The chart shows the last {len(items)} finished of the table's {len(rows):,} rows."
+        * (0 < len(items) < len(rows)),
+    )

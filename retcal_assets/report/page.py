@@ -1,0 +1,89 @@
+"""The report: one HTML file that needs nothing else, and may ask for nothing else."""
+
+import base64
+import hashlib
+import os
+from contextlib import suppress
+from datetime import UTC, datetime
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path
+
+from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
+
+from retcal_assets.errors import RetcalError
+from retcal_assets.messages import printable
+from retcal_assets.report.blocks import counted
+from retcal_assets.report.calibration import delta_figures, rate_figures
+from retcal_assets.report.evidence import gather
+from retcal_assets.report.findings import find
+from retcal_assets.report.flips import find_flips
+from retcal_assets.report.gates import show_gates
+from retcal_assets.report.provenance import provenance_figures
+from retcal_assets.report.skills import skill_figures
+from retcal_assets.study.folder import SETTINGS_FILE, Study
+
+
+def write_report(study: Study, path: Path) -> None:
+    """Replace `path` whole or not at all."""
+    target = Path(os.path.realpath(path))
+    _check_target(study, target)
+    staging = target.with_name(f".report.{os.getpid()}.new")
+    page = _render(study)
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        staging.write_text(page, encoding="utf-8", errors="backslashreplace")
+        staging.replace(target)
+    except OSError as error:
+        with suppress(OSError):
+            staging.unlink()
+        raise RetcalError(f"Cannot write the report to {path}: {error.strerror}.") from error
+
+
+def _check_target(study: Study, target: Path) -> None:
+    own = [study.home / SETTINGS_FILE, study.home / "data", study.scratch, study.warehouse]
+    own.append(study.warehouse.with_name(f"{study.warehouse.name}.wal"))
+    # Some file systems ignore case.
+    folded = Path(str(target).casefold())
+    if any(folded.is_relative_to(os.path.realpath(path).casefold()) for path in own):
+        raise RetcalError(f"{target} is part of the study's own files. Write the report somewhere else.")
+    if os.path.exists(target) and not os.path.isfile(target):  # noqa: PTH110, PTH113  These never raise.
+        raise RetcalError(
+            f"Cannot write the report to {target}: it is not a file. Name one, such as report.html."
+        )
+
+
+def _render(study: Study) -> str:
+    catalog = study.catalog()
+    evidence = gather(catalog)
+    script = _package_file("page.js")
+    environment = Environment(
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value.replace("\r\n", "\n")) if type(value) is str else value,
+    )
+    return environment.from_string(_package_file("page.html.jinja")).render(
+        name=study.home.name,
+        extent=f"{counted(len(catalog.arms), 'arm')}, {counted(len(catalog.screens), 'screen')}",
+        written=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
+        version=version("retcal"),
+        style=Markup(_package_file("page.css")),
+        script=Markup(script),
+        script_sha256=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        findings=find(evidence),
+        gates=show_gates(evidence),
+        deltas=delta_figures(evidence),
+        skills=skill_figures(evidence),
+        rates=rate_figures(evidence),
+        flips=find_flips(evidence),
+        provenance=provenance_figures(catalog),
+        has_results=bool(catalog.cells()),
+        totals_only=bool(evidence.compared) and not any(one.result["skills"] for one in evidence.compared),
+    )
+
+
+def _package_file(name: str) -> str:
+    return files(__package__).joinpath(name).read_text(encoding="utf-8")

@@ -1,0 +1,124 @@
+"""What the results rest on: weights, screens with their receipts, settings, and the raw scores."""
+
+import json
+from collections import defaultdict
+from pathlib import PureWindowsPath
+
+from retcal_assets.names import listing
+from retcal_assets.report.blocks import Figure, Styled, Value, counted, table_of, without_folders
+from retcal_assets.report.charts import MOST_SCREENS
+from retcal_assets.store.schema import Row
+from retcal_assets.study.catalog import Catalog
+from retcal_assets.study.records import StoredScreen
+from retcal_assets.study.status import arm_rows
+
+_MOST_SETTING = 160
+
+
+def provenance_figures(catalog: Catalog) -> list[Figure]:
+    figures = [_arms(catalog), _screens(catalog), _settings(catalog), _scores(catalog)]
+    return [figure for figure in figures if figure.table.rows]
+
+
+def _arms(catalog: Catalog) -> Figure:
+    def row(arm: Row) -> list[Value]:
+        source = "imported results"
+        if arm["source"]:
+            source = f"{arm['source']} at {arm['revision']}" if arm["revision"] else _folder(arm["source"])
+        if arm["base_source"]:
+            source += f", an adapter on {_folder(arm['base_source'])}"
+        imported = sum(not cell.authenticated for cell in catalog.grid[arm["arm"]].values())
+        state = "authenticated" if arm["authenticated"] else "unauthenticated"
+        return [
+            arm["arm"] + " (parent)" * arm["parent"],
+            Styled(state, f"badge {state}"),
+            f"{arm['cells']:,}" + f" ({imported:,} imported)" * (0 < imported < arm["cells"]),
+            source,
+            Styled(arm["tree_sha256"], "digest") if arm["tree_sha256"] else "none",
+        ]
+
+    arms = sorted(arm_rows(catalog), key=lambda arm: not arm["parent"])
+    return Figure(
+        "Arms",
+        "An arm is authenticated when retcal ran all of its cells itself, on files that matched the digest.",
+        table_of(["Arm", "Weights", "Cells", "Source", "Tree digest (SHA-256)"], arms, row, "the first"),
+    )
+
+
+def _folder(source: str) -> str:
+    # A Windows path splits at either kind of separator.
+    return PureWindowsPath(source).name or source
+
+
+def _screens(catalog: Catalog) -> Figure:
+    def row(screen: StoredScreen) -> list[Value]:
+        return [
+            screen.screen,
+            screen.role,
+            without_folders(screen.suite or "unknown"),
+            f"{screen.size:,}",
+            _receipt(json.loads(screen.receipt)) if screen.receipt else "none: imported",
+            Styled(screen.screen_sha256, "digest") if screen.screen_sha256 else "not frozen here",
+        ]
+
+    header = ["Screen", "Role", "Suite", "Tasks", "Overlap receipt", "Screen hash (SHA-256)"]
+    return Figure(
+        "Screens",
+        "A receipt records what a screen's prompts were checked against when it was frozen.",
+        table_of(header, list(catalog.screens.values())[::-1], row, "the last"),
+    )
+
+
+def _receipt(receipt: Row) -> str:
+    corpora = [
+        f"{_folder(corpus['name'])} ({counted(corpus['rows'], 'row')}, {corpus['sha256'][:12]})"
+        for corpus in receipt["corpora"]
+    ]
+    return (
+        f"{counted(receipt['overlaps'], 'overlap')} with {counted(receipt['prompts_checked'], 'prompt')} on "
+        f"{counted(receipt['screens_checked'], 'screen')}; {len(receipt['redrawn']):,} redrawn; "
+        + (f"training data checked: {listing(corpora)}" if corpora else "no training data checked")
+    )
+
+
+def _settings(catalog: Catalog) -> Figure:
+    groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for arm, cell in catalog.cells():
+        groups[cell.conditions, cell.provenance].append(arm)
+
+    def row(key: tuple[str, str]) -> list[Value]:
+        arms = groups[key]
+        return [listing(dict.fromkeys(arms)), f"{len(arms):,}", *(_listed(json.loads(part)) for part in key)]
+
+    return Figure(
+        "Engine settings",
+        f"Cells are compared only where their known settings agree. Grading is {catalog.config.grading.rule}.",
+        table_of(["Arms", "Cells", "Settings", "Made with"], list(groups), row, "the first"),
+    )
+
+
+def _listed(settings: Row) -> str:
+    parts = []
+    for key, value in settings.items():
+        if value not in (None, {}, []):
+            text = without_folders(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+            parts.append(f"{key}: {text[:_MOST_SETTING]}{'…' * (len(text) > _MOST_SETTING)}")
+    return "; ".join(parts) or "unknown"
+
+
+def _scores(catalog: Catalog) -> Figure:
+    answered = {cell.screen for _, cell in catalog.cells()}
+    screens = [name for name in catalog.screens if name in answered][-MOST_SCREENS:]
+
+    def row(arm: str) -> list[Value]:
+        cells = [catalog.grid[arm].get(screen) for screen in screens]
+        counts = [cell and cell.correct(catalog.config.grading.rule) for cell in cells]
+        return [arm, *("" if count is None else f"{count:,}" for count in counts)]
+
+    return Figure(
+        "Correct counts",
+        "A blank is a cell that is missing or ungraded. It never counts as zero.",
+        table_of(["Arm", *screens], catalog.arms if screens else [], row, "the first"),
+        note=f"These are the last {len(screens)} of {len(answered):,} screens."
+        * (len(screens) < len(answered)),
+    )

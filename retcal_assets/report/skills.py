@@ -1,0 +1,71 @@
+"""Where the losses lie: net flips by skill and arm."""
+
+from collections.abc import Mapping
+
+from retcal_assets.names import name_order
+from retcal_assets.report import plots
+from retcal_assets.report.blocks import Figure, Value, drawn, table_of
+from retcal_assets.report.charts import MOST_ARMS
+from retcal_assets.report.evidence import Evidence
+from retcal_assets.report.plots import Heat
+from retcal_assets.store.schema import Row
+
+_MOST_SKILLS = 30
+
+
+def skill_figures(evidence: Evidence) -> list[Figure]:
+    calibrated = {one.arm: one.result for one in evidence.compared if one.in_readout}
+    gated = {
+        f"{gate.attempt.arm.name} vs {control}": result
+        for gate in reversed(evidence.gates)
+        for control, result in evidence.history.results.get(gate.attempt.attempt_id, {})
+        .get("against", {})
+        .items()
+    }
+    return [
+        *_heat_map(f"On the calibration screens, against {evidence.catalog.config.parent}", calibrated),
+        *_heat_map("In the latest gates", gated),
+    ]
+
+
+def _heat_map(title: str, results: Mapping[str, Row]) -> list[Figure]:
+    cells = [
+        Heat(name, skill, flips["gained"] - flips["lost"], flips["tasks"], skill in result["skill_alerts"])
+        for name, result in results.items()
+        for skill, flips in result["skills"].items()
+    ]
+    if not cells:
+        return []
+    cells.sort(key=lambda cell: (not cell.alert, cell.net))
+    columns = list(dict.fromkeys(cell.column for cell in cells))[:MOST_ARMS]
+    skills = list(dict.fromkeys(cell.skill for cell in cells if cell.column in columns))[:_MOST_SKILLS]
+    shown = [cell for cell in cells if cell.column in columns and cell.skill in skills]
+    shown.sort(key=lambda cell: (name_order(cell.column), name_order(cell.skill)))
+
+    def row(cell: Heat) -> list[Value]:
+        flips = results[cell.column]["skills"][cell.skill]
+        return [
+            cell.column,
+            cell.skill,
+            *(f"{flips[key]:,}" for key in ("tasks", "lost", "gained")),
+            f"{cell.net:+}",
+            *(f"{flips[key]:.3f}" for key in ("p_value", "p_adjusted")),
+        ]
+
+    note = f"The chart shows the {len(columns)} arms and {len(skills)} skills with the greatest net losses."
+    return [
+        Figure(
+            title,
+            "Tasks gained minus tasks lost, over all of an arm's screens. "
+            + (
+                "A star marks a loss that is significant after Holm's correction."
+                if cells[0].alert
+                else "No skill's loss is significant after Holm's correction."
+            ),
+            table_of(
+                ["Arm", "Skill", "Tasks", "Lost", "Gained", "Net", "p", "Holm p"], cells, row, "the lowest"
+            ),
+            drawn(lambda width: plots.heat_map(shown, width)),
+            note * (len(shown) < len(cells)),
+        )
+    ]
