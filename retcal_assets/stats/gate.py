@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import Literal
 
 from retcal_assets.errors import RetcalError
-from retcal_assets.stats.intervals import delta_interval
+from retcal_assets.stats.intervals import Interval, delta_interval
 from retcal_assets.stats.mcnemar import skill_alerts
 from retcal_assets.stats.pairs import Flips, PairedScreen
 from retcal_assets.stats.rules import (
@@ -39,6 +39,10 @@ class Judgement:
     """Screens to draw before judging again. Zero means that the verdict is final."""
     tasks_needed: int | None = None
     """The tasks in all that would settle a final `undecided`, where more tasks would."""
+    low: float | None = None
+    high: float | None = None
+    interval_method: str | None = None
+    """A final verdict's 95% interval. Where the gate could stop early it is wider than `compare`'s."""
 
 
 @dataclass(frozen=True)
@@ -55,14 +59,17 @@ def judge(rule: Rule, screens: Sequence[PairedScreen], *, stored: bool) -> Judge
     """Replay the protocol's looks in order, so that screens added after a verdict stood cannot change it."""
     if stored and not screens:
         return Judgement("undecided", "There is no screen to judge.", 0)
-    for count in looks(rule, len(screens) if stored else None):
+    counts = looks(rule, len(screens) if stored else None)
+    for count in counts:
         if (more := count - len(screens)) > 0:
             reason = f"No verdict after {_count(len(screens))}: {rule.protocol} draws {more} more."
             return Judgement("undecided", reason, len(screens), more)
         look = _look(rule, screens[:count])
         if look.stands:
             break
-    return _conclude(look)
+    interval = delta_interval(look.screens, look.skills, adaptive=len(counts) > 1)
+    verdict, reason, needed = _conclude(look, interval)
+    return Judgement(verdict, reason, count, 0, needed, *(interval or (None, None, None)))
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
@@ -83,7 +90,8 @@ def _look(rule: Rule, screens: Sequence[PairedScreen]) -> _Look:
     return _Look(rule, screens, total, skills, variance, stands(rule, len(screens), total, variance))
 
 
-def _conclude(look: _Look) -> Judgement:
+def _conclude(look: _Look, interval: Interval | None) -> tuple[Verdict, str, int | None]:
+    """The verdict, its reason, and the tasks that it lacks."""
     rule, used = look.rule, len(look.screens)
     band = float(rule.band)
     level = sum(screen.control_correct for screen in look.screens)
@@ -92,27 +100,24 @@ def _conclude(look: _Look) -> Judgement:
             f"The control averages {level / used:.2f} correct, under twice the band of {band:.4g}, "
             f"so it has too little to lose. Use tasks that it can do, or a narrower band."
         )
-        return Judgement("undecided", reason, used)
+        return "undecided", reason, None
 
     alerts = skill_alerts(look.skills or {})
     alerted = f" Significant loss in {', '.join(alerts)}." if alerts else ""
     mean = f"The mean delta over {_count(used)} is {look.total / used:+.2f}"
     if look.stands and look.total < lowest_passing_total(rule, used):
-        return Judgement("fail", f"{mean}, a loss beyond the band of {band:.4g}.{alerted}", used)
+        return "fail", f"{mean}, a loss beyond the band of {band:.4g}.{alerted}", None
     if alerts and rule.fail_on_skill_loss and used >= (protocol_screens(rule.protocol) or 0):
-        return Judgement("fail", f"{mean}.{alerted} With fail_on_skill_loss, that fails.", used)
+        return "fail", f"{mean}.{alerted} With fail_on_skill_loss, that fails.", None
     if not look.stands:
         cause, needed = _shortfall(look)
-        return Judgement("undecided", f"{mean}, but {cause}.{alerted}", used, tasks_needed=needed)
+        return "undecided", f"{mean}, but {cause}.{alerted}", needed
     if rule.fail_on_skill_loss and look.skills is None:
         alerted = " Totals show no skills, so fail_on_skill_loss could not be checked."
-    return Judgement(
-        "pass", f"{mean}, no loss beyond the band of {band:.4g}. {_allowed(look)}{alerted}", used
-    )
+    return "pass", f"{mean}, no loss beyond the band of {band:.4g}. {_allowed(interval)}{alerted}", None
 
 
-def _allowed(look: _Look) -> str:
-    interval = delta_interval(look.screens, look.skills)
+def _allowed(interval: Interval | None) -> str:
     if interval is None:
         return "One screen's totals give no interval, so a larger loss is not ruled out."
     if interval.low >= 0:

@@ -13,7 +13,10 @@ from retcal_assets.stats.pairs import Flips, PairedScreen
 from retcal_assets.stats.variance import sample_variance
 
 TAIL = 0.025
-_Z = float(special.ndtri(1 - TAIL))
+
+# A gate that may stop at any of several looks tends to stop on a stray reading, where plain limits
+# cover as little as 85%. Limits with this tail cover 95% there (benchmarks/gate_error_rates.py).
+_TAIL_AFTER_STOPPING = 0.01
 
 # Arms that each differ from the parent by chance alone owe half of their deltas' variance to its draw.
 _LEAST_CORRELATION = 0.5
@@ -25,10 +28,15 @@ class Interval(NamedTuple):
     method: str
 
 
-def delta_interval(screens: Sequence[PairedScreen], skills: Mapping[str, Flips] | None) -> Interval | None:
-    """The interval for the mean delta. `skills` is the screens' pooled flips. One total gives none."""
+def delta_interval(
+    screens: Sequence[PairedScreen], skills: Mapping[str, Flips] | None, *, adaptive: bool = False
+) -> Interval | None:
+    """The interval for the mean delta. `skills` is the screens' pooled flips. One total gives none.
+
+    `adaptive` says that the results themselves decided how many screens there are.
+    """
     if skills is not None:
-        return score_interval(Flips(*map(sum, zip(*skills.values(), strict=True))), len(screens))
+        return score_interval(Flips(*map(sum, zip(*skills.values(), strict=True))), len(screens), adaptive)
     deltas = [screen.delta for screen in screens]
     if (variance := sample_variance(deltas)) is None:
         return None
@@ -37,18 +45,22 @@ def delta_interval(screens: Sequence[PairedScreen], skills: Mapping[str, Flips] 
     return Interval(sum(deltas) / n - margin, sum(deltas) / n + margin, "student_t")
 
 
-def score_interval(flips: Flips, screens: int) -> Interval:
+def score_interval(flips: Flips, screens: int, adaptive: bool = False) -> Interval:
     """Tango's score interval for a difference of paired proportions."""
     tasks, lost, gained = flips
     size = tasks / screens
+    tail, method = (_TAIL_AFTER_STOPPING, "paired_score_adaptive") if adaptive else (TAIL, "paired_score")
     return Interval(
-        -size * _score_limit(tasks, gained, lost), size * _score_limit(tasks, lost, gained), "paired_score"
+        -size * _score_limit(tasks, gained, lost, tail),
+        size * _score_limit(tasks, lost, gained, tail),
+        method,
     )
 
 
 @lru_cache(maxsize=1 << 16)
-def _score_limit(tasks: int, lost: int, gained: int) -> float:
+def _score_limit(tasks: int, lost: int, gained: int, tail: float) -> float:
     """The largest gain per task that the score test does not reject."""
+    critical = float(special.ndtri(tail)) ** 2
     inside, outside = (gained - lost) / tasks, 1.0
     for _ in range(44):
         gain = (inside + outside) / 2
@@ -56,7 +68,7 @@ def _score_limit(tasks: int, lost: int, gained: int) -> float:
         linear = (2 * tasks - gained + lost) * gain - lost - gained
         discriminant = linear * linear + 8 * tasks * lost * gain * (1 - gain)
         losing = (math.sqrt(max(discriminant, 0)) - linear) / (4 * tasks)
-        if (gained - lost - tasks * gain) ** 2 <= _Z * _Z * tasks * (2 * losing + gain * (1 - gain)):
+        if (gained - lost - tasks * gain) ** 2 <= critical * tasks * (2 * losing + gain * (1 - gain)):
             inside = gain
         else:
             outside = gain
@@ -69,7 +81,7 @@ def flip_sd_interval(variance: Fraction, tasks: int, screens: int) -> tuple[floa
     low = float(special.betaincinv(flips, tasks - flips + 1, TAIL)) if flips else 0.0
     high = float(special.betaincinv(flips + 1, tasks - flips, 1 - TAIL)) if flips < tasks else 1.0
     size = tasks / screens
-    return math.sqrt(low * size), math.sqrt(max(high * size, variance))
+    return math.sqrt(low * size), math.sqrt(max(high * size, float(variance)))
 
 
 def pooled_sd_interval(variance: Fraction, arms: Sequence[Sequence[PairedScreen]]) -> tuple[float, float]:

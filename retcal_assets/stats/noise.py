@@ -46,12 +46,12 @@ def noise_from_sd(sd: float, size: int, *, totals: bool = False) -> Noise:
 
 
 def noise_from_pairs(pairs: Sequence[Sequence[PairedScreen]]) -> Noise | None:
-    """The noise of one or many arms: from flips where any has them, else from totals. None from one total each.
+    """One or many arms' noise: from flips where any has them, else from totals. None from single totals.
 
     A skill's flip rate is taken as its variance of d. That leaves out what a real loss explains,
     and makes `sd` the `flip_sd`.
     """
-    graded = [(screens, flips) for screens in pairs if (flips := pooled_flips(screens)) is not None]
+    graded = [(screens, pooled) for screens in pairs if (pooled := pooled_flips(screens)) is not None]
     if not graded:
         variance = pooled_variance([screen.delta for screen in screens] for screens in pairs)
         if variance is None:

@@ -84,7 +84,7 @@ def error_rates(rule: Rule, noise: Noise, stored_screens: int | None = None) -> 
         rule = replace(rule, screens_needed=screens_for(exact(round(noise.sd**2, 9)), rule.band))
     gates = simulate(rule, noise, loss_models(noise, 0)[0], stored_screens)
     harmless = _summarize(gates, 0)
-    harmed = _point(rule, noise, float(min(2 * rule.band, noise.size)), stored_screens)
+    harmed = _point(rule, noise, min(float(2 * rule.band), noise.size), stored_screens)
     alerts = _skill_loss_cost(rule, noise, gates) if rule.fail_on_skill_loss else 0.0
     return ErrorRates(
         false_fail=harmless.fail + alerts,
@@ -99,7 +99,7 @@ def error_rates(rule: Rule, noise: Noise, stored_screens: int | None = None) -> 
 
 
 def any_wrong(chances: Sequence[float]) -> float:
-    """An upper bound on the chance of at least one wrong verdict, which holds however the verdicts are linked."""
+    """An upper bound on the chance of at least one wrong verdict, however the verdicts are linked."""
     for chance in chances:
         if not 0 <= chance <= 1:
             raise RetcalError(f"A chance lies between 0 and 1, unlike {chance:g}.")
@@ -120,7 +120,7 @@ def plan(
     rules = [Rule(protocol, band, start_screens, screens_per_look=screens_per_look) for protocol in PROTOCOLS]
     if 2 * band > noise.size:
         raise RetcalError(
-            f"A band of {float(band):g} is over half of a screen of {noise.size} tasks, so no gate could decide."
+            f"A band of {float(band):g} is over half of the {noise.size} tasks, so no gate could decide."
         )
     loss = float(2 * band if loss is None else loss)
     if not 0 < loss <= noise.size:
@@ -173,7 +173,7 @@ def _point(rule: Rule, noise: Noise, loss: float, stored_screens: int | None = N
 
 def _summarize(gates: Gates, loss: float) -> Point:
     means = (float(values.mean()) for values in (gates.failed, ~gates.decided, gates.screens, gates.looks))
-    return Point(loss, *means)
+    return Point(float(loss), *means)
 
 
 def _passing(point: Point) -> float:
@@ -182,7 +182,7 @@ def _passing(point: Point) -> float:
 
 
 def _skill_loss_cost(rule: Rule, noise: Noise, gates: Gates) -> float:
-    """Alerts are taken as independent of the total. They come with low totals, so this errs on the high side."""
+    """Takes alerts as independent of the total. They come with low totals, so this errs on the high side."""
     exposed = ~gates.failed & (gates.screens >= (protocol_screens(rule.protocol) or 0))
     screens, counts = np.unique(gates.screens[exposed], return_counts=True)
     return (

@@ -47,7 +47,7 @@ def false_alert(noise: Noise, screens: int) -> float:
 
 
 def detect(noise: Noise, loss: float, false_fail: float, miss: float) -> Detection | None:
-    """The fewest pooled screens that meet both error rates under either loss model. None above `MOST_SCREENS`."""
+    """The fewest pooled screens that meet both rates under either loss model, up to `MOST_SCREENS`."""
     harmless, harmed = loss_models(noise, 0)[0], loss_models(noise, loss)
     # The normal approximation with the harmless arm's SD tells where to start, well below the answer.
     errors = -float(special.ndtri(false_fail) + special.ndtri(miss))
@@ -70,7 +70,7 @@ def _best_band(
 
     def failing(chances: Chances) -> NDArray[np.float64]:
         totals, pmf = _sum_distribution(chances._replace(tasks=chances.tasks * screens))
-        return np.interp(-tolerated - 1, totals, pmf.cumsum().clip(0, 1), left=0, right=1)
+        return np.asarray(np.interp(-tolerated - 1, totals, pmf.cumsum().clip(0, 1), left=0, right=1))
 
     false_fails = failing(harmless)
     misses = 1 - np.min([failing(chances) for chances in harmed], axis=0)

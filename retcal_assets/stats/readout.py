@@ -82,11 +82,11 @@ def calibrate(
     limits: Thresholds,
     band: Fraction,
 ) -> Calibration:
-    """`parent_correct` is keyed by screen. `arms` holds each other arm's screens in order, all of one size."""
+    """`parent_correct` is keyed by screen. `arms` holds the other arms' screens in order, of one size."""
     check_positive(band, "The band")
     if len(sizes := {screen.size for screens in arms.values() for screen in screens}) > 1:
         raise RetcalError(
-            f"Screens of different sizes ({listing(map(str, sorted(sizes)))} tasks) cannot be calibrated together."
+            f"Screens of {listing(map(str, sorted(sizes)))} tasks differ in size, so they cannot be pooled."
         )
     readouts = {arm: _read_arm(screens) for arm, screens in arms.items()}
     variance = pooled_variance(arm.deltas for arm in readouts.values())
@@ -205,9 +205,9 @@ def _root_mean_square(values: Sequence[float | None]) -> float | None:
 def _excess_noise(
     arms: Mapping[str, Sequence[PairedScreen]], readouts: Mapping[str, ArmReadout]
 ) -> str | None:
-    """A warning if, over the arms that have both, the across-screen SD's interval lies above the flips' SD."""
+    """Warn if, over the arms that have both, the across-screen SD's interval lies above the flips' SD."""
     flip_sds = {
-        name: arm.flip_sd for name, arm in readouts.items() if arm.flip_sd is not None and len(arm.deltas) > 1
+        name: arm.flip_sd for name, arm in readouts.items() if arm.flip_sd is not None and arm.deltas[1:]
     }
     if (variance := pooled_variance(readouts[name].deltas for name in flip_sds)) is None:
         return None
@@ -216,7 +216,7 @@ def _excess_noise(
     if pooled_sd_interval(variance, [arms[name] for name in flip_sds])[0] <= expected:
         return None
     return (
-        f"Deltas vary significantly more between screens (SD {math.sqrt(variance):.2f}) than their flips explain "
-        f"(SD {expected:.2f}). Tasks may not be independent, or the engine may be unstable. "
+        f"Deltas vary significantly more between screens (SD {math.sqrt(variance):.2f}) than their flips "
+        f"explain (SD {expected:.2f}). Tasks may not be independent, or the engine may be unstable. "
         f"Intervals and error rates that rest on flips are then too hopeful."
     )

@@ -18,13 +18,13 @@ from retcal_assets.stats.thresholds import check_positive
 CALIBRATED_MOST = 8
 SEQUENTIAL_MOST = 5
 TOTALS_FEWEST = 3
-EVIDENCE = 3
-"""The log likelihood ratio at which `sequential` stops: odds of 20 to 1."""
+EVIDENCE = Fraction(10, 3)
+"""The log likelihood ratio at which `sequential` stops: odds of about 28 to 1."""
 
 
 @dataclass(frozen=True)
 class Rule:
-    """`start_screens` and `screens_needed` come from the study's calibration, and only `calibrated` reads them."""
+    """`start_screens` and `screens_needed` come from the calibration. Only `calibrated` reads them."""
 
     protocol: str
     band: Fraction
@@ -53,7 +53,8 @@ def protocol_screens(protocol: str) -> int | None:
     if match := re.fullmatch(r"pooled_k([1-9][0-9]?)", protocol):
         return int(match[1])
     raise RetcalError(
-        f"{protocol!r} is not a protocol. Choose calibrated, sequential, single_screen or pooled_kN (N from 1 to 99)."
+        f"{protocol!r} is not a protocol. "
+        f"Choose calibrated, sequential, single_screen or pooled_kN (N from 1 to 99)."
     )
 
 
@@ -104,7 +105,8 @@ def stands(rule: Rule, screens: int, total: Any, variance: Any) -> Any:
     """
     if variance is None or protocol_screens(rule.protocol):
         return screens >= (totals_screens(rule) or math.inf)
-    band = rule.band if isinstance(variance, Fraction) else float(rule.band)
+    number = Fraction if isinstance(variance, Fraction) else float
+    band = number(rule.band)
 
     def variance_at_most(limit: Any) -> Any:
         # A few flips understate the noise, so the variance is never taken below the band.
@@ -114,7 +116,7 @@ def stands(rule: Rule, screens: int, total: Any, variance: Any) -> Any:
     band_is_two_errors = variance_at_most(band * band * screens / 4)
     if rule.protocol == "sequential":
         # For normal means of 0 and -2 x band, the log likelihood ratio is 2 x band x distance / variance.
-        separated = variance_at_most(2 * band * distance / EVIDENCE)
+        separated = variance_at_most(2 * band * distance / number(EVIDENCE))
         return separated | (band_is_two_errors & (screens == SEQUENTIAL_MOST))
     two_errors_from_band = variance_at_most(distance * distance / (4 * screens))
     return band_is_two_errors | (two_errors_from_band & (screens >= rule.start_screens))
