@@ -87,7 +87,7 @@ def attend(
 ) -> tuple[torch.Tensor, None]:
     """An attention function for transformers. The row holds each block's admitted tokens in turn."""
     sizes = [block.admitted for block in blocks]
-    parts = zip(blocks, query.split(sizes, 2), key.split(sizes, 2), value.split(sizes, 2), strict=True)
+    parts = zip(blocks, *(torch.split(tensor, sizes, 2) for tensor in (query, key, value)), strict=True)
     outputs = []
     for block, queries, new_keys, new_values in parts:
         keys, values = block.store(module.layer_idx, new_keys, new_values)

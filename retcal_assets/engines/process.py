@@ -24,6 +24,8 @@ _EXIT_SECONDS = 10
 _TUNED = {
     # OpenMP's threads spin while they wait. Beside any other busy process, its default is ten times slower.
     "GOMP_SPINCOUNT": "3000",
+    # Overflow would otherwise read as wrong answers.
+    "VLLM_RAISE_ON_LOGIT_NANS": "1",
 }
 
 _ISOLATED = {

@@ -6,11 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import vllm
+from vllm.inputs import tokens_input
 from vllm.lora.request import LoRARequest
 from vllm.platforms import current_platform
 from vllm.sampling_params import RequestOutputKind
 
-from retcal_assets.composites.layout import ADAPTER_CONFIG, MODEL_CONFIG, read_json
+from retcal_assets.composites.layout import (
+    ADAPTER_CONFIG,
+    ADAPTER_WEIGHTS,
+    MODEL_CONFIG,
+    read_header,
+    read_json,
+)
 from retcal_assets.engines.chat import Chat
 from retcal_assets.engines.loading import check_adapter
 from retcal_assets.engines.protocol import EngineSpec, Generation
@@ -20,6 +27,7 @@ from retcal_assets.tasks import Prompt
 
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 _ADAPTER_ID = 1
+_ADVICE = "Merge it into its base, or use the transformers engine."
 _LONGEST_THAT_FITS = -1
 
 # Each of these would run files, or decode in a way, that the cell's record does not show.
@@ -56,6 +64,7 @@ class VllmEngine:
         arguments = _arguments(spec, device)
         if spec.adapter:
             check_adapter(spec, spec.adapter)
+            _refuse_whole_weights(spec.adapter)
         self._llm = vllm.LLM(**arguments)
         self._engine = self._llm.llm_engine
         self._adapter = self._add_adapter(spec.adapter) if spec.adapter else None
@@ -63,15 +72,14 @@ class VllmEngine:
     def _add_adapter(self, folder: Path) -> Any:
         request = LoRARequest("arm", _ADAPTER_ID, str(folder))
         complaint = f"The adapter {folder} does not apply to its base {self._spec.model} in vLLM"
-        advice = "Merge it into its base, or use the transformers engine."
         try:
             self._engine.add_lora(request)
         except (ValueError, RuntimeError) as error:
-            raise RetcalError(f"{complaint} ({str(error)[:300]}). {advice}") from error
+            raise RetcalError(f"{complaint} ({str(error)[:300]}). {_ADVICE}") from error
         workers = self._llm.collective_rpc("retcal_adapter_modules", args=(_ADAPTER_ID,))
         applied = {name for modules in workers for name in modules if modules[name]}
         if ignored := sorted({name for modules in workers for name in modules} - applied):
-            raise RetcalError(f"{complaint}, which would ignore {listing(ignored, 3)}. {advice}")
+            raise RetcalError(f"{complaint}, which would ignore {listing(ignored, 3)}. {_ADVICE}")
         return request
 
     def versions(self) -> dict[str, str]:
@@ -86,7 +94,7 @@ class VllmEngine:
         # Blocks cached from an earlier screen would change this one's batches, and so its rounding.
         self._llm.reset_prefix_cache()
         for row, prompt in enumerate(prompts):
-            tokens = {"prompt_token_ids": self._chat.encode(prompt)}
+            tokens = tokens_input(self._chat.encode(prompt))
             self._engine.add_request(str(row), tokens, self._sampling(), lora_request=self._adapter)
         done: dict[int, Generation] = {}
         while self._engine.has_unfinished_requests():
@@ -146,12 +154,19 @@ def _arguments(spec: EngineSpec, device: str) -> dict[str, Any]:
     return defaults | dict(spec.options) | fixed
 
 
+def _refuse_whole_weights(adapter: Path) -> None:
+    """vLLM skips embeddings that were saved with an adapter, though training may have changed them."""
+    if whole := [name for name in read_header(adapter / ADAPTER_WEIGHTS)[1] if ".lora_" not in name]:
+        raise RetcalError(
+            f"The adapter {adapter} does not apply in vLLM, which takes only LoRA matrices and not "
+            f"{listing(whole, 3)}. {_ADVICE}"
+        )
+
+
 def _lora_rank(adapter: Path) -> int:
     """The smallest rank that vLLM offers and the adapter fits in."""
     config = read_json(adapter / ADAPTER_CONFIG)
     rank = max([config.get("r", 8), *(config.get("rank_pattern") or {}).values()])
     if rank > _LORA_RANKS[-1]:
-        raise RetcalError(
-            f"{adapter} has rank {rank}, and vLLM stops at {_LORA_RANKS[-1]}. Merge it into its base."
-        )
+        raise RetcalError(f"{adapter} has rank {rank}, and vLLM stops at {_LORA_RANKS[-1]}. {_ADVICE}")
     return next(offered for offered in _LORA_RANKS if offered >= rank)

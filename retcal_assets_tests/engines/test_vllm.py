@@ -69,3 +69,15 @@ def test_options_cannot_swap_the_files(base, tmp_path):
         running(tmp_path, base, options={"load_format": "dummy"}),
     ):
         pass
+
+
+def test_an_adapter_that_carries_embeddings_is_refused(base, tmp_path):
+    adapter = write_adapter(tmp_path / "adapter", base, target_modules=["embed_tokens"])
+    with pytest.raises(RetcalError, match="only LoRA matrices"), running(tmp_path, base, adapter):
+        pass
+
+
+def test_overflow_is_an_error_and_not_a_wrong_answer(model, tmp_path):
+    edit_tensors(model / "model.safetensors", lambda t: t | {"model.norm.weight": t["model.norm.weight"] / 0})
+    with pytest.raises(RetcalError, match="NaN"), running(tmp_path, model) as engine:
+        engine.generate(screen(), lambda count: None)
