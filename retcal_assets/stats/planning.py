@@ -84,7 +84,7 @@ def error_rates(rule: Rule, noise: Noise, stored_screens: int | None = None) -> 
         rule = replace(rule, screens_needed=screens_for(exact(round(noise.sd**2, 9)), rule.band))
     gates = simulate(rule, noise, loss_models(noise, 0)[0], stored_screens)
     harmless = _summarize(gates, 0)
-    harmed = _point(rule, noise, min(float(2 * rule.band), noise.size), stored_screens)
+    harmed = _point(rule, noise, float(min(2 * rule.band, Fraction(noise.size))), stored_screens)
     alerts = _skill_loss_cost(rule, noise, gates) if rule.fail_on_skill_loss else 0.0
     return ErrorRates(
         false_fail=harmless.fail + alerts,
@@ -183,6 +183,8 @@ def _passing(point: Point) -> float:
 
 def _skill_loss_cost(rule: Rule, noise: Noise, gates: Gates) -> float:
     """Takes alerts as independent of the total. They come with low totals, so this errs on the high side."""
+    if noise.size < 2 * rule.band:
+        return 0.0
     exposed = ~gates.failed & (gates.screens >= (protocol_screens(rule.protocol) or 0))
     screens, counts = np.unique(gates.screens[exposed], return_counts=True)
     return (
