@@ -12,11 +12,10 @@ from retcal_assets.report.drawing import NARROW, WIDE, Spec, to_svg
 MOST_ROWS = 200
 T = TypeVar("T")
 
-# A path ends at a space unless a further separator follows, since folders' names may hold spaces.
-_FOLDERS = re.compile(
-    r"""(?<![^\s"'(=:,\[])(?:~|[A-Za-z]:)?(?:[/\\](?![/\s])[^/\\"',;()]+)+[/\\](?=[^\s"',;)])"""
-)
-_AT_ROOT = re.compile(r"""(?<![^\s"'(=:,\[])~?/(?=\w)""")
+_PATH_START = r"""(?:(?<![^\s"'(=:,\[])|(?<=\w/)|(?<=://))"""
+# Folders' names may hold inner spaces.
+_FOLDER = r"""(?!\s)[^/\\"',;\n]+(?<!\s)"""
+_FOLDERS = re.compile(rf"""{_PATH_START}(?:~?/(?:{_FOLDER}/)+|[A-Z]:\\+(?:{_FOLDER}\\+)+)(?=[^\s"',;)])""")
 
 
 class Styled(NamedTuple):
@@ -61,7 +60,7 @@ def drawn(chart: Callable[[int], Spec]) -> dict[str, Markup]:
 
 def without_folders(text: str) -> str:
     """Cut each absolute path to its last name: the page travels, and the sender's folders should not."""
-    return _AT_ROOT.sub("", _FOLDERS.sub("", text))
+    return _FOLDERS.sub("", text)
 
 
 def signed(value: float | None) -> str:

@@ -8,6 +8,7 @@ from retcal_assets.report.blocks import (
     Figure,
     Table,
     Value,
+    counted,
     drawn,
     interval,
     number,
@@ -69,8 +70,10 @@ def rate_figures(evidence: Evidence) -> list[Figure]:
     return [
         Figure(
             title,
-            f"At {whose} noise and a band of {planned.band:.4g}. A good protocol stays near 0% where nothing "
-            f"is lost, and nears 100% at twice the band. Each point is from {planned.method}.",
+            f"At {whose} noise and a band of {planned.band:.4g}, an arm that lost nothing fails "
+            f"{percent(planned.curves['single_screen'][0].fail)} of the time on a single screen, and "
+            f"{percent(planned.curves['calibrated'][0].fail)} under the calibrated protocol. "
+            f"Each point is from {planned.method}.",
             Table(["Protocol", "True loss", "Fails", "Undecided", "Screens used"], rows),
             drawn(lambda width: plots.fail_curves(planned, width)),
         )
@@ -114,7 +117,9 @@ def _pooled(readout: Readout, compared: list[Compared]) -> Figure:
     items = [
         Span(
             one.arm,
-            *(one.result[key] for key in ("pooled_delta", "low", "high")),
+            one.result["pooled_delta"],
+            one.result["low"],
+            one.result["high"],
             _finding(one),
             float(readout.band),
         )
@@ -125,7 +130,7 @@ def _pooled(readout: Readout, compared: list[Compared]) -> Figure:
         "Pooled over screens",
         "Each arm's mean delta with its 95% interval. A loss counts as real when the whole interval lies "
         "below zero; intervals are not adjusted for the number of arms. The orange line is the band."
-        + (f" Method: {listing(methods)}." if methods else ""),
+        + (f" Method: {listing(methods).replace('_', ' ')}." if methods else ""),
         _comparisons(compared),
         drawn(lambda width: plots.spans(items, width, f"Mean delta, of {readout.size:,} tasks")),
         f"The chart shows the {len(items)} lowest of {len(compared):,} arms." * (len(items) < len(compared)),
@@ -163,8 +168,8 @@ def _readings(readout: Readout) -> Figure:
     inside = sum(flag["inside"] for flag in judged)
     return Figure(
         "Earlier readings",
-        f"Earlier single-screen readings within 2 SDs of their arm's mean delta: {inside:,} of {len(judged):,}. "
-        "Noise is enough to explain those."
+        f"Noise explains {inside:,} of {counted(len(judged), 'earlier reading')}, each taken on one screen. "
+        "It explains a reading that lies within 2 SDs of its arm's mean delta."
         if judged
         else "None of the earlier readings can be checked yet.",
         table_of(

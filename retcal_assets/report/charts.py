@@ -33,7 +33,7 @@ def main_chart_markdown(readout: Readout) -> str:
 
 
 def charted(readout: Readout) -> tuple[list[str], list[str]]:
-    """The arms with the lowest mean deltas, so that no loss hides behind the limit, and their last screens."""
+    """The arms with the lowest mean deltas, so that the limit hides no loss, and their last screens."""
     results = readout.calibration.arms
     lowest = set(sorted(results, key=lambda arm: results[arm].pooled_delta or 0)[:MOST_ARMS])
     answered = {screen for arm in lowest for screen in results[arm].screens}
@@ -71,7 +71,7 @@ def delta_bars(readout: Readout, width: int) -> Spec:
         if pair.screen in screen_labels
     ]
     band, deltas = float(readout.band), [bar["delta"] for bar in bars]
-    margin = 0.1 * (max(0, *deltas) - min(-band, *deltas))
+    margin = (0.1 if upright else 0.16) * (max(0, *deltas) - min(-band, *deltas))
     on_scale = {
         "field": "delta",
         "type": "quantitative",
@@ -111,7 +111,7 @@ def delta_bars(readout: Readout, width: int) -> Spec:
     numbers = [
         {
             "data": {"values": [bar for bar in bars if (bar["delta"] < 0) == (side < 0)]},
-            "mark": {"type": "text", "fontSize": 11, "color": INK}
+            "mark": {"type": "text", "fontSize": 11, "color": INK, "baseline": "middle"}
             | ({"dy": -9 * side} if upright else {"dx": 4 * side, "align": "left" if side > 0 else "right"}),
             "encoding": {**placed, "text": {"field": "text"}},
         }

@@ -7,8 +7,6 @@ from xml.etree import ElementTree
 
 import vl_convert
 
-from retcal_assets.messages import printable
-
 Spec = dict[str, Any]
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
@@ -16,7 +14,7 @@ BLUE, VERMILION, ORANGE, GREEN, PURPLE = "#0072b2", "#d55e00", "#e69f00", "#009e
 INK, GREY, BAND = "#1c2530", "#66717e", "#eef1f4"
 
 WIDE, NARROW = 900, 250
-"""The width of a plot with its row labels, on a desk and on a phone."""
+"""The room for a plot on a desk and on a phone, in pixels."""
 
 LINES = "split(datum.label, '\\n')"
 """The expression that shows a label from `labels` on its lines."""
@@ -39,7 +37,9 @@ def labels(names: Iterable[str], width: int, lines: int = 2) -> dict[str, str]:
     """A distinct label for each name, of at most `lines` lines of about `width` characters."""
     chosen: dict[str, str] = {}
     for name in dict.fromkeys(names):
-        label = base = _wrap(" ".join(printable(name).split()), width, lines)
+        # XML has no way to hold some of the characters that do not print.
+        text = "".join(c if c.isprintable() else "\ufffd" for c in " ".join(name.split()))
+        label = base = _wrap(text, width, lines)
         copy = 1
         while label in chosen.values():
             copy += 1

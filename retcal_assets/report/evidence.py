@@ -35,6 +35,8 @@ class Gate:
 
     attempt: Attempt
     verdict: str
+    against: dict[str, Row]
+    """The stored result for each control. Empty while the attempt is unfinished."""
     replaced: bool
     """Whether the arm's name has since been removed, or given to other weights."""
     pairings: list[Pairing]
@@ -99,12 +101,15 @@ def _compare(catalog: Catalog, readout: Readout) -> tuple[list[Compared], list[s
 
 def _gate(catalog: Catalog, history: History, attempt: Attempt) -> Gate:
     brief, arm = history.brief(attempt), attempt.arm.name
+    against = history.results.get(attempt.attempt_id, {}).get("against", {})
     pinned = catalog.pinned.get(arm)
     replaced = arm not in catalog.grid or attempt.tree_sha256 not in (None, pinned and pinned.tree_sha256)
     screens = [catalog.screens[name] for name in brief["screens"] if name in catalog.screens]
     pairings = [
         pair(catalog, arm, control, screens)
-        for control in brief["against"]
-        if not replaced and control in catalog.grid and attempt.attempt_id in history.results
+        for control in against
+        if not replaced and control in catalog.grid
     ]
-    return Gate(attempt, brief["verdict"], replaced, [pairing for pairing in pairings if pairing.cells])
+    return Gate(
+        attempt, brief["verdict"], against, replaced, [pairing for pairing in pairings if pairing.cells]
+    )

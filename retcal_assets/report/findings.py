@@ -1,5 +1,7 @@
 """The top of the page: what the study found, in plain sentences and a few figures."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -20,20 +22,22 @@ _VERBS = {
 @dataclass(frozen=True)
 class Findings:
     headline: str
-    sentences: list[str]
+    paragraphs: list[str]
     figures: list[tuple[str, str, str]]
     """Each has a label, a value and a remark."""
     warnings: list[str]
 
 
 def find(evidence: Evidence) -> Findings:
-    sentences = [*_verdicts(evidence.gates), *_losses(evidence)] or [_why_nothing(evidence.catalog)]
+    topics = [sentences for sentences in (_verdicts(evidence), _losses(evidence)) if sentences]
+    topics = topics or [[_why_nothing(evidence.catalog)]]
+    headline = topics[0].pop(0)
     if evidence.readout and evidence.readout.pairs:
-        sentences.append(evidence.readout.summary())
+        topics.append([evidence.readout.summary()])
     warnings = [*_unauthenticated(evidence.catalog), *map(without_folders, evidence.warnings)]
     if len(warnings) > _MOST_WARNINGS:
         warnings[_MOST_WARNINGS:] = [f"And {len(warnings) - _MOST_WARNINGS:,} more: see `retcal readout`."]
-    return Findings(sentences[0], sentences[1:], _figures(evidence), warnings)
+    return Findings(headline, [" ".join(topic) for topic in topics if topic], _figures(evidence), warnings)
 
 
 def _names(names: Sequence[str]) -> str:
@@ -42,23 +46,32 @@ def _names(names: Sequence[str]) -> str:
     return listing(names, _MOST_NAMED)
 
 
-def _verdicts(gates: Sequence[Gate]) -> list[str]:
+def _verdicts(evidence: Evidence) -> list[str]:
+    gates = sorted(evidence.gates, key=lambda gate: list(_VERBS).index(gate.verdict))
     if not gates:
         return []
-    controls = [_names(sorted(control.name for control in gate.attempt.controls)) for gate in gates]
-    shared = len(set(controls)) == 1
-    groups: dict[str, list[str]] = {verdict: [] for verdict in _VERBS}
-    for gate, against in zip(gates, controls, strict=True):
+    gated = Counter(gate.attempt.arm.name for gate in gates)
+    groups: dict[str, list[str]] = {}
+    for gate in gates:
+        attempt = gate.attempt
         remarks = [
-            *[f"against {against}"] * (not shared),
-            *[f"attempt {gate.attempt.attempt}"] * (gate.attempt.attempt > 1),
+            *[f"against {_names([c.name for c in attempt.controls])}"] * (gated[attempt.arm.name] > 1),
+            *[f"attempt {attempt.attempt}"] * (attempt.attempt > 1),
             *["since replaced or removed"] * gate.replaced,
         ]
-        groups[gate.verdict].append(gate.attempt.arm.name + (f" ({', '.join(remarks)})" if remarks else ""))
-    clauses = [f"{_names(arms)} {_VERBS[verdict]}" for verdict, arms in groups.items() if arms]
-    if shared:
-        clauses[0] += f" against {controls[0]}"
-    return ["; ".join(clauses) + "."]
+        name = attempt.arm.name + (f" ({', '.join(remarks)})" if remarks else "")
+        groups.setdefault(gate.verdict, []).append(name)
+    headline = "; ".join(f"{_names(arms)} {_VERBS[verdict]}" for verdict, arms in groups.items()) + "."
+    return [headline, *(_reason(gate) for gate in gates[:2] if gate.against)]
+
+
+def _reason(gate: Gate) -> str:
+    """From the control that decided the verdict; of several, the one that the arm did worst against."""
+    deciding = [name for name, result in gate.against.items() if result["verdict"] == gate.verdict]
+    control = min(deciding, key=lambda name: gate.against[name]["pooled_delta"])
+    reason: str = gate.against[control]["reason"]
+    stored = ", on stored screens" * gate.attempt.retrospective
+    return f"{gate.attempt.arm.name} against {control}{stored}: {re.sub('^The ', 'the ', reason)}"
 
 
 def _losses(evidence: Evidence) -> list[str]:

@@ -6,10 +6,9 @@ from itertools import chain, islice, zip_longest
 
 from retcal_assets.report.evidence import Evidence
 from retcal_assets.store import lake_tables as tables
-from retcal_assets.store.schema import Row
 from retcal_assets.study.catalog import Catalog
 from retcal_assets.study.freezing import task_rows
-from retcal_assets.study.records import Cell, Grading, StoredScreen
+from retcal_assets.study.records import Cell, StoredScreen
 
 MOST_FLIPS, MOST_PAIRS = 600, 30
 MOST_TEXT, _MOST_ANSWER = 2000, 200
@@ -87,9 +86,9 @@ def _flips(catalog: Catalog, arm: str, control: str, screens: list[Cells]) -> It
 
 
 def _answers(catalog: Catalog, arm: str, cell: Cell) -> dict[str, Answer]:
-    assert isinstance(cell.grading, Grading), "only graded cells have flips"
+    assert cell.grading, "only graded cells have flips"
     written = catalog.lake.read(tables.COMPLETIONS, cell.batch).filter(cell=cell.cell)
-    completions: Row = dict(written.select("task_id", "completion").iter_rows())
+    completions = dict(written.select("task_id", "completion").iter_rows())
     lenient = catalog.config.grading.rule == "lenient" and cell.grading.lenient
     correct, parsed = ("lenient_correct", "lenient_parsed") if lenient else ("strict_correct", "parsed")
     return {

@@ -51,11 +51,11 @@ def show_gates(evidence: Evidence) -> Gates | None:
     notes = verdicts.family_lines(list(results.values()))
     if len(latest) < len(evidence.gates):
         notes.append(f"These are the newest {len(latest)} of {len(evidence.gates):,} gated arms.")
-    cards = [_card(gate, results.get(gate.attempt.attempt_id)) for gate in latest]
+    cards = [_card(gate, results.get(gate.attempt.attempt_id), evidence.warnings) for gate in latest]
     return Gates(cards, notes, _timeline(verdict_rows(evidence.catalog)))
 
 
-def _card(gate: Gate, result: Row | None) -> Card:
+def _card(gate: Gate, result: Row | None, warned: list[str]) -> Card:
     attempt = gate.attempt
     notes = ["The study no longer has these weights or results under this name."] * gate.replaced
     if result is None:
@@ -74,17 +74,17 @@ def _card(gate: Gate, result: Row | None) -> Card:
             (name, against["verdict"], verdicts.control_lines(against))
             for name, against in result["against"].items()
         ],
-        [*notes, *others, *map(without_folders, result["warnings"])],
+        [*notes, *others, *(without_folders(text) for text in result["warnings"] if text not in warned)],
     )
 
 
 def _timeline(rows: list[Row]) -> Figure:
     """Rows are numbered, since two attempts may share every other part of a label."""
-    numbered = [row | {"number": number} for number, row in enumerate(rows, 1)]
+    numbered: list[Row] = [row | {"number": number} for number, row in enumerate(rows, 1)]
     judged = [row for row in numbered if row["verdict"]][-_MOST_SPANS:]
     items = [
         Span(
-            f"{row['number']}. {row['arm']} vs {row['against']}, {row['created_at'][:10]}",
+            f"{row['created_at'][:10]} #{row['number']}: {row['arm']} vs {row['against']}",
             row["pooled_delta"],
             row["low"],
             row["high"],
@@ -114,9 +114,9 @@ def _timeline(rows: list[Row]) -> Figure:
 
     header = ["#", "Arm", "Against", "Verdict", "Attempt", "Mean delta", "95% interval", "Rule", "Screens"]
     return Figure(
-        "Every attempt, oldest first",
-        "The mean delta against each control, with its 95% interval. The orange tick is that attempt's band. "
-        "A repeated attempt never replaces an earlier one.",
+        "Every attempt",
+        "Oldest first: the mean delta against each control, with its 95% interval. "
+        "The orange tick is the band. A repeated attempt never replaces an earlier one.",
         table_of([*header, "Started (UTC)", "Weights"], numbered[::-1], cells, "the newest"),
         drawn(lambda width: plots.spans(items, width, "Mean delta, in tasks per screen")) if items else {},
         f"The chart shows the last {len(items)} finished of the table's {len(rows):,} rows."

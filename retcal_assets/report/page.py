@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import os
+import uuid
 from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -28,10 +29,12 @@ from retcal_assets.study.folder import SETTINGS_FILE, Study
 def write_report(study: Study, path: Path) -> None:
     """Replace `path` whole or not at all."""
     target = Path(os.path.realpath(path))
-    _check_target(study, target)
-    staging = target.with_name(f".report.{os.getpid()}.new")
+    _refuse_own_files(study, target)
+    staging = target.parent / f".report.{uuid.uuid4().hex}.new"
     page = _render(study)
     try:
+        if target.exists() and not target.is_file():
+            raise RetcalError(f"Cannot write the report to {path}: it is not a file. Name a file instead.")
         target.parent.mkdir(parents=True, exist_ok=True)
         staging.write_text(page, encoding="utf-8", errors="backslashreplace")
         staging.replace(target)
@@ -41,17 +44,13 @@ def write_report(study: Study, path: Path) -> None:
         raise RetcalError(f"Cannot write the report to {path}: {error.strerror}.") from error
 
 
-def _check_target(study: Study, target: Path) -> None:
+def _refuse_own_files(study: Study, target: Path) -> None:
     own = [study.home / SETTINGS_FILE, study.home / "data", study.scratch, study.warehouse]
     own.append(study.warehouse.with_name(f"{study.warehouse.name}.wal"))
     # Some file systems ignore case.
     folded = Path(str(target).casefold())
     if any(folded.is_relative_to(os.path.realpath(path).casefold()) for path in own):
         raise RetcalError(f"{target} is part of the study's own files. Write the report somewhere else.")
-    if os.path.exists(target) and not os.path.isfile(target):  # noqa: PTH110, PTH113  These never raise.
-        raise RetcalError(
-            f"Cannot write the report to {target}: it is not a file. Name one, such as report.html."
-        )
 
 
 def _render(study: Study) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import altair as alt
 
 from retcal_assets.report import drawing
-from retcal_assets.report.drawing import BLUE, GREY, INK, LINES, NARROW, VERMILION, Spec, labels
+from retcal_assets.report.drawing import BLUE, CENTRED, GREY, INK, LINES, NARROW, VERMILION, Spec, labels
 from retcal_assets.stats.planning import Plan
 
 _LOOKS = {
@@ -21,13 +21,9 @@ _LOOKS = {
     "reading inside": (INK, "circle"),
     "reading outside": (VERMILION, "diamond"),
 }
-_CURVES = (
-    (drawing.ORANGE, "square", [2, 3]),
-    (drawing.PURPLE, "diamond", [6, 3]),
-    (drawing.GREEN, "triangle-up", [10, 3]),
-    (BLUE, "circle", [1, 0]),
-    (INK, "cross", [1, 0]),
-)
+_CURVE_COLOURS = (drawing.ORANGE, drawing.PURPLE, drawing.GREEN, BLUE, INK)
+_CURVE_SHAPES = ("square", "diamond", "triangle-up", "circle", "cross")
+_CURVE_DASHES = ([2, 3], [6, 3], [10, 3], [1, 0], [3, 7])
 
 
 class Span(NamedTuple):
@@ -81,11 +77,8 @@ def heat_map(cells: Sequence[Heat], width: int) -> Spec:
     count = len({cell.column for cell in cells})
     step = min(150, (width - (40 if narrow else 120)) // count)
     upended = step < 70
-    columns = labels(
-        (cell.column for cell in cells),
-        22 if upended else step // 7,
-        5 if not upended else 2 if step > 30 else 1,
-    )
+    lines = 5 if not upended else 2 if step > 30 else 1
+    columns = labels((cell.column for cell in cells), 22 if upended else step // 7, lines)
     skills = labels((cell.skill for cell in cells), 14 if narrow else 36, 1)
     values = [
         {
@@ -100,7 +93,7 @@ def heat_map(cells: Sequence[Heat], width: int) -> Spec:
     reach = max(0.25, *(abs(cell.net) / cell.tasks for cell in cells))
     axis = alt.Axis(title=None, orient="top", labelExpr=LINES, labelAngle=-90 if upended else 0)
     if upended:
-        axis.labelOffset = _centred()
+        axis.labelOffset = alt.ExprRef(CENTRED)
     else:
         axis.labelPadding = 6 + 14 * max(label.count("\n") for label in columns.values())
     base = alt.Chart(alt.InlineData(values)).encode(
@@ -131,9 +124,9 @@ def fail_curves(plan: Plan, width: int) -> Spec:
         for point in points
     ]
     protocols = list(plan.curves)
-    colours, shapes, dashes = (
-        alt.Scale(domain=protocols, range=looks) for looks in zip(*_CURVES, strict=True)
-    )
+    colours = alt.Scale(domain=protocols, range=_CURVE_COLOURS)
+    shapes = alt.Scale(domain=protocols, range=_CURVE_SHAPES)
+    dashes = alt.Scale(domain=protocols, range=_CURVE_DASHES)
     loss = alt.X(
         "loss:Q", title="True loss, in tasks per screen", axis=alt.Axis(values=plan.losses, format=".3~r")
     )
@@ -156,9 +149,5 @@ def fail_curves(plan: Plan, width: int) -> Spec:
 
 
 def _rows(field: str, names: Mapping[str, str]) -> alt.Y:
-    axis = alt.Axis(title=None, labelExpr=LINES, labelOffset=_centred())
+    axis = alt.Axis(title=None, labelExpr=LINES, labelOffset=alt.ExprRef(CENTRED))
     return alt.Y(f"{field}:N", scale=alt.Scale(domain=list(names.values())), axis=axis)
-
-
-def _centred() -> alt.ExprRef:
-    return alt.ExprRef(drawing.CENTRED)

@@ -92,7 +92,7 @@ def _settings(catalog: Catalog) -> Figure:
 
     return Figure(
         "Engine settings",
-        f"Cells are compared only where their known settings agree. Grading is {catalog.config.grading.rule}.",
+        f"Cells are compared only if their known settings agree. Grading is {catalog.config.grading.rule}.",
         table_of(["Arms", "Cells", "Settings", "Made with"], list(groups), row, "the first"),
     )
 
@@ -111,9 +111,12 @@ def _scores(catalog: Catalog) -> Figure:
     screens = [name for name in catalog.screens if name in answered][-MOST_SCREENS:]
 
     def row(arm: str) -> list[Value]:
-        cells = [catalog.grid[arm].get(screen) for screen in screens]
-        counts = [cell and cell.correct(catalog.config.grading.rule) for cell in cells]
-        return [arm, *("" if count is None else f"{count:,}" for count in counts)]
+        def score(screen: str) -> str:
+            cell = catalog.grid[arm].get(screen)
+            correct = cell and cell.correct(catalog.config.grading.rule)
+            return "" if correct is None else f"{correct}/{catalog.screens[screen].size}"
+
+        return [arm, *map(score, screens)]
 
     return Figure(
         "Correct counts",

@@ -18,9 +18,7 @@ def skill_figures(evidence: Evidence) -> list[Figure]:
     gated = {
         f"{gate.attempt.arm.name} vs {control}": result
         for gate in reversed(evidence.gates)
-        for control, result in evidence.history.results.get(gate.attempt.attempt_id, {})
-        .get("against", {})
-        .items()
+        for control, result in gate.against.items()
     }
     return [
         *_heat_map(f"On the calibration screens, against {evidence.catalog.config.parent}", calibrated),

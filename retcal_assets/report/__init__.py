@@ -1,0 +1,1 @@
+"""Showing results: the HTML page, its charts, and verdicts in words."""

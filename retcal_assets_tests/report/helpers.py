@@ -1,0 +1,42 @@
+"""Small studies to report on, and reading what a page shows."""
+
+import json
+
+
+def import_rows(retcal, header, rows, *options):
+    path = retcal.home.parent / "rows.csv"
+    path.write_text("\n".join([header, *(",".join(map(str, row)) for row in rows)]) + "\n")
+    retcal("import", path, *options)
+
+
+def import_totals(retcal, correct, *options):
+    """`correct` gives each arm's counts, of 104, on screens 1, 2 and so on."""
+    rows = [(arm, n, count, 104) for arm, counts in correct.items() for n, count in enumerate(counts, 1)]
+    import_rows(retcal, "arm,screen,correct,total", rows, *options)
+
+
+def write_lines(path, records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
+def sections(page):
+    return page.locator("h2").all_text_contents()
+
+
+def table(page, title):
+    """The rows of the figure with that title, each by column name."""
+    figure = page.locator("figure", has=page.get_by_role("heading", name=title, exact=True))
+    header, *rows = figure.locator("tr").evaluate_all(
+        "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
+    )
+    return [dict(zip(header, row, strict=True)) for row in rows]
+
+
+def assert_fits(page):
+    """No sideways scroll on a desk, a tablet or a phone, with everything unfolded."""
+    page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
+    for width in (1280, 720, 390):
+        page.set_viewport_size({"width": width, "height": 900})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.locator(".chart:visible").count() * 2 == page.locator(".chart").count()

@@ -1,0 +1,171 @@
+"""Every kind of study gets the parts that apply to it."""
+
+from retcal_assets.report.blocks import MOST_ROWS
+from retcal_assets.report.flips import MOST_FLIPS, MOST_TEXT
+from retcal_assets_tests.conftest import ROOT
+from retcal_assets_tests.models import write_stand_in
+from retcal_assets_tests.report.helpers import (
+    assert_fits,
+    import_rows,
+    import_totals,
+    sections,
+    table,
+    write_lines,
+)
+
+GRADES = "arm,screen,task_id,skill,correct"
+LOGS = ROOT / "retcal_assets_tests/fixtures/peer_logs"
+
+
+def test_an_empty_study(retcal, home, open_report):
+    retcal("init")
+    page = open_report(home)
+    assert page.inner_text("h1") == "This study has no results yet."
+    assert sections(page) == []
+
+
+def test_pinned_arms_show_digests_and_folder_names_only(retcal, home, tmp_path, open_report):
+    retcal("init", "--parent", "base")
+    retcal("arm", "add", "base", write_stand_in(tmp_path / "private place" / "checkpoint-500"))
+    retcal("screen", "new", "--seed", "7", "--count", "2")
+    page = open_report(home)
+    (arm,) = table(page, "Arms")
+    assert (arm["Weights"], arm["Source"]) == ("authenticated", "checkpoint-500")
+    assert [(arm["Tree digest (SHA-256)"],)] == retcal.sql("select tree_sha256 from authenticated_composites")
+    screen = table(page, "Screens")[0]
+    assert screen["Overlap receipt"].startswith("0 overlaps with 104 prompts on 1 screen")
+    assert [(screen["Screen hash (SHA-256)"],)] == retcal.sql(
+        "select screen_sha256 from screens where seed = 8"
+    )
+    assert "private place" not in page.content()
+
+
+def test_totals_only(retcal, home, open_report):
+    retcal("init", "--parent", "base")
+    import_totals(retcal, {"base": [70, 72, 68], "hurt": [50, 53, 47], "same": [71, 70]})
+    page = open_report(home)
+    assert page.inner_text("h1") == "hurt shows a real loss against base."
+    assert "same has no graded cell on screen 3" in page.inner_text(".warnings")
+    assert sections(page) == ["Deltas", "Error rates", "Provenance"]
+    assert [row["Finding"] for row in table(page, "Pooled over screens")] == ["real loss", "within noise"]
+    assert table(page, "Correct counts")[2] == {"Arm": "same", "1": "71/104", "2": "70/104", "3": ""}
+    assert_fits(page)
+
+
+def test_one_screen_of_totals_claims_nothing(retcal, home, open_report):
+    retcal("init", "--parent", "base")
+    import_totals(retcal, {"base": [70], "tuned": [50]})
+    import_rows(retcal, "arm,screen,delta", [("tuned", "old", -3)])
+    page = open_report(home)
+    assert page.inner_text("h1") == "One screen's totals cannot tell a loss from noise for tuned."
+    assert sections(page) == ["Deltas", "Provenance"]
+    assert table(page, "Earlier readings")[0]["Lies"].startswith("unknown")
+
+
+def test_no_parent_among_the_arms(retcal, home, open_report):
+    retcal("init", "--parent", "base")
+    import_totals(retcal, {"a": [70, 71], "b": [50, 51]})
+    page = open_report(home)
+    assert page.inner_text("h1") == "Nothing can be compared yet: the parent, base, is not among the arms."
+    assert table(page, "Correct counts")[0] == {"Arm": "a", "1": "70/104", "2": "71/104"}
+
+
+def test_gates_only_and_an_arm_that_is_then_removed(retcal, home, open_report):
+    retcal("init", "--parent", "base")
+    first_right = {"base": 20, "hurt": 50, "fine": 21}
+    rows = [(arm, 1, n, "sums", int(n >= first)) for arm, first in first_right.items() for n in range(104)]
+    import_rows(retcal, GRADES, rows, "--role", "gate")
+    retcal("gate", "hurt", "fine", "--screen", "1", "--protocol", "single_screen", code=1)
+    page = open_report(home)
+    assert page.inner_text("h1") == "hurt failed the gate; fine passed the gate."
+    assert sections(page) == ["Gates", "Skills", "Error rates", "Flipped tasks", "Provenance"]
+    assert page.locator(".flip").count() == 31
+
+    retcal("arm", "remove", "fine")
+    page = open_report(home)
+    assert "fine (since replaced or removed) passed" in page.inner_text("h1")
+    assert page.locator(".flip").count() == 30
+
+
+def test_a_loss_outside_the_readouts_suite_still_leads(retcal, home, open_report):
+    retcal("init", "--parent", "base")
+    sizes = {"large": 200, "small": 40}
+    rows = [
+        (arm, screen, n, "sums", int(n >= 20 or (arm, screen) != ("tuned", "small")))
+        for arm in ("base", "tuned")
+        for screen, size in sizes.items()
+        for n in range(size)
+    ]
+    import_rows(retcal, GRADES, rows)
+    page = open_report(home)
+    assert page.inner_text("h1") == "tuned on small shows a real loss against base."
+    assert table(page, "Other suites")[0]["Lost"] == "20"
+
+
+def test_imported_logs(retcal, home, open_report):
+    retcal("init", "--parent", "small")
+    for arm, folder in zip(("small", "large"), sorted((LOGS / "lm_eval/gen").iterdir()), strict=True):
+        retcal("import", folder, "--arm", arm)
+    result = retcal("compare", "large", "--json").json
+    page = open_report(home)
+    assert page.locator(".flip").count() == result["lost"] + result["gained"] > 0
+    assert all("tool: lm" in row["Settings"] for row in table(page, "Engine settings"))
+    assert_fits(page)
+
+
+def test_thousands_of_cells_are_bounded_and_keep_the_worst_arm(retcal, home, open_report):
+    retcal("init", "--parent", "base")
+    arms = {"base": 0, **{f"a-rather-long-checkpoint-name-at-step-{n}": 1 for n in range(40)}, "z_hurt": 6}
+    rows = [
+        (arm, screen, n, f"skill{n % 2}", int((n + screen) % 8 >= wrong))
+        for arm, wrong in arms.items()
+        for screen in range(50)
+        for n in range(8)
+    ]
+    import_rows(retcal, GRADES, rows)
+    page = open_report(home)
+    text = page.text_content("main")
+    assert page.inner_text("h1").startswith("z_hurt, ")
+    assert "the 10 arms with the lowest mean delta, of 41, and the last 12 of 50 screens" in text
+    assert "z_hurt" in page.locator(".wide").first.text_content()
+    assert len(table(page, "Each arm on each screen")) == MOST_ROWS
+    assert f"{MOST_ROWS} of 2,050 rows" in text
+    assert page.locator(".flip").count() == MOST_FLIPS
+    assert f"holds {MOST_FLIPS} of 2,300" in text
+    assert_fits(page)
+
+
+def test_markup_stays_text_and_long_text_is_cut(retcal, home, tmp_path, open_report):
+    markup = "</pre></text></svg><script>document.title='ran'</script><img src=x.png>{{7*7}}&amp;\"'"
+    skills = [markup, "constructor", "__proto__", "odd\uffff"]
+    tasks = [
+        {
+            "id": f"<b>{n}",
+            "skill": skill,
+            "answer": '<i>"yes',
+            "messages": [{"role": "user", "content": f"{n}{markup}"}],
+        }
+        for n, skill in enumerate(skills)
+    ]
+    right, wrong = f'\n{markup}\nANSWER: <i>"yes', f"\x1b[31m{'w' * 5000}\nANSWER: <img src=x.png>"
+    retcal("init", "--parent", "base")
+    retcal("screen", "add", write_lines(tmp_path / "seed1.jsonl", tasks))
+    for arm, text in (("base", right), ("toString", wrong)):
+        lines = [{"id": task["id"], "text": text} for task in tasks]
+        retcal("import", write_lines(tmp_path / f"seed1_{arm}.jsonl", lines))
+    page = open_report(home)
+
+    assert page.title() == "study: retcal report"
+    assert page.locator("img, i, svg script").count() == 0
+    assert page.locator("script").count() == 1
+    page.select_option("[name=skill]", markup)
+    flip = page.locator(".flip:visible")
+    prompt, theirs, ours = flip.locator("pre").all_text_contents()
+    assert (prompt, theirs) == (f"0{markup}", right)
+    assert ours.startswith("\\x1b[31m") and ours.endswith("ANSWER: <img src=x.png>")
+    assert "characters left out" in ours and len(ours) < MOST_TEXT + 50
+    assert flip.locator("code").all_text_contents() == ['<i>"yes', '<i>"yes', "<img src=x.png>"]
+    drawn = page.locator("#skills .wide text").all_text_contents()
+    assert {"constructor", "__proto__", "toString"} <= set(drawn)
+    assert any(label.startswith("</pre></text>") for label in drawn)
+    assert_fits(page)
