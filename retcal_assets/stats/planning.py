@@ -182,7 +182,7 @@ def _passing(point: Point) -> float:
 
 
 def _skill_loss_cost(rule: Rule, noise: Noise, gates: Gates) -> float:
-    """Takes alerts as independent of the total. They come with low totals, so this errs on the high side."""
+    """An approximation, which takes alerts as independent of the total and of when the gate stopped."""
     if noise.size < 2 * rule.band:
         return 0.0
     exposed = ~gates.failed & (gates.screens >= (protocol_screens(rule.protocol) or 0))
