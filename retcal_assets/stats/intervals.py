@@ -116,5 +116,6 @@ def _effective_freedom(arms: Sequence[Sequence[PairedScreen]]) -> float:
     others = ~np.eye(len(arms), dtype=bool)
     greatest = (overlap * np.sqrt(scale))[others].sum()
     seen = products[others].sum() / greatest if greatest > 0 else 0.0
-    correlation = np.where(others, np.clip(seen, _LEAST_CORRELATION, 1), 1)
+    # The correlation reads low just when the SD does, so its root, which is higher, stands in for it.
+    correlation = np.where(others, np.sqrt(np.clip(seen, _LEAST_CORRELATION**2, 1)), 1)
     return float(products.trace() ** 2 / (overlap * scale * correlation**2).sum())
