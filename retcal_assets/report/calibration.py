@@ -62,6 +62,7 @@ def rate_figures(evidence: Evidence) -> list[Figure]:
         )
     except RetcalError as error:
         return [Figure(title, str(error), Table([], []))]
+    undecided = max(point.undecided for point in planned.curves["calibrated"])
     rows = [
         [protocol, f"{point.loss:.4g}", percent(point.fail), percent(point.undecided), f"{point.screens:.1f}"]
         for protocol, points in planned.curves.items()
@@ -76,6 +77,8 @@ def rate_figures(evidence: Evidence) -> list[Figure]:
             f"Each point is from {planned.method}.",
             Table(["Protocol", "True loss", "Fails", "Undecided", "Screens used"], rows),
             drawn(lambda width: plots.fail_curves(planned, width)),
+            f"Not failing is not passing: calibrated is undecided up to {undecided:.0%} of the time."
+            * (undecided >= 0.01),
         )
     ]
 

@@ -56,7 +56,7 @@ def delta_bars(readout: Readout, width: int) -> Spec:
     arms, screens = charted(readout)
     upright = width > NARROW
     group, value = ("x", "y") if upright else ("y", "x")
-    width = min(width, 200 + 180 * len(arms))
+    width = min(width, 200 + 300 * len(arms))
     arm_labels = labels(arms, width // len(arms) // 7 if upright else 14, 3)
     screen_labels = labels(screens, 24 if upright else 12, 1)
     bars: list[Spec] = [
@@ -76,7 +76,11 @@ def delta_bars(readout: Readout, width: int) -> Spec:
         "field": "delta",
         "type": "quantitative",
         "scale": {"domain": [min(-band, *deltas) - margin, max(0, *deltas) + margin], "nice": False},
-        "axis": {"title": f"Delta, of {readout.size:,} tasks", "tickMinStep": 1, "tickCount": 6},
+        "axis": {
+            "title": f"Delta, of {readout.size:,} tasks",
+            "tickMinStep": 1,
+            "tickCount": 6 if upright else 4,
+        },
     }
     by_screen = {"field": "screen", "type": "nominal", "scale": {"domain": list(screen_labels.values())}}
     placed = {

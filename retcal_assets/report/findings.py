@@ -88,7 +88,10 @@ def _losses(evidence: Evidence) -> list[str]:
     unknown = [name(one) for one in compared if one.result["low"] is None]
     measured = [one for one in compared if one.result["low"] is not None]
     sentences = []
-    if losing:
+    if len(losing) > _MOST_NAMED:
+        counts = f"{len(losing):,} of {counted(len(compared), 'comparison' if several_suites else 'arm')}"
+        sentences.append(f"{counts} show a real loss against {parent}{where}.")
+    elif losing:
         sentences.append(
             f"{_names([name(one) for one in losing])} show{'s' * (len(losing) == 1)} a real loss against "
             f"{parent}{where}."
@@ -102,8 +105,9 @@ def _losses(evidence: Evidence) -> list[str]:
     ):
         result = one.result
         gap = (
-            f"{name(one)} averages {signed(result['pooled_delta'])} of {result['screen_size']:,} tasks per "
-            f"screen (95% interval {interval(result['low'], result['high'])})"
+            f"{'It' if len(losing) == 1 else name(one)} averages {signed(result['pooled_delta'])} of "
+            f"{result['screen_size']:,} tasks per screen "
+            f"(95% interval {interval(result['low'], result['high'])})"
         )
         open_question = not losing and result["low"] < 0
         sentences.append(f"That does not rule one out: {gap}." if open_question else f"{gap}.")
@@ -140,14 +144,21 @@ def _unauthenticated(catalog: Catalog) -> list[str]:
 
 
 def _figures(evidence: Evidence) -> list[tuple[str, str, str]]:
-    readout = evidence.readout
-    if not readout or readout.calibration.delta_sd_pooled is None:
+    if not (readout := evidence.readout):
         return []
     result = readout.calibration
-    noise = f"95% interval {result.delta_sd_low:.2f} to {result.delta_sd_high:.2f}"
-    return [
-        ("Noise (SD of a delta)", f"{result.delta_sd_pooled:.2f}", noise),
-        ("Band for one screen", f"{result.recommended_band:.4g}", f"of {readout.size:,} tasks"),
-        ("Screens needed", f"{result.screens_needed:,}", f"for a band of {float(readout.band):.4g}"),
-        ("Protocol", str(result.adjudication_protocol), f"from {counted(len(readout.screens), 'screen')}"),
+    estimates = [
+        ("Noise between screens", result.delta_sd_pooled, result.delta_sd_low, result.delta_sd_high),
+        ("Noise from flips", result.flip_sd_pooled, result.flip_sd_low, result.flip_sd_high),
     ]
+    figures = [
+        (label, f"SD {sd:.2f}", f"95% interval {low:.2f} to {high:.2f}")
+        for label, sd, low, high in estimates
+        if sd is not None
+    ]
+    if result.adjudication_protocol:
+        figures += [
+            ("Band for one screen", f"{result.recommended_band:.4g}", f"of {readout.size:,} tasks"),
+            ("Protocol", result.adjudication_protocol, f"from {counted(len(readout.screens), 'screen')}"),
+        ]
+    return figures

@@ -115,7 +115,7 @@ def _timeline(rows: list[Row]) -> Figure:
     header = ["#", "Arm", "Against", "Verdict", "Attempt", "Mean delta", "95% interval", "Rule", "Screens"]
     return Figure(
         "Every attempt",
-        "Oldest first: the mean delta against each control, with its 95% interval. "
+        "The mean delta against each control over time, with its 95% interval. "
         "The orange tick is the band. A repeated attempt never replaces an earlier one.",
         table_of([*header, "Started (UTC)", "Weights"], numbered[::-1], cells, "the newest"),
         drawn(lambda width: plots.spans(items, width, "Mean delta, in tasks per screen")) if items else {},

@@ -30,7 +30,7 @@ def _arms(catalog: Catalog) -> Figure:
         imported = sum(not cell.authenticated for cell in catalog.grid[arm["arm"]].values())
         state = "authenticated" if arm["authenticated"] else "unauthenticated"
         return [
-            arm["arm"] + " (parent)" * arm["parent"],
+            arm["arm"] + " (the parent)" * arm["parent"],
             Styled(state, f"badge {state}"),
             f"{arm['cells']:,}" + f" ({imported:,} imported)" * (0 < imported < arm["cells"]),
             source,

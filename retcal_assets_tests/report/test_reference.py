@@ -15,7 +15,7 @@ def test_the_page_leads_with_the_finding_and_has_a_table_behind_each_chart(refer
     assert "axis160_direct in u_trace" in top
     assert "Every arm is unauthenticated" in top
     assert "imported with unknown settings" in top
-    assert page.locator(".figures .value").all_inner_texts() == ["4.27", "9", "3", "pooled_k3"]
+    assert page.locator(".figures .value").all_inner_texts() == ["SD 4.27", "SD 4.30", "9", "pooled_k3"]
     assert sections(page) == ["Deltas", "Skills", "Error rates", "Flipped tasks", "Provenance"]
     assert page.locator("figure:has(svg)").count() == page.locator("figure:has(svg):has(td)").count() == 5
 

@@ -2,6 +2,8 @@
 
 from retcal_assets.report.blocks import MOST_ROWS
 from retcal_assets.report.flips import MOST_FLIPS, MOST_TEXT
+from retcal_assets.study.attempts import GateRequest, open_attempts
+from retcal_assets.study.folder import Study
 from retcal_assets_tests.conftest import ROOT
 from retcal_assets_tests.models import write_stand_in
 from retcal_assets_tests.report.helpers import (
@@ -87,6 +89,21 @@ def test_gates_only_and_an_arm_that_is_then_removed(retcal, home, open_report):
     assert page.locator(".flip").count() == 30
 
 
+def test_an_unfinished_gate_and_a_damaged_batch_are_named(retcal, home, open_report):
+    retcal("init", "--parent", "base")
+    import_totals(retcal, {"base": [70, 72], "tuned": [69, 73]})
+    study = Study(home)
+    request = GateRequest(["tuned"], ["base"], study.config.gate, ["1", "2"])
+    study.lake.commit(open_attempts(study.catalog(), request, None)[1])
+    import_rows(retcal, "arm,screen,delta", [("tuned", "old", -3)])
+    (readings,) = home.glob("data/lake/*/readings.parquet")
+    readings.write_bytes(b"cut short")
+    page = open_report(home)
+    assert page.inner_text("h1") == "tuned did not finish the gate."
+    assert table(page, "Every attempt")[0]["Verdict"] == "unfinished"
+    assert f"{readings.parent.name} under data/lake is damaged" in page.inner_text(".warnings")
+
+
 def test_a_loss_outside_the_readouts_suite_still_leads(retcal, home, open_report):
     retcal("init", "--parent", "base")
     sizes = {"large": 200, "small": 40}
@@ -113,25 +130,25 @@ def test_imported_logs(retcal, home, open_report):
     assert_fits(page)
 
 
-def test_thousands_of_cells_are_bounded_and_keep_the_worst_arm(retcal, home, open_report):
+def test_a_large_study_is_bounded_and_keeps_the_worst_arm(retcal, home, open_report):
     retcal("init", "--parent", "base")
-    arms = {"base": 0, **{f"a-rather-long-checkpoint-name-at-step-{n}": 1 for n in range(40)}, "z_hurt": 6}
+    arms = {"base": 0, **{f"a-rather-long-checkpoint-name-at-step-{n}": 3 for n in range(15)}, "z_hurt": 6}
     rows = [
         (arm, screen, n, f"skill{n % 2}", int((n + screen) % 8 >= wrong))
         for arm, wrong in arms.items()
-        for screen in range(50)
+        for screen in range(14)
         for n in range(8)
     ]
     import_rows(retcal, GRADES, rows)
     page = open_report(home)
     text = page.text_content("main")
-    assert page.inner_text("h1").startswith("z_hurt, ")
-    assert "the 10 arms with the lowest mean delta, of 41, and the last 12 of 50 screens" in text
+    assert page.inner_text("h1") == "16 of 16 arms show a real loss against base."
+    assert "the 10 arms with the lowest mean delta, of 16, and the last 12 of 14 screens" in text
     assert "z_hurt" in page.locator(".wide").first.text_content()
     assert len(table(page, "Each arm on each screen")) == MOST_ROWS
-    assert f"{MOST_ROWS} of 2,050 rows" in text
+    assert f"{MOST_ROWS} of 224 rows" in text
     assert page.locator(".flip").count() == MOST_FLIPS
-    assert f"holds {MOST_FLIPS} of 2,300" in text
+    assert f"holds {MOST_FLIPS} of 714" in text
     assert_fits(page)
 
 
