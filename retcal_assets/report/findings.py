@@ -29,15 +29,19 @@ class Findings:
 
 
 def find(evidence: Evidence) -> Findings:
-    topics = [sentences for sentences in (_verdicts(evidence), _losses(evidence)) if sentences]
-    topics = topics or [[_why_nothing(evidence.catalog)]]
-    headline = topics[0].pop(0)
+    verdicts, losses = _verdicts(evidence), _losses(evidence)
+    if verdicts:
+        headline, *paragraphs = *verdicts, " ".join(losses)
+    elif losses:
+        headline, *paragraphs = losses[0], " ".join(losses[1:])
+    else:
+        headline, paragraphs = _why_nothing(evidence.catalog), []
     if evidence.readout and evidence.readout.pairs:
-        topics.append([evidence.readout.summary()])
+        paragraphs.append(evidence.readout.summary())
     warnings = [*_unauthenticated(evidence.catalog), *map(without_folders, evidence.warnings)]
     if len(warnings) > _MOST_WARNINGS:
         warnings[_MOST_WARNINGS:] = [f"And {len(warnings) - _MOST_WARNINGS:,} more: see `retcal readout`."]
-    return Findings(headline, [" ".join(topic) for topic in topics if topic], _figures(evidence), warnings)
+    return Findings(headline, list(filter(None, paragraphs)), _figures(evidence), warnings)
 
 
 def _names(names: Sequence[str]) -> str:
