@@ -72,7 +72,9 @@ def _engine_class(name: str) -> type[Engine]:
     try:
         found: type[Engine] | None = getattr(import_module(module), attribute, None)
     except ModuleNotFoundError as error:
-        advice = " Install it with: pip install 'retcal[vllm]'" if error.name == "vllm" else ""
+        advice = (
+            " Install the extra, in retcal's checkout: pip install '.[vllm]'" if error.name == "vllm" else ""
+        )
         raise RetcalError(f"The engine {name} needs {error.name}, which is not installed.{advice}") from error
     if found is None:
         raise RetcalError(f"There is no engine {name!r}: {module} has no {attribute}.")
