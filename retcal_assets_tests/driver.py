@@ -43,6 +43,7 @@ class Retcal:
             )
         assert code in (None, result.code), f"exit {result.code}\n{result.out}\n{result.err}"
         assert "Traceback" not in result.err, result.err
+        assert "could not be updated" not in result.err, result.err
         return result
 
     def refuses(self, *arguments):

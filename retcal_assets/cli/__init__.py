@@ -7,7 +7,7 @@ import io
 import os
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from retcal_assets.cli import arms, gates, results, screens, studies
@@ -15,14 +15,24 @@ from retcal_assets.cli.app import ERROR, INTERRUPTED, Finished, app
 from retcal_assets.errors import RetcalError
 from retcal_assets.messages import log_to_stderr, printable
 
-# The order of `retcal --help`.
-for command in (studies.init, studies.demo, studies.run):
-    app.command()(command)
-app.command("import")(studies.import_)
-for command in (results.status, results.readout, results.compare, gates.gate, gates.plan, studies.regrade):
-    app.command()(command)
-for command in (studies.report, results.sql, studies.ui, studies.worker):
-    app.command()(command)
+_COMMANDS: list[Callable[..., None]] = [
+    studies.init,
+    studies.demo,
+    studies.run,
+    studies.import_,
+    results.status,
+    results.readout,
+    results.compare,
+    gates.gate,
+    gates.plan,
+    studies.regrade,
+    studies.report,
+    results.sql,
+    studies.ui,
+    studies.worker,
+]
+for command in _COMMANDS:
+    app.command(command.__name__.rstrip("_"))(command)
 app.add_typer(arms.app, name="arm")
 app.add_typer(screens.app, name="screen")
 

@@ -128,9 +128,11 @@ def show_readout(result: "Readout") -> None:
         ],
     )
     say()
+    between = interval(calibration.delta_sd_low, calibration.delta_sd_high)
+    flips = interval(calibration.flip_sd_low, calibration.flip_sd_high)
     notes = {
-        "delta_sd_pooled": f"95% interval {interval(calibration.delta_sd_low, calibration.delta_sd_high)}; this governs",
-        "flip_sd_pooled": f"95% interval {interval(calibration.flip_sd_low, calibration.flip_sd_high)}; the same, from flips",
+        "delta_sd_pooled": f"95% interval {between}; this governs",
+        "flip_sd_pooled": f"95% interval {flips}; the same, from flips",
         "level_sd_pooled": "of the scores themselves; governs nothing",
         "recommended_band": "for a single screen",
         "adjudication_protocol": "the screens that a gate starts with",

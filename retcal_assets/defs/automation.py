@@ -55,7 +55,7 @@ def pin_and_gate(
     context: dg.OpExecutionContext, config: CheckpointConfig, study: dg.ResourceParam[Study]
 ) -> None:
     watch, folder = study.config.watch, study.path(config.folder)
-    base = watch and watch.base
+    base = watch.base if watch else None
     if base and study.path(base).exists():
         base = str(study.path(base))
     composite = pin(str(folder), home=study.home, base=base if _is_adapter(folder) else None)

@@ -1,6 +1,5 @@
 """The assets that are partitioned by arm and screen."""
 
-import os
 import warnings
 from collections.abc import Iterator, Sequence
 
@@ -8,6 +7,7 @@ import dagster as dg
 
 from retcal_assets.defs import partitions
 from retcal_assets.defs.inputs import STORED, authenticated_composites, frozen_screens, imported_results
+from retcal_assets.defs.leases import POOL
 from retcal_assets.defs.metadata import Result, columns
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing, name_order
@@ -15,7 +15,7 @@ from retcal_assets.store import tables
 from retcal_assets.study.folder import Study
 from retcal_assets.study.marking import plan_grades
 from retcal_assets.study.publishing import publish
-from retcal_assets.study.running import WORKER_DEVICE, run_arm
+from retcal_assets.study.running import run_arm
 
 warnings.filterwarnings("ignore", "Parameter `backfill_policy`", dg.BetaWarning)
 
@@ -34,21 +34,22 @@ class CellsConfig(dg.Config):
     deps=[frozen_screens, authenticated_composites],
     partitions_def=partitions.GRID,
     backfill_policy=dg.BackfillPolicy.single_run(),
-    pool="device",
+    pool=POOL,
     op_tags={"dagster-celery/queue": GPU_QUEUE},
     output_required=False,
     description=tables.COMPLETIONS.doc,
     metadata=columns(tables.COMPLETIONS),
 )
-def completions(context: dg.AssetExecutionContext, config: CellsConfig, study: dg.ResourceParam[Study]) -> Events:
+def completions(
+    context: dg.AssetExecutionContext, config: CellsConfig, study: dg.ResourceParam[Study]
+) -> Events:
     wanted, problems = _wanted(context, config), []
     for arm, screens in visits(wanted, study.config.engine.order):
         try:
             run_arm(study, arm, screens)
         except RetcalError as error:
             problems.append(str(error))
-    if WORKER_DEVICE not in os.environ:
-        publish(study)
+    # This step may run on a cluster worker, so it leaves the warehouse to `grades`.
     yield from _conclude(context, study, "completions", wanted, problems)
 
 

@@ -19,7 +19,7 @@ from retcal_assets.defs import partitions
 from retcal_assets.defs.cells import visits
 from retcal_assets.defs.instance import open_instance, parallel_arms
 from retcal_assets.defs.launch import materialize_cells
-from retcal_assets.defs.leases import ABANDONED_TAG, abandon, sweep
+from retcal_assets.defs.leases import ABANDONED_TAG, abandon, sweep, wait_for_slot
 from retcal_assets.errors import RetcalError
 from retcal_assets.study.folder import Study
 from retcal_assets.study.running import Work
@@ -54,6 +54,7 @@ def fill(study: Study, work: Work) -> dict[str, str]:
 def _in_turn(study: Study, queue: deque[Visit]) -> Iterator[tuple[Visit, str | None]]:
     while queue:
         visit, problem = queue.popleft(), None
+        wait_for_slot(study, open_instance(study))
         try:
             materialize_cells(study, "completions", *visit)
         except RetcalError as error:

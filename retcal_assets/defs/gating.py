@@ -43,7 +43,7 @@ def gate(
         if name in study.catalog().pinned:
             authenticate_arm(study, name)
     with study.writing() as catalog:
-        attempts, changes = open_attempts(catalog, request, suite and (suite.identity, suite.size))
+        attempts, changes = open_attempts(catalog, request, (suite.identity, suite.size) if suite else None)
         if changes:
             materialize(study, ["gate_verdicts"], changes)
     finished = finished_ids(catalog)

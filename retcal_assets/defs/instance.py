@@ -31,7 +31,7 @@ def parallel_arms(study: Study) -> int:
 @lru_cache(maxsize=1)
 def open_instance(study: Study) -> dg.DagsterInstance:
     """The instance, made if need be, without dead runs, and knowing the study's arms and screens."""
-    home, settings = dagster_home(study), yaml.safe_dump(_settings(study))
+    home = dagster_home(study)
     export_addresses(study)
     with study.lock("dagster"):
         if not home.exists():
@@ -39,11 +39,10 @@ def open_instance(study: Study) -> dg.DagsterInstance:
             staging = home.with_suffix(".new")
             shutil.rmtree(staging, ignore_errors=True)
             staging.mkdir()
-            (staging / "dagster.yaml").write_text(settings)
+            _write_settings(study, staging)
             dg.DagsterInstance.from_config(str(staging)).dispose()
             staging.rename(home)
-        (home / "dagster.new").write_text(settings)
-        (home / "dagster.new").rename(home / "dagster.yaml")
+        _write_settings(study, home)
         instance = dg.DagsterInstance.from_config(str(home))
     sweep(study, instance)
     partitions.register(instance, study.catalog())
@@ -68,12 +67,22 @@ def export_addresses(study: Study) -> None:
         ) from error
 
 
-def _settings(study: Study) -> dict[str, object]:
-    storage = (
-        {"storage": {"postgres": {"postgres_url": {"env": POSTGRES_VARIABLE}}}}
-        if study.config.cluster
-        else {}
-    )
+def _write_settings(study: Study, home: Path) -> None:
+    (home / "dagster.new").write_text(yaml.safe_dump(_settings(study, home)))
+    (home / "dagster.new").rename(home / "dagster.yaml")
+
+
+def _settings(study: Study, home: Path) -> dict[str, object]:
+    storage: dict[str, object] = {"storage": {"postgres": {"postgres_url": {"env": POSTGRES_VARIABLE}}}}
+    if not study.config.cluster:
+        # The default makes and migrates a database for every run, which takes longer than most runs do.
+        storage = {
+            "event_log_storage": {
+                "module": "dagster._core.storage.event_log",
+                "class": "ConsolidatedSqliteEventLogStorage",
+                "config": {"base_dir": str(home / "events")},
+            }
+        }
     return {
         "telemetry": {"enabled": False},
         "nux": {"enabled": False},

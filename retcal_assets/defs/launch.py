@@ -8,7 +8,7 @@ import dagster as dg
 
 from retcal_assets.defs import cells, inputs, partitions, results
 from retcal_assets.defs.instance import open_instance
-from retcal_assets.defs.leases import abandon, lease
+from retcal_assets.defs.leases import lease, sweep
 from retcal_assets.defs.resources import resources
 from retcal_assets.store.lake import Changes
 from retcal_assets.study.folder import Study
@@ -30,14 +30,14 @@ def materialize(
     job = dg.define_asset_job(f"materialize_{assets[0]}", dg.AssetSelection.assets(*assets))
     definitions = dg.Definitions(ASSETS, jobs=[job], resources=resources(study, changes))
     run_config = {"ops": {asset: {"config": values} for asset, values in (config or {}).items()}, **QUIET}
-    with lease(study, run_id):
-        try:
+    try:
+        with lease(study, run_id):
             definitions.resolve_job_def(job.name).execute_in_process(
                 run_config, instance, run_id=run_id, tags=tags
             )
-        except BaseException:
-            abandon(instance, run_id)
-            raise
+    except BaseException:
+        sweep(study, instance)
+        raise
 
 
 def materialize_cells(

@@ -5,15 +5,22 @@ be locked was left by a process that died. Dagster would keep such a run, and it
 """
 
 import fcntl
+import itertools
+import logging
 import threading
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import dagster as dg
+from sqlalchemy.exc import SQLAlchemyError
 
 from retcal_assets.study.folder import Study
 
+log = logging.getLogger(__name__)
+
+POOL = "device"
 ABANDONED_TAG = "retcal/abandoned"
 _SWEEP_SECONDS = 2
 
@@ -28,20 +35,36 @@ def lease(study: Study, run_id: str) -> Iterator[None]:
         # Locked first and named second, so that no sweep takes a new lease for a dead one.
         fcntl.flock(file, fcntl.LOCK_EX)
         staging.rename(path)
-        try:
-            yield
-        finally:
-            path.unlink(missing_ok=True)
+        yield
+        # After an error the file stays, since the run's end may not have been recorded.
+        path.unlink(missing_ok=True)
 
 
 def sweep(study: Study, instance: dg.DagsterInstance) -> None:
     """Fail the runs whose process died, and free their pool slots."""
-    for path in (study.scratch / "leases").glob("*.lease"):
+    folder = study.scratch / "leases"
+    for path in folder.glob("*.lease"):
         with suppress(BlockingIOError, FileNotFoundError), path.open("r+") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if path.exists():
                 abandon(instance, path.name.partition(".")[0])
                 path.unlink()
+    # On a full disk, even a process that ends in good order cannot give its slot back.
+    for run_id in instance.event_log_storage.get_concurrency_run_ids():
+        if not any(folder.glob(f"{run_id}.*")):
+            instance.event_log_storage.free_concurrency_slots_for_run(run_id)
+
+
+def wait_for_slot(study: Study, instance: dg.DagsterInstance) -> None:
+    """Dagster would wait in silence, and spin on a core that the engine needs."""
+    for waited in itertools.count():
+        pool = instance.event_log_storage.get_concurrency_info(POOL)
+        if pool.active_slot_count < max(1, pool.slot_count):
+            return
+        if not waited:
+            log.info("Waiting for another run of this study to finish with the device.")
+        time.sleep(0.5)
+        sweep(study, instance)
 
 
 def abandon(instance: dg.DagsterInstance, run_id: str) -> None:
@@ -58,7 +81,9 @@ def sweeping(study: Study, instance: dg.DagsterInstance) -> Iterator[None]:
 
     def keep_sweeping() -> None:
         while not done.wait(_SWEEP_SECONDS):
-            sweep(study, instance)
+            # What cannot be recorded now, as on a full disk, is left to the next sweep.
+            with suppress(SQLAlchemyError):
+                sweep(study, instance)
 
     thread = threading.Thread(target=keep_sweeping, daemon=True)
     thread.start()

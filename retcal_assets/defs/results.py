@@ -1,5 +1,7 @@
 """The assets that draw conclusions from the grades."""
 
+from typing import Any
+
 import dagster as dg
 
 from retcal_assets.defs.cells import grades
@@ -36,7 +38,7 @@ def pooled_readout(study: dg.ResourceParam[Study]) -> Result:
         study.lake.commit(plan_history(catalog, readout))
     publish(study)
     rows = readout_rows(readout)
-    metadata = {
+    metadata: dict[str, Any] = {
         "dagster/row_count": len(rows),
         "summary": f"The parent, {study.config.parent}, has no cells yet.",
     }

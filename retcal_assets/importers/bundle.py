@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 
 from pydantic import JsonValue
 
+RANKED = "log-likelihoods: "
+"""How the completion of a multiple-choice task starts. The model wrote no text that could be graded."""
+
 
 @dataclass(frozen=True)
 class ImportOptions:

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.files import cell_text, read_json, read_json_lines, shown
-from retcal_assets.importers.bundle import ImportedTask
+from retcal_assets.importers.bundle import RANKED, ImportedTask
 from retcal_assets.importers.checks import Label, check_size, validated
 from retcal_assets.importers.lm_eval_settings import Results, conditions, decoding, identity
 from retcal_assets.importers.logs import Log, Sample, Scoring, Settings, content_id, skill_in
@@ -184,7 +184,7 @@ def _task(row: _Row, where: str, skill: str | None) -> ImportedTask:
     completion: str | None
     if _is_ranked(row):
         # No text is generated, but equal log-likelihoods give a shared cache away just as well.
-        completion, parsed = "log-likelihoods: " + " ".join(cell_text(r[0]) for r in row.filtered_resps), None
+        completion, parsed = RANKED + " ".join(cell_text(r[0]) for r in row.filtered_resps), None
     else:
         completion, parsed = _first_text(row.resps), _first_text(row.filtered_resps)
     return ImportedTask(

@@ -46,7 +46,7 @@ def load_gym(generators: Mapping[str, Mapping[str, JsonValue]], config: SuiteCon
         from reasoning_gym.dataset import ProceduralDataset
         from reasoning_gym.factory import DATASETS
     except ImportError as error:
-        raise RetcalError("suite.gym needs reasoning-gym. Install it: pip install 'retcal[gym]'") from error
+        raise RetcalError("suite.gym needs reasoning-gym. In the checkout: pip install '.[gym]'") from error
 
     if not generators:
         raise RetcalError("study.toml: suite.gym is empty. Name a generator, such as [suite.gym.chain_sum].")

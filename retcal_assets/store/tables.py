@@ -200,7 +200,9 @@ VIEWS = (
     View(
         "flipped_tasks",
         "One row per task that exactly one of `arm` and `against` got right, with both completions. "
-        "It joins any two arms, also those whose settings keep retcal from pairing them.",
+        "It joins any two arms, also those whose settings keep retcal from pairing them. Columns: `arm`, "
+        "`against`, `screen`, `role`, `task_id`, `skill`, `flip` (`lost` or `gained`), `prompt`, `expected`, "
+        "`arm_parsed`, `against_parsed`, `arm_completion`, `against_completion`.",
         """
         SELECT a.arm, b.arm AS against, a.screen, a.role, a.task_id, a.skill,
                CASE WHEN a.correct THEN 'gained' ELSE 'lost' END AS flip,

@@ -164,8 +164,8 @@ def _update_table(connection: Connection, source: Source, version: str) -> None:
     table = source.table
     state = connection.execute(
         "SELECT ddl, n_rows FROM retcal.tables WHERE name = ?", [table.name]
-    ).fetchone()
-    if table.name not in _relations(connection) or state != (table.ddl(), _count(connection, table)):
+    ).fetchall()
+    if table.name not in _relations(connection) or state != [(table.ddl(), _count(connection, table))]:
         connection.execute(table.ddl())
         connection.execute("DELETE FROM retcal.parts WHERE name = ?", [table.name])
     rows = connection.execute(

@@ -13,14 +13,14 @@ from pydantic import BaseModel
 from retcal_assets.config import GateConfig, GradingRule
 from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import digest
-from retcal_assets.stats.gate import Rule, most_screens, protocol_screens
+from retcal_assets.stats.gate import Rule, most_screens
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.lake import Changes
 from retcal_assets.study.catalog import Catalog
 from retcal_assets.study.comparison import why_unpaired
 from retcal_assets.study.freezing import reserved_names
 from retcal_assets.study.pairing import missing_notices, one_kind, pair
-from retcal_assets.study.readout import gate_band, read_screens
+from retcal_assets.study.readout import gate_band, read_screens, start_screens
 from retcal_assets.study.records import Cell
 
 log = logging.getLogger(__name__)
@@ -186,7 +186,7 @@ def _draft(catalog: Catalog, request: GateRequest, arm: str, fresh: Kind | None)
         band=str(gate_band(catalog.config, kind[1], settings.band)),
         fail_on_skill_loss=settings.fail_on_skill_loss,
         grading=catalog.config.grading.rule,
-        start_screens=protocol_screens(calibration.adjudication_protocol or "pooled_k3") or 3,
+        start_screens=start_screens(calibration),
         screens_needed=calibration.screens_needed,
         screens_per_look=screens_per_look(catalog) if fresh else settings.screens_per_look or 1,
         retrospective=fresh is None,

@@ -1,8 +1,9 @@
 """One arm against another: the difference, where it lies, and how much of it is format alone."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from statistics import fmean
+from typing import Any
 
 from retcal_assets.config import GradingRule
 from retcal_assets.errors import RetcalError
@@ -83,14 +84,16 @@ def summarize(result: Row) -> str:
     return f"{gap} (95% interval {result['low']:+.2f} to {result['high']:+.2f}): {finding}.{alerts}"
 
 
-def side_notes(result: Row) -> list[str]:
+def side_notes(result: Mapping[str, Any]) -> list[str]:
     """Sentences on flips, format and cap contacts, for those that are known."""
     notes = []
     if result["lost"] is not None:
         notes.append(
-            f"{result['lost']} tasks lost and {result['gained']} gained (exact McNemar p = {result['p_value']:.3g})."
+            f"Tasks lost: {result['lost']}, gained: {result['gained']} (exact McNemar p = {result['p_value']:.3g})."
         )
-    if result["format_delta"] is not None:
+    if result["format_delta"] == 0:
+        notes.append("None of the delta is format alone: lenient grading gives the same.")
+    elif result["format_delta"] is not None:
         notes.append(
             f"Format alone accounts for {result['format_delta']:+.2f} of the strict delta of "
             f"{result['strict_delta']:+.2f}; graded leniently it is {result['lenient_delta']:+.2f}."

@@ -26,7 +26,7 @@ class ScreenMatcher:
     ) -> None:
         self._catalog, self._changes, self._warnings = catalog, changes, warnings
         self._role, self._named = role, named
-        self._screens = dict(catalog.screens)
+        self._screens: dict[str, StoredScreen] = dict(catalog.screens)
         self._reserved = reserved_names(catalog)
         self._tasks: dict[str, dict[str, Row]] = {}
 

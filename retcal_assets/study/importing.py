@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from retcal_assets.errors import RetcalError
 from retcal_assets.grading import GRADER_VERSION, grade
 from retcal_assets.hashing import canonical_json, digest
-from retcal_assets.importers.bundle import Bundle, ImportedCell, ImportedTask
+from retcal_assets.importers.bundle import RANKED, Bundle, ImportedCell, ImportedTask
 from retcal_assets.names import listing
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.lake import Changes
@@ -120,7 +120,8 @@ def _row(task: ImportedTask) -> Row:
 
 def _with_lenient(rows: Sequence[Row]) -> Sequence[Row]:
     """Another tool's grade stands. The lenient one adds the answers that its extraction missed."""
-    if all(row["completion"] is not None and row["expected"] is not None for row in rows):
+    known = all(row["completion"] is not None and row["expected"] is not None for row in rows)
+    if known and not any(row["completion"].startswith(RANKED) for row in rows):
         for row in rows:
             result = grade(row["completion"], row["expected"])
             row["lenient_parsed"] = result.lenient_parsed

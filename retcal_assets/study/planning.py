@@ -6,13 +6,13 @@ from pathlib import Path
 from retcal_assets.config import Config
 from retcal_assets.errors import RetcalError
 from retcal_assets.screens import Suite
-from retcal_assets.stats.gate import Rule, protocol_screens
+from retcal_assets.stats.gate import Rule
 from retcal_assets.stats.planning import Noise, Plan, error_rates, noise_from_pairs, noise_from_sd, plan
 from retcal_assets.stats.thresholds import REFERENCE_SIZE
 from retcal_assets.study.attempts import screens_per_look
 from retcal_assets.study.catalog import Catalog
 from retcal_assets.study.folder import SETTINGS_FILE, Study
-from retcal_assets.study.readout import Readout, gate_band, study_readout
+from retcal_assets.study.readout import Readout, gate_band, start_screens, study_readout
 
 REFERENCE_SD = 4.3
 """The published study's noise on 104 tasks, which stands in before a study has measured its own."""
@@ -26,9 +26,7 @@ class Basis:
 
 def measured_basis(readout: Readout) -> Basis | None:
     noise = noise_from_pairs(list(readout.pairs.values()))
-    return noise and Basis(
-        noise, protocol_screens(readout.calibration.adjudication_protocol or "pooled_k3") or 3
-    )
+    return Basis(noise, start_screens(readout.calibration)) if noise else None
 
 
 def plan_gates(
@@ -43,10 +41,10 @@ def plan_gates(
 ) -> Plan:
     """With a stated SD, `home` need not be a study."""
     catalog = Study(home).catalog() if sd is None or (home / SETTINGS_FILE).exists() else None
-    readout = catalog and study_readout(catalog)
+    readout = study_readout(catalog) if catalog else None
     if sd is not None:
         noise = noise_from_sd(sd, size or (readout.size if readout else REFERENCE_SIZE))
-        basis = Basis(noise, start_screens=3)
+        basis = Basis(noise, start_screens(None))
     elif size is not None:
         raise RetcalError("--size goes with --sd. The study's own noise is for its own screens.")
     elif measured := readout and measured_basis(readout):

@@ -77,17 +77,30 @@ class Readout:
                 "is needed to set the protocol."
             )
         k = max(protocol_screens(result.adjudication_protocol) or 1, result.screens_needed or 1)
+        caution = ""
+        if (result.flip_sd_low or 0) > result.delta_sd_pooled:
+            caution = (
+                f" The flips point to more noise (SD {result.flip_sd_pooled:.1f}), so a calibrated gate may "
+                "draw more screens."
+            )
         return (
             f"An unchanged arm's gap to {self.parent} moves by about {result.delta_sd_pooled:.1f} of {self.size} "
             f"tasks from one fresh screen to the next, so one screen can show only a drop of more than "
             f"{result.recommended_band:.3g}. To hold an arm to a band of {float(self.band):.3g}, "
             + (f"take the mean of {k} screens." if k > 1 else "one screen is enough.")
+            + caution
         )
 
 
 def gate_band(config: Config, size: int, band: float | None = None) -> Fraction:
     chosen = config.gate.band if band is None else band
     return default_band(size) if chosen is None else exact(chosen)
+
+
+def start_screens(calibration: Calibration | None) -> int:
+    """The screens that a calibrated gate starts with: three, until the study knows better."""
+    protocol = calibration.adjudication_protocol if calibration else None
+    return protocol_screens(protocol or "pooled_k3") or 3
 
 
 def read_out(catalog: Catalog, parent: str, named: Sequence[str] = ()) -> Readout:

@@ -26,7 +26,7 @@ from retcal_assets.tasks import Prompt
 log = logging.getLogger(__name__)
 
 WORKER_DEVICE = "RETCAL_WORKER_DEVICE"
-"""Set in a cluster worker, which has one device and writes only to the lake."""
+"""Set in a cluster worker, which serves that one device."""
 
 Work = dict[str, list[str]]
 """For each arm, the screens that it has yet to be run or graded on."""

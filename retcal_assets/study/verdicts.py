@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from fractions import Fraction
 
 from retcal_assets.errors import RetcalError
@@ -62,13 +62,17 @@ def _settle(catalog: Catalog, attempt: Attempt) -> Row:
         if judgement.more:
             raise RetcalError(f"The gate of {attempt.arm.name} still lacks cells. Ask again to resume it.")
         if pairing.suspiciously_identical:
-            judgement = Judgement(
-                "undecided", identical_notice(attempt.arm.name, control.name), judgement.used
-            )
+            reason = identical_notice(attempt.arm.name, control.name)
+            judgement = replace(judgement, verdict="undecided", reason=reason, tasks_needed=None)
         noise = noise_from_pairs([pairing.screens(attempt.grading)])
         stored = len(attempt.screens) if attempt.retrospective else None
         against[control.name] = {
             **describe(pairing, attempt.grading),
+            # A rule that may stop early needs a wider interval than a plain comparison.
+            "low": judgement.low,
+            "high": judgement.high,
+            "interval_method": judgement.interval_method,
+            "within_noise": None if judgement.low is None else judgement.low <= 0 <= (judgement.high or 0),
             "verdict": judgement.verdict,
             "reason": judgement.reason,
             "tasks_needed": judgement.tasks_needed,

@@ -1,0 +1,33 @@
+"""The data dictionary, `docs/tables.md`, from the schemas. `make docs` writes it."""
+
+from retcal_assets.store.tables import TABLES, VIEWS
+
+_INTRODUCTION = """# Tables
+
+The tables and views of `warehouse.duckdb`. [Queries](queries.md) has examples. Arm and screen names are text.
+The tables hold the cells made under the settings now in `study.toml`; `data/` keeps the others too.
+The schema `retcal` is private. `make docs` generates this page from the schemas that validate every row."""
+
+
+def dictionary() -> str:
+    sections = [_INTRODUCTION]
+    for table in TABLES:
+        key = f" Key: {', '.join(f'`{name}`' for name in table.key)}." if table.key else ""
+        rows = [
+            f"| `{c.name}` | {c.type}{', or null' * c.nullable} | {c.doc}"
+            + (f" One of {', '.join(f'`{choice}`' for choice in c.choices)}." if c.choices else "")
+            + " |"
+            for c in table.columns
+        ]
+        sections += [
+            f"## {table.name}",
+            table.doc + key,
+            "\n".join(["| Column | Type | Meaning |", "|---|---|---|", *rows]),
+        ]
+    for view in VIEWS:
+        sections += [f"## {view.name} (view)", view.doc]
+    return "\n\n".join(sections)
+
+
+if __name__ == "__main__":
+    print(dictionary())

@@ -1,0 +1,70 @@
+import dagster as dg
+import yaml
+
+from retcal_assets.config import Config
+from retcal_assets.definitions import build
+from retcal_assets.defs import actions
+from retcal_assets.defs.instance import open_instance
+from retcal_assets.defs.resources import resources
+from retcal_assets.study.folder import Study
+from retcal_assets_tests.conftest import ROOT
+from retcal_assets_tests.scripted import events, make_study
+from retcal_assets_tests.study.tables import write_totals
+
+
+def check_passed(home, asset, name):
+    key = dg.AssetCheckKey(dg.AssetKey(asset), name)
+    return open_instance(Study(home)).get_latest_asset_check_evaluation_record(key).evaluation.passed
+
+
+def test_the_definitions_load_with_automation_off():
+    definitions = build(Config())
+    dg.Definitions.validate_loadable(definitions)
+    assert (
+        definitions.resolve_schedule_def("rescreen_schedule").default_status
+        == dg.DefaultScheduleStatus.STOPPED
+    )
+    assert (
+        definitions.resolve_sensor_def("checkpoint_sensor").default_status == dg.DefaultSensorStatus.STOPPED
+    )
+    (location,) = yaml.safe_load((ROOT / "workspace.yaml").read_text())["load_from"]
+    assert location["python_module"]["module_name"] == build.__module__
+
+
+def test_a_check_warns_when_the_protocol_changes(retcal, home, tmp_path):
+    retcal("init")
+    retcal("import", write_totals(tmp_path / "t.csv", {"parent": [70, 70], "a": [70, 69]}))
+    assert check_passed(home, "pooled_readout", "protocol_unchanged")
+    assert not open_instance(Study(home)).telemetry_enabled
+    retcal("import", write_totals(tmp_path / "t.csv", {"parent": [70, 70, 70], "a": [70, 69, 55]}))
+    assert not check_passed(home, "pooled_readout", "protocol_unchanged")
+    assert retcal.sql("SELECT adjudication_protocol FROM readout_history") == [
+        ("single_screen",),
+        ("pooled_k3",),
+    ]
+
+
+def test_inputs_are_verified_when_materialized_alone(retcal, home):
+    make_study(retcal, {"parent": {}}, size=8)
+    (home / "models/parent/config.json").write_text("{}")
+    actions.materialize(Study(home), ["authenticated_composites", "frozen_screens"])
+    assert check_passed(home, "frozen_screens", "screens_intact")
+    assert not check_passed(home, "authenticated_composites", "weights_unchanged")
+
+
+def test_a_tick_that_is_tried_again_draws_no_second_screen(retcal, home):
+    make_study(retcal, {"parent": {}}, screens=0, size=8)
+    study = Study(home)
+    job = build(Config()).resolve_job_def("rescreen")
+    for _ in range(2):
+        job.execute_in_process(
+            instance=open_instance(study), tags={"dagster/run_key": "tick"}, resources=resources(study)
+        )
+    assert retcal.sql("SELECT screen, origin FROM screens") == [("1", "schedule tick")]
+    assert len(events(home, "load")) == 1
+
+
+def test_a_bad_schedule_is_named_before_the_ui_starts(retcal):
+    retcal("init")
+    retcal.configure('[schedule]\ncron = "daily"\n')
+    assert "schedule.cron" in retcal.refuses("ui")

@@ -1,0 +1,103 @@
+"""Gates on fresh screens."""
+
+import shutil
+
+import pytest
+
+import retcal_assets
+from retcal_assets_tests.driver import Retcal
+from retcal_assets_tests.scripted import SETTINGS, events, make_study, write_arm
+
+ARMS = {"parent": {}, "good": {"noise": 0.1}, "bad": {"ability": 0.4}}
+
+
+@pytest.fixture(scope="module")
+def pinned(tmp_path_factory):
+    retcal = Retcal(tmp_path_factory.mktemp("pinned"))
+    make_study(retcal, ARMS, screens=0, settings="[gate]\nscreens_per_look = 1")
+    return retcal.home
+
+
+@pytest.fixture(autouse=True)
+def study(pinned, home):
+    shutil.copytree(pinned, home)
+
+
+def test_arms_share_screens_and_the_verdict_stands(retcal, home):
+    good, bad = retcal("gate", "good", "bad", "--json", code=1).lines
+    assert (good["verdict"], bad["verdict"], good["protocol"], good["band"]) == (
+        "pass",
+        "fail",
+        "calibrated",
+        5,
+    )
+    assert good["screens"] == bad["screens"]
+    assert (len(good["screens"]), good["retrospective"], good["authenticated"]) == (3, False, True)
+    assert [(good["tree_sha256"],)] == retcal.sql(
+        "SELECT tree_sha256 FROM authenticated_composites WHERE arm = 'good'"
+    )
+    assert len(events(home, "load")) == 3
+    assert "chance of at least one wrong verdict" in retcal("gate", "good", "bad", code=1).out
+    assert retcal("gate", "good", "--json").json == good
+    assert len(events(home, "load")) == 3
+    assert retcal("readout", "--json").json["screens"] == []
+    assert "belongs to a gate" in retcal.refuses("screen", "new", "--seed", int(good["screens"][-1]) + 1)
+
+    (home / "models/good/config.json").write_text("{}")
+    assert "config.json" in retcal.refuses("gate", "good")
+
+
+def test_renaming_hides_nothing_and_a_redraw_is_a_new_attempt(retcal, home, tmp_path):
+    single = ["--protocol", "single_screen", "--json"]
+    first = retcal("gate", "bad", *single, code=1).json
+    retcal("arm", "remove", "bad")
+    retcal("arm", "add", "innocent", shutil.copytree(home / "models/bad", tmp_path / "innocent"))
+    assert retcal("gate", "innocent", *single, code=1).json == first | {"arm": "innocent"}
+    second = retcal("gate", "innocent", *single, "--redraw", code=1).json
+    assert (second["attempt"], second["earlier_verdicts"]) == (2, ["fail"])
+    assert second["screens"] != first["screens"]
+    assert retcal("gate", "innocent", *single, code=1).json == second
+
+
+def test_a_new_folder_draws_the_same_screens(retcal, pinned, tmp_path):
+    elsewhere = Retcal(shutil.copytree(pinned, tmp_path / "elsewhere"))
+    gate = ["gate", "good", "--protocol", "single_screen", "--json"]
+    assert retcal(*gate).json["against"] == elsewhere(*gate).json["against"]
+
+
+def test_an_identical_copy_passes_with_an_interval(home, tmp_path):
+    result = retcal_assets.gate(
+        "copy", source=shutil.copytree(home / "models/parent", tmp_path / "c"), home=home
+    )
+    against = result.details["against"]["parent"]
+    assert (result.verdict, against["lost"], against["gained"]) == ("pass", 0, 0)
+    assert against["low"] < 0 < against["high"]
+
+
+@pytest.mark.parametrize("per_look", [1, 2])
+def test_sequential_stops_at_its_first_look(retcal, per_look):
+    retcal.configure(SETTINGS.format(size=104) + f"[gate]\nscreens_per_look = {per_look}")
+    assert (
+        len(retcal("gate", "bad", "--protocol", "sequential", "--json", code=1).json["screens"]) == per_look
+    )
+    assert retcal.sql("SELECT count(*) FROM screens") == [(per_look,)]
+
+
+def test_a_noisy_pair_draws_more_than_the_calibration_asked_for(retcal, home):
+    retcal("screen", "new", "--count", "2")
+    retcal("arm", "add", "steady", write_arm(home / "models/steady"))
+    retcal("run", "--arm", "parent", "--arm", "steady")
+    assert retcal("readout", "--json").json["adjudication_protocol"] == "single_screen"
+    retcal("arm", "add", "noisy", write_arm(home / "models/noisy", noise=0.9))
+    steady, noisy = retcal("gate", "steady", "noisy", "--json", code=None).lines
+    assert len(steady["screens"]) == 1 < len(noisy["screens"])
+
+
+def test_the_attempt_is_on_record_before_any_model_runs_and_is_resumed(retcal, home):
+    retcal("arm", "add", "frail", write_arm(home / "models/frail", dies_on=3))
+    broken = retcal("gate", "frail", "good", "--protocol", "pooled_k3", "--json", code=2)
+    assert (broken.json["arm"], "Arm frail" in broken.err) == ("good", True)
+    ((screens, verdict),) = retcal.sql("SELECT screens, verdict FROM gate_verdicts WHERE arm = 'frail'")
+    assert verdict is None
+    resumed = retcal("gate", "frail", "--protocol", "pooled_k3", "--redraw", "--json").json
+    assert (resumed["attempt"], resumed["screens"]) == (1, screens)

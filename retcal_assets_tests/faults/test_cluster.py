@@ -1,0 +1,99 @@
+"""Real Redis, PostgreSQL and two workers, all on loopback."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import psutil
+import pytest
+
+from retcal_assets_tests.driver import Retcal, end, free_port, listens, wait_for
+from retcal_assets_tests.faults.outcome import outcome, stored
+from retcal_assets_tests.scripted import SETTINGS, events, write_arm
+
+pytestmark = pytest.mark.cluster
+
+
+def program(name):
+    found = shutil.which(name) or max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), default=None)
+    assert found, f"{name} is not installed; `make test-cluster` installs it"
+    return found
+
+
+@pytest.fixture
+def servers(tmp_path):
+    # PostgreSQL refuses to run as root, and its user cannot enter pytest's folders.
+    user = {"user": "nobody"} if os.geteuid() == 0 else {}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ExitStack() as started,
+        (tmp_path / "servers.log").open("w") as log,
+    ):
+        if user:
+            shutil.chown(folder, **user)
+        options = {"cwd": folder, "stdout": log, "stderr": log, **user}
+        redis, postgres = free_port(), free_port()
+        subprocess.run(
+            [program("initdb"), "-D", "db", "-U", "retcal", "-A", "trust", "-E", "UTF8", "-N"],
+            check=True,
+            **options,
+        )
+        for command in (
+            [program("postgres"), "-D", "db", "-h", "127.0.0.1", "-p", str(postgres), "-k", "", "-F"],
+            [program("redis-server"), "--bind", "127.0.0.1", "--port", str(redis), "--save", ""],
+        ):
+            started.callback(end, subprocess.Popen(command, **options))
+        wait_for(lambda: listens(redis) and listens(postgres))
+        yield f"redis://127.0.0.1:{redis}/0", f"postgresql://retcal@127.0.0.1:{postgres}/postgres"
+
+
+def test_a_study_survives_the_loss_of_a_worker(servers, unrun, retcal, home, tmp_path, monkeypatch):
+    shutil.copytree(unrun, home)
+    retcal("arm", "add", "third", write_arm(home / "models/third", noise=0.5))
+    alone = Retcal(shutil.copytree(home, tmp_path / "alone"))
+    alone("run")
+
+    broker, postgres = servers
+    monkeypatch.setenv("STUDY_DATABASE", postgres)
+    retcal.configure(
+        SETTINGS.format(size=24)
+        + f'[cluster]\nbroker = "{broker}"\npostgres = "$STUDY_DATABASE"\nworkers = 2\n'
+    )
+    holds = [home / f"models/hold-{arm}-2" for arm in ("parent", "third")]
+    for hold in holds:
+        hold.touch()
+    with ExitStack() as stack:
+        workers = []
+        for number in range(2):
+            # Each worker stands for a machine, with a device and a device lock of its own.
+            monkeypatch.setenv("RETCAL_LOCK_DIR", str(tmp_path / f"machine-{number}"))
+            workers.append(
+                stack.enter_context(
+                    retcal.serving("worker", "--device", "cpu", log=tmp_path / f"worker-{number}.log")
+                )
+            )
+        untouched = (home / "warehouse.duckdb").read_bytes()
+        run = retcal.start("run")
+        stack.callback(end, run)
+        wait_for(lambda: len(events(home, "generate")) == 4 or run.poll() is not None)
+        assert run.poll() is None, run.stderr.read()
+        engines = {event["pid"] for event in events(home, "load")}
+        assert [
+            len(engines & {p.pid for p in psutil.Process(w.pid).children(recursive=True)}) for w in workers
+        ] == [1, 1]
+        assert (len(stored(home)), (home / "warehouse.duckdb").read_bytes() == untouched) == (2, True)
+
+        workers[0].kill()
+        workers[0].wait()
+        wait_for(lambda: sum(map(psutil.pid_exists, engines)) == 1)
+        for hold in holds:
+            hold.unlink()
+        _, errors = run.communicate(timeout=300)
+        assert (run.returncode, "queued again" in errors) == (0, True), errors
+        assert (len(stored(home)), outcome(home)) == (6, outcome(alone.home))
+        assert retcal("gate", "tuned", "--json", code=None).json == alone(
+            "gate", "tuned", "--json", code=None
+        ).json | {"started_at": retcal("gate", "tuned", "--json", code=None).json["started_at"]}

@@ -1,0 +1,60 @@
+"""The product as a user installs it: outside the checkout, on the real model."""
+
+import json
+import shutil
+import subprocess
+import sys
+import urllib.request
+
+import pytest
+
+from retcal_assets_tests.conftest import ROOT
+from retcal_assets_tests.driver import end, free_port, listens, wait_for
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_demo_report_and_ui(source, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH")
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    programs, package = tmp_path / "venv/bin", f"git+file://{ROOT}"
+    if source == "wheel":
+        subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path / "dist", ROOT], check=True)
+        (package,) = tmp_path.glob("dist/*.whl")
+    subprocess.run(
+        [programs / "pip", "install", "--quiet", "-c", ROOT / "constraints.txt", package], check=True
+    )
+    (home := tmp_path / "empty").mkdir()
+
+    def retcal(*arguments):
+        return subprocess.run(
+            [programs / "retcal", *arguments], cwd=home, capture_output=True, text=True, check=True
+        )
+
+    demo = retcal("demo").stdout
+    assert ("rounded_8bit: PASS" in demo, "rounded_4bit: FAIL" in demo) == (True, True)
+    assert demo.rstrip().endswith(str(home / "report.html"))
+    assert all(
+        0.3 < n / 104 < 0.8
+        for n in json.loads(retcal("readout", "--json").stdout)["arms"]["parent"]["correct"]
+    )
+    assert "loading" not in retcal("demo").stderr
+    retcal("report", "--out", "again.html")
+    assert "rounded_4bit" in (home / "again.html").read_text()
+
+    port = free_port()
+    server = subprocess.Popen([programs / "retcal", "ui", "--port", str(port)], cwd=home)
+    try:
+        wait_for(lambda: listens(port))
+        with urllib.request.urlopen(
+            f"http://127.0.0.1:{port}/graphql?query=%7BassetNodes%7Bid%7D%7D"
+        ) as response:
+            assert "pooled_readout" in response.read().decode()
+    finally:
+        end(server)
+
+    if source == "wheel":
+        example = shutil.copy(ROOT / "examples/finetune_lora.py", tmp_path)
+        result = subprocess.run([programs / "python", example, home], capture_output=True, text=True)
+        assert "### retcal" in result.stdout, result.stderr
