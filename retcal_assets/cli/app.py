@@ -31,7 +31,7 @@ Names = list[str] | None
 RoleOption = Annotated[Role | None, typer.Option(help="A gate screen stays out of the calibration.")]
 
 
-def group(help_text: str | None = None) -> typer.Typer:
+def group(help_text: str) -> typer.Typer:
     return typer.Typer(
         help=help_text,
         no_args_is_help=True,
@@ -42,7 +42,14 @@ def group(help_text: str | None = None) -> typer.Typer:
     )
 
 
-app = group()
+app = group(
+    """Did the checkpoint forget? A verdict with known error rates.
+
+    Exit codes: 0 done or pass, 1 the gate failed, 2 an error, 3 undecided.
+
+    Example: retcal --home my-study gate tuned
+    """
+)
 
 
 def _show_version(asked: bool) -> None:
@@ -64,12 +71,6 @@ def root(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Did the checkpoint forget? A verdict with known error rates.
-
-    Exit codes: 0 done or pass, 1 the gate failed, 2 an error, 3 undecided.
-
-    Example: retcal --home my-study gate tuned
-    """
     context.obj = home
 
 

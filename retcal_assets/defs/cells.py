@@ -1,5 +1,6 @@
 """The assets that are partitioned by arm and screen."""
 
+import logging
 import warnings
 from collections.abc import Iterator, Sequence
 
@@ -8,7 +9,7 @@ import dagster as dg
 from retcal_assets.defs import partitions
 from retcal_assets.defs.inputs import STORED, authenticated_composites, frozen_screens, imported_results
 from retcal_assets.defs.leases import POOL
-from retcal_assets.defs.metadata import Result, columns
+from retcal_assets.defs.metadata import Result, check, columns
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing, name_order
 from retcal_assets.store import tables
@@ -17,10 +18,12 @@ from retcal_assets.study.marking import plan_grades
 from retcal_assets.study.publishing import publish
 from retcal_assets.study.running import run_arm
 
-warnings.filterwarnings("ignore", "Parameter `backfill_policy`", dg.BetaWarning)
+warnings.filterwarnings("ignore", "Parameter `(backfill_policy|owners)`", dg.BetaWarning)
+
+log = logging.getLogger(__name__)
 
 GPU_QUEUE = "gpu"
-Events = Iterator[dg.AssetMaterialization | Result]
+Events = Iterator[dg.AssetMaterialization | dg.AssetCheckResult | Result]
 
 
 class CellsConfig(dg.Config):
@@ -62,13 +65,26 @@ def completions(
     output_required=False,
     description=tables.GRADES.doc,
     metadata=columns(tables.GRADES),
+    check_specs=[
+        dg.AssetCheckSpec("answers_found", asset="grades", description="Most completions have an answer.")
+    ],
 )
-def grades(context: dg.AssetExecutionContext, config: CellsConfig, study: dg.ResourceParam[Study]) -> Events:
+def grades(context: dg.AssetExecutionContext, config: CellsConfig, study: dg.ResourceParam[Study]):  # type: ignore[no-untyped-def]
+    # With a check it has two outputs, and Dagster then rejects a generator's annotation.
     wanted = _wanted(context, config)
     with study.writing() as catalog:
         cells = {(arm, screen): catalog.grid.get(arm, {}).get(screen) for arm, screen in wanted}
         study.lake.commit(plan_grades(catalog, filter(None, cells.values())))
     publish(study)
+    unanswered = [
+        f"{arm} on {screen}: {grading.unparsed} unparsed and {grading.cap_contacts} cap contacts in {cell.size} tasks"
+        for arm, screen in wanted
+        if (cell := study.catalog().grid.get(arm, {}).get(screen)) and (grading := cell.grading)
+        if 2 * (grading.unparsed or 0) > cell.size
+    ]
+    for cell_text in unanswered:
+        log.warning("%s. Check max_new_tokens, and the format that the prompts ask for.", cell_text)
+    yield check("answers_found", unanswered, warn=True)
     lacking = [f"{arm} on {screen}" for (arm, screen), cell in cells.items() if cell is None]
     problems = [f"There are no completions to grade for {listing(lacking)}."] if lacking else []
     yield from _conclude(context, study, "grades", wanted, problems)

@@ -39,11 +39,9 @@ def open_instance(study: Study) -> dg.DagsterInstance:
             staging = home.with_suffix(".new")
             shutil.rmtree(staging, ignore_errors=True)
             staging.mkdir()
-            _write_settings(study, staging)
-            dg.DagsterInstance.from_config(str(staging)).dispose()
+            _connect(study, staging).dispose()
             staging.rename(home)
-        _write_settings(study, home)
-        instance = dg.DagsterInstance.from_config(str(home))
+        instance = _connect(study, home)
     sweep(study, instance)
     partitions.register(instance, study.catalog())
     return instance
@@ -59,6 +57,10 @@ def export_addresses(study: Study) -> None:
             raise RetcalError(
                 f"[cluster] in study.toml uses the environment variable {unset[1]}, which is not set."
             )
+    # dagster-postgres installs psycopg2, while SQLAlchemy takes a bare URL to mean psycopg 3.
+    os.environ[POSTGRES_VARIABLE] = re.sub(
+        r"^postgres(ql)?:", "postgresql+psycopg2:", os.environ[POSTGRES_VARIABLE]
+    )
     try:
         import dagster_celery  # noqa: F401
     except ImportError as error:
@@ -67,9 +69,18 @@ def export_addresses(study: Study) -> None:
         ) from error
 
 
-def _write_settings(study: Study, home: Path) -> None:
+def _connect(study: Study, home: Path) -> dg.DagsterInstance:
     (home / "dagster.new").write_text(yaml.safe_dump(_settings(study, home)))
     (home / "dagster.new").rename(home / "dagster.yaml")
+    try:
+        return dg.DagsterInstance.from_config(str(home))
+    except Exception as error:
+        cause = str(error.__cause__ or error).splitlines()[0]
+        if study.config.cluster:
+            raise RetcalError(f"The database in cluster.postgres cannot be used: {cause}") from error
+        raise RetcalError(
+            f"Dagster's run history in {home} cannot be opened: {cause}. Results are not in it, so you may delete it."
+        ) from error
 
 
 def _settings(study: Study, home: Path) -> dict[str, object]:

@@ -28,10 +28,13 @@ Part = tuple[str, ...]
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {"autoinstall_known_extensions": False}
 _PATIENCE_SECONDS = 0.6
 _PARTS_AT_ONCE = 500
+# Anchored, because other errors quote the user's query and paths, which may hold any words.
 _CORRUPT = re.compile(
-    r"not a valid DuckDB database|corrupt|checksum|could not read (enough|all) bytes|replaying WAL|deserializ",
-    re.IGNORECASE,
+    r"(FATAL Error: .*)?(Corrupt database file|Serialization Error|\w+ Error: Failure while replaying WAL)"
+    r'|IO Error: (The file ".*" exists, but it is not a valid|Could not read \w+ bytes from file ".*\.duckdb")',
+    re.DOTALL,
 )
+_LONG_TEXT = {"completion", "messages", "prompt"}
 
 
 @dataclass(frozen=True)
@@ -49,15 +52,17 @@ def connect(path: Path | str, *, read_only: bool = False) -> Connection:
 
 
 def is_current(connection: Connection, version: str) -> bool:
-    """Whether the tables were written from this version of the study, and are still whole."""
+    """Whether the tables were written from this version of the study, and are still as written."""
     try:
-        states = connection.sql("SELECT name, n_rows FROM retcal.tables WHERE version = $1", params=[version])
+        states = connection.sql(
+            "SELECT name, checksum FROM retcal.tables WHERE version = $1", params=[version]
+        )
         rows = dict(states.fetchall())
     except duckdb.CatalogException:
         return False
     present = _relations(connection)
     return all(view.name in present for view in VIEWS) and all(
-        table.name in present and rows.get(table.name) == _count(connection, table) for table in TABLES
+        rows.get(table.name, "") == _checksum(connection, table) for table in TABLES
     )
 
 
@@ -86,13 +91,7 @@ def fill(connection: Connection, source: Source, parts: Sequence[Part]) -> None:
 
 
 def is_corruption(error: duckdb.Error) -> bool:
-    kinds = (
-        duckdb.IOException,
-        duckdb.SerializationException,
-        duckdb.FatalException,
-        duckdb.InternalException,
-    )
-    return isinstance(error, kinds) and not _is_held(error) and bool(_CORRUPT.search(str(error)))
+    return bool(_CORRUPT.match(str(error)))
 
 
 def set_aside(path: Path) -> None:
@@ -113,7 +112,7 @@ def _update(path: Path, version: str, sources: Callable[[], Iterable[Source]]) -
         connection.begin()
         connection.execute(
             "CREATE SCHEMA IF NOT EXISTS retcal;"
-            "CREATE TABLE IF NOT EXISTS retcal.tables (name TEXT, ddl TEXT, n_rows BIGINT, version TEXT);"
+            "CREATE TABLE IF NOT EXISTS retcal.tables (name TEXT, ddl TEXT, checksum TEXT, version TEXT);"
             "CREATE TABLE IF NOT EXISTS retcal.parts (name TEXT, part TEXT[], version TEXT)"
         )
         _keep_namesakes(connection)
@@ -121,7 +120,7 @@ def _update(path: Path, version: str, sources: Callable[[], Iterable[Source]]) -
             _update_table(connection, source, version)
         for view in VIEWS:
             connection.execute(f"CREATE OR REPLACE VIEW {view.name} AS {view.query}")
-            _record(connection, view.name, view.query, 0, version)
+            _record(connection, view.name, view.query, None, version)
         connection.commit()
 
 
@@ -163,9 +162,9 @@ def _update_table(connection: Connection, source: Source, version: str) -> None:
 
     table = source.table
     state = connection.execute(
-        "SELECT ddl, n_rows FROM retcal.tables WHERE name = ?", [table.name]
+        "SELECT ddl, checksum FROM retcal.tables WHERE name = ?", [table.name]
     ).fetchall()
-    if table.name not in _relations(connection) or state != [(table.ddl(), _count(connection, table))]:
+    if state != [(table.ddl(), _checksum(connection, table))]:
         connection.execute(table.ddl())
         connection.execute("DELETE FROM retcal.parts WHERE name = ?", [table.name])
     rows = connection.execute(
@@ -193,12 +192,12 @@ def _update_table(connection: Connection, source: Source, version: str) -> None:
         fill(connection, source, missing)
         stage(missing)
         connection.execute("INSERT INTO retcal.parts SELECT ?, part, version FROM retcal_parts", [table.name])
-    _record(connection, table.name, table.ddl(), _count(connection, table), version)
+    _record(connection, table.name, table.ddl(), _checksum(connection, table), version)
 
 
-def _record(connection: Connection, name: str, ddl: str, n_rows: int, version: str) -> None:
+def _record(connection: Connection, name: str, ddl: str, checksum: str | None, version: str) -> None:
     connection.execute("DELETE FROM retcal.tables WHERE name = ?", [name])
-    connection.execute("INSERT INTO retcal.tables VALUES (?, ?, ?, ?)", [name, ddl, n_rows, version])
+    connection.execute("INSERT INTO retcal.tables VALUES (?, ?, ?, ?)", [name, ddl, checksum, version])
 
 
 def _relations(connection: Connection) -> dict[str, str]:
@@ -206,8 +205,13 @@ def _relations(connection: Connection) -> dict[str, str]:
     return dict(connection.sql(query).fetchall())
 
 
-def _count(connection: Connection, table: Table) -> int:
-    return int(connection.sql(f'SELECT count(*) FROM "{table.name}"').fetchall()[0][0])
+def _checksum(connection: Connection, table: Table) -> str | None:
+    """Shows whether anyone has edited the table. Long text is left out, since it is slow to read."""
+    columns = ", ".join(f'"{column.name}"' for column in table.columns if column.name not in _LONG_TEXT)
+    try:
+        return str(connection.sql(f'SELECT count(*), sum(hash({columns})) FROM "{table.name}"').fetchall())
+    except (duckdb.CatalogException, duckdb.BinderException):
+        return None
 
 
 def _is_held(error: Exception) -> bool:

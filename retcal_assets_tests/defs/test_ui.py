@@ -78,14 +78,11 @@ def test_the_ui_shows_the_study_and_runs_cells_beside_two_commands(retcal, home,
         page.screenshot(path=pictures / "readout.png")
 
         page.goto(f"http://127.0.0.1:{port}/assets/completions?view=partitions&partition=tuned%7C2")
-        page.get_by_test_id("asset-partition-row-2-index-1").or_(
-            page.get_by_text("tuned", exact=True)
-        ).first.wait_for()
+        page.get_by_text("Materialized (2)").wait_for()
+        page.get_by_text("Missing (2)").wait_for()
         page.screenshot(path=pictures / "grid.png")
-        page.get_by_role("button", name=re.compile("^Materialize")).first.click()
-        page.get_by_test_id("launch-button").wait_for()
-        page.screenshot(path=pictures / "launch.png")
-        page.get_by_test_id("launch-button").click()
+        page.get_by_role("button", name=re.compile("Materialize")).first.click()
+        page.get_by_role("button", name="Launch 1 run").click()
         wait_for(
             lambda: rows(home, "SELECT count(*) FROM grades WHERE arm = 'tuned' AND screen = '2'") == [(24,)],
             pause=2,

@@ -45,7 +45,8 @@ def test_work_goes_on_while_the_warehouse_is_held(retcal, home, read_only):
         retcal("screen", "new")
         assert f"PID {holder.pid}" in retcal("run").err
         assert retcal.sql("SELECT count(*) FROM grades") == [(144,)]
-        assert retcal.sql("SELECT count(DISTINCT screen) FROM flipped_from_parent") == [(3,)]
+        flips = retcal("compare", "tuned", "--json").json
+        assert retcal.sql("SELECT count(*) FROM flipped_from_parent") == [(flips["lost"] + flips["gained"],)]
         assert not read_only or retcal.sql("FROM notes") == [("mine",)]
         assert len(retcal("readout", "--json").json["screens"]) == 3
     retcal("run")
@@ -69,6 +70,11 @@ def test_the_warehouse_is_rebuilt(retcal, home, finished, damage):
     assert [file.read_bytes() for file in home.glob("warehouse.duckdb.corrupt-*")] == (
         [ruins[damage]] if damage in ruins else []
     )
+
+
+def test_a_failing_query_is_not_taken_for_a_corrupt_warehouse(retcal, home):
+    retcal.refuses("sql", "SELECT error('Corrupt database file')")
+    assert not list(home.glob("*.corrupt-*"))
 
 
 def test_edits_to_our_tables_sway_no_result(retcal, home, finished):
