@@ -4,7 +4,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 WORKERS ?= 2
 
-.PHONY: demo test test-vllm test-cluster test-slow lint format docs bench bench-core13 bench-vllm bench-scale
+.PHONY: demo test test-vllm test-cluster test-slow lint format docs bench bench-core13 bench-vllm bench-scale bench-demo
 
 .venv/.ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -51,12 +51,15 @@ bench: .venv/.ready
 
 bench-core13: .venv/.ready
 	scripts/setup-lm-eval.sh .venv-lm-eval
-	$(BIN)/python benchmarks/speed.py --suite core13 --screens 1
+	$(BIN)/python benchmarks/speed.py --suite core13 --arms 1 --screens 1
 
 bench-vllm:
 	PYTHON=$(PYTHON) scripts/setup-vllm-cpu.sh .venv-vllm
 	scripts/setup-lm-eval.sh .venv-vllm
-	.venv-vllm/bin/python benchmarks/speed.py --engine vllm
+	.venv-vllm/bin/python benchmarks/speed.py --engine vllm --arms 1
+
+bench-demo: .venv/.ready
+	$(BIN)/python benchmarks/demo.py
 
 bench-scale: .venv/.ready
 	$(BIN)/python benchmarks/scale.py

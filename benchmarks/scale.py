@@ -23,7 +23,7 @@ from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.lake import Changes
 from retcal_assets.study.folder import create_study
 from retcal_assets.study.freezing import add_screen
-from retcal_assets.study.marking import add_grades, summarize, text_hash
+from retcal_assets.study.marking import add_grades, completions_hash, summarize
 from retcal_assets.study.records import Cell
 
 ARMS = ["parent", *(f"arm{number}" for number in range(1, 10))]
@@ -61,7 +61,7 @@ def build(home: Path, cells: int) -> None:
                 None,
                 "completions",
                 None,
-                text_hash(rows),
+                completions_hash(rows),
                 "{}",
                 "{}",
             )

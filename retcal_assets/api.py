@@ -54,7 +54,9 @@ def gate(
 
     study = Study(find_home(home))
     if source is not None:
-        actions.pin_arm(study, arm, os.fspath(source), base=None if base is None else os.fspath(base))
+        actions.pin_arm(
+            study, arm, os.fspath(source), base=None if base is None else os.fspath(base), for_gate=True
+        )
     elif base is not None:
         raise RetcalError("`base` goes with `source`.")
     against, screens = ([names] if isinstance(names, str) else names for names in (against, screens))

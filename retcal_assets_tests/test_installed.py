@@ -15,7 +15,7 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_demo_report_and_ui(source, tmp_path, monkeypatch):
+def test_demo_report_and_ui(source, tmp_path, monkeypatch, open_report):
     monkeypatch.delenv("PYTHONPATH")
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
     programs, package = tmp_path / "venv/bin", f"git+file://{ROOT}"
@@ -42,6 +42,8 @@ def test_demo_report_and_ui(source, tmp_path, monkeypatch):
     assert "loading" not in retcal("demo").stderr
     retcal("report", "--out", "again.html")
     assert "rounded_4bit" in (home / "again.html").read_text()
+
+    assert "rounded_4bit failed the gate" in open_report(home).inner_text("h1")
 
     port = free_port()
     server = subprocess.Popen([programs / "retcal", "ui", "--port", str(port)], cwd=home)

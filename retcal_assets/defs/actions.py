@@ -17,6 +17,7 @@ from retcal_assets.study import arms, freezing
 from retcal_assets.study.folder import Study
 from retcal_assets.study.importing import Import
 from retcal_assets.study.marking import needs_grading
+from retcal_assets.study.publishing import publish
 from retcal_assets.study.running import Work, pending_work
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,9 @@ def store(study: Study, asset: str, plan: Callable[[], Changes]) -> None:
     with study.writing():
         if changes := plan():
             materialize(study, [asset], changes)
+        else:
+            # An earlier try may have been killed between storing and publishing.
+            publish(study)
 
 
 def fill(study: Study, work: Work) -> dict[str, str]:
@@ -52,15 +56,18 @@ def pin_arm(
     revision: str | None = None,
     base: str | None = None,
     receipt: Path | None = None,
+    for_gate: bool = False,
 ) -> Composite:
     check_name(name, "arm")
     composite = pin(source, home=study.home, revision=revision, base=base, receipt=receipt)
-    add_arm(study, name, composite)
+    add_arm(study, name, composite, for_gate)
     return composite
 
 
-def add_arm(study: Study, name: str, composite: Composite) -> None:
-    store(study, "authenticated_composites", lambda: arms.plan_arm(study.catalog(), name, composite))
+def add_arm(study: Study, name: str, composite: Composite, for_gate: bool) -> None:
+    store(
+        study, "authenticated_composites", lambda: arms.plan_arm(study.catalog(), name, composite, for_gate)
+    )
 
 
 def remove_arm(study: Study, name: str) -> None:
@@ -104,7 +111,7 @@ def run(study: Study, arm_names: Sequence[str] = (), screens: Sequence[str] = ()
     if not work and not catalog.cells():
         lacking = "`retcal screen new` draws a screen" if catalog.pinned else "`retcal arm add` pins an arm"
         raise RetcalError(f"There is nothing to run yet: {lacking}.")
-    missing = sum(screen not in catalog.grid[arm] for arm, names in work.items() for screen in names)
+    missing = sum(catalog.lacks(arm, screen) for arm, names in work.items() for screen in names)
     log.info("%s", f"{missing} cells to run." if missing else "Every cell is stored, so no model is loaded.")
     failures = fill(study, work)
     materialize(study, READOUT)

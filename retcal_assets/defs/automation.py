@@ -32,13 +32,7 @@ def rescreen_arms(context: dg.OpExecutionContext, study: dg.ResourceParam[Study]
         require_weights(catalog, arms or [study.config.parent])
         drawn = [name for name, screen in catalog.screens.items() if screen.origin == origin]
         screens = drawn or actions.draw_screens(study, 1, origin=origin)
-    actions.run(study, arms or calibrated_arms(study), screens)
-
-
-def calibrated_arms(study: Study) -> list[str]:
-    """The pinned arms, less those that were only ever gated: their checkpoints come and go."""
-    catalog = study.catalog()
-    return [arm for arm in catalog.pinned if not catalog.gated_only(arm)]
+    actions.run(study, arms, screens)
 
 
 @dg.job(tags={AUTOMATION_TAG: "true"}, description="One more calibration screen.")
@@ -60,7 +54,7 @@ def pin_and_gate(
         base = str(study.path(base))
     composite = pin(str(folder), home=study.home, base=base if _is_adapter(folder) else None)
     name = checkpoint_name(study.catalog(), folder, composite.tree_sha256)
-    actions.add_arm(study, name, composite)
+    actions.add_arm(study, name, composite, for_gate=True)
     outcome = gating.gate(study, [name], watch.against if watch else [])
     actions.raise_failures(outcome.failures)
     (result,) = outcome.results

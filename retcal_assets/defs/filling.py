@@ -42,12 +42,11 @@ def fill(study: Study, work: Work) -> dict[str, str]:
             failures.setdefault(arm, problem)
             for visit in [visit for visit in queue if visit[0] == arm]:
                 queue.remove(visit)
-        if stored := [screen for screen in screens if screen in study.catalog().grid.get(arm, {})]:
+        catalog = study.catalog()
+        if stored := [screen for screen in screens if arm in catalog.grid and not catalog.lacks(arm, screen)]:
             materialize_cells(study, "grades", arm, stored)
         if not problem and len(stored) < len(screens):
-            failures[arm] = (
-                f"Arm {arm} was run under other settings than this command's. Did study.toml change?"
-            )
+            failures[arm] = f"Arm {arm} still lacks cells: it, or study.toml, was changed while it ran."
     return failures
 
 

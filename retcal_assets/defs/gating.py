@@ -12,7 +12,7 @@ from retcal_assets.defs.actions import fill, materialize, store
 from retcal_assets.errors import RetcalError
 from retcal_assets.store.schema import Row
 from retcal_assets.study import freezing
-from retcal_assets.study.arms import authenticate_arm
+from retcal_assets.study.arms import authenticate_arm, warn_of_stray_settings
 from retcal_assets.study.attempts import Attempt, GateRequest, finished_ids, open_attempts
 from retcal_assets.study.catalog import Catalog
 from retcal_assets.study.folder import Study
@@ -87,7 +87,12 @@ def _request(
     settings: GateConfig,
     redraw: bool,
 ) -> GateRequest:
+    if damage := list(catalog.lake.damage.values()):
+        raise RetcalError(
+            f"No gate is judged on a damaged record, which may lack a cell or an attempt. {damage[0]}"
+        )
     catalog.require_arms([*arms, *against])
+    warn_of_stray_settings(catalog)
     controls = list(dict.fromkeys(against)) or [catalog.require_parent(None, "--against")]
     if both := [arm for arm in arms if arm in controls]:
         raise RetcalError(f"{both[0]} cannot be its own control. Name another arm with --against.")

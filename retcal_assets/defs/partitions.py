@@ -12,7 +12,7 @@ ARMS = dg.DynamicPartitionsDefinition(name="arm")
 SCREENS = dg.DynamicPartitionsDefinition(name="screen")
 GRID = dg.MultiPartitionsDefinition({"arm": ARMS, "screen": SCREENS})
 
-MOST_EVENTS = 200
+MOST_EVENTS = 50
 """Cells announced to Dagster at one time. The `catch_up` sensor announces the rest of a large import."""
 
 

@@ -103,7 +103,7 @@ def _conclude(look: _Look, interval: Interval | None) -> tuple[Verdict, str, int
         return "undecided", reason, None
 
     alerts = skill_alerts(look.skills or {})
-    alerted = f" Significant loss in {', '.join(alerts)}." if alerts else ""
+    alerted = f" Skills with a significant loss: {', '.join(alerts)}." if alerts else ""
     mean = f"The mean delta over {_count(used)} is {look.total / used:+.2f}"
     if look.stands and look.total < lowest_passing_total(rule, used):
         return "fail", f"{mean}, a loss beyond the band of {band:.4g}.{alerted}", None
@@ -112,8 +112,8 @@ def _conclude(look: _Look, interval: Interval | None) -> tuple[Verdict, str, int
     if not look.stands:
         cause, needed = _shortfall(look)
         return "undecided", f"{mean}, but {cause}.{alerted}", needed
-    if rule.fail_on_skill_loss and look.skills is None:
-        alerted = " Totals show no skills, so fail_on_skill_loss could not be checked."
+    if rule.fail_on_skill_loss and len(look.skills or {}) < 2:
+        alerted = " The results are not split into skills, so fail_on_skill_loss could not be checked."
     return "pass", f"{mean}, no loss beyond the band of {band:.4g}. {_allowed(interval)}{alerted}", None
 
 

@@ -53,6 +53,7 @@ ARMS = Table(
         ARM,
         sha256("tree_sha256", "The composite's identity.", nullable=True),
         text("composite", "Source, revision and file manifest, as JSON.", nullable=True),
+        flag("for_gate", "The sensor or the Python API pinned it, only to gate it.", nullable=True),
     ),
 )
 SCREENS = Table(

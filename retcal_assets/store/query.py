@@ -30,7 +30,10 @@ def check_read_only(query: str) -> None:
         statements = duckdb.extract_statements(query)
     except duckdb.Error as error:
         raise RetcalError(str(error)) from error
-    if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
+    kinds = [statement.type.name for statement in statements]
+    # DuckDB expands a query with a PIVOT into several statements.
+    pivots = kinds == ["MULTI"] and re.match(r"[\s(]*(pivot|select|with|from)\b", query, re.IGNORECASE)
+    if kinds != ["SELECT"] and not pivots:
         raise RetcalError(
             "sql runs one read-only query, such as SELECT, DESCRIBE or SHOW TABLES. "
             "To make tables of your own, open warehouse.duckdb with DuckDB."

@@ -14,7 +14,7 @@ from retcal_assets.study.folder import Study
 log = logging.getLogger(__name__)
 
 
-def plan_arm(catalog: Catalog, name: str, composite: Composite) -> Changes:
+def plan_arm(catalog: Catalog, name: str, composite: Composite, for_gate: bool) -> Changes:
     """Pin an arm. Pinning the same weights again only records where they are now."""
     known = catalog.pinned.get(name)
     if known and known.tree_sha256 != composite.tree_sha256:
@@ -27,11 +27,19 @@ def plan_arm(catalog: Catalog, name: str, composite: Composite) -> Changes:
     ]
     if twins:
         log.warning("Arm %s has the same digest as %s: they are identical weights.", name, listing(twins))
+    for_gate &= not known or known.for_gate
     changes = Changes()
-    if not known or known.composite != composite.to_json():
+    if not known or (known.composite, known.for_gate) != (composite.to_json(), for_gate):
         changes.add(
             tables.ARMS,
-            [{"arm": name, "tree_sha256": composite.tree_sha256, "composite": composite.to_json()}],
+            [
+                {
+                    "arm": name,
+                    "tree_sha256": composite.tree_sha256,
+                    "composite": composite.to_json(),
+                    "for_gate": for_gate,
+                }
+            ],
         )
     return changes
 
@@ -43,6 +51,12 @@ def plan_removal(catalog: Catalog, name: str) -> Changes:
     changes = Changes()
     changes.add(tables.ARMS, [{"arm": name}])
     return changes
+
+
+def warn_of_stray_settings(catalog: Catalog) -> None:
+    """A misspelt name under [arms] would leave the real arm at the study's precision."""
+    if strangers := [name for name in catalog.config.arms if name not in catalog.grid]:
+        log.warning("study.toml has settings for arms that the study lacks: %s.", listing(strangers))
 
 
 def require_weights(catalog: Catalog, names: Iterable[str]) -> None:

@@ -1,7 +1,5 @@
 """The record of gate attempts: what is fixed before any model runs, and which attempts belong together."""
 
-import json
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -13,17 +11,16 @@ from pydantic import BaseModel
 from retcal_assets.config import GateConfig, GradingRule
 from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import digest
+from retcal_assets.names import listing
 from retcal_assets.stats.gate import Rule, most_screens
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.lake import Changes
 from retcal_assets.study.catalog import Catalog
 from retcal_assets.study.comparison import why_unpaired
 from retcal_assets.study.freezing import reserved_names
-from retcal_assets.study.pairing import missing_notices, one_kind, pair
+from retcal_assets.study.pairing import one_kind, pair
 from retcal_assets.study.readout import gate_band, read_screens, start_screens
 from retcal_assets.study.records import Cell
-
-log = logging.getLogger(__name__)
 
 _FIRST_GATE_SEED = 10**9
 _QUESTION = ("protocol", "band", "fail_on_skill_loss", "grading", "retrospective", "evidence")
@@ -159,17 +156,16 @@ def _gate_screens(catalog: Catalog, attempts: Sequence[Attempt]) -> list[str]:
 
 def _draft(catalog: Catalog, request: GateRequest, arm: str, fresh: Kind | None) -> Attempt:
     screens: list[str] = []
-    evidence = None
     if fresh:
         kind, conditions = fresh, catalog.setup.conditions
     else:
-        screens = _shared_screens(catalog, request, arm)
-        kind = catalog.screens[screens[0]].kind
-        conditions = catalog.grid[arm][screens[0]].conditions
-        ours, *theirs = (
-            [_evidence(catalog.grid[name][screen]) for screen in screens] for name in (arm, *request.controls)
-        )
-        evidence = digest([ours, sorted(theirs)])
+        named = one_kind(catalog.require_screens(request.screens))
+        pairings = [pair(catalog, arm, control, named) for control in request.controls]
+        for pairing in pairings:
+            if pairing.refusals or not pairing.cells:
+                raise RetcalError(why_unpaired(catalog, pairing, "named"))
+        screens = [screen.screen for screen in named]
+        kind, conditions = named[0].kind, pairings[0].cells[0][1].conditions
     settings = request.settings
     parent = catalog.config.parent if catalog.config.parent in catalog.grid else request.controls[0]
     same_kind = [s for s in catalog.screens.values() if s.role == "calibration" and s.kind == kind]
@@ -191,7 +187,7 @@ def _draft(catalog: Catalog, request: GateRequest, arm: str, fresh: Kind | None)
         screens_per_look=screens_per_look(catalog) if fresh else settings.screens_per_look or 1,
         retrospective=fresh is None,
         screens=screens,
-        evidence=evidence,
+        evidence=None if fresh else _evidence(catalog, arm, request.controls, screens),
     )
 
 
@@ -205,32 +201,46 @@ def screens_per_look(catalog: Catalog) -> int:
     return 2 if loads and runs and median(loads) > median(runs) else 1
 
 
-def _shared_screens(catalog: Catalog, request: GateRequest, arm: str) -> list[str]:
-    """The named screens on which the arm and all controls have cells."""
-    screens = one_kind(catalog.require_screens(request.screens))
-    for control in request.controls:
-        pairing = pair(catalog, arm, control, screens)
-        if pairing.refusals or not pairing.cells:
-            raise RetcalError(why_unpaired(catalog, pairing, "named"))
-        for notice in missing_notices(pairing.missing):
-            log.warning("%s", notice)
-        screens = [screen for screen, _, _ in pairing.cells]
-    return [screen.screen for screen in screens]
-
-
 def _runs_here(catalog: Catalog, arm: str, screens: Sequence[str]) -> bool:
-    return arm in catalog.pinned and all(catalog.grid[arm][screen].authenticated for screen in screens)
+    cells = catalog.grid[arm]
+    return arm in catalog.pinned and all(cells[name].authenticated for name in screens if name in cells)
 
 
 def _party(catalog: Catalog, arm: str, screens: Sequence[str]) -> Party:
     if _runs_here(catalog, arm, screens):
         return Party(name=arm, marks=[catalog.setup.identity(catalog.pinned[arm])])
     cells = catalog.grid[arm].values()
-    totals = {digest([cell.size, cell.correct("strict")])[:16] for cell in cells}
+    totals = {digest([cell.screen, cell.correct("strict")])[:16] for cell in cells}
     grades = {digest(cell.grading.strict)[:16] for cell in cells if cell.grading}
     return Party(name=arm, marks=sorted(totals | grades))
 
 
-def _evidence(cell: Cell) -> str:
-    grades = cell.grading and [cell.grading.strict, cell.grading.lenient]
-    return json.dumps([cell.screen, cell.total_correct, grades, cell.text_sha256, cell.identity])
+def _evidence(catalog: Catalog, arm: str, controls: Sequence[str], screens: Sequence[str]) -> str:
+    """A hash of everything that a verdict on these stored screens rests on."""
+
+    def results(cell: Cell | None) -> object:
+        grades = cell and cell.grading and [cell.grading.strict, cell.grading.lenient]
+        return cell and [cell.total_correct, grades, cell.text_sha256, cell.identity]
+
+    ours, *theirs = (
+        digest([results(catalog.grid[name].get(s)) for s in screens]) for name in (arm, *controls)
+    )
+    return digest([[[name, catalog.screens[name].skills] for name in screens], ours, sorted(theirs)])
+
+
+def require_unchanged(catalog: Catalog, attempt: Attempt) -> None:
+    """Cells are found by name, and another command may have given a name to something else by now."""
+    parties = [attempt.arm, *attempt.controls]
+    arm, *controls = names = [party.name for party in parties]
+    if not set(names) <= catalog.grid.keys():
+        unchanged = False
+    elif attempt.retrospective:
+        unchanged = attempt.evidence == _evidence(catalog, arm, controls, attempt.screens)
+    else:
+        unchanged = attempt.conditions == catalog.setup.conditions and all(
+            party == _party(catalog, party.name, []) for party in parties
+        )
+    if not unchanged:
+        raise RetcalError(
+            f"One of {listing(names)} was removed or replaced during the gate, so it has no verdict."
+        )

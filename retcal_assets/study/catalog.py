@@ -11,7 +11,7 @@ from retcal_assets.names import listing, name_order
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.lake import Batch, Lake
 from retcal_assets.store.schema import Row, Table
-from retcal_assets.study.records import DETAILS, Cell, Grading, PinnedArm, StoredScreen
+from retcal_assets.study.records import Cell, Grading, PinnedArm, StoredScreen
 from retcal_assets.study.setup import Setup, resolve_setup
 
 
@@ -52,8 +52,13 @@ class Catalog:
         gradings = {
             row["cell"]: Grading(**row, batch=name) for row, name, _ in self._rows[tables.GRADINGS.name]
         }
+
+        def grading(key: str, batch: str) -> Grading | None:
+            # Grades from before a cell was run again belong to completions that were lost.
+            return gradings[key] if key in gradings and gradings[key].batch >= batch else None
+
         return [
-            Cell(**row, grading=gradings.get(row["cell"]), batch=name, created_at=created_at)
+            Cell(**row, grading=grading(row["cell"], name), batch=name, created_at=created_at)
             for row, name, created_at in self._rows[tables.CELLS.name]
             if (screen := self.screens.get(row["screen"]))
             and row["size"] == screen.size
@@ -62,21 +67,18 @@ class Catalog:
 
     @cached_property
     def setup(self) -> Setup:
-        last_run = next((cell for cell in reversed(self.stored_cells) if cell.authenticated), None)
-        return resolve_setup(self.config, last_run)
+        return resolve_setup(self.config, [cell for cell in self.stored_cells if cell.authenticated])
 
     @cached_property
     def grid(self) -> dict[str, dict[str, Cell]]:
-        """Each arm's cell on each screen: the one run under the current settings, else an imported one."""
+        """Each arm's cell on each screen: the one run under the current settings, else the last imported."""
         grid: dict[str, dict[str, Cell]] = {arm: {} for arm in self.pinned}
         runs: defaultdict[tuple[str, str], dict[str, Cell]] = defaultdict(dict)
         for cell in self.stored_cells:
             if cell.identity:
                 runs[cell.identity, cell.conditions][cell.screen] = cell
             elif self._not_removed(cell.arm, cell.batch):
-                known = grid.setdefault(cell.arm, {}).setdefault(cell.screen, cell)
-                if DETAILS.index(cell.detail) > DETAILS.index(known.detail):
-                    grid[cell.arm][cell.screen] = cell
+                grid.setdefault(cell.arm, {})[cell.screen] = cell
         for name, arm in self.pinned.items() if runs else ():
             grid[name] |= runs[self.setup.identity(arm), self.setup.conditions]
         return {arm: grid[arm] for arm in sorted(grid, key=name_order)}
@@ -89,9 +91,18 @@ class Catalog:
         return [(arm, cell) for arm, cells in self.grid.items() for cell in cells.values()]
 
     def gated_only(self, arm: str) -> bool:
-        """Such an arm is no part of the calibration, so nothing of it is missing there."""
-        roles = {self.screens[name].role for name in self.grid[arm]}
-        return roles == {"gate"} and arm != self.config.parent
+        """Such an arm is no part of the calibration: `run` passes it over, and nothing of it is missing."""
+        calibrated = any(self.screens[name].role == "calibration" for name in self.grid[arm])
+        return (
+            not calibrated
+            and arm != self.config.parent
+            and (arm not in self.pinned or self.pinned[arm].for_gate)
+        )
+
+    def lacks(self, arm: str, screen: str) -> bool:
+        """Whether the cell has yet to be run. An imported one does not stand in for weights that are here."""
+        cell = self.grid[arm].get(screen)
+        return not cell or (not cell.authenticated and arm in self.pinned and self.screens[screen].frozen)
 
     def settings_notice(self) -> str | None:
         """Why cells that were run are not in the grid."""

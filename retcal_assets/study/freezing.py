@@ -117,9 +117,6 @@ def add_screen(
         receipt=canonical_json(frozen.receipt) if frozen else None,
         origin=origin,
     )
-    # A screen can be told more about within one import, and then only the last row is kept.
-    for table in (tables.SCREENS, tables.TASKS):
-        changes.rows[table] = [row for row in changes.rows[table] if row["screen"] != name]
     changes.add(tables.SCREENS, [asdict(screen)])
     changes.add(tables.TASKS, [{**row, "screen": name} for row in rows])
     return screen

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from retcal_assets.errors import RetcalError
 from retcal_assets.importers.bundle import ImportedCell, ImportedTask
 from retcal_assets.names import MAX_NAME_LENGTH, listing
+from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.lake import Changes
 from retcal_assets.store.schema import Row
 from retcal_assets.study.catalog import Catalog
@@ -84,6 +85,12 @@ class ScreenMatcher:
         role = known.role if known else self._role or "calibration"
         suite = known.suite if known else self._suite(cell, name)
         origin = known.origin if known else "import"
+        if known and not known.batch:
+            # This import added the screen itself, and now knows more about it.
+            for table in (tables.SCREENS, tables.TASKS):
+                self._changes.rows[table] = [
+                    row for row in self._changes.rows[table] if row["screen"] != name
+                ]
         self._screens[name] = add_screen(self._changes, name, rows or cell.size, role, origin, suite)
         self._tasks[name] = {row["task_id"]: row for row in rows}
         return self._screens[name]

@@ -13,7 +13,7 @@ from retcal_assets.store.lake import Changes
 from retcal_assets.store.schema import Row
 from retcal_assets.study.catalog import Catalog
 from retcal_assets.study.import_screens import ScreenMatcher
-from retcal_assets.study.marking import add_grades, grade_completions, summarize, text_hash
+from retcal_assets.study.marking import add_grades, completions_hash, grade_completions, summarize
 from retcal_assets.study.pairing import conflict, identical_notice
 from retcal_assets.study.records import DETAILS, Cell
 
@@ -54,7 +54,7 @@ class Import:
             identity=None,
             detail=_detail(imported),
             total_correct=None if rows else imported.correct,
-            text_sha256=text_hash(rows) if rows else None,
+            text_sha256=completions_hash(rows) if rows else None,
             conditions=canonical_json(dict(imported.conditions)),
             provenance=canonical_json(dict(imported.provenance)),
             grading=grading,

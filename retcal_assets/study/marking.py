@@ -76,7 +76,7 @@ def add_grades(changes: Changes, grading: Grading, grades: Sequence[Row]) -> Non
     changes.add(tables.GRADES, [{**row, "cell": grading.cell} for row in grades])
 
 
-def text_hash(completions: Sequence[Row]) -> str | None:
+def completions_hash(completions: Sequence[Row]) -> str | None:
     if any(row["completion"] is None for row in completions):
         return None
     return digest(sorted((row["task_id"], row["completion"]) for row in completions))

@@ -74,13 +74,14 @@ def pair(catalog: Catalog, arm: str, control: str, screens: Iterable[StoredScree
         if cause := conflict(left, right):
             pairing.refusals.append(f"{arm} and {control} do not pair on screen {screen.screen}: {cause}.")
         else:
-            candidates.append((screen, ours, theirs, max(left, right, key=len)))
+            candidates.append((screen, ours, theirs, _merged(left, right)))
     for usual, _ in Counter(conditions for *_, conditions in candidates).most_common(1):
         for screen, ours, theirs, conditions in candidates:
             if cause := conflict(conditions, usual):
                 pairing.refusals.append(f"Screen {screen.screen} is not pooled with the others: {cause}.")
             else:
                 pairing.cells.append((screen, ours, theirs))
+                usual = _merged(usual, conditions)
     return pairing
 
 
@@ -153,6 +154,11 @@ def _conditions(cell: Cell, rule: GradingRule) -> str:
 def _with_grading(conditions: str, rule: str, grader_version: int | None) -> str:
     version = {"grader version": grader_version} if grader_version else {}
     return canonical_json(json.loads(conditions) | {"grading": rule} | version)
+
+
+@cache
+def _merged(left: str, right: str) -> str:
+    return canonical_json(json.loads(left) | json.loads(right))
 
 
 @cache

@@ -14,6 +14,7 @@ class PinnedArm:
     arm: str
     tree_sha256: str
     composite: str
+    for_gate: bool
     created_at: str
 
 

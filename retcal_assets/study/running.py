@@ -14,11 +14,11 @@ from retcal_assets.names import listing
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.lake import Changes
 from retcal_assets.store.schema import Row
-from retcal_assets.study.arms import authenticate_arm, require_weights
+from retcal_assets.study.arms import authenticate_arm, require_weights, warn_of_stray_settings
 from retcal_assets.study.catalog import Catalog
 from retcal_assets.study.folder import Study
 from retcal_assets.study.freezing import frozen_tasks
-from retcal_assets.study.marking import needs_grading, text_hash
+from retcal_assets.study.marking import completions_hash, needs_grading
 from retcal_assets.study.progress import Progress
 from retcal_assets.study.records import Cell
 from retcal_assets.tasks import Prompt
@@ -33,38 +33,42 @@ Work = dict[str, list[str]]
 
 
 def pending_work(catalog: Catalog, arms: Sequence[str] = (), screens: Sequence[str] = ()) -> Work:
-    """What `run` has to do. By default, that is every pinned arm on every frozen calibration screen."""
+    """What `run` has to do. By default, that is the pinned arms on every frozen calibration screen."""
     require_weights(catalog, arms)
-    if strangers := [name for name in catalog.config.arms if name not in catalog.grid]:
-        log.warning("study.toml has settings for arms that the study lacks: %s.", listing(strangers))
+    warn_of_stray_settings(catalog)
+    if not arms and (passed_over := [arm for arm in catalog.pinned if catalog.gated_only(arm)]):
+        log.info(
+            "Pinned only to be gated, and so passed over unless named with --arm: %s.", listing(passed_over)
+        )
+    arms = arms or [arm for arm in catalog.pinned if not catalog.gated_only(arm)]
     names = [screen.screen for screen in catalog.require_screens(screens)] or [
         name for name, screen in catalog.screens.items() if screen.frozen and screen.role == "calibration"
     ]
     for name in screens:
         frozen_tasks(catalog, name)
-    wanted = {arm: unfinished(catalog, arm, names) for arm in sorted(set(arms) or catalog.pinned)}
+    wanted = {arm: unfinished(catalog, arm, names) for arm in sorted(set(arms))}
     return {arm: names for arm, names in wanted.items() if names}
 
 
 def unfinished(catalog: Catalog, arm: str, screens: Sequence[str]) -> list[str]:
-    cells = catalog.grid[arm]
-    return [name for name in screens if name not in cells or needs_grading(cells[name])]
+    return [name for name in screens if catalog.lacks(arm, name) or needs_grading(catalog.grid[arm][name])]
 
 
 def run_arm(study: Study, name: str, screens: Sequence[str]) -> None:
     """Run the arm on those of `screens` that it has no cell on."""
     catalog = study.catalog()
     catalog.require_arms([name])
-    if all(screen in catalog.grid[name] for screen in screens):
+    if not any(catalog.lacks(name, screen) for screen in screens):
         return
     require_weights(catalog, [name])
     identity = catalog.setup.identity(catalog.pinned[name])
     with study.lock(f"arm-{identity[:16]}", f"Waiting for another command that is running {name}."):
         catalog = study.catalog()
+        require_weights(catalog, [name])
         prompts = {
             screen: [task.prompt for task in frozen_tasks(catalog, screen)]
             for screen in screens
-            if screen not in catalog.grid[name]
+            if catalog.lacks(name, screen)
         }
         if prompts:
             _generate(study, catalog, name, prompts)
@@ -100,7 +104,7 @@ def _generate(study: Study, catalog: Catalog, name: str, prompts: dict[str, list
                 provenance = {
                     "tree_sha256": arm.tree_sha256,
                     "dtype": dtype,
-                    "study_dtype": setup.dtype,
+                    "setup": setup.record(),
                     "quantization": quantization,
                     "device": device.name,
                     "max_model_len": spec.max_model_len,
@@ -124,7 +128,7 @@ def _generate(study: Study, catalog: Catalog, name: str, prompts: dict[str, list
                         identity=setup.identity(arm),
                         detail="completions",
                         total_correct=None,
-                        text_sha256=text_hash(rows),
+                        text_sha256=completions_hash(rows),
                         conditions=setup.conditions,
                         provenance=canonical_json(provenance),
                         load_seconds=None if index else engine.load_seconds,

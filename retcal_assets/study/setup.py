@@ -1,6 +1,7 @@
 """The engine settings in force, and the keys that they give to arms and cells."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -45,6 +46,15 @@ class Setup:
             }
         )
 
+    def record(self) -> dict[str, object]:
+        """For a cell's provenance, from which `resolve_setup` reads it back."""
+        asked = {"engine": self.config.engine.name, "dtype": self.config.engine.dtype}
+        return {
+            "engine": self.engine,
+            "dtype": self.dtype,
+            "auto": [name for name in asked if asked[name] == "auto"],
+        }
+
     def precision(self, arm: str) -> tuple[str, str | None]:
         """The arm's dtype and quantization."""
         own = self.config.arms.get(arm, ArmConfig())
@@ -57,14 +67,24 @@ class Setup:
         return digest([self.identity(arm), screen_sha256, self.conditions])
 
 
-def resolve_setup(config: Config, last_run: Cell | None) -> Setup:
+def resolve_setup(config: Config, runs: Sequence[Cell]) -> Setup:
     """`auto` looks at the machine only once, so that a study keeps its cells wherever it is opened."""
-    engine: str = config.engine.name
-    dtype: str = config.engine.dtype
-    if engine == "auto":
-        engine = json.loads(last_run.conditions)["engine"] if last_run else engines.detect_engine()
-    if dtype == "auto" and last_run:
-        dtype = json.loads(last_run.provenance)["study_dtype"]
-    elif dtype == "auto":
-        dtype = engines.default_dtype(next(iter(config.engine.devices), None) or engines.default_device())
-    return Setup(config, engine, dtype)
+    settings = config.engine
+    engine = _earlier(runs, "engine") if settings.name == "auto" else settings.name
+    dtype = _earlier(runs, "dtype") if settings.dtype == "auto" else settings.dtype
+    return Setup(
+        config,
+        engine or engines.detect_engine(),
+        dtype or engines.default_dtype(next(iter(settings.devices), None) or engines.default_device()),
+    )
+
+
+def _earlier(runs: Sequence[Cell], setting: str) -> str | None:
+    """What `auto` last meant or, if it was never used, what the study last ran with."""
+    latest = None
+    for cell in reversed(runs):
+        recorded = json.loads(cell.provenance)["setup"]
+        if setting in recorded["auto"]:
+            return str(recorded[setting])
+        latest = latest or recorded[setting]
+    return latest

@@ -12,10 +12,10 @@ from retcal_assets.stats.planning import any_wrong, error_rates, noise_from_pair
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.lake import Changes
 from retcal_assets.store.schema import Row
-from retcal_assets.study.attempts import Attempt, finished_ids, stored_attempts
+from retcal_assets.study.attempts import Attempt, finished_ids, require_unchanged, stored_attempts
 from retcal_assets.study.catalog import Catalog
 from retcal_assets.study.comparison import describe
-from retcal_assets.study.pairing import Pairing, identical_notice, pair
+from retcal_assets.study.pairing import Pairing, identical_notice, missing_notices, pair
 from retcal_assets.study.running import Work, unfinished
 
 
@@ -42,6 +42,7 @@ def plan_verdicts(catalog: Catalog, attempts: Sequence[Attempt]) -> Changes:
 
 
 def _judge(catalog: Catalog, attempt: Attempt, control: str) -> tuple[Pairing, Judgement]:
+    require_unchanged(catalog, attempt)
     arm = attempt.arm.name
     lacking = {*unfinished(catalog, arm, attempt.screens), *unfinished(catalog, control, attempt.screens)}
     names = attempt.screens
@@ -51,7 +52,6 @@ def _judge(catalog: Catalog, attempt: Attempt, control: str) -> tuple[Pairing, J
     if pairing.refusals:
         raise RetcalError(pairing.refusals[0])
     judgement = judge(attempt.rule, pairing.screens(attempt.grading), stored=attempt.retrospective)
-    del pairing.cells[judgement.used :]
     return pairing, judgement
 
 
@@ -61,11 +61,12 @@ def _settle(catalog: Catalog, attempt: Attempt) -> Row:
         pairing, judgement = _judge(catalog, attempt, control.name)
         if judgement.more:
             raise RetcalError(f"The gate of {attempt.arm.name} still lacks cells. Ask again to resume it.")
+        stored = len(pairing.cells) if attempt.retrospective else None
+        del pairing.cells[judgement.used :]
         if pairing.suspiciously_identical:
             reason = identical_notice(attempt.arm.name, control.name)
             judgement = replace(judgement, verdict="undecided", reason=reason, tasks_needed=None)
         noise = noise_from_pairs([pairing.screens(attempt.grading)])
-        stored = len(attempt.screens) if attempt.retrospective else None
         against[control.name] = {
             **describe(pairing, attempt.grading),
             # A rule that may stop early needs a wider interval than a plain comparison.
@@ -79,11 +80,18 @@ def _settle(catalog: Catalog, attempt: Attempt) -> Row:
             "error_rates": noise and asdict(error_rates(attempt.rule, noise, stored)),
             "marks": control.marks,
         }
-        warnings += pairing.warnings()
+        warnings += [*missing_notices(pairing.missing), *pairing.warnings()]
+        if pairing.authenticated and control.marks == attempt.arm.marks:
+            warnings.append(
+                f"{attempt.arm.name} has the same weights, dtype and quantization as {control.name}, so the two "
+                "share their cells and cannot differ."
+            )
         authenticated &= pairing.authenticated
     return {
         "verdict": worst(result["verdict"] for result in against.values()),
-        "screens": max((result["screens"] for result in against.values()), key=len),
+        "screens": [
+            name for name in attempt.screens if any(name in result["screens"] for result in against.values())
+        ],
         "authenticated": authenticated,
         "against": against,
         "warnings": list(dict.fromkeys(warnings)),
@@ -121,7 +129,11 @@ class History:
         others = [
             other
             for other in self.attempts
-            if other.attempt_id != attempt.attempt_id and other.arm.same_as(attempt.arm)
+            if other.attempt_id != attempt.attempt_id
+            and (
+                other.arm.same_as(attempt.arm)
+                or (attempt.tree_sha256 and other.tree_sha256 == attempt.tree_sha256)
+            )
         ]
         earlier = [
             other for other in others if other.same_series(attempt) and other.attempt < attempt.attempt

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import retcal_assets
-from retcal_assets_tests.driver import Retcal
+from retcal_assets_tests.driver import Retcal, wait_for
 from retcal_assets_tests.scripted import SETTINGS, events, make_study, write_arm
 
 ARMS = {"parent": {}, "good": {"noise": 0.1}, "bad": {"ability": 0.4}}
@@ -65,13 +65,16 @@ def test_a_new_folder_draws_the_same_screens(retcal, pinned, tmp_path):
     assert retcal(*gate).json["against"] == elsewhere(*gate).json["against"]
 
 
-def test_an_identical_copy_passes_with_an_interval(home, tmp_path):
+def test_an_identical_copy_passes_with_an_interval(retcal, home, tmp_path):
     result = retcal_assets.gate(
         "copy", source=shutil.copytree(home / "models/parent", tmp_path / "c"), home=home
     )
     against = result.details["against"]["parent"]
     assert (result.verdict, against["lost"], against["gained"]) == ("pass", 0, 0)
     assert against["low"] < 0 < against["high"]
+    assert "cannot differ" in result.details["warnings"][0]
+    retcal("screen", "new")
+    assert "named with --arm: copy" in retcal("run").err
 
 
 @pytest.mark.parametrize("per_look", [1, 2])
@@ -101,3 +104,27 @@ def test_the_attempt_is_on_record_before_any_model_runs_and_is_resumed(retcal, h
     assert verdict is None
     resumed = retcal("gate", "frail", "--protocol", "pooled_k3", "--redraw", "--json").json
     assert (resumed["attempt"], resumed["screens"]) == (1, screens)
+
+
+def test_a_name_that_is_given_to_other_weights_in_mid_gate_gets_no_verdict(retcal, home):
+    (hold := home / "models/hold-parent-1").touch()
+    process = retcal.start("gate", "bad", "--protocol", "single_screen")
+    wait_for(lambda: len(events(home, "generate")) == 2)
+    retcal("arm", "remove", "bad")
+    retcal("arm", "add", "bad", home / "models/good")
+    hold.unlink()
+    _, errors = process.communicate()
+    assert (process.returncode, "replaced during the gate" in errors) == (2, True)
+    assert retcal.sql("SELECT verdict FROM gate_verdicts") == [(None,)]
+
+
+def test_another_dtype_is_another_series_but_hides_no_attempt(retcal):
+    gate = ["gate", "bad", "--protocol", "single_screen", "--json"]
+    retcal(*gate, code=1)
+    retcal.configure(SETTINGS.format(size=104) + '[arms.bad]\ndtype = "float16"\n[arms.baad]\n')
+    again = retcal(*gate, code=1)
+    assert (again.json["attempt"], [other["verdict"] for other in again.json["other_attempts"]]) == (
+        1,
+        ["fail"],
+    )
+    assert "the study lacks: baad" in again.err

@@ -6,7 +6,7 @@ from retcal_assets.defs.instance import open_instance
 from retcal_assets.study.folder import Study
 from retcal_assets_tests import scripted
 from retcal_assets_tests.scripted import events, make_study, write_arm
-from retcal_assets_tests.study.tables import on
+from retcal_assets_tests.study.tables import on, write_totals
 
 ARMS = {"parent": {}, "tuned": {"noise": 0.4}}
 
@@ -116,3 +116,21 @@ def test_a_pool_says_what_power_it_leaves_and_when_it_runs_out(retcal, home):
     retcal.configure('[suite]\npool = "pool.csv"\n')
     assert "tasks for about 8 more screens of 10" in retcal("screen", "new", "--count", "4").err
     assert "pool.csv" in retcal.refuses("screen", "new", "--count", "9")
+
+
+def test_auto_goes_back_to_what_it_meant(retcal, home):
+    make_study(retcal, {"parent": {}}, screens=1, size=8)
+    settings = scripted.SETTINGS.format(size=8)
+    for dtype in ("auto", "float16", "auto"):
+        retcal.configure(settings.replace("float32", dtype))
+        retcal("run")
+    assert len(loads(home)) == 2
+    assert retcal.sql("SELECT provenance->>'dtype' FROM cells") != [("float16",)]
+
+
+def test_an_imported_cell_does_not_stand_in_for_pinned_weights(retcal, home, tmp_path):
+    make_study(retcal, {}, screens=1, size=8)
+    retcal("import", write_totals(tmp_path / "t.csv", {"parent": [8]}, total=8))
+    retcal("arm", "add", "parent", write_arm(home / "models/parent", ability=0))
+    retcal("run")
+    assert retcal.sql("SELECT correct, authenticated FROM cells") == [(0, True)]

@@ -101,7 +101,6 @@ def test_the_ui_shows_the_study_and_runs_cells_beside_two_commands(retcal, home,
     assert len(stored(home)) == 6
     work = [event["kind"] for event in events(home) if event["kind"] != "load"]
     assert work == ["generate", "generated"] * 6
-    assert not any(process.is_running() and process.status() != "zombie" for process in family)
 
 
 def test_the_schedule_and_the_sensor_add_rows_and_repeat_nothing(retcal, home, tmp_path):

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import duckdb
 import pytest
 
+from retcal_assets.study.folder import Study
 from retcal_assets_tests.conftest import ROOT
 from retcal_assets_tests.driver import Retcal
 from retcal_assets_tests.faults.outcome import outcome
@@ -101,6 +102,7 @@ def test_a_damaged_lake_file_is_named_and_never_used(retcal, home, finished, fil
     assert retcal.sql("SELECT count(*) < 96 FROM grades") == [(True,)]
     retcal("run")
     assert outcome(home) == outcome(finished.home)
+    assert all(cell.grading.batch > cell.batch for cell in Study(home).catalog().stored_cells)
 
 
 def test_the_study_moves(home, tmp_path):

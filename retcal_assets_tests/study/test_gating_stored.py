@@ -1,5 +1,8 @@
 """Gates on stored screens."""
 
+import re
+import shutil
+
 import pytest
 
 import retcal_assets
@@ -106,3 +109,42 @@ def test_the_python_api_and_markdown(retcal, tmp_path):
     assert "| \\<b\\>\\|@\u200ball \\[x\\](http:\u200b//y) |" in result.markdown()
     with pytest.raises(retcal_assets.RetcalError, match="no arm 'b'"):
         retcal_assets.gate("b", home=retcal.home)
+
+
+def test_a_control_that_lacks_a_screen_takes_it_from_no_other(retcal, tmp_path):
+    arms = {"parent": [70] * 4, "a": [67, 67, 67, 40], "short": [70] * 3}
+    retcal("import", write_totals(tmp_path / "t.csv", arms))
+    result = retcal("gate", "a", "--against", "parent", "--against", "short", *on(4), *K3, code=1).json
+    assert [control["verdict"] for control in result["against"].values()] == ["fail", "pass"]
+    assert "Left out: short has no graded cell on screen 4." in result["warnings"]
+
+
+def test_the_same_scores_on_other_screens_are_another_arm(retcal, tmp_path):
+    retcal(
+        "import", write_totals(tmp_path / "t.csv", {"parent": [80] * 3, "x": [80, 81, 90], "y": [90, 81, 80]})
+    )
+    assert [line["attempt"] for line in retcal("gate", "x", "y", *K3).lines] == [1, 1]
+
+
+def test_skills_that_arrive_later_are_new_evidence(retcal, tmp_path):
+    retcal.configure("[gate]\nfail_on_skill_loss = true\n")
+    path = write_grades(
+        tmp_path / "g.csv",
+        {"parent": lambda s, t: t < 70, "a": lambda s, t: t < 70 and (t % 13 > 0 or t > 50)},
+    )
+    (bare := tmp_path / "bare.csv").write_text(re.sub(r",skill\d*", "", path.read_text()))
+    retcal("import", bare)
+    assert "could not be checked" in retcal("gate", "a", *K3).json["against"]["parent"]["reason"]
+    retcal("import", path)
+    assert retcal("gate", "a", *K3, code=1).json["earlier_verdicts"] == ["pass"]
+
+
+def test_a_damaged_record_is_not_judged_and_revives_nothing(retcal, tmp_path):
+    retcal("import", write_totals(tmp_path / "t.csv", {"parent": [70] * 3, "a": [70] * 3}))
+    retcal("arm", "remove", "a")
+    retcal("import", write_totals(tmp_path / "t.csv", {"a": [30] * 3}))
+    (removal,) = retcal.home.glob("data/lake/*/arms.parquet")
+    removal.write_bytes(b"")
+    assert "damaged record" in retcal.refuses("gate", "a", *K3)
+    shutil.rmtree(removal.parent)
+    retcal("gate", "a", *K3, code=1)
