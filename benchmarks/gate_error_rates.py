@@ -234,7 +234,7 @@ def sd_coverage(gates):
             study = calibrate({}, arms, thresholds(104), BAND)
             limits = ((study.delta_sd_low, study.delta_sd_high), (study.flip_sd_low, study.flip_sd_high))
             warned = any("flips" in warning for warning in study.warnings)
-            seen.append([*(low <= true_sd <= high for low, high in limits), warned])
+            seen.append([*(low is not None and low <= true_sd <= high for low, high in limits), warned])
         delta_sd, flip_sd, warned = np.mean(seen, axis=0)
         rows.append([name, f"{delta_sd:.1%}", f"{flip_sd:.1%}", f"{warned:.1%}"])
         targets.append(covers(f"SD intervals, {name}", min(delta_sd, flip_sd)))

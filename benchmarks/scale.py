@@ -2,8 +2,9 @@
 
     python benchmarks/scale.py --cells 20 2000 20000
 
-Each study has 10 arms on screens of 104 tasks. Every screen and every cell is a batch of its own, as when
-they are run one by one, which is the lake's slowest shape. The last line of output is JSON.
+Each study has 10 arms on screens of 104 tasks. Up to 2,000 cells, each is a batch of its own in the lake, as
+when they are run one by one. Above that a screen's ten cells share one, which keeps the set-up to minutes.
+The last line of output is JSON.
 """
 
 import argparse
@@ -41,10 +42,9 @@ def build(home: Path, cells: int) -> None:
     for number in range(cells // len(ARMS)):
         changes = Changes()
         screen = add_screen(changes, str(number), TASKS, "calibration", "benchmark")
-        lake.commit(changes)
         known = [rng.random() < 0.65 for _ in TASKS]
         for arm in ARMS:
-            changes, key, rows = Changes(), digest([arm, number]), []
+            key, rows = digest([arm, number]), []
             for task, usually in zip(TASKS, known, strict=True):
                 right = usually ^ (rng.random() < 0.1)
                 parsed = "42" if right else "41"
@@ -68,7 +68,9 @@ def build(home: Path, cells: int) -> None:
             changes.add(tables.CELLS, [asdict(cell)])
             changes.add(tables.COMPLETIONS, rows)
             add_grades(changes, summarize(key, rows, None, parsed_known=True), rows)
-            lake.commit(changes)
+            if cells <= 2000 or arm == ARMS[-1]:
+                lake.commit(changes)
+                changes = Changes()
 
 
 def measure(home: Path, arguments: list[str]) -> tuple[float, float]:

@@ -70,6 +70,7 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
     say(
         f"{len(catalog.arms)} arms, {len(labels)} screens: {states.count('done')} cells done, "
         f"{states.count('ungraded')} ungraded, {states.count('missing')} missing."
+        + (" `retcal run` grades the ungraded." * ("ungraded" in states))
         + (
             " * marks imported, unauthenticated cells."
             if any(c["authenticated"] is False for c in cells)
@@ -128,7 +129,7 @@ def show_readout(result: "Readout") -> None:
         ],
     )
     say()
-    between = interval(calibration.delta_sd_low, calibration.delta_sd_high)
+    between = interval(calibration.delta_sd_low, calibration.delta_sd_high) or "unknown"
     flips = interval(calibration.flip_sd_low, calibration.flip_sd_high)
     notes = {
         "delta_sd_pooled": f"95% interval {between}; this governs",

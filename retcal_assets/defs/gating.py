@@ -99,7 +99,9 @@ def _request(
     if screens and redraw:
         raise RetcalError("--redraw draws fresh screens, so it does not go with --screen.")
     if not screens and (imported := [name for name in (*arms, *controls) if name not in catalog.pinned]):
-        options = " ".join(f"--screen {shlex.quote(name)}" for name in list(catalog.grid[imported[0]])[:8])
+        stored = [screen for name, screen in catalog.screens.items() if name in catalog.grid[imported[0]]]
+        alike = [screen.screen for screen in stored if screen.kind == stored[0].kind]
+        options = " ".join(f"--screen {shlex.quote(name)}" for name in alike[:8])
         raise RetcalError(
             f"Arm {imported[0]} was imported, so it cannot be run on fresh screens. To judge stored ones, add {options}"
         )

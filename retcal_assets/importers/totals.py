@@ -71,7 +71,9 @@ def read_wide_totals(table: Table, total: int | None, warnings: list[str]) -> li
             "in each. Otherwise the table needs the columns arm, screen, correct, total."
         )
     if others := [column for column in table.columns if column != "arm" and column not in screens]:
-        warnings.append(f"{table.where}: left out the columns {listing(others)}, taking them for no screens.")
+        warnings.append(
+            f"{table.where}: left out the columns that do not look like screens: {listing(others)}."
+        )
     cells = []
     for row in table.rows:
         for column, screen in screens.items():

@@ -156,7 +156,7 @@ def _figures(evidence: Evidence) -> list[tuple[str, str, str]]:
         ("Noise from flips", result.flip_sd_pooled, result.flip_sd_low, result.flip_sd_high),
     ]
     figures = [
-        (label, f"SD {sd:.2f}", f"95% interval {low:.2f} to {high:.2f}")
+        (label, f"SD {sd:.2f}", "no interval" if low is None else f"95% interval {low:.2f} to {high:.2f}")
         for label, sd, low, high in estimates
         if sd is not None
     ]

@@ -34,6 +34,11 @@ def control_lines(against: Result) -> list[str]:
     if not (rates := against["error_rates"]):
         return [*lines, "Error rates are unknown: one screen's totals do not show the noise."]
     undecided = max(rates["undecided_no_loss"], rates["undecided_at_loss"])
+    if min(rates["undecided_no_loss"], rates["undecided_at_loss"]) > 0.95:
+        return [
+            *lines,
+            "At this pair's noise the rule is nearly always undecided, whatever an arm lost.",
+        ]
     return [
         *lines,
         f"At this pair's noise the rule fails a harmless arm {percent(rates['false_fail'])} of the time, and passes "

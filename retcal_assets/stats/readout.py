@@ -98,7 +98,10 @@ def calibrate(
     if variance is None:
         unavailable |= dict.fromkeys(_DELTA_SD_KEYS, "no arm shares two screens with the parent")
     else:
-        sd_low, sd_high = pooled_sd_interval(variance, list(arms.values()))
+        if variance:
+            sd_low, sd_high = pooled_sd_interval(variance, list(arms.values()))
+        else:
+            unavailable |= dict.fromkeys(("delta_sd_low", "delta_sd_high"), "equal deltas give no interval")
         recommended = _recommended_band(variance, limits)
         protocol = _protocol(variance, limits)
         needed = screens_for(variance, band)

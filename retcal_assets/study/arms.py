@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from dataclasses import asdict
 
 from retcal_assets.composites import Authenticated, Composite, authenticate
 from retcal_assets.errors import RetcalError
@@ -10,6 +11,7 @@ from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.lake import Changes
 from retcal_assets.study.catalog import Catalog
 from retcal_assets.study.folder import Study
+from retcal_assets.study.records import PinnedArm
 
 log = logging.getLogger(__name__)
 
@@ -31,15 +33,7 @@ def plan_arm(catalog: Catalog, name: str, composite: Composite, for_gate: bool) 
     changes = Changes()
     if not known or (known.composite, known.for_gate) != (composite.to_json(), for_gate):
         changes.add(
-            tables.ARMS,
-            [
-                {
-                    "arm": name,
-                    "tree_sha256": composite.tree_sha256,
-                    "composite": composite.to_json(),
-                    "for_gate": for_gate,
-                }
-            ],
+            tables.ARMS, [asdict(PinnedArm(name, composite.tree_sha256, composite.to_json(), for_gate))]
         )
     return changes
 

@@ -91,6 +91,11 @@ class Attempt(BaseModel):
             and self.same_controls(other)
         )
 
+    def related(self, other: "Attempt") -> bool:
+        """The same arm, the same weights at another precision, or other results under the same name."""
+        same_weights = self.tree_sha256 is not None and self.tree_sha256 == other.tree_sha256
+        return same_weights or self.arm.same_as(other.arm) or self.arm.name == other.arm.name
+
     def same_controls(self, other: "Attempt") -> bool:
         return all(
             all(any(control.same_as(candidate) for candidate in theirs) for control in ours)

@@ -92,15 +92,15 @@ def side_notes(result: Mapping[str, Any]) -> list[str]:
             f"Tasks lost: {result['lost']}, gained: {result['gained']} (exact McNemar p = {result['p_value']:.3g})."
         )
     if result["format_delta"] == 0:
-        notes.append("None of the delta is format alone: lenient grading gives the same.")
+        notes.append("Lenient grading gives the same delta.")
     elif result["format_delta"] is not None:
         notes.append(
-            f"Format alone accounts for {result['format_delta']:+.2f} of the strict delta of "
-            f"{result['strict_delta']:+.2f}; graded leniently it is {result['lenient_delta']:+.2f}."
+            f"The delta is {result['strict_delta']:+.2f} under strict grading and {result['lenient_delta']:+.2f} "
+            f"under lenient grading. The difference, {result['format_delta']:+.2f}, is format alone."
         )
     counts = [
         f"{label} went from {result[key]['against']} to {result[key]['arm']}"
         for key, label in (("unparsed", "unparsed answers"), ("cap_contacts", "cap contacts"))
-        if result[key]
+        if result[key] and any(result[key].values())
     ]
     return [*notes, f"For information, {' and '.join(counts)}."] if counts else notes

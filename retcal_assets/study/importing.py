@@ -65,7 +65,7 @@ class Import:
                 source = "another file of this import" if place in self.added else "the stored cell"
                 raise RetcalError(
                     f"{imported.where}: arm {cell.arm} on screen {cell.screen} conflicts with {source}: "
-                    f"{cause}. Import it under another name with --arm."
+                    f"{cause}. Import that arm alone under another --arm, or use another study."
                 )
             if DETAILS.index(cell.detail) <= DETAILS.index(known.detail):
                 self.unchanged += 1

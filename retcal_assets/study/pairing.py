@@ -44,7 +44,7 @@ class Pairing:
         if len(keys) > 1 or frozenset() in keys:
             found.append(
                 "Some cells were imported with unknown settings. They are paired on the assumption that "
-                "engine, decoding and grading were the same."
+                "engine, decoding and grading were the same, and that the screens are quizzes of one kind."
             )
         if self.suspiciously_identical:
             found.append(identical_notice(self.arm, self.control))

@@ -1,5 +1,6 @@
 """Planning gates from a study's own noise, or from a stated one."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,7 +69,10 @@ def pool_power(catalog: Catalog, suite: Suite) -> str | None:
     """What a pool's screens can detect, since their size is set by how many tasks there are."""
     if suite.screens_available is None:
         return None
-    drawn = sum(screen.suite == suite.identity for screen in catalog.screens.values())
+    # An identity starts with the pool's hash. Screens drawn under other settings used up its tasks too.
+    pool = suite.identity.split()[0]
+    used = sum(screen.size for screen in catalog.screens.values() if (screen.suite or "").startswith(pool))
+    drawn = math.ceil(used / suite.size)
     band = gate_band(catalog.config, suite.size)
     noise = noise_from_sd(REFERENCE_SD * (suite.size / REFERENCE_SIZE) ** 0.5, suite.size)
     rates = error_rates(Rule("calibrated", band), noise)

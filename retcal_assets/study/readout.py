@@ -1,8 +1,9 @@
 """The study's calibration, with its stability flags and a sentence on what it means."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from fractions import Fraction
+from statistics import fmean
 
 from retcal_assets.config import Config
 from retcal_assets.names import name_order
@@ -76,19 +77,20 @@ class Readout:
                 f"{result.flip_sd_pooled:.1f} of {self.size} tasks from screen to screen. A second screen "
                 "is needed to set the protocol."
             )
-        k = max(protocol_screens(result.adjudication_protocol) or 1, result.screens_needed or 1)
-        caution = ""
-        if (result.flip_sd_low or 0) > result.delta_sd_pooled:
-            caution = (
-                f" The flips point to more noise (SD {result.flip_sd_pooled:.1f}), so a calibrated gate may "
-                "draw more screens."
-            )
-        return (
+        noise = (
             f"An unchanged arm's gap to {self.parent} moves by about {result.delta_sd_pooled:.1f} of {self.size} "
-            f"tasks from one fresh screen to the next, so one screen can show only a drop of more than "
-            f"{result.recommended_band:.3g}. To hold an arm to a band of {float(self.band):.3g}, "
+            "tasks from one fresh screen to the next"
+        )
+        if (result.flip_sd_low or 0) > result.delta_sd_pooled:
+            return (
+                f"{noise}, but the flips suggest {result.flip_sd_pooled:.1f}, so these screens probably "
+                "agree by luck. A calibrated gate draws as many screens as a pair's own flips need."
+            )
+        k = max(start_screens(result), result.screens_needed or 1)
+        return (
+            f"{noise}, so one screen can show only a drop of more than {result.recommended_band:.3g}. To hold an arm "
+            f"to a band of {float(self.band):.3g}, "
             + (f"take the mean of {k} screens." if k > 1 else "one screen is enough.")
-            + caution
         )
 
 
@@ -141,6 +143,7 @@ def read_screens(
         *missing_notices(missing),
         *(warning for pairing in pairings for warning in pairing.warnings()),
         *calibration.warnings,
+        *_level_warnings(catalog, parent, parent_correct, exact_band),
     ]
     return Readout(
         parent=parent,
@@ -163,6 +166,22 @@ def read_screens(
         refusals=[refusal for pairing in pairings for refusal in pairing.refusals],
         warnings=list(dict.fromkeys(warnings)),
     )
+
+
+def _level_warnings(catalog: Catalog, parent: str, correct: dict[str, int], band: Fraction) -> Iterator[str]:
+    """A parent that gets little right, or loses much to format, looks steady and measures nothing."""
+    if not correct:
+        return
+    level = fmean(correct.values())
+    if level < 2 * band:
+        yield f"{parent} averages only {level:.1f} correct: too little to lose, so no gate can decide."
+    cells = [catalog.grid[parent][screen] for screen in correct]
+    lenient = fmean(cell.correct("lenient") or 0 for cell in cells)
+    if lenient - level > 2 * band:
+        yield (
+            f"{parent} averages {level:.1f} correct, but {lenient:.1f} under lenient grading, so many of its "
+            'errors are of format. Consider rule = "lenient" under [grading].'
+        )
 
 
 def plan_history(catalog: Catalog, readout: Readout | None) -> Changes:

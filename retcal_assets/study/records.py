@@ -15,7 +15,7 @@ class PinnedArm:
     tree_sha256: str
     composite: str
     for_gate: bool
-    created_at: str
+    created_at: str = ""
 
 
 @dataclass(frozen=True)

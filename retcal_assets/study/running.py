@@ -41,13 +41,24 @@ def pending_work(catalog: Catalog, arms: Sequence[str] = (), screens: Sequence[s
             "Pinned only to be gated, and so passed over unless named with --arm: %s.", listing(passed_over)
         )
     arms = arms or [arm for arm in catalog.pinned if not catalog.gated_only(arm)]
-    names = [screen.screen for screen in catalog.require_screens(screens)] or [
-        name for name, screen in catalog.screens.items() if screen.frozen and screen.role == "calibration"
-    ]
+    names = [screen.screen for screen in catalog.require_screens(screens)] or _calibration_screens(catalog)
     for name in screens:
         frozen_tasks(catalog, name)
     wanted = {arm: unfinished(catalog, arm, names) for arm in sorted(set(arms))}
     return {arm: names for arm, names in wanted.items() if names}
+
+
+def _calibration_screens(catalog: Catalog) -> list[str]:
+    """The frozen ones, less those drawn from a suite that the study has since left."""
+    frozen = [screen for screen in catalog.screens.values() if screen.frozen and screen.role == "calibration"]
+    drawn = sorted((screen for screen in frozen if screen.seed is not None), key=lambda screen: screen.batch)
+    outdated = [screen.screen for screen in drawn if screen.suite != drawn[-1].suite]
+    if outdated:
+        log.info(
+            "Drawn from an earlier suite, and so passed over unless named with --screen: %s.",
+            listing(outdated),
+        )
+    return [screen.screen for screen in frozen if screen.screen not in outdated]
 
 
 def unfinished(catalog: Catalog, arm: str, screens: Sequence[str]) -> list[str]:

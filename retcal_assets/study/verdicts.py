@@ -129,11 +129,7 @@ class History:
         others = [
             other
             for other in self.attempts
-            if other.attempt_id != attempt.attempt_id
-            and (
-                other.arm.same_as(attempt.arm)
-                or (attempt.tree_sha256 and other.tree_sha256 == attempt.tree_sha256)
-            )
+            if other.attempt_id != attempt.attempt_id and other.related(attempt)
         ]
         earlier = [
             other for other in others if other.same_series(attempt) and other.attempt < attempt.attempt

@@ -116,6 +116,8 @@ def test_a_pool_says_what_power_it_leaves_and_when_it_runs_out(retcal, home):
     retcal.configure('[suite]\npool = "pool.csv"\n')
     assert "tasks for about 8 more screens of 10" in retcal("screen", "new", "--count", "4").err
     assert "pool.csv" in retcal.refuses("screen", "new", "--count", "9")
+    retcal.configure('[suite]\npool = "pool.csv"\nprefill = "ANSWER:"\n')
+    assert "tasks for about 7 more screens" in retcal("screen", "new").err
 
 
 def test_auto_goes_back_to_what_it_meant(retcal, home):
@@ -134,3 +136,12 @@ def test_an_imported_cell_does_not_stand_in_for_pinned_weights(retcal, home, tmp
     retcal("arm", "add", "parent", write_arm(home / "models/parent", ability=0))
     retcal("run")
     assert retcal.sql("SELECT correct, authenticated FROM cells") == [(0, True)]
+
+
+def test_run_follows_the_latest_suite_and_warns_of_a_parent_that_loses_to_format(retcal, home):
+    make_study(retcal, {"parent": {"format": " **{}**"}}, screens=1, size=8)
+    retcal.configure(scripted.SETTINGS.format(size=24))
+    retcal("screen", "new")
+    errors = retcal("run").err
+    assert retcal.sql("SELECT screen FROM cells") == [("2",)]
+    assert ("too little to lose" in errors, 'rule = "lenient"' in errors) == (True, True)

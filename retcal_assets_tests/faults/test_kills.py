@@ -42,6 +42,7 @@ def start():
     return started
 
 
+@pytest.mark.kills
 @pytest.mark.parametrize(("command", "kills"), [("run", 18), ("import", 14), ("gate", 18)])
 def test_kill_9(start, unrun, tmp_path, command, kills):
     grades = write_grades(tmp_path / "g.csv", {"x": lambda s, t: t % 3 > 0, "parent": lambda s, t: t % 4 > 0})
