@@ -1,5 +1,7 @@
 """The code location that `workspace.yaml` names. It loads without a study, and then has nothing switched on."""
 
+import warnings
+
 import dagster as dg
 
 from retcal_assets.config import Config, load_config
@@ -7,6 +9,10 @@ from retcal_assets.defs import automation, cluster
 from retcal_assets.defs.launch import ASSETS
 from retcal_assets.defs.resources import resources
 from retcal_assets.study.folder import SETTINGS_FILE, find_home
+
+
+# Dagster raises this against its own call when it binds a sensor to a job.
+warnings.filterwarnings("ignore", "Parameter `owners`", dg.BetaWarning)
 
 
 def build(config: Config) -> dg.Definitions:

@@ -18,7 +18,7 @@ from retcal_assets.study.marking import plan_grades
 from retcal_assets.study.publishing import publish
 from retcal_assets.study.running import run_arm
 
-warnings.filterwarnings("ignore", "Parameter `(backfill_policy|owners)`", dg.BetaWarning)
+warnings.filterwarnings("ignore", "Parameter `backfill_policy`", dg.BetaWarning)
 
 log = logging.getLogger(__name__)
 

@@ -164,7 +164,7 @@ def test_bad_gym_settings(gym, message):
 
 def test_gym_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "reasoning_gym", None)
-    with pytest.raises(RetcalError, match=r"retcal\[gym\]"):
+    with pytest.raises(RetcalError, match=r"\.\[gym\]"):
         suite(gym={"gcd": {}})
 
 

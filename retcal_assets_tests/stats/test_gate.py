@@ -65,8 +65,8 @@ def test_a_skill_wiped_out_under_a_passing_total():
     screens = [by_skill({"sums": (8, 8, 0), "rest": (96, 2, 6)})] * 3
     lenient, strict = (gate("pooled_k3", screens, fail_on_skill_loss=flag) for flag in (False, True))
     assert (lenient.verdict, strict.verdict) == ("pass", "fail")
-    assert "loss in sums" in lenient.reason
-    assert "loss in sums" in strict.reason
+    assert "significant loss: sums" in lenient.reason
+    assert "significant loss: sums" in strict.reason
     assert gate("pooled_k3", screens[:2], fail_on_skill_loss=True).verdict == "undecided"
     assert "could not be checked" in gate("single_screen", totals(0), fail_on_skill_loss=True).reason
 

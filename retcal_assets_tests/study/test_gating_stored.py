@@ -130,7 +130,7 @@ def test_skills_that_arrive_later_are_new_evidence(retcal, tmp_path):
     retcal.configure("[gate]\nfail_on_skill_loss = true\n")
     path = write_grades(
         tmp_path / "g.csv",
-        {"parent": lambda s, t: t < 70, "a": lambda s, t: t < 70 and (t % 13 > 0 or t > 50)},
+        {"parent": lambda s, t: t < 70, "a": lambda s, t: (t < 70 and t % 13 > 0) or t > 98},
     )
     (bare := tmp_path / "bare.csv").write_text(re.sub(r",skill\d*", "", path.read_text()))
     retcal("import", bare)
