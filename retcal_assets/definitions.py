@@ -10,7 +10,6 @@ from retcal_assets.defs.launch import ASSETS
 from retcal_assets.defs.resources import resources
 from retcal_assets.study.folder import SETTINGS_FILE, find_home
 
-
 # Dagster raises this against its own call when it binds a sensor to a job.
 warnings.filterwarnings("ignore", "Parameter `owners`", dg.BetaWarning)
 

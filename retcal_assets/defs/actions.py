@@ -83,7 +83,7 @@ def draw_screens(
         store(study, "frozen_screens", lambda: freezing.plan_draw(study, suite, seeds, role, origin))
     for note in suite.notes:
         log.info("%s", note)
-    if suite.screens_available is not None:
+    if suite.screens_left:
         from retcal_assets.study.planning import pool_power
 
         log.info("%s", pool_power(study.catalog(), suite))

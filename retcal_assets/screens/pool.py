@@ -40,6 +40,10 @@ def load_pool(path: Path, config: SuiteConfig) -> Suite:
     def source(seed: int, skill: str, taken: Container[str]) -> Iterator[Iterator[Candidate]]:
         return repeat(offer(seed, skill, taken), quotas[skill])
 
+    def screens_left(taken: Container[str]) -> int:
+        unused = {skill: sum(c.prompt_hash not in taken for c in tasks) for skill, tasks in by_skill.items()}
+        return _screens(unused, quotas)
+
     notes = [
         f"The pool's {sum(counts.values()):,} tasks yield {available:,} screen{'s' * (available != 1)} of "
         f"{size:,}, which leaves {max(0, available - CALIBRATION_SCREENS):,} for gates after "
@@ -57,7 +61,7 @@ def load_pool(path: Path, config: SuiteConfig) -> Suite:
         )
     )
     name = identity(f"pool@{content[:12]}", config, quotas, list(by_skill))
-    return Suite(path.stem, name, quotas, source, tuple(notes), available)
+    return Suite(path.stem, name, quotas, source, tuple(notes), screens_left)
 
 
 def _read(path: Path, config: SuiteConfig) -> tuple[dict[str, list[Candidate]], list[str]]:

@@ -63,8 +63,8 @@ class Suite:
     quotas: Mapping[str, int]
     source: Source
     notes: tuple[str, ...] = ()
-    screens_available: int | None = None
-    """How many screens a pool yields in all, before any task is lost to a corpus."""
+    screens_left: Callable[[Container[str]], int] | None = None
+    """For a pool: the screens that it yields beside the prompt hashes in use, if no corpus takes any task."""
 
     @property
     def size(self) -> int:

@@ -57,7 +57,7 @@ def plan_draw(study: Study, suite: screens.Suite, seeds: Sequence[int], role: st
             )
     if new := [seed for seed in seeds if str(seed) not in catalog.screens]:
         for seed, screen in zip(
-            new, screens.draw_screens(suite, new, _taken(catalog), _corpora(study)), strict=True
+            new, screens.draw_screens(suite, new, taken_prompts(catalog), _corpora(study)), strict=True
         ):
             _add_frozen(changes, str(seed), screen, role, origin, suite.identity, seed)
     return changes
@@ -66,7 +66,7 @@ def plan_draw(study: Study, suite: screens.Suite, seeds: Sequence[int], role: st
 def plan_files(study: Study, files: Sequence[tuple[str, Path]], role: str | None) -> Changes:
     """Freeze task files under the given names."""
     catalog, changes = study.catalog(), Changes()
-    taken, added = _taken(catalog), dict[str, str | None]()
+    taken, added = taken_prompts(catalog), dict[str, str | None]()
     framing = study.config.suite.model_dump(include={"instruction", "prefill"})
     for name, path in files:
         tasks = screens.read_tasks(path, **framing)
@@ -204,7 +204,7 @@ def _check_same_tasks(catalog: Catalog, known: StoredScreen, tasks: Sequence[Tas
         )
 
 
-def _taken(catalog: Catalog) -> dict[str, str]:
+def taken_prompts(catalog: Catalog) -> dict[str, str]:
     taken: dict[str, str] = {}
     for batch in sorted({screen.batch for screen in catalog.screens.values() if screen.frozen}):
         rows = catalog.lake.read(tables.TASKS, batch).select("prompt_sha256", "screen").drop_nulls()

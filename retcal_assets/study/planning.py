@@ -1,6 +1,5 @@
 """Planning gates from a study's own noise, or from a stated one."""
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from retcal_assets.stats.thresholds import REFERENCE_SIZE
 from retcal_assets.study.attempts import screens_per_look
 from retcal_assets.study.catalog import Catalog
 from retcal_assets.study.folder import SETTINGS_FILE, Study
+from retcal_assets.study.freezing import taken_prompts
 from retcal_assets.study.readout import Readout, gate_band, start_screens, study_readout
 
 REFERENCE_SD = 4.3
@@ -67,17 +67,13 @@ def plan_gates(
 
 def pool_power(catalog: Catalog, suite: Suite) -> str | None:
     """What a pool's screens can detect, since their size is set by how many tasks there are."""
-    if suite.screens_available is None:
+    if suite.screens_left is None:
         return None
-    # An identity starts with the pool's hash. Screens drawn under other settings used up its tasks too.
-    pool = suite.identity.split()[0]
-    used = sum(screen.size for screen in catalog.screens.values() if (screen.suite or "").startswith(pool))
-    drawn = math.ceil(used / suite.size)
     band = gate_band(catalog.config, suite.size)
     noise = noise_from_sd(REFERENCE_SD * (suite.size / REFERENCE_SIZE) ** 0.5, suite.size)
     rates = error_rates(Rule("calibrated", band), noise)
     return (
-        f"The pool has tasks for about {max(0, suite.screens_available - drawn)} more screens of {suite.size}. "
+        f"The pool has tasks for about {suite.screens_left(taken_prompts(catalog))} more screens of {suite.size}. "
         f"If about 18% of tasks flip, a gate takes {rates.screens_no_loss:.1f} of them on average, fails a "
         f"harmless arm {rates.false_fail:.1%} of the time, misses a loss of {rates.loss:.3g} tasks "
         f"{rates.missed_loss:.1%} of the time, and is undecided up to "

@@ -26,7 +26,7 @@ def pool(home, rows, **settings):
 
 def test_a_pool_lasts_for_calibration_and_gates_and_then_says_so(tmp_path):
     source = pool(tmp_path, questions(a=300, b=150, c=45, rare=5))
-    assert (source.size, source.screens_available) == (40, 12)
+    assert (source.size, source.screens_left({})) == (40, 12)
     assert "leaves 8 for gates" in source.notes[0]
     assert source.notes[1].endswith(": rare.")
     screens = draw_screens(source, range(12), {}, [])
@@ -44,7 +44,7 @@ def test_a_large_pool_keeps_a_place_for_a_small_skill(tmp_path):
 
 def test_size_and_skills_apply_to_a_pool(tmp_path):
     source = pool(tmp_path, questions(a=60, b=30, c=30), size=30, skills=["a", "b"])
-    assert (source.quotas, source.screens_available) == ({"a": 20, "b": 10}, 3)
+    assert (source.quotas, source.screens_left({})) == ({"a": 20, "b": 10}, 3)
 
 
 def test_a_pools_identity_follows_content_not_order(tmp_path):
