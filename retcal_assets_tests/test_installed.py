@@ -14,11 +14,19 @@ from retcal_assets_tests.driver import end, free_port, listens, wait_for
 pytestmark = pytest.mark.slow
 
 
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
+    """A new environment. Both installs use it in turn, so that the dependencies are fetched once."""
+    folder = tmp_path_factory.mktemp("venv")
+    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    return folder / "bin"
+
+
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_demo_report_and_ui(source, tmp_path, monkeypatch, open_report):
+def test_demo_report_and_ui(source, programs, tmp_path, monkeypatch, open_report):
     monkeypatch.delenv("PYTHONPATH")
-    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
-    programs, package = tmp_path / "venv/bin", f"git+file://{ROOT}"
+    subprocess.run([programs / "pip", "uninstall", "--quiet", "--yes", "retcal"], check=True)
+    package = f"git+file://{ROOT}"
     if source == "wheel":
         subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path / "dist", ROOT], check=True)
         (package,) = tmp_path.glob("dist/*.whl")
