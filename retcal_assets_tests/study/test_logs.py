@@ -1,5 +1,9 @@
 """Real lm-eval and Inspect logs, each folder in a study of its own."""
 
+import hashlib
+import json
+import shutil
+
 import pytest
 
 from retcal_assets_tests.conftest import ROOT
@@ -71,3 +75,29 @@ def test_tasks_pair_by_content_and_only_under_one_filter(retcal):
     retcal("import", *unrelated)
     assert "no graded calibration screen in common" in retcal.refuses("compare", "other")
     assert retcal.sql("SELECT count(lenient_parsed) FROM grades WHERE arm = 'other'") == [(0,)]
+
+
+def test_two_logs_of_one_large_benchmark_give_a_verdict(retcal, tmp_path):
+    """The real logs' first rows, repeated as 1,319 documents with made-up scores."""
+    logs = shutil.copytree(LOGS / "lm_eval/gen", tmp_path / "logs")
+    for folder, right in zip(sorted(logs.iterdir()), (range(900), range(200, 950)), strict=True):
+        (path,), (results,) = folder.glob("samples_*"), folder.glob("results_*")
+        first = json.loads(path.read_text().splitlines()[0])
+        rows = [
+            first
+            | {
+                "doc_id": n,
+                "doc": first["doc"] | {"id": n},
+                "doc_hash": hashlib.sha256(b"%d" % n).hexdigest(),
+            }
+            | {"resps": [[f"{folder.name} {n}"]], "exact_match": float(n in right)}
+            for n in range(1319)
+        ]
+        path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+        results.write_text(
+            results.read_text().replace(": 24,", ": 1319,").replace('"effective": 24', '"effective": 1319')
+        )
+    retcal("import", logs)
+    failed = retcal("gate", LARGE, *on("tiny_gen"), "--json", code=1).json
+    assert (failed["protocol"], failed["against"][SMALL]["deltas"]) == ("calibrated", [-150])
+    retcal("gate", SMALL, "--against", LARGE, *on("tiny_gen"))
