@@ -52,6 +52,8 @@ class ImportedCell:
     """What two cells must share to pair: tool, metric, filter, decoding. A key left out is unknown."""
     provenance: Mapping[str, JsonValue] = field(default_factory=dict)
     """What is recorded and may differ between arms: model, dtype, tool version."""
+    benchmark: bool = False
+    """Whether a table calls the screen a benchmark, which is never pooled with another."""
 
 
 @dataclass(frozen=True)

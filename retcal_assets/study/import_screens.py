@@ -98,7 +98,7 @@ class ScreenMatcher:
     def _suite(self, cell: ImportedCell, name: str) -> str | None:
         """Parts of one benchmark are pooled as screens, unless that would count a task twice."""
         if not cell.suite:
-            return None
+            return f"benchmark:{name}" if cell.benchmark else None
         suite = f"{cell.suite}:{cell.provenance.get('task', cell.screen)}"
         ids = {task.task_id for task in cell.tasks or ()}
         siblings = [screen for screen in self._screens.values() if screen.kind == (suite, cell.size)]
