@@ -8,7 +8,6 @@ import re
 from retcal_assets.grading.equivalence import equivalent, layers
 from retcal_assets.grading.strict import before_tags, strict_answer, strictly_equal
 
-_THINKING_TAG = re.compile(r"<(/?)think(?:ing)?>|\[(/?)THINK\]")
 _MARKER = re.compile(
     r"(?<![a-z])answer[*_ ]{0,4}(?:[:\uff1a=]|(?<=[*_ ])is[*_]{0,3}:|(?P<prose>(?<=[*_ ])is\b))"
     r"|<answer>|^#### (?=[-$0-9])|\\boxed\{",
@@ -33,8 +32,8 @@ _STATEMENT = re.compile(r"=| (?:is|are|equals) ")
 _SENTENCE_END = re.compile(r"[.!?] ")
 
 
-def lenient_grade(text: str, expected: str, thinking: bool) -> tuple[str | None, bool]:
-    reply = _without_thinking(text, thinking).replace("\r", "\n")
+def lenient_grade(reply: str, expected: str) -> tuple[str | None, bool]:
+    reply = reply.replace("\r", "\n")
     if strictly_equal(answer := strict_answer(reply), expected):
         return answer, True
     readings = _readings(_stated_answer(reply))
@@ -42,19 +41,6 @@ def lenient_grade(text: str, expected: str, thinking: bool) -> tuple[str | None,
         if equivalent(reading, expected):
             return layers(reading)[-1] or reading, True
     return (layers(readings[-1])[-1] or None) if readings else None, False
-
-
-def _without_thinking(text: str, inside: bool) -> str:
-    kept: list[str] = []
-    position = 0
-    for tag in _THINKING_TAG.finditer(text):
-        closing = bool(tag[1] or tag[2])
-        if not inside and closing:
-            kept.clear()  # The chat template opened this block, in the prompt.
-        elif not inside:
-            kept.append(text[position : tag.start()])
-        inside, position = not closing, tag.end()
-    return "" if inside else "\n".join([*kept, text[position:]])
 
 
 def _stated_answer(reply: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 
 from retcal_assets.grading import GRADER_VERSION, grade
+from retcal_assets.grading.reply import opened_by_prompt
 from retcal_assets.hashing import digest
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.lake import Changes
@@ -31,14 +32,10 @@ def plan_grades(catalog: Catalog, cells: Iterable[Cell]) -> Changes:
 
 
 def grade_completions(completions: Sequence[Row], expected: Mapping[str, str]) -> list[Row]:
-    # If the chat template opens the thinking block, only its end shows in a completion. One that was cut
-    # off before that end is then all thought, and has no lenient answer.
-    opened_by_prompt = any(
-        "</think>" in r["completion"] and "<think>" not in r["completion"] for r in completions
-    )
+    opened = opened_by_prompt(row["completion"] for row in completions)
     rows = []
     for row in completions:
-        thinking = opened_by_prompt and row["cap_contact"] is not False
+        thinking = opened and row["cap_contact"] is not False
         result = grade(row["completion"], expected[row["task_id"]], thinking=thinking)
         rows.append(
             {

@@ -165,4 +165,4 @@ def test_any_text_gets_a_consistent_grade(text, other):
         result = grade(text, expected)
         assert result.parsed is not None or not result.strict
         assert result.lenient_parsed is not None or not result.lenient
-        assert result.lenient or not result.strict or "think>" in text
+        assert result.lenient or not result.strict
