@@ -51,4 +51,4 @@ def _key(text: str) -> str | Decimal:
     plain = " ".join(text.translate(_PLAIN_CHARACTERS).casefold().split())
     if number := _NUMBER.fullmatch(plain.replace("{,}", ",")):
         return Decimal(number[1] + number[2].replace(",", ""))
-    return re.sub(r" ?([>;,=/|:+()\[\]]) ?", r"\1", plain)
+    return re.sub(r" ?([>;,=/|:+()\[\]{}^\\]) ?", r"\1", re.sub(r"\\[dt]frac", r"\\frac", plain))

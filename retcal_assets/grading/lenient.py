@@ -20,6 +20,20 @@ _DOUBT = re.compile(
     r"|n['\u2019]t\b|\?",
     re.IGNORECASE,
 )
+# In "the number of boxes that are not red is", the words of doubt only describe what was asked for.
+_SUBJECT = re.compile(
+    r"\b[Tt]he (?:\w+ ){1,3}?(?:of|for|in|that|which|who) (?:(?:is|are) )?"
+    r"(?:(?:that|which|who) (?:is|are) |(?!(?:is|are|be|equals|maybe|perhaps) )[^\s,;=]{1,40} ){1,25}?"
+    r"(?:is|are|equals)\b"
+)
+# Beside an answer, a negation is no retraction unless it is about that answer.
+_PLAIN_NEGATION = re.compile(
+    r"(?:\b(?:not|never|both)|n['\u2019]t) (?!(?:\w+ )?(?:right|correct|sure|certain|confident|true|think|know"
+    r"|believe|answer|it|so|that|this)\b)(?=[a-z]{2})"
+)
+_ABOUT_THE_ANSWER = re.compile(
+    r"\W*(?:is|was|does|did|can|will|would|which|that|this|I|no)(?:n|no)?t?\b", re.IGNORECASE
+)
 _ALTERNATIVE = re.compile(r"\W*(?:or|maybe|perhaps|possibly|alternatively)\b", re.IGNORECASE)
 _NEXT_ITEM = re.compile(r"[$*]{0,3} ?(?:[,;/]|and) ?\S{1,12}(?:,|$)")
 _AFTER_ITEM = re.compile(r"(?:(?<!\w)(?:[A-Za-z]|[0-9]+)[*$]{0,3} ?(?:[,/]| and)|\b[Oo]r)$")
@@ -53,19 +67,26 @@ def _stated_answer(reply: str) -> str:
     last = next((marker for marker in reversed(markers) if not marker["prose"]), markers[-1])
     before, after = reply[: last.start()], reply[last.end() :]
     lead, following = _SENTENCE_END.split(before.rpartition("\n")[2])[-1], _lines(after)
-    if not following or _DOUBT.search(lead) or _AFTER_ITEM.search(before.rstrip("*_$ \n")[-20:]):
+    if not following or _AFTER_ITEM.search(before.rstrip("*_$ \n")[-20:]):
+        return ""
+    if _DOUBT.search(_SUBJECT.sub("it is", lead)):
         return ""
     if len(following) > 1 and _ALTERNATIVE.match(following[1]):
         return ""
     if last[0] == _BOX:
         answer, rest = _boxed(following[0])
         other_boxes = lead.count(_BOX) > lead.count(f"{_BOX}{answer}}}")
-        return "" if other_boxes or _NEXT_ITEM.match(rest) or _DOUBT.search(rest) else answer
+        return "" if other_boxes or _NEXT_ITEM.match(rest) or _retracts(rest) else answer
     earlier = _MARKER.search(lead)
     if earlier and _JOINT.search(lead, earlier.end()):
         return ""
     on_next_line = not after.partition("\n")[0].strip("*_$ \t")
     return "" if on_next_line and _is_list(following) else following[0]
+
+
+def _retracts(remark: str) -> bool:
+    about_the_answer = _ABOUT_THE_ANSWER.match(remark)
+    return bool(_DOUBT.search(remark if about_the_answer else _PLAIN_NEGATION.sub("", remark)))
 
 
 def _lines(text: str) -> list[str]:
@@ -93,15 +114,18 @@ def _readings(stated: str) -> list[str]:
     if not stated:
         return []
     readings = [stated]
-    if _DOUBT.search(stated):
+    claim, *explanation = _EXPLANATION.split(stated, maxsplit=1)
+    statement = _SUBJECT.sub("it is", claim)
+    if _DOUBT.search(statement) or any(map(_retracts, explanation)):
         return readings
     if option := _LABELLED_OPTION.fullmatch(stated):
         names_another = _OPTION_LABEL.search(option[2]) or _OPTION_LETTER.search(option[2])
         return readings if names_another else [stated, option[2], option[1]]
-    claim, *explanation = _EXPLANATION.split(stated, maxsplit=1)
     if explanation and set(_OPTION_LETTER.findall(explanation[0])) <= set(_OPTION_LETTER.findall(claim)):
         readings.append(claim)
-    *subject, value = _STATEMENT.split(readings[-1])
+    elif explanation:
+        statement = stated
+    *subject, value = _STATEMENT.split(statement)
     # "2 + 3 = 5" and "The capital is Lima", but not "x <= 5" or a list of statements.
     if len(subject) == 1 and not subject[0].endswith(("<", ">", "!", "~")):
         readings.append(value)

@@ -4,23 +4,43 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
-from pydantic import AliasChoices, BaseModel, Field
+from pydantic import AliasChoices, BaseModel, Field, model_validator
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.files import read_json_lines, shown
+from retcal_assets.grading.reply import with_reasoning
 from retcal_assets.importers.bundle import ImportedCell, ImportedTask
 from retcal_assets.importers.checks import FAILED_FINISHES, Label, TokenCount, tasks_by_cell, validated
 from retcal_assets.importers.naming import UNNAMED
 
 _FILE_NAME = re.compile(r"seed([^_]+)_(.+)")
+_TEXT = ("text", "completion", "content")
+_REASONING = ("reasoning", "reasoning_content", "thinking")
 
 
 class _Output(BaseModel):
-    text: str = Field(validation_alias=AliasChoices("text", "completion"))
+    text: str = Field(validation_alias=AliasChoices(*_TEXT))
     finish_reason: str | None = None
     truncated: bool | None = Field(None, validation_alias=AliasChoices("truncated", "cap_contact"))
     n_tokens: TokenCount | None = Field(None, validation_alias=AliasChoices("n_sampled_tokens", "n_tokens"))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _join_reasoning(cls, given: Any) -> Any:
+        """A server that parts the reasoning from the reply gives no text if the reasoning was cut off."""
+        if not isinstance(given, dict):
+            return given
+        reasoning = next(
+            (text for key in _REASONING if isinstance(text := given.get(key), str) and text), None
+        )
+        reply = next((given[key] for key in _TEXT if given.get(key) is not None), "")
+        return (
+            given | {"text": with_reasoning(reasoning, reply)}
+            if reasoning and isinstance(reply, str)
+            else given
+        )
 
 
 class _Line(BaseModel):
@@ -31,7 +51,10 @@ class _Line(BaseModel):
 
 
 def is_completion(record: Mapping[str, object]) -> bool:
-    plain = bool({"text", "completion"} & set(record)) and not {"correct", "is_correct"} & set(record)
+    text = {"text", "completion", "reasoning_content"} & set(record) or {"content", "reasoning"} <= set(
+        record
+    )
+    plain = bool(text) and not {"correct", "is_correct"} & set(record)
     return bool({"id", "task_id"} & set(record)) and ("outputs" in record or plain)
 
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.files import cell_text, read_json_lines
+from retcal_assets.grading.reply import with_reasoning
 from retcal_assets.importers.bundle import ImportedCell, ImportedTask
 from retcal_assets.importers.checks import FAILED_FINISHES, Label, TokenCount, tasks_by_cell, validated
 from retcal_assets.importers.naming import UNNAMED
@@ -141,14 +142,11 @@ def _body_or_failure(line: _Line, where: str) -> _Body | str:
 def _task(custom_id: str, body: _Body, where: str) -> tuple[str, ImportedTask]:
     screen, task_id = custom_id.split(_SEPARATOR, 1) if _SEPARATOR in custom_id else (UNNAMED, custom_id)
     choice = body.choices[0]
-    text = choice.message.content or choice.message.refusal or ""
-    if reasoning := choice.message.reasoning or choice.message.reasoning_content:
-        # With no text after it, the block was never closed.
-        text = f"<think>\n{reasoning}" + (f"\n</think>\n\n{text}" if text else "")
+    reasoning = choice.message.reasoning or choice.message.reasoning_content
     return screen, ImportedTask(
         task_id,
         where,
-        completion=text,
+        completion=with_reasoning(reasoning, choice.message.content or choice.message.refusal or ""),
         finish_reason=choice.finish_reason,
         cap_contact=choice.finish_reason == "length" if choice.finish_reason else None,
         n_tokens=body.usage.completion_tokens if body.usage else None,

@@ -61,6 +61,13 @@ def test_strict(text, expected, parsed, correct):
         (r"So we get $\boxed{29}$.", "29"),
         (r"The final answer is \boxed{\text{29}}", "29"),
         (r"\boxed{\frac{1}{2}}", r"\frac{1}{2}"),
+        (r"The share of cats that are not black is $\boxed{3}$.", "3"),
+        (r"The total for both days is \boxed{3}", "3"),
+        (r"The chance of a king or a queen is \boxed{3}", "3"),
+        (r"There are \boxed{3} cats that do not purr.", "3"),
+        ("The number of cats that are not black is 3.", "3"),
+        ("The answer is (B). The others do not float.", "B"),
+        (r"\boxed{1 \dfrac{3}{4}}", r"1\frac{3}{4}"),
         ("ANSWER: $29.00", "29"),
         ("$29.00", "29"),
         ("ANSWER: 1,292", "1292"),
@@ -99,6 +106,13 @@ def test_lenient_accepts_another_format(text, expected):
         ("2 + 3 = 5?", "5"),
         ("It is false that 2 + 2 = 5", "5"),
         ("5 + 3 = 8", "5"),
+        (r"The number of cats is not \boxed{5}", "5"),
+        (r"The number of cats is 4 or it is \boxed{5}", "5"),
+        (r"I doubt that the number of cats is \boxed{5}", "5"),
+        (r"\boxed{5} is not the answer", "5"),
+        (r"\boxed{5} does not work", "5"),
+        ("The answer is 5. That is not quite right.", "5"),
+        ("The answer is 5. No it is not.", "5"),
         ("I doubt the answer is 5", "5"),
         ("<think>\nANSWER: 5", "5"),
         ("<think>\nANSWER: 5\n</think>", "5"),
@@ -148,7 +162,7 @@ def test_a_block_that_the_prompt_opened_must_close():
 
 PIECES = [
     *("ANSWER:", "answer is ", "\\boxed{", "}", "\n", " ", "*", "$", "(", ")", ".", ",", "=", ">"),
-    *("5", "A", "A) ", " or ", "<|", ". It is so ", "<think>", "</think>"),
+    *("5", "A", "A) ", " or ", "<|", ". It is so ", "<think>", "</think>", "the sum of ", "that is not "),
 ]
 
 

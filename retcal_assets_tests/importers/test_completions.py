@@ -43,3 +43,17 @@ def test_another_name_needs_options(tmp_path):
 def test_refusals(tmp_path, line, message):
     with pytest.raises(RetcalError, match=f"seed1_a.jsonl:2: {message}"):
         read(write(tmp_path / "seed1_a.jsonl", [LINE, line]))
+
+
+@pytest.mark.parametrize(
+    ("fields", "completion"),
+    [
+        ({"text": None, "reasoning": "ANSWER: 5?"}, "<think>\nANSWER: 5?"),
+        ({"outputs": [{"text": "", "reasoning_content": "Hm"}]}, "<think>\nHm"),
+        ({"content": "5", "reasoning_content": "Hm"}, "<think>\nHm\n</think>\n\n5"),
+        ({"text": "5", "reasoning": {"effort": "low"}, "thinking": True}, "5"),
+    ],
+)
+def test_separate_reasoning_becomes_a_thinking_block(tmp_path, fields, completion):
+    (cell,) = read(write(tmp_path / "seed1_a.jsonl", [{"id": 1, **fields}])).cells
+    assert cell.tasks[0].completion == completion
