@@ -9,7 +9,7 @@ from retcal_assets.files.limits import (
     MAX_TABLE_ROWS,
 )
 from retcal_assets.files.rows import Row, Table, cell_text, column_name
-from retcal_assets.files.tables import NoHeaderError, read_table
+from retcal_assets.files.tables import NoHeaderError, read_records, read_table
 from retcal_assets.files.text import check_file, read_lines, shown
 from retcal_assets.files.writing import write_csv
 
@@ -29,6 +29,7 @@ __all__ = [
     "read_json",
     "read_json_lines",
     "read_lines",
+    "read_records",
     "read_table",
     "shown",
     "write_csv",

@@ -6,7 +6,8 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import NoReturn
+from functools import lru_cache
+from typing import NoReturn, Self
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.files.limits import INT64
@@ -15,20 +16,49 @@ _DASHES = str.maketrans(dict.fromkeys("\u2212\u2010\u2011\u2012\u2013\u2014", "-
 _PLAIN = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]{1,2})?")
 _GROUPED = re.compile(r"([+-]?[1-9][0-9]{0,2}([,. '\u2019])[0-9]{3}(?:\2[0-9]{3})*)((?!\2)[.,][0-9]+)?")
 _ONE_MARK = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-_BOOLEANS = {
-    **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0", "1.00", "1,00"), True),
-    **dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "0,0", "0.00", "0,00"), False),
-}
+# A spreadsheet writes TRUE and FALSE in its user's language.
+_TRUE = """true t yes y 1 1.0 1,0 1.00 1,00 wahr vrai verdadero verdadeiro vero waar sant sann sand tosi prawda
+pravda igaz doğru adevărat истина істина αληθές αληθής ja oui sí sì sim"""
+_FALSE = """false f no n 0 0.0 0,0 0.00 0,00 falsch faux falso onwaar falskt usann falsk epätosi fałsz nepravda
+hamis yanlis fals ложь хибність ψευδές ψευδής nein nee nej non não"""
 
 
+def _folded(word: str) -> str:
+    """Without case or accents, which capitals often lack."""
+    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", word.upper()))
+
+
+_BOOLEANS = dict.fromkeys(_folded(_TRUE).split(), True) | dict.fromkeys(_folded(_FALSE).split(), False)
+
+
+class SheetCell(str):
+    """A workbook cell's value, where the sheet shows something else or the value cannot be trusted."""
+
+    display: str
+    doubt: str
+    """The error for a reader that needs the cell as it is shown."""
+    fault: str
+    """The error for any reader."""
+
+    def __new__(cls, text: str, display: str = "", doubt: str = "", fault: str = "") -> Self:
+        cell = super().__new__(cls, text)
+        cell.display, cell.doubt, cell.fault = display, doubt or fault, fault
+        return cell
+
+
+@lru_cache(maxsize=4096)
 def column_name(header: str) -> str:
-    """`Task ID`, `taskId` and `task-id` all become `task_id`."""
+    """`Task ID`, `taskId` and `task-id` all become `task_id`. `% correct` is not `correct`."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", unicodedata.normalize("NFKC", header))
-    return re.sub(r"[\W_]+", "_", words.casefold()).strip("_")
+    return re.sub(r"[\W_]+", "_", words.casefold().replace("%", " percent ")).strip("_")
 
 
 def cell_text(value: object) -> str:
-    """A typed value from Parquet or JSON, as a spreadsheet would show it."""
+    """A typed value from a workbook, Parquet or JSON, as a spreadsheet would show it."""
+    if isinstance(value, SheetCell):
+        if value.doubt:
+            raise RetcalError(value.doubt)
+        return value.display
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
@@ -44,15 +74,18 @@ def cell_text(value: object) -> str:
 class Row:
     where: str
     cells: dict[str, str]
+    """An empty cell may be left out, unless its column was expected."""
 
     def text(self, column: str) -> str:
         """The cell, which must not be empty."""
-        if not self.cells.get(column):
+        if not (cell := self.cells.get(column)):
             raise RetcalError(f"{self.where}: {column} is empty.")
-        return self.cells[column]
+        if isinstance(cell, SheetCell) and cell.fault:
+            raise RetcalError(cell.fault)
+        return str(cell)
 
     def boolean(self, column: str) -> bool:
-        value = _BOOLEANS.get(self._spelling(column).casefold())
+        value = _BOOLEANS.get(_folded(self._spelling(column)))
         if value is None:
             self._refuse(column, "is not true or false (1 and 0, yes and no also work)")
         return value
@@ -89,6 +122,8 @@ class Row:
             self._refuse(column, "is too long for a number")
         if grouped := _GROUPED.fullmatch(text):
             text = grouped[1].replace(grouped[2], "") + (grouped[3] or "")
+        if re.search(r"[0-9] ?%|[0-9] ?/ ?[0-9]", text):
+            self._refuse(column, "is a share, and a number of tasks is needed")
         if not _PLAIN.fullmatch(text):
             self._refuse(column, "is not a number")
         return Decimal(text.replace(",", "."))
@@ -106,3 +141,7 @@ class Table:
     rows: list[Row]
     where: str
     """The file and line of the header."""
+    separator: str = ""
+    """Empty unless the file is CSV."""
+    other_sheets: tuple[str, ...] = ()
+    """Those that hold something, and were not read."""

@@ -1,10 +1,12 @@
 """Per-task grades: one row per arm, screen and task."""
 
 from retcal_assets.errors import RetcalError
-from retcal_assets.files import Row, Table
+from retcal_assets.files import Row, Table, cell_text
 from retcal_assets.importers.bundle import ImportedCell, ImportedTask
 from retcal_assets.importers.checks import MAX_TOKENS, tasks_by_cell
 from retcal_assets.importers.naming import name_in
+
+_TEXTS = ("skill", "prompt", "expected", "parsed", "completion")
 
 
 def read_grades(table: Table) -> list[ImportedCell]:
@@ -16,8 +18,8 @@ def read_grades(table: Table) -> list[ImportedCell]:
 
 
 def _task(row: Row) -> ImportedTask:
-    given = {column: cell for column, cell in row.cells.items() if cell}
-    n_tokens = row.integer("n_tokens") if "n_tokens" in given else None
+    given = {column: cell_text(cell) for column in _TEXTS if (cell := row.cells.get(column))}
+    n_tokens = row.integer("n_tokens") if row.cells.get("n_tokens") else None
     if n_tokens is not None and not 0 <= n_tokens <= MAX_TOKENS:
         raise RetcalError(f"{row.where}: n_tokens is {n_tokens}, which is not between 0 and {MAX_TOKENS:,}.")
     return ImportedTask(
@@ -29,6 +31,6 @@ def _task(row: Row) -> ImportedTask:
         expected=given.get("expected"),
         parsed=given.get("parsed"),
         completion=given.get("completion"),
-        cap_contact=row.boolean("cap_contact") if "cap_contact" in given else None,
+        cap_contact=row.boolean("cap_contact") if row.cells.get("cap_contact") else None,
         n_tokens=n_tokens,
     )

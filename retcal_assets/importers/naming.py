@@ -2,17 +2,20 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
 from retcal_assets.errors import RetcalError
-from retcal_assets.files import Row
+from retcal_assets.files import Row, Table
 from retcal_assets.importers.bundle import Bundle, ImportedCell, ImportOptions, Reading
 from retcal_assets.names import check_name, listing, name_from
 
 UNNAMED = ""
 """The arm or screen of a file that names none, until an option does."""
 
+# "n/a" and "w/o" are no paths.
+_MODEL_PATH = re.compile(r"(?i)(?!n/a$|w/|\.\.)[\w.+@=:~-]*[/\\][\w.+@=:~/\\-]+")
 _GENERIC_FOLDER = re.compile(
     r"(checkpoint|ckpt|step|global_step|epoch|iter)[-_]?[0-9]+"
     r"|(final|best|last|latest|merged)([-_](model|checkpoint))?|checkpoints?|model|adapter|lora|hf|huggingface|actor"
@@ -46,6 +49,24 @@ def arm_for(model: str, revision: object = None, quantization: str | None = None
     if revision not in (None, "", "main"):
         name += "@" + re.sub(r"^([0-9a-f]{8})[0-9a-f]{32}$", r"\1", str(revision))
     return name_from(f"{name}-{quantization}" if quantization else name)
+
+
+def arms_for_models(table: Table, warnings: list[str]) -> dict[str, str]:
+    """Rename the arms that are Hub ids or paths as their logs would, and return the model of each."""
+    written = dict.fromkeys(name_in(row, "arm") for row in table.rows)
+    arms = {name: arm_for(name) for name in written if _MODEL_PATH.fullmatch(name)}
+    uses = Counter(arms.get(name, name) for name in written)
+    arms = {name: arm if uses[arm] == 1 else name_from(name) for name, arm in arms.items()}
+    for arm, count in Counter(arms.get(name, name) for name in written).items():
+        if count > 1:
+            raise RetcalError(f"{table.where}: {count} models would all be the arm {arm}. Rename them.")
+    if arms:
+        warnings.append(
+            f"{table.where}: {listing(f'{name} is the arm {arm}' for name, arm in arms.items())}."
+        )
+        for row in table.rows:
+            row.cells["arm"] = arms.get(name_in(row, "arm"), row.cells["arm"])
+    return {arm: name.rstrip("/") for name, arm in arms.items()}
 
 
 def apply_names(bundle: Bundle, options: ImportOptions) -> Bundle:

@@ -4,11 +4,13 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.files import MAX_SCREEN_TASKS, Table
 from retcal_assets.importers.bundle import Reading
 from retcal_assets.importers.naming import name_in, place
+from retcal_assets.importers.totals import NOTES, refuse_spill
 
 
 def read_readings(table: Table) -> list[Reading]:
     readings: dict[tuple[str, str], Reading] = {}
     for row in table.rows:
+        refuse_spill(table, row, "delta", lambda beside, _: beside in NOTES)
         reading = Reading(name_in(row, "arm"), name_in(row, "screen"), row.number("delta"), row.where)
         if abs(reading.delta) > MAX_SCREEN_TASKS:
             raise RetcalError(

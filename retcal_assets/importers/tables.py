@@ -1,34 +1,33 @@
 """Which kind of results a table holds, judged by its columns."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from retcal_assets.errors import RetcalError
-from retcal_assets.files import (
-    MAX_TABLE_ROWS,
-    NoHeaderError,
-    Row,
-    Table,
-    cell_text,
-    column_name,
-    read_json_lines,
-    read_table,
-    shown,
-)
-from retcal_assets.importers.bundle import Bundle, ImportOptions
+from retcal_assets.files import NoHeaderError, Table, column_name, read_records, read_table, shown
+from retcal_assets.importers.bundle import Bundle, ImportedCell, ImportOptions
 from retcal_assets.importers.checks import NotResultsError
 from retcal_assets.importers.grades import read_grades
+from retcal_assets.importers.naming import arms_for_models, name_in
 from retcal_assets.importers.readings import read_readings
-from retcal_assets.importers.totals import is_wide, read_totals, read_wide_totals, without_summary_rows
+from retcal_assets.importers.totals import (
+    is_wide,
+    read_totals,
+    read_wide_totals,
+    refuse_shares,
+    without_summary_rows,
+)
 from retcal_assets.names import listing
 
 _OTHER_NAMES = {
     "arm": ("model", "checkpoint"),
-    "screen": ("quiz", "benchmark", "seed"),
+    "screen": ("quiz", "seed"),
     "task_id": ("id", "question_id"),
     "correct": ("is_correct", "n_correct"),
 }
-_COLUMNS = {"total", "delta", *_OTHER_NAMES, *(name for names in _OTHER_NAMES.values() for name in names)}
+_BENCHMARKS = ("benchmark", "benchmark_name", "bench", "dataset", "dataset_name", "eval", "evaluation")
+_COLUMNS = {"total", "delta", "benchmark", *_OTHER_NAMES}.union(*_OTHER_NAMES.values())
 _LAYOUTS = (
     "Totals need arm, screen, correct, total; per-task grades need arm, screen, task_id, correct; "
     "earlier readings need arm, screen, delta."
@@ -37,7 +36,7 @@ _LAYOUTS = (
 
 def is_row(record: Mapping[str, object]) -> bool:
     columns = {column_name(key) for key in record}
-    return bool(columns & {"correct", "delta", *_OTHER_NAMES["correct"]}) and len(columns & _COLUMNS) > 1
+    return any({"correct", "delta"} & set(c.split("_")) for c in columns) and len(columns & _COLUMNS) > 1
 
 
 def add_table(path: Path, options: ImportOptions, bundle: Bundle) -> None:
@@ -49,33 +48,37 @@ def add_table(path: Path, options: ImportOptions, bundle: Bundle) -> None:
 
 
 def add_records(path: Path, options: ImportOptions, bundle: Bundle) -> None:
-    """JSON Lines whose keys are the columns."""
-    rows: list[Row] = []
-    for where, record in read_json_lines(path):
-        rows.append(Row(where, {column_name(key): cell_text(value).strip() for key, value in record.items()}))
-        if len(rows) > MAX_TABLE_ROWS:
-            raise RetcalError(f"{where}: the table is over the limit of {MAX_TABLE_ROWS:,} rows.")
-    columns = tuple(dict.fromkeys(column for row in rows for column in row.cells))
-    for row in rows:
-        row.cells.update({column: "" for column in _COLUMNS.intersection(columns) if column not in row.cells})
-    _add(Table(columns, columns, rows, rows[0].where), options, bundle)
+    _add(read_records(path, _COLUMNS), options, bundle)
 
 
 def _add(written: Table, options: ImportOptions, bundle: Bundle) -> None:
     table = without_summary_rows(_with_own_names(written), bundle.warnings)
-    columns = set(table.columns)
     if not table.rows:
         raise RetcalError(f"{table.where}: the table has a header and no rows of results.")
+    if table.other_sheets:
+        bundle.warnings.append(f"{table.where}: left out the other sheets: {listing(table.other_sheets)}.")
+    models = arms_for_models(table, bundle.warnings)
+    benchmarks = _name_screens(table) if "benchmark" in table.columns else {}
+    columns = set(table.columns)
+    cells: list[ImportedCell] = []
     if {"task_id", "correct"} <= columns:
-        bundle.cells += read_grades(table)
+        cells = read_grades(table)
     elif "correct" in columns:
-        bundle.cells += read_totals(table, options.total)
+        cells = read_totals(table, options.total)
     elif is_wide(table):
-        bundle.cells += read_wide_totals(table, options.total, bundle.warnings)
+        cells = read_wide_totals(table, options.total, bundle.warnings)
     elif "delta" in columns:
         bundle.readings += read_readings(table)
     else:
+        if len(columns & _COLUMNS) > 1:
+            refuse_shares(table, table.columns)
         raise NotResultsError(f"{table.where}: the columns are {listing(table.headers)}. {_LAYOUTS}")
+    for cell in cells:
+        provenance = {"model": models[cell.arm]} if cell.arm in models else {}
+        if benchmarks.get(cell.screen, cell.screen) != cell.screen:
+            provenance["task"] = benchmarks[cell.screen]
+        benchmark = cell.benchmark or cell.screen in benchmarks
+        bundle.cells.append(replace(cell, provenance=provenance, benchmark=benchmark))
 
 
 def _with_own_names(table: Table) -> Table:
@@ -90,9 +93,37 @@ def _with_own_names(table: Table) -> Table:
                 f"{table.where}: {' and '.join(present)} could each be the {own}. Call one {own}."
             )
         renamed[present[0]] = own
-    if not renamed:
-        return table
-    rows = [
-        Row(row.where, {renamed.get(key, key): cell for key, cell in row.cells.items()}) for row in table.rows
-    ]
-    return Table(tuple(renamed.get(key, key) for key in table.columns), table.headers, rows, table.where)
+    if benchmark := _benchmark_column({renamed.get(column, column) for column in table.columns}):
+        renamed[benchmark] = "benchmark"
+    for old, new in renamed.items():
+        for row in table.rows:
+            row.cells[new] = row.cells.pop(old, "")
+    return replace(table, columns=tuple(renamed.get(column, column) for column in table.columns))
+
+
+def _benchmark_column(columns: set[str]) -> str | None:
+    names: tuple[str, ...] = _BENCHMARKS
+    if not columns & {"correct", "delta"}:
+        names = ()
+    elif "task_id" not in columns:
+        names += ("task", "task_name", "test", "suite")
+    elif "screen" in columns:
+        # The tasks of one quiz may come from several data sets.
+        names = names[:3]
+    return next((name for name in names if name in columns), None)
+
+
+def _name_screens(table: Table) -> dict[str, str]:
+    """Give each row its screen, and return the benchmark of each screen."""
+    pairs = [(name_in(row, "benchmark"), name_in(row, "screen")) for row in table.rows]
+    distinct = set(pairs)
+    # A screen keeps its name if that is enough. A seed never is, since another file has the same seeds.
+    plain = len({screen for _, screen in distinct}) == len(distinct) and "seed" not in map(
+        column_name, table.headers
+    )
+    benchmarks: dict[str, str] = {}
+    for row, (benchmark, screen) in zip(table.rows, pairs, strict=True):
+        name = row.cells["screen"] = benchmark if not screen else screen if plain else f"{benchmark}-{screen}"
+        benchmarks[name] = benchmark
+    one_quiz = plain and "screen" in table.columns and len(set(benchmarks.values())) == 1
+    return {} if one_quiz else benchmarks

@@ -14,7 +14,7 @@ EXPECT = {"arm", "task_id"}
 PLAIN = "arm,task_id,note\nZürich,007,café crème\nbase,8,\n"
 CELLS = [
     {"arm": "Zürich", "task_id": "007", "note": "café crème"},
-    {"arm": "base", "task_id": "8", "note": ""},
+    {"arm": "base", "task_id": "8"},
 ]
 
 
@@ -44,6 +44,7 @@ def workbook(tmp_path, *sheets):
         *(PLAIN.replace(",", separator) for separator in (";", "\t", "|", ", ")),
         PLAIN.replace("arm,task_id,note", " ARM ,Task ID,Note"),
         PLAIN.replace("task_id", "taskId"),
+        "Model,Qwen\nSeed,42\n" + PLAIN,
         "Scores, second try\nArm,all of them\n\n" + PLAIN,
         "sep=;\n" + PLAIN.replace(",", ";"),
         PLAIN.replace("base", "arm,task_id,note\nbase"),
@@ -79,16 +80,22 @@ def test_two_sheets_with_a_table_are_ambiguous(tmp_path):
         read_table(workbook(tmp_path, data, data), EXPECT)
 
 
-def test_a_stray_far_cell_is_refused_before_the_sheet_is_loaded(tmp_path):
-    with pytest.raises(RetcalError, match="stray cells"):
-        read_table(workbook(tmp_path, {1: ["arm"], 1_000_000: [None] * 60 + ["x"]}), EXPECT)
+def test_a_remark_beside_the_table_and_a_far_row_are_harmless(tmp_path):
+    rows = {1: ["arm", "task_id"], 2: ["a", 1, None, "check this"], 90_000: ["b", 2]}
+    assert [row.text("arm") for row in read_table(workbook(tmp_path, rows), EXPECT).rows] == ["a", "b"]
+    assert read(tmp_path, "arm,task_id,,\na,1,,check this\n").rows[0].cells == {"arm": "a", "task_id": "1"}
+
+
+def test_a_row_of_data_is_not_the_header_for_holding_a_columns_name(tmp_path):
+    table = read(tmp_path, ",arm,reply\n0,a,yes\n1,b,task id\n2,c,no\n")
+    assert [row.cells["reply"] for row in table.rows] == ["yes", "task id", "no"]
 
 
 def test_parquet_cells_are_text(tmp_path):
     frame = pl.DataFrame({"Arm": ["007"], "task_id": [8.0], "ok": [False], "no": [None], "all": [["é"]]})
     frame.write_parquet(tmp_path / "t")
     (row,) = read_table(tmp_path / "t", EXPECT).rows
-    assert row.cells == {"arm": "007", "task_id": "8", "ok": "false", "no": "", "all": '["é"]'}
+    assert row.cells == {"arm": "007", "task_id": "8", "ok": "false", "all": '["é"]'}
 
 
 @pytest.mark.parametrize(
@@ -97,6 +104,11 @@ def test_parquet_cells_are_text(tmp_path):
         ("x,y\n1,2\n", "no header row"),
         ("arm,Arm\na,b\n", "t.csv:1: more than one column is called arm"),
         ("arm,task_id\na,1,5\n", "t.csv:2: the row has 3 cells"),
+        ("arm,task_id,\na,1,500\n", "t.csv:2: the row has 3 cells"),
+        ("arm,task_id\na,1\narm,task_id,note\na,2,x\n", "t.csv:1: another table starts here"),
+        ("arm,s1\na,1\n\narm,s2,s3\na,2,3\n", "t.csv:1: another table starts here"),
+        ("a,1\narm,task_id\na,2\n", "t.csv:1: another table starts here"),
+        ("arm,1,2\na,5,6\narm,3,4\nb,7,8\n", "t.csv:3: this is a second header"),
         ('arm,task_id\na,1\nb,"2\nc,3\n', "t.csv:3: a quoted cell does not end"),
         ("arm\né\nü\n".encode() + b"\xff\n", "t.csv:4: the file is UTF-8, but this line is not"),
         (b"\xd0\xcf\x11\xe0 old", r"\.xls"),
@@ -126,8 +138,8 @@ def test_limits_and_wrong_paths(tmp_path):
         ("integer", 1319, ["1,319", "1.319", "1\xa0319", "1'319", "1,319.00"]),
         ("number", -3.75, ["-3.75", "-3,75", "\u22123.75", "\u20133,75", "-3.750"]),
         ("number", 0.125, ["0,125", ".125"]),
-        ("boolean", True, ["TRUE", "1", "yes", "1.0"]),
-        ("boolean", False, ["False", "0", "NO"]),
+        ("boolean", True, ["TRUE", "1", "yes", "1.0", "WAHR", "VRAI", "VERDADERO", "DOĞRU", "ИСТИНА"]),
+        ("boolean", False, ["False", "0", "NO", "FALSCH", "FAUX", "FAŁSZ", "EPÄTOSI", "YANLIŞ", "ΨΕΥΔΗΣ"]),
     ],
 )
 def test_spellings(method, value, spellings):
