@@ -49,10 +49,10 @@ def read_results(paths: Sequence[Path], options: ImportOptions) -> Bundle:
         elif error := _read_once(path, options, found):
             raise error
     bundle = found.bundle
-    found.logs += lm_eval.read_runs(found.lm_eval_results, found.lm_eval_samples)
+    found.logs += lm_eval.read_runs(found.lm_eval_results, found.lm_eval_samples, bundle.warnings)
     bundle.cells += read_logs(found.logs, options, bundle.warnings)
     bundle.cells += openai_batch.read_outputs(found.batches)
-    if options.total is not None and all(cell.tasks is not None for cell in bundle.cells):
+    if options.total is not None and all(cell.tasks or cell.suite for cell in bundle.cells):
         raise RetcalError("--total applies to a table of totals, and none of these files is one.")
     return apply_names(bundle, options)
 

@@ -2,7 +2,7 @@
 
 import sys
 import zipfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +14,7 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.files import MAX_FILE_BYTES, cell_text, parse_json, shown
 from retcal_assets.importers.bundle import ImportedTask
 from retcal_assets.importers.checks import Label, TokenCount, check_size, validated
-from retcal_assets.importers.inspect_settings import Header, conditions, identity, setting_warnings
+from retcal_assets.importers.inspect_settings import Header, conditions, identity, setting_warnings, unfit
 from retcal_assets.importers.logs import Log, Sample, Scoring, content_id, skill_in
 from retcal_assets.names import listing, name_from
 
@@ -34,6 +34,18 @@ class _Message(BaseModel):
             else cell_text(part.get("text"))
             for part in self.content
         )
+
+
+class _Turn(_Message):
+    source: str | None = None
+
+
+class _Event(BaseModel):
+    event: str = ""
+    type: Any = None
+    name: Any = None
+    model: Any = None
+    cache: Any = None
 
 
 class _Choice(BaseModel):
@@ -62,12 +74,30 @@ class _Sample(BaseModel):
     input: str | list[_Message]
     choices: list[str] | None = None
     target: str | list[str] = ""
-    messages: list[_Message] = []
-    output: _Output = _Output()
+    messages: list[_Turn] = []
+    output: _Output | None = None
+    events: list[_Event] = []
+    limit: dict[str, Any] | None = None
     scores: dict[str, _Score] | None = None
     metadata: dict[str, Any] | None = None
     error: Any = None
     invalidation: Any = None
+
+    def cut_by(self) -> str | None:
+        """What ended the sample before the model had answered, other than its budget of tokens for a reply."""
+        if self.limit:
+            return f"{cell_text(self.limit.get('type'))[:20]} limit"
+        stops = (choice.stop_reason for choice in (self.output.choices if self.output else []))
+        return next((stop for stop in stops if stop in ("content_filter", "model_length")), None)
+
+    def grader_calls(self) -> Iterator[tuple[str, str]]:
+        """Each scorer with a model that it called. Scorers run last, one after another."""
+        scorer = None
+        for event in self.events:
+            if event.type == "scorer":
+                scorer = cell_text(event.name)
+            elif scorer and event.event == "model":
+                yield scorer, cell_text(event.model)
 
 
 def is_log(document: Mapping[str, object]) -> bool:
@@ -134,15 +164,21 @@ def _log(name: str, header: Header, samples: Iterable[_Sample]) -> Log:
     scorers: dict[str, str] = {}
     seen: dict[tuple[str, int], ImportedTask] = {}
     epochs: Counter[str] = Counter()
-    failed = []
+    graders: defaultdict[str, set[str]] = defaultdict(set)
+    failed, cut, cached = [], [], False
     for sample in samples:
         key, task = (sample.id, sample.epoch), _task(sample, name, header)
         if seen.setdefault(key, task) is not task:
             raise RetcalError(f"{task.where}: the sample is repeated.")
         epochs[sample.id] += 1
         check_size(len(epochs), name)
-        if sample.error or sample.output.error or sample.invalidation:
+        if sample.error or (sample.output and sample.output.error) or sample.invalidation:
             failed.append(sample.id)
+        if cause := sample.cut_by():
+            cut.append(f"{sample.id} ({cause})")
+        for scorer, model in sample.grader_calls():
+            graders[scorer].add(model)
+        cached |= any(event.cache for event in sample.events)
         for scorer, score in (sample.scores or {}).items():
             values = score.value if isinstance(score.value, dict) else {"": score.value}
             for part, value in values.items():
@@ -151,7 +187,7 @@ def _log(name: str, header: Header, samples: Iterable[_Sample]) -> Log:
                 scores.setdefault(metric, {})[key] = Sample(
                     sample.id, replace(task, parsed=score.answer), value
                 )
-    _check_complete(name, header, len(seen), list(dict.fromkeys(failed)))
+    _check_complete(name, header, len(seen), list(dict.fromkeys(failed)), list(dict.fromkeys(cut)))
     if not scores:
         raise RetcalError(f"{name}: the samples have no scores. Add them with `inspect score`.")
     scorings = [
@@ -159,23 +195,29 @@ def _log(name: str, header: Header, samples: Iterable[_Sample]) -> Log:
             metric,
             None,
             [scored.get(key) or Sample(key[0], seen[key], None) for key in sorted(seen)],
-            {"metric": metric, **conditions(header, scorers[metric])},
+            {"metric": metric, **conditions(header, scorers[metric], graders[scorers[metric]])},
+            unfit(header, scorers[metric], graders[scorers[metric]]),
         )
         for metric, scored in scores.items()
     ]
     warnings = setting_warnings(header, name)
     if (most := max(epochs.values())) > 1:
         warnings.append(f"{name}: the {most} epochs of each sample agree, and count as one task.")
-    arm, provenance = identity(header)
+    arm, provenance = identity(header, cached)
     task_name = header.eval.task.rpartition("/")[2]
     return Log(TOOL, task_name, name, name, arm, name_from(task_name), scorings, provenance, warnings)
 
 
-def _check_complete(name: str, header: Header, count: int, failed: list[str]) -> None:
+def _check_complete(name: str, header: Header, count: int, failed: list[str], cut: list[str]) -> None:
     if failed:
         raise RetcalError(
             f"{name}: these samples ended in an error or were invalidated, and are not graded as wrong: "
             f"{listing(failed)}. Run them again with `inspect eval-retry`."
+        )
+    if cut:
+        raise RetcalError(
+            f"{name}: these samples were cut off by a limit or a content filter, and are not graded as wrong: "
+            f"{listing(cut)}. Raise the limit, or leave them out of every arm's run."
         )
     if not count:
         raise RetcalError(f"{name}: the log has no samples. Run Inspect without --no-log-samples.")
@@ -190,23 +232,29 @@ def _task(sample: _Sample, name: str, header: Header) -> ImportedTask:
     targets = [sample.target] if isinstance(sample.target, str) else sample.target
     # The sample's own id is its position unless the dataset gives one, and message ids are random.
     document = [[message.model_dump() for message in asked], sample.choices or [], targets]
-    sent = next((message for message in reversed(sample.messages or asked) if message.role == "user"), None)
-    choice = sample.output.choices[0] if sample.output.choices else None
+    # What follows the first reply depends on the model. An example's answer may carry no source either.
+    turns = sample.messages
+    replies = [n for n, turn in enumerate(turns) if turn.role == "assistant"]
+    first_reply = next(
+        (n for n in replies if turns[n].source == "generate"), replies[-1] if replies else None
+    )
+    output = sample.output or _Output()
+    choice = output.choices[0] if output.choices else None
     stop = choice.stop_reason if choice and choice.stop_reason != "unknown" else None
-    n_tokens = sample.output.usage.output_tokens if sample.output.usage else None
+    n_tokens = output.usage.output_tokens if output.usage else None
     limit = header.generation().get("max_tokens")
     capped: bool | None
     if stop is not None:
-        capped = stop in ("max_tokens", "model_length")
+        capped = stop == "max_tokens"
     else:
         capped = n_tokens >= limit if n_tokens is not None and isinstance(limit, int) else None
     return ImportedTask(
         content_id(document),
         f"{name}: sample {sample.id}, epoch {sample.epoch}",
         skill=skill_in(sample.metadata or {}),
-        prompt=sent.text() if sent else None,
+        prompt="\n\n".join(message.text() for message in turns[:first_reply] or asked) or None,
         expected=cell_text(targets[0] if len(targets) == 1 else targets) or None,
-        completion=choice.message.text() if choice else None,
+        completion=choice.message.text() if choice else "" if sample.output else None,
         finish_reason=stop,
         cap_contact=capped,
         n_tokens=n_tokens,

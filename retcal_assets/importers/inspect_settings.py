@@ -1,5 +1,7 @@
 """The header of an Inspect log: which model ran, and under which settings."""
 
+import re
+from collections.abc import Set
 from typing import Any
 
 from pydantic import BaseModel
@@ -25,6 +27,8 @@ _TRANSPORT = {
     "top_logprobs",
 }
 _LIMITS = ("message_limit", "token_limit", "time_limit", "working_limit")
+_CONTEXT_LIMITS = ("max_model_len", "context_length", "max_length")
+_IN_PROCESS = ("hf", "mockllm", "nnterp", "none", "transformer_lens")
 
 
 class _Scorer(BaseModel):
@@ -77,18 +81,31 @@ class Header(BaseModel):
     def provider(self) -> str:
         return self.eval.model.partition("/")[0]
 
+    def scorer_options(self, scorer: str) -> dict[str, Any]:
+        # A scorer used twice is numbered in the results only.
+        options = [
+            entry.params for entry in (self.results.scores if self.results else []) if entry.scorer == scorer
+        ]
+        options += [
+            entry.options or {}
+            for entry in self.eval.scorers or []
+            if entry.name.rpartition("/")[2] == scorer
+        ]
+        return options[0] if options else {}
+
     def samples_replies(self) -> bool:
         """Providers sample unless told not to, and `hf` has a switch of its own for that."""
         switched_off = self.provider() == "hf" and self.eval.model_args.get("do_sample") is False
         return not switched_off and self.generation().get("temperature") != 0
 
 
-def identity(header: Header) -> tuple[str, Settings]:
+def identity(header: Header, cache_used: bool) -> tuple[str, Settings]:
     """The arm's default name, and its provenance."""
     spec, arguments = header.eval, header.eval.model_args
     model = cell_text(arguments.get("model_path")) or spec.model.partition("/")[2] or spec.model
     quantization = quantization_in(arguments)
     dtype = cell_text(arguments.get("dtype") or arguments.get("torch_dtype"))
+    steps = [step.params for step in header.plan.steps]
     provenance: Settings = {
         "model": model.rstrip("/"),
         "revision": arguments.get("revision"),
@@ -96,40 +113,67 @@ def identity(header: Header) -> tuple[str, Settings]:
         "quantization": quantization,
         "task_arguments": spec.task_args,
         "epochs": spec.config.get("epochs"),
+        "cached": cache_used or any(part.get("cache") for part in (header.generation(), *steps)),
+        "api": header.provider() not in _IN_PROCESS,
         "tool_version": spec.packages.get("inspect_ai"),
+        "versions": spec.packages,
     }
     arm = arm_for(model, arguments.get("revision"), quantization)
     return arm, {key: value for key, value in provenance.items() if value}
 
 
-def conditions(header: Header, scorer: str) -> Settings:
+def conditions(header: Header, scorer: str, graders: Set[str]) -> Settings:
     spec, sampling = header.eval, header.samples_replies()
     rest = {key: value for key, value in header.generation().items() if key not in _TRANSPORT}
     temperature = rest.pop("temperature", "default")
-    # A scorer used twice is numbered in the results only.
-    options = [
-        entry.params for entry in (header.results.scores if header.results else []) if entry.scorer == scorer
-    ]
-    options += [
-        entry.options or {} for entry in spec.scorers or [] if entry.name.rpartition("/")[2] == scorer
-    ]
     roles = spec.model_roles or {}
+    given = {key.replace("-", "_"): value for key, value in spec.model_args.items()}
     return {
         "backend": header.provider(),
         "task_version": cell_text(spec.task_version),
-        "metric_options": options[0] if options else {},
+        "metric_options": header.scorer_options(scorer),
+        "graders": ", ".join(sorted(graders)),
         "grader_models": {role: m.get("model") if isinstance(m, dict) else m for role, m in roles.items()},
         "solvers": [{"solver": step.solver, **step.params} for step in header.plan.steps],
         "chat_template": spec.model_args.get("use_chat_template") is not False,
         "enable_thinking": cell_text(spec.model_args.get("enable_thinking")) or "default",
         "system_message": rest.pop("system_message", ""),
         "limits": {key: spec.config[key] for key in _LIMITS if spec.config.get(key) is not None},
+        "max_length": next((cell_text(given[key]) for key in _CONTEXT_LIMITS if given.get(key)), "default"),
+        "tokenizer_options": given.get("tokenizer_call_args") or {},
         "sampling": sampling,
         "temperature": temperature if sampling else 0,
         "max_tokens": rest.pop("max_tokens", "default"),
         "stop": rest.pop("stop_seqs", []),
         "other_decoding": rest,
     }
+
+
+def unfit(header: Header, scorer: str, graders: Set[str]) -> str | None:
+    """Why a scorer's grades cannot be compared with another run's. `graders` are the models that it called."""
+    if any(step.params.get("shuffle") is True for step in header.plan.steps):
+        return (
+            "the solver shuffles the choices without a seed, so no two runs ask the same. "
+            "Use the dataset's shuffle_choices with a seed."
+        )
+    spec, options = header.eval, header.scorer_options(scorer)
+    if graders:
+        # A model that is named as the grader of every arm may be one of the arms.
+        named = cell_text([options, spec.model_roles, spec.task_args])
+        own = spec.model in graders and not re.search(f'{re.escape(spec.model.partition("/")[2])}"', named)
+    else:
+        role = cell_text(options.get("model_role", "grader"))
+        own = (
+            scorer.startswith("model_graded")
+            and not options.get("model")
+            and role not in (spec.model_roles or {})
+        )
+    if own:
+        return (
+            f"under {scorer} the model grades itself, so each arm has another grader. "
+            "Score every log with one grader, as with --model-role grader=MODEL."
+        )
+    return None
 
 
 def setting_warnings(header: Header, name: str) -> list[str]:

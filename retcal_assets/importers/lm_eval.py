@@ -7,13 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.files import cell_text, read_json, read_json_lines, shown
 from retcal_assets.importers.bundle import RANKED, ImportedTask
 from retcal_assets.importers.checks import Label, check_size, validated
 from retcal_assets.importers.lm_eval_settings import Results, conditions, decoding, identity
+from retcal_assets.importers.lm_eval_totals import total_scorings
 from retcal_assets.importers.logs import Log, Sample, Scoring, Settings, content_id, skill_in
 from retcal_assets.importers.naming import UNNAMED
 from retcal_assets.names import listing, name_from
@@ -33,6 +34,14 @@ class _Row(BaseModel, extra="allow"):
     filter: str = "none"
     metrics: list[str] | None = None
 
+    @field_validator("arguments", mode="before")
+    @classmethod
+    def _named(cls, value: object) -> object:
+        """Older versions write each request as a list."""
+        if isinstance(value, list) and all(isinstance(request, list) for request in value):
+            return {str(n): {f"arg_{i}": part for i, part in enumerate(r)} for n, r in enumerate(value)}
+        return value
+
     def scores(self) -> dict[str, Any]:
         """Older versions do not list a row's metrics."""
         fields = self.model_extra or {}
@@ -50,7 +59,7 @@ def is_sample(record: Mapping[str, object]) -> bool:
     return "doc_id" in record and ("resps" in record or "filtered_resps" in record or "doc_hash" in record)
 
 
-def read_runs(results_files: Sequence[Path], samples_files: Sequence[Path]) -> list[Log]:
+def read_runs(results_files: Sequence[Path], samples_files: Sequence[Path], warnings: list[str]) -> list[Log]:
     """A results file stands for all tasks of its run, and a samples file for its own."""
     runs = {path.resolve(): (path, _results(path), dict[str, Path]()) for path in results_files}
     whole = set(runs)
@@ -64,15 +73,25 @@ def read_runs(results_files: Sequence[Path], samples_files: Sequence[Path]) -> l
         if sibling.resolve() not in runs:
             runs[sibling.resolve()] = (sibling, _results(sibling), {})
         runs[sibling.resolve()][2][task] = path
+    totals = []
     for key, (path, results, files) in runs.items():
-        if key in whole:
-            files = _all_samples(path, results) | files
         groups = {task: results.group_of(task) for task in results.configs}
+        if key in whole:
+            files = _all_samples(path, groups) | files
+            totals += [_total_log(path, results, task, groups[task]) for task in groups if task not in files]
         partial = {group for task, group in groups.items() if task not in files}
         for task, samples in files.items():
             if task not in groups:
                 raise RetcalError(f"{shown(samples)}: {shown(path)} lists no task {task!r}.")
             logs.append(_log(samples, task, task if groups[task] in partial else groups[task], path, results))
+    sampled = {(log.arm, log.provenance.get("model"), log.screen) for log in logs}
+    for log in totals:
+        if (log.arm, log.provenance.get("model"), log.screen) in sampled:
+            warnings.append(
+                f"passed over {log.screen} in {log.where}: it has no samples, and another run of {log.arm} has."
+            )
+        else:
+            logs.append(log)
     return logs
 
 
@@ -88,22 +107,38 @@ def _task_and_stamp(path: Path) -> tuple[str, str | None]:
 
 def _results_beside(path: Path, stamp: str | None) -> Path | None:
     """`--output_path name.json` puts that name where `results` usually stands."""
-    siblings = sorted(set(path.parent.glob(f"*_{stamp}.json")) - {path}) if stamp else []
+    stamped = sorted(path.parent.glob(f"*_{stamp}.json")) if stamp else []
+    siblings = [file for file in stamped if file != path and not file.name.startswith("samples_")]
     return next(
         (sibling for sibling in siblings if sibling.name.startswith("results_")), next(iter(siblings), None)
     )
 
 
-def _all_samples(path: Path, results: Results) -> dict[str, Path]:
+def _all_samples(path: Path, groups: Mapping[str, str]) -> dict[str, Path]:
+    """A group has the samples of all of its subtasks, or of none."""
     stamp = _task_and_stamp(path)[1]
-    beside = {_task_and_stamp(file): file for file in path.parent.glob("samples_*.jsonl")}
-    missing = [task for task in results.configs if (task, stamp) not in beside]
-    if missing or not results.configs:
+    files = (file for suffix in ("json", "jsonl") for file in path.parent.glob(f"samples_*.{suffix}"))
+    beside = {_task_and_stamp(file): file for file in files}
+    found = {task: beside[task, stamp] for task in groups if (task, stamp) in beside}
+    sampled = {groups[task] for task in found}
+    missing = [task for task in groups if task not in found and groups[task] in sampled]
+    if missing or not groups:
         raise RetcalError(
             f"{shown(path)}: found no samples file for {listing(missing)} beside it. Run lm-eval with "
             "--log_samples, or name the samples files to import."
         )
-    return {task: beside[task, stamp] for task in results.configs}
+    return found
+
+
+def _total_log(path: Path, results: Results, task: str, screen: str) -> Log:
+    where, scorings = shown(path), total_scorings(results, task)
+    warning = (
+        f"{where}: no samples lie beside it, so only totals are imported, which are weaker evidence. "
+        "--log_samples lets retcal pair the tasks."
+    )
+    arm, provenance = identity(results)
+    warnings = [warning, *_run_warnings(where, results, scorings)]
+    return Log(TOOL, task, where, where, arm, name_from(screen), scorings, provenance, warnings)
 
 
 def _lone_log(path: Path, task: str) -> Log:
@@ -126,28 +161,36 @@ def _log(path: Path, task: str, screen: str, results_path: Path, results: Result
             "short, or comes from an lm-eval too old to record each row's filter."
         )
     scorings = []
+    prompts = [sample.task.prompt or "" for sample in found[0].samples]
     for scoring in found:
         if count is not None and len(scoring.samples) < count:
             raise RetcalError(
                 f"{where}: {scoring.metric} under the filter {scoring.filter} has {len(scoring.samples)} "
                 f"of the {count} samples that {run} reports. The log is incomplete."
             )
-        settings = scoring.conditions | conditions(results, task, scoring.metric, scoring.filter or "none")
-        lower = (results.higher_is_better.get(task) or {}).get(scoring.metric) is False
-        scorings.append(replace(scoring, conditions=settings, higher_is_better=not lower))
-    warnings = _sampling_warnings(run, scorings)
+        settings = conditions(results, task, scoring.metric, scoring.filter or "none", prompts)
+        unfit = results.not_a_score(task, scoring.metric)
+        scorings.append(replace(scoring, conditions=scoring.conditions | settings, unfit=unfit))
+    arm, provenance = identity(results)
+    warnings = _run_warnings(run, results, scorings)
+    return Log(TOOL, task, where, run, arm, name_from(screen), scorings, provenance, warnings)
+
+
+def _run_warnings(where: str, results: Results, scorings: list[Scoring]) -> list[str]:
+    warnings = _sampling_warnings(where, scorings)
     if results.config.use_cache:
         warnings.append(
-            f"{run}: lm-eval ran with --use_cache. Its cache does not tell models apart, so these responses "
+            f"{where}: lm-eval ran with --use_cache. Its cache does not tell models apart, so these responses "
             "are another model's if that cache was shared."
         )
-    arm, provenance = identity(results)
-    return Log(TOOL, task, where, run, arm, name_from(screen), scorings, provenance, warnings)
+    return warnings
 
 
 def _sampling_warnings(where: str, scorings: list[Scoring]) -> list[str]:
     if any(scoring.conditions.get("sampling") for scoring in scorings):
-        return [f"{where}: the replies were sampled, so some flips are chance. Prefer do_sample=false."]
+        return [
+            f"{where}: the replies were sampled, so some flips are chance. Prefer do_sample=false,temperature=0."
+        ]
     return []
 
 
@@ -187,6 +230,8 @@ def _task(row: _Row, where: str, skill: str | None) -> ImportedTask:
         completion, parsed = RANKED + " ".join(cell_text(r[0]) for r in row.filtered_resps), None
     else:
         completion, parsed = _first_text(row.resps), _first_text(row.filtered_resps)
+        if row.resps and completion is None:
+            completion = ""  # A null reply.
     return ImportedTask(
         content_id(row.doc),
         where,

@@ -1,6 +1,7 @@
 """lm-eval's results file: which model ran, and under which settings each task did."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel, Field, JsonValue
@@ -20,6 +21,9 @@ _TEMPLATES = {
     "scoring_code": "process_results",
 }
 _MODEL_SWITCHES = ("enable_thinking", "think_end_token", "chat_template_args", "add_bos_token")
+_CONTEXT_LIMITS = ("max_length", "max_model_len", "context_length", "max_input_len", "seq_length")
+_API = re.compile(r"completions|anthropic|litellm|gguf|ggml|textsynth|watsonx|sglang-generate")
+_USUAL_CONTEXT, _USUAL_REPLY = 2048, 256
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
@@ -45,6 +49,7 @@ class _RunConfig(BaseModel, extra="allow"):
 
 
 class _Count(BaseModel):
+    original: int | None = None
     effective: int | None = None
 
 
@@ -58,6 +63,9 @@ class Results(BaseModel):
     n_samples: dict[str, _Count] = Field({}, alias="n-samples")
     model_name: str | None = None
     lm_eval_version: Any = None
+    transformers_version: Any = None
+    max_length: Any = None
+    tokenizer_bos_token: Any = None
     system_instruction: str | None = None
     fewshot_as_multiturn: bool | None = None
     chat_template: Any = None
@@ -69,6 +77,29 @@ class Results(BaseModel):
             pairs = (pair.partition("=") for pair in self.config.model_args.split(","))
             return {key.strip(): value.strip() for key, _, value in pairs}
         return self.config.model_args or {}
+
+    @property
+    def backend(self) -> str:
+        return cell_text(self.config.model) or "unnamed"
+
+    @property
+    def api(self) -> bool:
+        return bool(_API.search(self.backend))
+
+    def context_limit(self) -> str:
+        """The limit that was asked for, if any. An API back end cannot know the model's own, and has a default."""
+        given = (cell_text(self.model_arguments().get(key)) for key in _CONTEXT_LIMITS)
+        unset = ("", "None", str(_USUAL_CONTEXT) if self.api else "")
+        return next((limit for limit in given if limit not in unset), "")
+
+    def metric_entry(self, task: str, metric: str) -> dict[str, Any]:
+        return next(
+            (entry for entry in self.configs[task].metric_list or [] if entry.get("metric") == metric), {}
+        )
+
+    def not_a_score(self, task: str, metric: str) -> str | None:
+        lower = (self.higher_is_better.get(task) or {}).get(metric) is False
+        return f"lower is better for {metric}, so it counts no right answers." if lower else None
 
     def group_of(self, task: str) -> str:
         """The outermost group that holds the task, or the task itself."""
@@ -90,6 +121,7 @@ def identity(results: Results) -> tuple[str, Settings]:
     quantization = quantization_in(arguments)
     path = f"{model}/{arguments['subfolder']}" if arguments.get("subfolder") else model
     dtype = cell_text(run.get("model_dtype") or arguments.get("dtype")).removeprefix("torch.")
+    versions = {"lm_eval": results.lm_eval_version, "transformers": results.transformers_version}
     provenance: Settings = {
         "model": path.rstrip("/"),
         "base_model": base.rstrip("/") if adapter else None,
@@ -99,7 +131,12 @@ def identity(results: Results) -> tuple[str, Settings]:
         "quantization": quantization,
         "batch_size": run.get("batch_size"),
         "chat_template_sha256": results.chat_template_sha,
+        "chat_template": cell_text(results.chat_template or None),
+        "context_length": results.context_limit() or cell_text(results.max_length),
+        "cached": bool(results.config.use_cache),
+        "api": results.api,
         "tool_version": results.lm_eval_version,
+        "versions": {name: version for name, version in versions.items() if version not in (None, "N/A")},
     }
     return arm_for(path, revision, quantization), {key: value for key, value in provenance.items() if value}
 
@@ -121,13 +158,15 @@ def decoding(arguments: dict[str, Any]) -> Settings:
     }
 
 
-def conditions(results: Results, task: str, metric: str, filter_name: str) -> Settings:
+def conditions(
+    results: Results, task: str, metric: str, filter_name: str, prompts: Sequence[str]
+) -> Settings:
     config, arguments = results.configs[task], results.model_arguments()
     fields = config.model_extra or {}
-    options = next((entry for entry in config.metric_list or [] if entry.get("metric") == metric), {})
+    options = results.metric_entry(task, metric)
     steps = next((entry.filter for entry in config.filter_list or [] if entry.name == filter_name), None)
     settings: Settings = {
-        "backend": cell_text(results.config.model) or "unnamed",
+        "backend": results.backend,
         "task_version": cell_text(results.versions.get(task)) or "none",
         "output_type": config.output_type,
         "metric_options": {
@@ -143,12 +182,55 @@ def conditions(results: Results, task: str, metric: str, filter_name: str) -> Se
         "few_shot_examples": _examples(results, config) if config.num_fewshot else "none",
         **{name: fields.get(key) or "" for name, key in _TEMPLATES.items()},
         **{key: cell_text(arguments.get(key)).lower() or "default" for key in _MODEL_SWITCHES},
+        "no_target_delimiter": fields.get("target_delimiter") == "",
+        "bos_token_left_out": _bos_left_out(results, prompts),
+        "truncation": any(
+            cell_text(arguments.get(key)).lower() == "true" for key in ("truncation", "truncate")
+        ),
+        "truncation_side": arguments.get("truncation_side") or "left",
     }
     if config.output_type == "generate_until":
         inherited = {key: arguments[key] for key in ("max_gen_toks",) if key in arguments}
         own = config.generation_kwargs or {}
-        settings |= decoding(own if set(own) & set(_TOKEN_LIMITS) else inherited | own)
+        settings |= decoding(_as_sent(results, own if set(own) & set(_TOKEN_LIMITS) else inherited | own))
+    settings["max_length"] = _context(results, prompts, settings.get("max_tokens"))
     return {key: _stable(value) for key, value in settings.items()}
+
+
+def _as_sent(results: Results, arguments: dict[str, Any]) -> dict[str, Any]:
+    """API back ends and SGLang drop do_sample, so the temperature alone decides."""
+    if not results.api and results.backend != "sglang":
+        return arguments
+    sent = {key: value for key, value in arguments.items() if key != "do_sample"}
+    # lm-eval takes any such name for that of a reasoning model, even a fine-tune's random suffix.
+    model = cell_text(results.model_arguments().get("model"))
+    if results.backend.endswith("openai-chat-completions") and re.search("o[134]|5", model):
+        sent["temperature"] = 1
+    return sent
+
+
+def _context(results: Results, prompts: Sequence[str], reply: JsonValue) -> str:
+    """The length to which prompts were cut. Models' own lengths may differ where no prompt comes near them."""
+    own = results.max_length
+    # A token is seldom under two bytes.
+    needed = max((len(prompt.encode()) for prompt in prompts), default=0) // 2
+    needed += reply if isinstance(reply, int) else _USUAL_REPLY
+    tight = not results.api and isinstance(own, int) and own < max(needed, _USUAL_CONTEXT)
+    return results.context_limit() or (str(own) if tight else "default")
+
+
+def _bos_left_out(results: Results, prompts: Sequence[str]) -> bool:
+    """Since 0.4.9.2 an unset add_bos_token leaves the choice to the tokenizer, so false can change a prompt."""
+    version = tuple(int(part) for part in re.findall("[0-9]{1,4}", cell_text(results.lm_eval_version))[:4])
+    off = cell_text(results.model_arguments().get("add_bos_token")).lower() == "false"
+    if not off or version < (0, 4, 9, 2) or results.api or results.backend == "sglang":
+        return False
+    match results.tokenizer_bos_token:
+        case [str(bos), *_]:
+            return not prompts or not prompts[0].startswith(bos)
+        case [None, *_]:
+            return False
+    return True
 
 
 def _examples(results: Results, config: TaskConfig) -> Settings:

@@ -39,7 +39,10 @@ class Scoring:
     filter: str | None
     samples: list[Sample]
     conditions: Settings
-    higher_is_better: bool = True
+    unfit: str | None = None
+    """Why it counts no right answers, which matters only if it is chosen."""
+    total: tuple[int, int] | None = None
+    """Right answers and tasks, where the log has no samples."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,7 @@ def read_logs(logs: Sequence[Log], options: ImportOptions, warnings: list[str]) 
     cells: dict[tuple[str, str], list[tuple[Log, Scoring, list[ImportedTask]]]] = {}
     unsettled: list[RetcalError] = []
     any_chosen = False
+    sampled = any(scoring.samples for log in logs for scoring in log.scorings)
     for log in logs:
         scorings = _matching(log, options)
         chosen = len(scorings) == 1 and (
@@ -87,9 +91,12 @@ def read_logs(logs: Sequence[Log], options: ImportOptions, warnings: list[str]) 
                 raise RetcalError(_choices(log, scorings))
             tasks = _graded(log, scorings[0])
         except RetcalError as error:
-            if chosen:
+            if sampled and not scorings[0].samples:
+                warnings.append(f"left out {error}")  # A stray summary does not stop the real logs.
+            elif chosen:
                 raise
-            unsettled.append(error)
+            else:
+                unsettled.append(error)
             continue
         any_chosen |= chosen
         cells.setdefault((log.run, log.screen), []).append((log, scorings[0], tasks))
@@ -136,10 +143,8 @@ def _choices(log: Log, scorings: list[Scoring]) -> str:
 
 
 def _graded(log: Log, scoring: Scoring) -> list[ImportedTask]:
-    if not scoring.higher_is_better:
-        raise RetcalError(
-            f"{log.where}: lower is better for {scoring.metric}, so it counts no right answers."
-        )
+    if scoring.unfit:
+        raise RetcalError(f"{log.where}: {scoring.unfit}")
     tasks: dict[str, ImportedTask] = {}
     for sample in scoring.samples:
         score = cell_text(sample.score)
@@ -163,7 +168,9 @@ def _cell(parts: list[tuple[Log, Scoring, list[ImportedTask]]], warnings: list[s
     log = parts[0][0]
     where = log.where if len(parts) == 1 else log.run
     found = [task for _, _, tasks in parts for task in tasks]
-    check_size(len(found), where)
+    totals = [scoring.total for _, scoring, _ in parts if scoring.total]
+    size = len(found) + sum(count for _, count in totals)
+    check_size(size, where)
     copies: Counter[str] = Counter()
     tasks = []
     # Copies of a document are told apart by their skill and prompt, which do not depend on the order.
@@ -181,8 +188,9 @@ def _cell(parts: list[tuple[Log, Scoring, list[ImportedTask]]], warnings: list[s
         log.arm,
         log.screen,
         where,
-        len(tasks),
-        tasks=tuple(tasks),
+        size,
+        correct=sum(right for right, _ in totals) if totals else None,
+        tasks=tuple(tasks) or None,
         suite=log.tool,
         conditions=conditions,
         provenance={"task": log.screen, **log.provenance},

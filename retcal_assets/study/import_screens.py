@@ -1,8 +1,12 @@
 """Finding or making the screen that an imported cell belongs to."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
+from os.path import commonprefix
+from typing import Any
 
 from retcal_assets.errors import RetcalError
+from retcal_assets.hashing import digest
 from retcal_assets.importers.bundle import ImportedCell, ImportedTask
 from retcal_assets.names import MAX_NAME_LENGTH, listing
 from retcal_assets.store import lake_tables as tables
@@ -18,7 +22,10 @@ from retcal_assets.study.freezing import (
     reserved_names,
     task_rows,
 )
+from retcal_assets.study.import_prompts import Prompts, asks, other_prompts, reordered, tidied
 from retcal_assets.study.records import StoredScreen
+
+SAME_PROMPTS = "the screen's"
 
 
 class ScreenMatcher:
@@ -30,6 +37,7 @@ class ScreenMatcher:
         self._screens: dict[str, StoredScreen] = dict(catalog.screens)
         self._reserved = reserved_names(catalog)
         self._tasks: dict[str, dict[str, Row]] = {}
+        self._sources: dict[str, Mapping[str, Any]] = {}
 
     def match(self, cell: ImportedCell) -> StoredScreen:
         name = self._name_by_content(cell) if cell.suite else cell.screen
@@ -42,14 +50,40 @@ class ScreenMatcher:
                 f"{cell.where}: completions are graded against a frozen screen, and screen {name} is not one. "
                 "Freeze its tasks with `retcal screen add` first."
             )
+        rows = None
         if known and known.ids_sha256 and cell.tasks:
-            learnt = self._check_tasks(cell, known)
-            return self._add(cell, name, learnt, known) if learnt else known
-        if known and known.size != cell.size:
+            rows = self._check_tasks(cell, known)
+        elif known and known.size != cell.size:
             raise RetcalError(f"{cell.where}: screen {name} has {known.size} tasks, not {cell.size}.")
-        if known and not cell.tasks:
-            return known
-        return self._add(cell, name, [_task_row(task) for task in cell.tasks or ()], known)
+        elif cell.tasks or not known:
+            rows = [_task_row(task) for task in cell.tasks or ()]
+            self._sources[name] = cell.provenance
+        if known and rows is None:
+            if not cell.benchmark or known.suite or known.frozen:
+                return known
+            rows = list(self._task_rows(known).values())
+        return self._add(cell, name, rows or [], known)
+
+    def prompts_condition(self, cell: ImportedCell, screen: StoredScreen) -> dict[str, str]:
+        """How a log's prompts stand to the screen's. Unlike a hash, that is alike on screens that are pooled."""
+        ours, theirs = _prompts(cell), self._stored_prompts(screen)
+        if not ours:
+            return {}
+        if screen.screen not in self._sources:
+            self._sources[screen.screen] = prompt_source(self._catalog, screen.screen)
+        differing = sorted(other_prompts(ours, theirs, cell.provenance, self._sources[screen.screen]))
+        if not differing:
+            return {"prompts": SAME_PROMPTS}
+        message = _other_prompts_message(cell, screen, differing, ours, theirs)
+        earlier = (cells[screen.screen] for cells in self._catalog.grid.values() if screen.screen in cells)
+        if all("prompts" in json.loads(other.conditions) for other in earlier if other.answered):
+            self._warnings.append(f"{message} It pairs only with arms that were asked the same.")
+        # Cells that lack the condition would pair. Of an Inspect log they kept the last user message only.
+        elif cell.suite != "inspect" or any(theirs[task] not in ours[task] for task in differing):
+            raise RetcalError(f"{message} It cannot pair with the cells that are stored there.")
+        return {
+            "prompts": f"{len(differing)} other prompts, {digest([ours[task] for task in differing])[:8]}"
+        }
 
     def with_prefills(self, screen: StoredScreen, rows: Sequence[Row]) -> tuple[list[Row], dict[str, str]]:
         """Completions as they are graded, and the expected answers."""
@@ -62,9 +96,9 @@ class ScreenMatcher:
         return completed, {task_id: task.expected for task_id, task in tasks.items()}
 
     def _name_by_content(self, cell: ImportedCell) -> str:
-        content = ids_hash([task.task_id for task in cell.tasks or ()])
+        content = ids_hash([task.task_id for task in cell.tasks]) if cell.tasks else None
         for screen in self._screens.values():
-            if screen.ids_sha256 == content:
+            if content and screen.ids_sha256 == content:
                 if screen.screen != cell.screen:
                     self._warnings.append(
                         f"{cell.screen} has the same tasks as screen {screen.screen}, and is that screen."
@@ -72,10 +106,21 @@ class ScreenMatcher:
                 return screen.screen
         if cell.screen not in self._screens or self._named:
             return cell.screen
-        name = f"{cell.screen[: MAX_NAME_LENGTH - 9]}-{content[:8]}"
+        # A total has no content but its task's name and its size.
+        sized = suffixed(cell.screen, cell.size)
+        for known in filter(None, map(self._screens.get, (cell.screen, sized))):
+            same_task = f"{known.suite}:".startswith(f"{_task_suite(cell)}:")
+            if same_task and known.size == cell.size and not (content and known.ids_sha256):
+                return known.screen
+        name = suffixed(cell.screen, content[:8] if content else cell.size)
+        if not content and name in self._screens:
+            raise RetcalError(f"{cell.where}: screen {name} holds another benchmark. Pass --screen NAME.")
+        shuffled = reordered(_prompts(cell), self._stored_prompts(self._screens[cell.screen]))
         self._warnings.append(
             f"{cell.where} holds other tasks than screen {cell.screen}, and does not pair with it. "
-            f"It is screen {name}."
+            + "Its questions look the same, with their choices shuffled: give every run one seed for that. "
+            * shuffled
+            + f"It is screen {name}."
         )
         return name
 
@@ -83,7 +128,7 @@ class ScreenMatcher:
         self, cell: ImportedCell, name: str, rows: list[Row], known: StoredScreen | None
     ) -> StoredScreen:
         role = known.role if known else self._role or "calibration"
-        suite = known.suite if known else self._suite(cell, name)
+        suite = known.suite if known and (known.suite or not cell.benchmark) else self._suite(cell, name)
         origin = known.origin if known else "import"
         if known and not known.batch:
             # This import added the screen itself, and now knows more about it.
@@ -99,12 +144,13 @@ class ScreenMatcher:
         """Parts of one benchmark are pooled as screens, unless that would count a task twice."""
         if not cell.suite:
             return f"benchmark:{name}" if cell.benchmark else None
-        suite = f"{cell.suite}:{cell.provenance.get('task', cell.screen)}"
-        ids = {task.task_id for task in cell.tasks or ()}
-        siblings = [screen for screen in self._screens.values() if screen.kind == (suite, cell.size)]
-        return (
-            f"{suite}:{name}" if any(ids & self._task_rows(screen).keys() for screen in siblings) else suite
-        )
+        suite, ids = _task_suite(cell), {task.task_id for task in cell.tasks or ()}
+        siblings = (self._task_rows(s) for s in self._screens.values() if s.kind == (suite, cell.size))
+        disjoint = all(ids and rows and ids.isdisjoint(rows) for rows in siblings)
+        return suite if disjoint else f"{suite}:{name}"
+
+    def _stored_prompts(self, screen: StoredScreen) -> Prompts:
+        return {task_id: row["prompt"] for task_id, row in self._task_rows(screen).items() if row["prompt"]}
 
     def _task_rows(self, screen: StoredScreen) -> dict[str, Row]:
         if screen.screen not in self._tasks:
@@ -120,6 +166,8 @@ class ScreenMatcher:
                     f"{task.where}: task id {task.task_id!r} is unknown on screen {screen.screen}."
                 )
             row = learnt[task.task_id] = dict(stored[task.task_id])
+            if task.prompt and not row["prompt"]:
+                row["prompt"], news = task.prompt, True
             for field, value, unknown in (
                 ("skill", task.skill, UNKNOWN_SKILL),
                 ("expected", task.expected, None),
@@ -137,7 +185,54 @@ class ScreenMatcher:
                 f"{cell.where}: arm {cell.arm} lacks {len(lacking)} of the {screen.size} tasks of screen "
                 f"{screen.screen}: {listing(lacking, 5)}."
             )
+        if not cell.suite:
+            self._check_prompts(cell, screen)
         return [learnt[task_id] for task_id in stored] if news and not screen.frozen else None
+
+    def _check_prompts(self, cell: ImportedCell, screen: StoredScreen) -> None:
+        """A table's ids say nothing of its questions, so another prompt makes another task."""
+        ours, theirs = _prompts(cell), self._stored_prompts(screen)
+        if screen.frozen:
+            differing = [task for task in ours if task in theirs and not asks(ours[task], theirs[task])]
+        else:
+            ours, theirs = ({task: tidied(text) for task, text in side.items()} for side in (ours, theirs))
+            differing = other_prompts(ours, theirs, {}, {})
+        if differing:
+            raise RetcalError(
+                f"{_other_prompts_message(cell, screen, differing, ours, theirs)} They are not the same tasks, "
+                "and do not pair. If they are, leave out the prompt column."
+            )
+
+
+def prompt_source(catalog: Catalog, screen: str) -> Mapping[str, Any]:
+    """The provenance of the cell that brought a screen's prompts."""
+    cells = (cell for cell in catalog.stored_cells if cell.screen == screen and cell.answered)
+    return next((json.loads(cell.provenance) for cell in cells), {})
+
+
+def suffixed(name: str, suffix: object) -> str:
+    return f"{name[: MAX_NAME_LENGTH - 9]}-{suffix}"
+
+
+def _task_suite(cell: ImportedCell) -> str:
+    return f"{cell.suite}:{cell.provenance.get('task', cell.screen)}"
+
+
+def _prompts(cell: ImportedCell) -> Prompts:
+    return {task.task_id: task.prompt for task in cell.tasks or () if task.prompt}
+
+
+def _other_prompts_message(
+    cell: ImportedCell, screen: StoredScreen, differing: Sequence[str], ours: Prompts, theirs: Prompts
+) -> str:
+    task = next(task for task in cell.tasks or () if task.task_id == differing[0])
+    texts = [ours[task.task_id], theirs[task.task_id]]
+    start = max(0, len(commonprefix(texts)) - 20)  # noqa: RUF071 (these are no paths)
+    here, there = (text[start : start + 60] for text in texts)
+    return (
+        f"{task.where}: arm {cell.arm} has other prompts than screen {screen.screen} on {len(differing)} of "
+        f"{cell.size} tasks, such as {here!r} for {there!r}."
+    )
 
 
 def _task_row(task: ImportedTask) -> Row:

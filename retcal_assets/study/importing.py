@@ -1,5 +1,8 @@
 """Fitting imported results into a study. All of them are checked before any is stored."""
 
+import json
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
@@ -7,15 +10,20 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.grading import GRADER_VERSION, grade
 from retcal_assets.hashing import canonical_json, digest
 from retcal_assets.importers.bundle import RANKED, Bundle, ImportedCell, ImportedTask
+from retcal_assets.importers.log_defaults import without_defaults
+from retcal_assets.importers.logs import Settings
 from retcal_assets.names import listing
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.lake import Changes
 from retcal_assets.store.schema import Row
 from retcal_assets.study.catalog import Catalog
+from retcal_assets.study.import_limits import with_shared_tasks
 from retcal_assets.study.import_screens import ScreenMatcher
 from retcal_assets.study.marking import add_grades, completions_hash, grade_completions, summarize
 from retcal_assets.study.pairing import conflict, identical_notice
-from retcal_assets.study.records import DETAILS, Cell
+from retcal_assets.study.records import DETAILS, Cell, StoredScreen
+
+_WORKED = re.compile(r"####|\\boxed|answer is", re.IGNORECASE)
 
 
 class Import:
@@ -28,11 +36,13 @@ class Import:
         self.unchanged = 0
         self._catalog = catalog
         self._screens = ScreenMatcher(catalog, self.changes, self.warnings, role, screen_named)
+        cells = with_shared_tasks(bundle.cells, catalog, role, self.warnings)
         # The richest first, so that a total is checked against the grades beside it and adds nothing.
-        for cell in sorted(bundle.cells, key=lambda cell: -DETAILS.index(_detail(cell))):
+        for cell in sorted(cells, key=lambda cell: -DETAILS.index(_detail(cell))):
             self._add_cell(cell)
         self.new_readings = self._add_readings(bundle)
         self._warn_of_twins()
+        self._warn_of_empty_replies(bundle)
 
     def _add_cell(self, imported: ImportedCell) -> None:
         screen = self._screens.match(imported)
@@ -55,12 +65,12 @@ class Import:
             detail=_detail(imported),
             total_correct=None if rows else imported.correct,
             text_sha256=completions_hash(rows) if rows else None,
-            conditions=canonical_json(dict(imported.conditions)),
+            conditions=canonical_json(self._conditions(imported, screen)),
             provenance=canonical_json(dict(imported.provenance)),
             grading=grading,
         )
         place = cell.arm, cell.screen
-        if known := self.added.get(place) or self._catalog.grid.get(cell.arm, {}).get(cell.screen):
+        if known := self._known(*place):
             if cause := _disagreement(known, cell):
                 source = "another file of this import" if place in self.added else "the stored cell"
                 raise RetcalError(
@@ -70,6 +80,11 @@ class Import:
             if DETAILS.index(cell.detail) <= DETAILS.index(known.detail):
                 self.unchanged += 1
                 return
+        if whole := imported.provenance.get("cut_from"):
+            self.warnings.append(
+                f"{cell.arm} answered {whole} tasks, and a shorter run only {cell.size} of them. They pair on "
+                f"those {cell.size}, with --screen {cell.screen}."
+            )
         key = digest(asdict(cell))
         self.added[place] = cell = replace(cell, cell=key, grading=grading and replace(grading, cell=key))
         self.changes.add(tables.CELLS, [asdict(cell)])
@@ -77,6 +92,31 @@ class Import:
             add_grades(self.changes, cell.grading, rows)
         if cell.detail == "completions":
             self.changes.add(tables.COMPLETIONS, [{**row, "cell": key} for row in rows])
+
+    def _conditions(self, imported: ImportedCell, screen: StoredScreen) -> Settings:
+        """Cells pair on equal text, so a log takes over the screen's spelling of whatever means the same."""
+        if not imported.suite:
+            return dict(imported.conditions)
+        ours = without_defaults({**imported.conditions, **self._screens.prompts_condition(imported, screen)})
+        conditions, length = dict(ours), imported.provenance.get("context_length")
+        arms = [
+            *self._catalog.grid,
+            *(arm for arm, _ in self.added),
+            self._catalog.config.parent,
+            imported.arm,
+        ]
+        # The parent's spelling prevails over other arms', and the arm's own over that.
+        for arm in reversed(dict.fromkeys(reversed(arms))):
+            if known := self._known(arm, screen.screen):
+                spelled = json.loads(known.conditions)
+                same = [key for key, value in without_defaults(spelled).items() if ours.get(key, ()) == value]
+                if length and length == json.loads(known.provenance).get("context_length"):
+                    same.append("max_length")
+                conditions |= {key: spelled[key] for key in same}
+        return conditions
+
+    def _known(self, arm: str, screen: str) -> Cell | None:
+        return self.added.get((arm, screen)) or self._catalog.grid.get(arm, {}).get(screen)
 
     def _add_readings(self, bundle: Bundle) -> int:
         known = dict(self._catalog.readings)
@@ -90,6 +130,17 @@ class Import:
                     f"{reading.delta:g}, which conflicts with the {known[place]:g} known already."
                 )
         return len(known) - len(self._catalog.readings)
+
+    def _warn_of_empty_replies(self, bundle: Bundle) -> None:
+        replies = [
+            (c.arm, t.completion) for c in bundle.cells for t in c.tasks or () if t.completion is not None
+        ]
+        counts = Counter(arm for arm, _ in replies)
+        for arm, empty in Counter(arm for arm, reply in replies if not reply.strip()).items():
+            self.warnings.append(
+                f"{empty} of {counts[arm]} replies of {arm} are empty. A failed request looks like that too, and "
+                "counts as a wrong answer."
+            )
 
     def _warn_of_twins(self) -> None:
         texts: dict[str, dict[str, str]] = {}
@@ -123,10 +174,15 @@ def _with_lenient(rows: Sequence[Row]) -> Sequence[Row]:
     known = all(row["completion"] is not None and row["expected"] is not None for row in rows)
     if known and not any(row["completion"].startswith(RANKED) for row in rows):
         for row in rows:
-            result = grade(row["completion"], row["expected"])
+            result = grade(row["completion"], _final_answer(row["expected"]))
             row["lenient_parsed"] = result.lenient_parsed
             row["lenient_correct"] = row["strict_correct"] or result.lenient
     return rows
+
+
+def _final_answer(target: str) -> str:
+    """A target may be a worked solution, whose answer is found as a reply's is."""
+    return (_WORKED.search(target) and grade(target, "").lenient_parsed) or target
 
 
 def _disagreement(known: Cell, new: Cell) -> str | None:

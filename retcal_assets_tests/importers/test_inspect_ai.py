@@ -8,6 +8,18 @@ def sample(number, value="C", **fields):
     return {"id": number, "input": f"Question {number}", "scores": {"match": {"value": value}}, **fields}
 
 
+def stopped(reason):
+    return {"choices": [{"message": {"content": ""}, "stop_reason": reason}]}
+
+
+def graded_by(model):
+    return [
+        {"event": "model", "model": "vllm/org/base", "cache": "read"},
+        {"event": "span_begin", "type": "scorer", "name": "match"},
+        {"event": "model", "model": model},
+    ]
+
+
 @pytest.fixture
 def log(tmp_path):
     def make(*samples, **fields):
@@ -42,6 +54,18 @@ def test_reasoning_becomes_a_thinking_block(log):
     assert (task.completion, task.cap_contact) == ("<think>\nHm.\n</think>\n5", True)
 
 
+def test_the_grader_is_a_condition_and_may_be_an_arm_if_it_is_named(log):
+    (cell,) = read(log(sample(1, events=graded_by("vllm/judge")))).cells
+    assert (cell.conditions["graders"], cell.provenance["cached"]) == ("vllm/judge", True)
+    spec = {"task": "quiz", "model": "vllm/org/base", "model_roles": {"grader": {"model": "vllm/org/base"}}}
+    assert score(read(log(sample(1, events=graded_by("vllm/org/base")), eval=spec)).cells[0]) == 1
+
+
+def test_a_reply_that_never_came_is_empty(log):
+    (cell,) = read(log(sample(1, "I", output={"choices": []}))).cells
+    assert (cell.tasks[0].completion, cell.provenance["api"]) == ("", True)
+
+
 def test_sampling_is_the_default_and_warns(log):
     assert "--temperature 0" in read(log(sample(1))).warnings[0]
     assert read(log(sample(1), plan={"config": {"temperature": 0}})).warnings == []
@@ -55,6 +79,12 @@ def test_sampling_is_the_default_and_warns(log):
         ([sample(1), sample(1, "I", epoch=2)], {}, "epochs of this sample disagree"),
         ([sample(1), sample(1)], {}, "repeated"),
         ([sample(1), sample(2, "I", error={"message": "timeout"})], {}, "not graded as wrong: 2"),
+        ([sample(1, "I", limit={"type": "time", "limit": 9})], {}, r"as wrong: 1 \(time limit"),
+        ([sample(1, "I", output=stopped("content_filter"))], {}, r"as wrong: 1 \(content_filter"),
+        ([sample(1, "I", output=stopped("model_length"))], {}, r"as wrong: 1 \(model_length"),
+        ([sample(1, scores={"model_graded_qa": {"value": "C"}})], {}, "grades itself"),
+        ([sample(1, events=graded_by("vllm/org/base"))], {}, "grades itself"),
+        ([sample(1)], {"plan": {"steps": [{"solver": "mc", "params": {"shuffle": True}}]}}, "without a seed"),
         ([sample(1)], {"status": "cancelled"}, "unfinished"),
         ([sample(1)], {"results": {"total_samples": 2}}, "1 of 2 samples"),
         ([sample(1, scores=None)], {}, "no scores"),

@@ -1,8 +1,10 @@
+import json
+
 import pytest
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.importers.naming import arm_for
-from retcal_assets_tests.importers.helpers import grades, read, score, write
+from retcal_assets_tests.importers.helpers import PEER_LOGS, grades, read, score, write
 
 STAMP = "2026-01-02T03-04-05.678"
 
@@ -14,13 +16,24 @@ def rows(*scores, topic="q"):
     ]
 
 
-def run(folder, tasks, model="pretrained=org/base", config=None, **results):
+def run(folder, tasks, model="pretrained=org/base", config=None, backend="hf", **results):
     for task, samples in tasks.items():
         write(folder / f"samples_{task}_{STAMP}.jsonl", samples)
     configs = {task: {"description": f"About {task}.", **(config or {})} for task in tasks}
-    document = {"results": {}, "configs": configs, "config": {"model": "hf", "model_args": model}, **results}
-    write(folder / f"results_{STAMP}.json", document)
+    document = {"results": {}, "configs": configs, "config": {"model": backend, "model_args": model}}
+    write(folder / f"results_{STAMP}.json", document | results)
     return folder
+
+
+def summary(folder, means, size, model="pretrained=org/base", config=None, stamp=STAMP, **more):
+    """A results file with no samples."""
+    document = {
+        "results": {task: {"em,none": mean, **more} for task, mean in means.items()},
+        "configs": {task: {"description": f"About {task}.", **(config or {})} for task in means},
+        "config": {"model": "hf", "model_args": model},
+        "n-samples": {task: {"effective": size} for task in means},
+    }
+    return write(folder / f"results_{stamp}.json", document)
 
 
 def test_a_large_benchmark(tmp_path):
@@ -86,6 +99,71 @@ def test_a_setting_differs_from_its_default_rather_than_being_unknown(tmp_path, 
     changed = read(run(tmp_path / "b", {"t": rows(1)}, **change)).cells[0].conditions
     assert plain.keys() == changed.keys()
     assert plain != changed
+
+
+def test_results_without_samples_are_totals(tmp_path):
+    path = summary(tmp_path, {"a": 10 / 30, "b": 1.0}, 30, **{"em_stderr,none": 0.0875})
+    assert [(cell.screen, cell.correct, cell.size) for cell in read(path).cells] == [
+        ("a", 10, 30),
+        ("b", 30, 30),
+    ]
+    write(path, json.loads(path.read_text()) | {"group_subtasks": {"all": ["a", "b"]}})
+    assert [(cell.screen, cell.correct, cell.size) for cell in read(path).cells] == [("all", 40, 60)]
+
+
+@pytest.mark.parametrize(
+    ("mean", "size", "more"),
+    [
+        (0.51, 10, {}),
+        (50.0, 10, {}),
+        (0.5, None, {}),
+        (0.5, 10, {"em_stderr,none": 0.04}),
+        (0.5, 10, {"config": {"metric_list": [{"metric": "em", "aggregation": "f1"}]}}),
+    ],
+)
+def test_a_mean_that_is_no_count_is_refused(tmp_path, mean, size, more):
+    with pytest.raises(RetcalError, match=r"not known to be a count|nor their number"):
+        read(summary(tmp_path, {"t": mean}, size, **more))
+
+
+def test_stray_results_do_not_stop_a_folder(tmp_path):
+    summary(run(tmp_path, {"t": rows(1, 0)}), {"t": 1.0, "u": 0.3}, 2, stamp="2025-01-01T00-00-00.1")
+    bundle = read(tmp_path)
+    assert [score(cell) for cell in bundle.cells] == [1]
+    assert [warning.split()[0] for warning in bundle.warnings] == ["passed", "left"]
+
+
+def test_samples_in_one_json_array_with_requests_as_lists(tmp_path):
+    run(tmp_path, {"t": [], "u": []})
+    for path in tmp_path.glob("samples_*"):
+        path.unlink()
+        samples = [row | {"arguments": [["Why?", {}]]} for row in rows(1, 0)]
+        write(path.with_suffix(".json"), json.dumps(samples, indent=2))
+    for path in (tmp_path, tmp_path / f"results_{STAMP}.json"):
+        assert [(score(cell), cell.tasks[0].prompt) for cell in read(path).cells] == [(1, "Why?")] * 2
+
+
+@pytest.mark.parametrize(
+    ("backend", "model", "arguments", "temperature"),
+    [
+        ("hf", "m", {"do_sample": False, "temperature": 0.7}, 0),
+        ("local-completions", "m", {"do_sample": False, "temperature": 0.7}, 0.7),
+        ("sglang", "m", {"do_sample": False, "temperature": 0.7}, 0.7),
+        ("local-chat-completions", "m", {"do_sample": True}, 0),
+        ("openai-chat-completions", "tuned-x5", {"do_sample": False}, 1),
+    ],
+)
+def test_the_temperature_is_the_one_that_was_sent(tmp_path, backend, model, arguments, temperature):
+    run(tmp_path, {"t": rows(1)}, f"model={model}", {"generation_kwargs": arguments}, backend)
+    (cell,) = read(tmp_path).cells
+    assert (cell.conditions["temperature"], cell.conditions["sampling"]) == (temperature, temperature > 0)
+    assert cell.provenance.get("api", False) == backend.endswith("completions")
+
+
+def test_a_cache_and_the_versions_are_recorded():
+    cell = read(PEER_LOGS / "lm_eval/shared_cache").cells[0]
+    assert cell.provenance["cached"] is True
+    assert cell.provenance["versions"] == {"lm_eval": "0.4.13", "transformers": "5.27.1"}
 
 
 def test_sampling_warns(tmp_path):

@@ -1,0 +1,58 @@
+"""Counts of right answers, recovered from the means in an lm-eval results file that has no samples."""
+
+import math
+import re
+
+from retcal_assets.files import cell_text
+from retcal_assets.importers.lm_eval_settings import Results, conditions
+from retcal_assets.importers.logs import Scoring, Settings
+
+_RIGHT_OR_WRONG = re.compile(r"acc|match|correct|pass|verify|^em$|^exact$")
+
+
+def total_scorings(results: Results, task: str) -> list[Scoring]:
+    fields, counts = results.configs[task].model_extra or {}, results.n_samples.get(task)
+    size = (counts.effective if counts else results.results.get(task, {}).get("sample_len")) or 0
+    options = fields.get("dataset_kwargs")
+    # With no documents to hash, only these tell two benchmarks of one name apart.
+    dataset: Settings = {
+        "dataset": " ".join(cell_text(fields.get(key)) for key in ("dataset_path", "dataset_name")).strip(),
+        "dataset_split": fields.get("test_split") or fields.get("validation_split"),
+        "dataset_files": options.get("data_files") if isinstance(options, dict) else None,
+        "dataset_size": counts.original if counts else None,
+    }
+    scorings = []
+    for key, mean in results.results.get(task, {}).items():
+        metric, _, name = key.partition(",")
+        if name and not metric.endswith("_stderr"):
+            unfit = results.not_a_score(task, metric) or _not_a_count(results, task, key, size)
+            settings = (
+                {"metric": metric, "filter": name} | conditions(results, task, metric, name, []) | dataset
+            )
+            total = None if unfit else (round(mean * size), size)
+            scorings.append(Scoring(metric, name, [], settings, unfit, total))
+    return scorings or [Scoring("none", "none", [], {}, f"it has neither samples nor a score for {task}.")]
+
+
+def _not_a_count(results: Results, task: str, key: str, size: object) -> str | None:
+    metric, _, name = key.partition(",")
+    mean, error = results.results[task][key], results.results[task].get(f"{metric}_stderr,{name}")
+    if not isinstance(size, int) or not 0 < size < 2**53:
+        return f"it has no samples of {task}, nor their number. Run lm-eval with --log_samples."
+    averaged = results.metric_entry(task, metric).get("aggregation") in (None, "mean")
+    if (
+        averaged
+        and type(mean) in (int, float)
+        and 0 <= mean <= 1
+        and abs(mean - round(mean * size) / size) < 1e-7
+    ):
+        # Partial credit can add up to a whole number too, but then spreads less than zeros and ones do.
+        if isinstance(error, float) and error > 0:
+            if error > 0.9 * math.sqrt(mean * (1 - mean) / size):
+                return None
+        elif _RIGHT_OR_WRONG.search(metric):
+            return None
+    return (
+        f"{metric} of {task} is {cell_text(mean)[:40]}, which is not known to be a count of right answers out of "
+        f"{size}. Choose a metric that gives each task 0 or 1, or run lm-eval with --log_samples."
+    )
