@@ -90,6 +90,13 @@ class _Sample(BaseModel):
         stops = (choice.stop_reason for choice in (self.output.choices if self.output else []))
         return next((stop for stop in stops if stop in ("content_filter", "model_length")), None)
 
+    def opening(self) -> list[_Turn]:
+        """The messages before the first reply. Later ones depend on the model."""
+        replies = [n for n, turn in enumerate(self.messages) if turn.role == "assistant"]
+        # A worked example's answer was not generated. If no message says that it was, the last one is the reply.
+        generated = (n for n in replies if self.messages[n].source == "generate")
+        return self.messages[: next(generated, replies[-1] if replies else None)]
+
     def grader_calls(self) -> Iterator[tuple[str, str]]:
         """Each scorer with a model that it called. Scorers run last, one after another."""
         scorer = None
@@ -165,7 +172,7 @@ def _log(name: str, header: Header, samples: Iterable[_Sample]) -> Log:
     seen: dict[tuple[str, int], ImportedTask] = {}
     epochs: Counter[str] = Counter()
     graders: defaultdict[str, set[str]] = defaultdict(set)
-    failed, cut, cached = [], [], False
+    failed, cut, cached, dialogue = [], [], False, False
     for sample in samples:
         key, task = (sample.id, sample.epoch), _task(sample, name, header)
         if seen.setdefault(key, task) is not task:
@@ -179,6 +186,7 @@ def _log(name: str, header: Header, samples: Iterable[_Sample]) -> Log:
         for scorer, model in sample.grader_calls():
             graders[scorer].add(model)
         cached |= any(event.cache for event in sample.events)
+        dialogue |= any(turn.role == "user" for turn in sample.messages[len(sample.opening()) :])
         for scorer, score in (sample.scores or {}).items():
             values = score.value if isinstance(score.value, dict) else {"": score.value}
             for part, value in values.items():
@@ -204,6 +212,7 @@ def _log(name: str, header: Header, samples: Iterable[_Sample]) -> Log:
     if (most := max(epochs.values())) > 1:
         warnings.append(f"{name}: the {most} epochs of each sample agree, and count as one task.")
     arm, provenance = identity(header, cached)
+    provenance |= {"dialogue": True} if dialogue else {}
     task_name = header.eval.task.rpartition("/")[2]
     return Log(TOOL, task_name, name, name, arm, name_from(task_name), scorings, provenance, warnings)
 
@@ -232,12 +241,6 @@ def _task(sample: _Sample, name: str, header: Header) -> ImportedTask:
     targets = [sample.target] if isinstance(sample.target, str) else sample.target
     # The sample's own id is its position unless the dataset gives one, and message ids are random.
     document = [[message.model_dump() for message in asked], sample.choices or [], targets]
-    # What follows the first reply depends on the model. An example's answer may carry no source either.
-    turns = sample.messages
-    replies = [n for n, turn in enumerate(turns) if turn.role == "assistant"]
-    first_reply = next(
-        (n for n in replies if turns[n].source == "generate"), replies[-1] if replies else None
-    )
     output = sample.output or _Output()
     choice = output.choices[0] if output.choices else None
     stop = choice.stop_reason if choice and choice.stop_reason != "unknown" else None
@@ -252,7 +255,7 @@ def _task(sample: _Sample, name: str, header: Header) -> ImportedTask:
         content_id(document),
         f"{name}: sample {sample.id}, epoch {sample.epoch}",
         skill=skill_in(sample.metadata or {}),
-        prompt="\n\n".join(message.text() for message in turns[:first_reply] or asked) or None,
+        prompt="\n\n".join(message.text() for message in sample.opening() or asked) or None,
         expected=cell_text(targets[0] if len(targets) == 1 else targets) or None,
         completion=choice.message.text() if choice else "" if sample.output else None,
         finish_reason=stop,

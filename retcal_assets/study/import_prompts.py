@@ -47,7 +47,7 @@ def asks(given: str, frozen: str) -> bool:
 def reordered(ours: Prompts, theirs: Prompts) -> bool:
     """Whether these are the same prompts but for the order of their words, as shuffled choices are."""
     left, right = (sorted(sorted(_WORD.findall(text)) for text in side.values()) for side in (ours, theirs))
-    return bool(left) and left == right
+    return left == right and set(ours.values()) != set(theirs.values())
 
 
 def _is_chat(prompts: Prompts, source: Mapping[str, Any]) -> bool:

@@ -78,8 +78,11 @@ class ScreenMatcher:
         earlier = (cells[screen.screen] for cells in self._catalog.grid.values() if screen.screen in cells)
         if all("prompts" in json.loads(other.conditions) for other in earlier if other.answered):
             self._warnings.append(f"{message} It pairs only with arms that were asked the same.")
-        # Cells that lack the condition would pair. Of an Inspect log they kept the last user message only.
-        elif cell.suite != "inspect" or any(theirs[task] not in ours[task] for task in differing):
+        # Cells that lack the condition would pair. Of an Inspect log they kept the last user message only,
+        # which says nothing of a dialogue's opening.
+        elif cell.suite != "inspect" or (
+            not cell.provenance.get("dialogue") and any(theirs[task] not in ours[task] for task in differing)
+        ):
             raise RetcalError(f"{message} It cannot pair with the cells that are stored there.")
         return {
             "prompts": f"{len(differing)} other prompts, {digest([ours[task] for task in differing])[:8]}"

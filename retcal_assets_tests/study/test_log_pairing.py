@@ -181,3 +181,13 @@ def test_a_frozen_prompt_is_known_without_its_instruction(retcal, tmp_path):
     assert "other prompts" in retcal.refuses(
         "import", write(tmp_path / "g.csv", header + "c,q,7,Halve 100,1")
     )
+
+
+def test_benchmarks_of_one_size_are_never_pooled(retcal, tmp_path):
+    results = "base,x,9,10\na,x,2,10\nbase,y,3,10\na,y,9,10\n"
+    retcal("import", write(tmp_path / "quizzes.csv", "arm,screen,correct,total\n" + results))
+    assert retcal("compare", "a", "--json").json["screens"] == ["x", "y"]
+    results += "base,z,5,10\na,z,5,10\n"
+    retcal("import", write(tmp_path / "benchmarks.csv", "arm,benchmark,correct,total\n" + results))
+    for other in ("y", "z"):
+        assert "pooled" in retcal.refuses("compare", "a", "--screen", "x", "--screen", other)
