@@ -16,6 +16,7 @@ from retcal_assets.hashing import digest
 from retcal_assets.screens.rng import Rng
 from retcal_assets.screens.suite import Candidate, Suite, chosen_skills, even_quotas, generated, identity
 from retcal_assets.screens.task_files import parse_task
+from retcal_assets.screens.unread import Unread
 
 
 def load_generator(target: str, config: SuiteConfig, home: Path) -> Suite:
@@ -30,6 +31,7 @@ def load_generator(target: str, config: SuiteConfig, home: Path) -> Suite:
     if not isinstance(skills, list | tuple | dict) or not all(isinstance(s, str) and s for s in skills):
         raise RetcalError(f"{module_name}: SKILLS must be a list of names.")
     quotas = even_quotas(config, chosen_skills(config, list(dict.fromkeys(skills)), target))
+    unread = Unread()
 
     def make(seed: int, skill: str, place: int, attempt: int) -> Candidate:
         where = f"{target} (seed {seed}, skill {skill!r})"
@@ -42,7 +44,9 @@ def load_generator(target: str, config: SuiteConfig, home: Path) -> Suite:
             raise RetcalError(
                 f"{where}: returned {type(record).__name__}, not a dict of question and answer."
             )
-        return Candidate.of(parse_task(record, where)[0])
+        task, _ = parse_task(record, where, unread=unread)
+        unread.warn(target)
+        return Candidate.of(task)
 
     if any(make(0, skill, place, 0) != make(0, skill, place, 0) for skill in quotas for place in range(3)):
         raise RetcalError(

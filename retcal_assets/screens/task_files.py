@@ -6,11 +6,13 @@ from pathlib import Path
 
 from retcal_assets import files
 from retcal_assets.errors import RetcalError
+from retcal_assets.grading import grade
 from retcal_assets.names import name_from
 from retcal_assets.screens import parquet
-from retcal_assets.screens.chat import read_turns
+from retcal_assets.screens.chat import other_fields, read_turns
 from retcal_assets.screens.hashes import MARKER
 from retcal_assets.screens.suite import Candidate
+from retcal_assets.screens.unread import Unread, is_prose, shows
 from retcal_assets.tasks import Message, Prompt, Task
 
 DEFAULT_SKILL = "general"
@@ -18,12 +20,13 @@ JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 PROMPT = ("messages", "prompt", "question", "problem", "input")
 ANSWER = ("answer", "expected", "target")
+SYSTEM = ("system_prompt", "system_message", "system")
 ID = ("task_id", "id")
 SKILL = ("skill", "kind", "category")
 VOCABULARY = ("vocabulary", "surface")
 # Leaving one of these out would ask a question that cannot be answered.
 QUESTION_PARTS = (*PROMPT, "context", "passage", "choices", "options")
-_COLUMNS = (*QUESTION_PARTS, *ANSWER, *ID, *SKILL, *VOCABULARY, "level")
+_LABELS = (*ID, *SKILL, *VOCABULARY, "level")
 
 Located = tuple[str, Candidate]
 
@@ -60,29 +63,36 @@ def read_screen_file(path: Path, instruction: str | None, prefill: str | None) -
 def read_task_rows(path: Path) -> Iterator[tuple[str, Task, bool]]:
     """Yield where each task is, the task, and whether it came as chat messages. Ids default to 1, 2, ..."""
     seen: dict[str, str] = {}
+    unread = Unread()
     for where, row in _rows(path):
-        task, is_chat = parse_task(row, where, default_id=str(len(seen) + 1))
+        task, is_chat = parse_task(row, where, str(len(seen) + 1), unread)
         if task.task_id in seen:
             raise RetcalError(f"{where}: task id {task.task_id!r} repeats the one at {seen[task.task_id]}.")
         seen[task.task_id] = where
         yield where, task, is_chat
     if not seen:
         raise RetcalError(f"{path}: this file holds no tasks.")
+    unread.warn(files.shown(path))
 
 
-def parse_task(record: Mapping[str, object], where: str, default_id: str = "") -> tuple[Task, bool]:
+def parse_task(
+    record: Mapping[str, object], where: str, default_id: str = "", unread: Unread | None = None
+) -> tuple[Task, bool]:
     """One row as a task, and whether its prompt came as chat messages."""
-    row = {files.column_name(str(name)): value for name, value in record.items()}
+    row = _by_column(record, where)
     field = _field(row, PROMPT)
     if field is None:
         raise RetcalError(f"{where}: this task has no question. Give it in one of {', '.join(PROMPT)}.")
-    if field != "messages" and (other := _field(row, [name for name in QUESTION_PARTS if name != field])):
+    others = [name for name in QUESTION_PARTS if row.get(name) != row[field]]
+    if field != "messages" and (other := _field(row, others)):
         raise RetcalError(
             f"{where}: both {field} and {other} are given, but the model would see only {field}. "
             f"Put the whole question there, and remove or rename {other}."
         )
     is_chat = field == "messages" or isinstance(row[field], list)
     messages = _chat(row[field], where) if is_chat else [Message("user", _text(row, PROMPT, where))]
+    answered = _field(row, ANSWER) or ""
+    used = [field, answered, _add_system(messages, row, where), *_LABELS]
     level = files.cell_text(row.get("level"))
     task = Task(
         Prompt(_text(row, ID, where) or default_id, tuple(messages)),
@@ -97,14 +107,45 @@ def parse_task(record: Mapping[str, object], where: str, default_id: str = "") -
             f"{where}: the last message is the assistant's and already gives an answer. "
             f"Remove it, or cut it back to {MARKER}"
         )
+    unread = unread or Unread()
+    rest = {name: value for name, value in row.items() if name not in used and value != row[field]}
+    unread.add(rest | (other_fields(row[field], where) if is_chat else {}), task, where)
+    if isinstance(row[answered], float) and not unread.respelled:
+        unread.respelled = (
+            f"{where}: the answer is a decimal number, which is graded as {task.expected!r}. "
+            "Give answers as text where their spelling matters."
+        )
     return task, is_chat
+
+
+def _by_column(record: Mapping[str, object], where: str) -> dict[str, object]:
+    row: dict[str, object] = {}
+    for key, value in record.items():
+        name = files.column_name(str(key)) or str(key)
+        if name not in _LABELS and row.get(name, value) is not value and row[name] != value:
+            raise RetcalError(f"{where}: more than one column is called {name}. Rename or remove one.")
+        row[name] = value
+    return row
+
+
+def _add_system(messages: list[Message], row: Mapping[str, object], where: str) -> str | None:
+    """Put the row's system message first, and return the column that held it."""
+    name, text = _field(row, SYSTEM), _text(row, SYSTEM, where)
+    # A word or two under `system` is a label, such as the name of a model.
+    if name is None or (name == "system" and not is_prose(text)):
+        return None
+    if not any(shows(message.content, text) for message in messages):
+        if messages[0].role == "system":
+            raise RetcalError(f"{where}: {name} and messages hold different system messages. Keep one.")
+        messages.insert(0, Message("system", text))
+    return name
 
 
 def _rows(path: Path) -> Iterator[tuple[str, Mapping[str, object]]]:
     if path.suffix.lower() in JSON_SUFFIXES:
         return files.read_json_lines(path)
     if parquet.is_parquet(path):
-        return parquet.read_parquet_rows(path, _COLUMNS)
+        return parquet.read_parquet_rows(path, (*PROMPT, *ANSWER, *_LABELS), others=True)
     return ((row.where, row.cells) for row in files.read_table(path, PROMPT).rows)
 
 
@@ -140,9 +181,9 @@ def _answer(text: str, where: str) -> str:
     answer = text.removeprefix(MARKER).strip()
     if not answer:
         raise RetcalError(f"{where}: this task has no answer. Give it in one of {', '.join(ANSWER)}.")
-    if re.search(r"[\r\n]|<\||</", answer):
+    if not grade(f"{MARKER} {answer}", answer).strict:
         raise RetcalError(
             f"{where}: the answer {answer[:60]!r} cannot be graded, because a model's answer ends at a line "
-            "end, '<|' or '</'. Give the final answer alone."
+            "end, '<|', '</' or a marker of thinking. Give the final answer alone."
         )
     return answer

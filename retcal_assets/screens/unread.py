@@ -1,0 +1,112 @@
+"""The columns of a task that reach no model: refused if it evidently needs them, and otherwise named."""
+
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from retcal_assets import files
+from retcal_assets.errors import RetcalError
+from retcal_assets.names import listing
+from retcal_assets.tasks import Task
+
+log = logging.getLogger(__name__)
+
+_NEEDED = re.compile(
+    r"(\w+_)?(choices|options|endings|alternatives|tools|functions|(tool|function)_calls?|system_prompt)"
+    r"|(answer_)?(option|choice|opt|op|ending|answer)_?([a-h]|\d+)|mc\d_targets|target_scores|prefill"
+    r"|(image|audio|video)s?(_?\d+|_url|_path|_file)?"
+)
+# Under these names a word or two is a label, and more is part of the question.
+_NEEDED_IF_PROSE = re.compile(
+    r"(\w+_)?(story|stories|context|ctx|passage|article|paragraph|document|excerpt|body|text|premise|hypothesis"
+    r"|sentence|scenario|background|facts|table|schema|snippet|dialog(ue)?|conversation|transcript|history"
+    r"|instruction|input|system)s?(_?\d+|_[ab])?"
+)
+_ABOUT_THE_TASK = re.compile(
+    r"(n|num|has|is|uses?|source|original|gold|correct|expected|reference|solution|explanation|rationale)(_\w+)?"
+    r"|answer_(text|sentence)"
+)
+_POINTERS = ("this {}", "these {}", "following {}", "{} above", "{} below", "according to the {}")
+
+
+@dataclass
+class Unread:
+    """What the rows of one source lose on their way to being tasks."""
+
+    columns: dict[str, None] = field(default_factory=dict)
+    respelled: str = ""
+    _said: set[str] = field(default_factory=set)
+
+    def add(self, row: Mapping[str, object], task: Task, where: str) -> None:
+        """`row` holds the columns that `task` was not made from."""
+        if not (given := {name: value for name, value in row.items() if any(_texts(value))}):
+            return
+        shown = _words(" ".join(message.content for message in task.prompt.messages))
+        if needed := list(dict.fromkeys(_needed(given, task, shown))):
+            raise RetcalError(
+                f"{where}: the model would not see {listing(needed)}. Write whatever it needs into the "
+                "question or the messages, then remove those columns. Rename one that is only a note to `note`."
+            )
+        self.columns |= dict.fromkeys(given)
+
+    def warn(self, source: str) -> None:
+        """Say what has not been said yet."""
+        names = listing(self.columns, 100)
+        unread = (
+            f"{source}: these columns are not read: {names}. Write what the model needs into the question."
+        )
+        for message in (unread if self.columns else "", self.respelled):
+            if message and message not in self._said:
+                self._said.add(message)
+                log.warning("%s", message)
+
+
+def is_prose(text: str) -> bool:
+    """More than a label: three words, a sentence's end, or a run of a script without spaces."""
+    return len(text.split(maxsplit=2)) > 2 or bool(re.search(r"[.!?]\Z|[\u0e00-\u9fff]{6}", text))
+
+
+def shows(prompt: str, text: str) -> bool:
+    return _words(text) in _words(prompt)
+
+
+def _needed(row: Mapping[str, object], task: Task, shown: str, parent: str = "") -> Iterator[str]:
+    """The fields, nested ones too, that belong to the question and whose text is not in the prompt."""
+    # Numbers under a and b alone are more likely the operands of a sum than options.
+    lettered = {"a", "b"} <= row.keys() and (
+        "d" in row or any(map(str.isalpha, f"{row['a']}{task.expected}"))
+    )
+    for key, value in row.items():
+        name = files.column_name(str(key)).removeprefix("messages_")
+        if _ABOUT_THE_TASK.fullmatch(name):
+            continue
+        option = len(name) == 1 and (lettered or {"1", "2"} <= row.keys())
+        if option or _NEEDED.fullmatch(name):
+            # An answer that is an option's letter needs the letters too.
+            parts = [*_texts(value), *([name] if option and task.expected.lower() in row else [])]
+        elif _NEEDED_IF_PROSE.fullmatch(name) or any(f" {form.format(name)} " in shown for form in _POINTERS):
+            # A `text` that holds the question is the row as it was rendered for training.
+            rendered = name.split("_")[-1] == "text" and shows(str(value), task.prompt.question)
+            parts = [] if rendered else list(filter(is_prose, _texts(value)))
+        else:
+            parts = []
+        if any(_words(part) not in shown for part in parts):
+            yield f"{parent}{key}"
+            continue
+        for inner in value if isinstance(value, list) else [value]:
+            if isinstance(inner, Mapping):
+                yield from _needed(inner, task, shown, f"{parent}{key}.")
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, Mapping | list | tuple | set):
+        for inner in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts(inner)
+    elif (text := files.cell_text(value).strip()) not in ("", "[]", "{}"):
+        yield text
+
+
+def _words(text: str) -> str:
+    """Spaced so that one text is within another only as whole words."""
+    return " {} ".format(" ".join(re.findall(r"\w+|\S", text.casefold())))
