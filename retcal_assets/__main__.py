@@ -1,3 +1,67 @@
-from retcal_assets.cli import main
+"""The `retcal` process. CI reads 0, 1 and 3 as verdicts, and a native library can end a process with any of them.
 
-main()
+So a child does the work and reports its exit code. If it ends without a report, that is an error.
+"""
+
+import io
+import os
+import signal
+import sys
+import threading
+from typing import NoReturn
+
+_ERROR = 2
+_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def main() -> NoReturn:
+    try:
+        (reports, report), (lifeline, held) = os.pipe(), os.pipe()
+        child = os.fork()
+    except OSError as error:
+        _fail(f"retcal cannot start: {error.strerror}.")
+    if not child:
+        os.close(held)
+        _work(report, lifeline)
+    for number in _STOPS:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda received, _: os.kill(child, received))
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    os.write(report, b"?")
+    if (code := os.read(reports, 1)) != b"?":
+        os._exit(code[0])
+    if -status in _STOPS:
+        os._exit(128 - status)
+    end = signal.strsignal(-status) if status < 0 else f"status {status}"
+    _fail(
+        f"retcal crashed ({end}), perhaps for lack of memory. This is no verdict. Stored results are intact."
+    )
+
+
+def _work(report: int, lifeline: int) -> NoReturn:
+    def end_with_parent() -> None:
+        os.read(lifeline, 1)
+        os._exit(_ERROR)
+
+    # Signals come by way of the parent, and would otherwise come from the terminal as well.
+    os.setsid()
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+    from retcal_assets.cli import invoke
+
+    code = invoke(sys.argv[1:])
+    os.write(report, bytes([code]))
+    sys.exit(code)
+
+
+def _fail(message: str) -> NoReturn:
+    try:
+        os.write(2, f"error: {message}\n".encode())
+    finally:
+        os._exit(_ERROR)
+
+
+if __name__ == "__main__":
+    main()

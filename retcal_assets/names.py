@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from retcal_assets.errors import RetcalError
+from retcal_assets.messages import printable
 
 MAX_NAME_LENGTH = 120
 
@@ -37,6 +38,6 @@ def name_order(name: str) -> tuple[list[str | int], str]:
 
 def listing(names: Iterable[str], most: int = 8) -> str:
     """Join names for a message, cutting a long list short."""
-    items = list(names)
+    items = list(map(printable, names))
     rest = f" and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(items[:most]) + rest if items else "none"

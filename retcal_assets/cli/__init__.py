@@ -3,12 +3,10 @@
 Commands import what they need when they run, which keeps `--help` and the reading commands quick.
 """
 
-import io
 import os
 import sys
 import traceback
 from collections.abc import Callable, Sequence
-from typing import NoReturn
 
 from retcal_assets.cli import arms, gates, results, screens, studies
 from retcal_assets.cli.app import ERROR, INTERRUPTED, Finished, app
@@ -77,18 +75,8 @@ def _report(error: BaseException) -> int:
             "Dagster cannot write its run history: the disk is full or failing. Stored results are intact."
         )
     else:
-        traceback.print_exception(error)
+        print(printable("".join(traceback.format_exception(error)), "\n"), end="", file=sys.stderr)
         message = f"unexpected {type(error).__name__}. This is a fault in retcal, not a verdict."
-    print(f"error: {printable(message)}", file=sys.stderr)
+    # Further lines are set off, so that text quoted in a message cannot pass for a line of retcal's own.
+    print("error: " + "\n     | ".join(map(printable, message.split("\n"))), file=sys.stderr)
     return ERROR
-
-
-def main() -> NoReturn:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        code = invoke(sys.argv[1:])
-    except BaseException:
-        # Even a failure to print the error must not exit with 1, which means that the gate failed.
-        os._exit(ERROR)
-    sys.exit(code)

@@ -3,10 +3,10 @@
 import os
 import signal
 import socket
-import sys
-from typing import NoReturn
+import warnings
 from zoneinfo import available_timezones
 
+from dagster._cli import cli
 from dagster._utils.schedules import is_valid_cron_string
 
 from retcal_assets.defs.instance import dagster_home, open_instance
@@ -17,8 +17,7 @@ LOOPBACK = "127.0.0.1"
 _WORKSPACE = "load_from: [{python_module: {module_name: retcal_assets.definitions, location_name: retcal}}]\n"
 
 
-def serve(study: Study, port: int) -> NoReturn:
-    """Become `dagster dev`, so that a signal sent to this process reaches it."""
+def serve(study: Study, port: int) -> None:
     if schedule := study.config.schedule:
         where = study.home / SETTINGS_FILE
         if not is_valid_cron_string(schedule.cron):
@@ -48,7 +47,7 @@ def serve(study: Study, port: int) -> NoReturn:
     # A shell starts background jobs with SIGINT ignored, and Dagster then ignores SIGTERM too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     print(f"The Dagster UI is starting at http://{LOOPBACK}:{port}. Ctrl-C stops it.", flush=True)
-    quiet = "ignore:Function `dev_command` is superseded"
+    warnings.filterwarnings("ignore", "Function `dev_command` is superseded")
     arguments = [
         "dev",
         "-w",
@@ -60,4 +59,4 @@ def serve(study: Study, port: int) -> NoReturn:
         "--log-level",
         "warning",
     ]
-    os.execv(sys.executable, [sys.executable, "-W", quiet, "-m", "dagster", *arguments])
+    cli(arguments, standalone_mode=False)

@@ -62,7 +62,9 @@ def _render(study: Study) -> str:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: printable(value.replace("\r\n", "\n")) if type(value) is str else value,
+        finalize=lambda value: (
+            printable(value.replace("\r\n", "\n"), "\n\t") if type(value) is str else value
+        ),
     )
     return environment.from_string(_package_file("page.html.jinja")).render(
         name=study.home.name,

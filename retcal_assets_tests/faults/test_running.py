@@ -49,7 +49,7 @@ def test_weights_that_change_in_mid_run_store_nothing_more(retcal, home):
 
 def test_the_disk_fills_up(retcal, home, finished):
     process, hold = held_run(retcal)
-    psutil.Process(process.pid).rlimit(psutil.RLIMIT_FSIZE, (100, 100))
+    psutil.Process(process.pid).children()[0].rlimit(psutil.RLIMIT_FSIZE, (100, 100))
     hold.unlink()
     _, errors = process.communicate()
     assert (process.returncode, "Traceback" in errors, "intact" in errors) == (2, False, True), errors
