@@ -12,11 +12,13 @@ from functools import cache
 
 import numpy as np
 
-from retcal_assets.stats.gate import Rule, first_look, judge, most_screens
 from retcal_assets.stats.intervals import delta_interval
-from retcal_assets.stats.pairs import Flips, PairedScreen
+from retcal_assets.stats.judgement import judge
+from retcal_assets.stats.pairs import Differences, PairedScreen
 from retcal_assets.stats.planning import PROTOCOLS, noise_from_pairs, noise_from_sd, plan
 from retcal_assets.stats.readout import calibrate
+from retcal_assets.stats.rules import Rule, most_screens
+from retcal_assets.stats.rules import looks as look_counts
 from retcal_assets.stats.simulation import GATES
 from retcal_assets.stats.thresholds import default_band, thresholds
 
@@ -61,7 +63,7 @@ def draw(world, shape, random):
     return tasks.tolist(), lost, flips - lost
 
 
-skill_flips = cache(Flips)
+skill_flips = cache(Differences.flips)
 
 
 def paired(name, tasks, lost, gained):
@@ -82,7 +84,7 @@ def run(world, rules, gates):
     for gate_lost, gate_gained in zip(lost, gained, strict=True):
         screens = []
         for rule, outcomes in rows.items():
-            count, more, looks = 0, first_look(rule), 0
+            count, more, looks = 0, look_counts(rule)[0], 0
             while more:
                 count, looks = count + more, looks + 1
                 for n in range(len(screens), count):

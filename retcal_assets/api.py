@@ -26,7 +26,7 @@ class GateResult:
 
     def markdown(self) -> str:
         """The verdict as a comment for a pull request."""
-        from retcal_assets.report.verdicts import as_markdown
+        from retcal_assets.study.gate.wording import as_markdown
 
         return as_markdown([self.details])
 

@@ -7,6 +7,7 @@ import pytest
 from retcal_assets_tests.driver import Retcal
 
 ROOT = Path(__file__).parent.parent
+FORMAT_1 = ROOT / "retcal_assets_tests/fixtures/study_format_1"
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -15,7 +16,9 @@ def reference():
     """The published study's files, which are read in place."""
     path = Path(os.environ.get("RETCAL_REFERENCE", ROOT.parent / "shared" / "reference"))
     if not path.is_dir():
-        pytest.skip(f"the reference study is not at {path}; set RETCAL_REFERENCE")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            f"the reference study is not at {path}; set RETCAL_REFERENCE"
+        )
     return path.resolve()
 
 

@@ -41,8 +41,8 @@ def gate(
     Example: retcal gate tuned --protocol sequential
     """
     from retcal_assets.defs import actions, gating
-    from retcal_assets.report.verdicts import as_markdown
-    from retcal_assets.stats.gate import worst
+    from retcal_assets.stats.judgement import worst
+    from retcal_assets.study.gate.wording import as_markdown
 
     if as_json and markdown:
         raise RetcalError("Choose one of --json and --markdown.")
@@ -60,20 +60,20 @@ def gate(
 
 
 def show_verdicts(results: Sequence[Mapping[str, Any]]) -> None:
-    from retcal_assets.report import verdicts
+    from retcal_assets.study.gate import wording
 
     for result in results:
-        say(f"{result['arm']}: {result['verdict'].upper()} ({verdicts.headline(result)})")
+        say(f"{result['arm']}: {result['verdict'].upper()} ({wording.headline(result)})")
         for name, against in result["against"].items():
             say(f"Against {name}: {against['verdict']}", "  ")
-            for line in verdicts.control_lines(against):
+            for line in wording.control_lines(against):
                 say(line, "    ")
-            if len(against["skills"]) > 1 and (rows := verdicts.skill_rows(against, flipped_only=True)):
-                show_table(verdicts.SKILL_HEADER, rows, "    ")
-        for line in verdicts.attempt_lines(result):
+            if len(against["skills"]) > 1 and (rows := wording.skill_rows(against, flipped_only=True)):
+                show_table(wording.SKILL_HEADER, rows, "    ")
+        for line in wording.attempt_lines(result):
             say(line, "  ")
         say()
-    for line in verdicts.family_lines(results):
+    for line in wording.family_lines(results):
         say(line)
 
 
@@ -95,7 +95,7 @@ def plan(
 
     Example: retcal plan --sd 4.3 --loss 6
     """
-    from retcal_assets.report.verdicts import percent
+    from retcal_assets.study.gate.wording import percent
     from retcal_assets.study.planning import plan_gates
 
     result = plan_gates(

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Sequence
 from decimal import Decimal
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -11,6 +12,7 @@ import typer
 from retcal_assets.cli.app import AsJson, Names, study_of
 from retcal_assets.cli.output import figure, interval, say, show_json, show_table, warn
 from retcal_assets.errors import RetcalError
+from retcal_assets.messages import printable
 
 if TYPE_CHECKING:
     from retcal_assets.study.readout import Readout
@@ -103,7 +105,7 @@ def readout(
 
 
 def show_readout(result: "Readout") -> None:
-    def latest(numbers: list[int], form: str) -> str:
+    def latest(numbers: Sequence[float], form: str) -> str:
         return "... " * (len(numbers) > _SHOWN_DELTAS) + " ".join(
             format(n, form) for n in numbers[-_SHOWN_DELTAS:]
         )
@@ -113,12 +115,12 @@ def show_readout(result: "Readout") -> None:
     show_table(
         ["arm", f"correct of {result.size}", "deltas", "mean", "95% interval", "delta SD", "flip SD"],
         [
-            [result.parent, latest(list(result.parent_correct.values()), "d"), "(parent)", "", "", "", ""],
+            [result.parent, latest(list(result.parent_correct.values()), ".10g"), "(parent)", "", "", "", ""],
             *(
                 [
                     name,
-                    latest(arm.correct, "d"),
-                    latest(arm.deltas, "+d"),
+                    latest(arm.correct, ".10g"),
+                    latest(arm.deltas, "+.6g"),
                     figure(arm.pooled_delta, "+.2f"),
                     interval(arm.low, arm.high, "+.2f"),
                     figure(arm.delta_sd),
@@ -181,8 +183,8 @@ def compare(
 
     Example: retcal compare tuned --against base
     """
-    from retcal_assets.report.verdicts import SKILL_HEADER, skill_rows
     from retcal_assets.study.comparison import compare_arms, side_notes
+    from retcal_assets.study.gate.wording import SKILL_HEADER, skill_rows
 
     result = compare_arms(study_of(context).catalog(), arm, against, screen or [])
     warn(result["warnings"])
@@ -214,7 +216,13 @@ def sql(
 
     answer = run_query(study_of(context), query)
     if format_ == SqlFormat.csv:
-        write_csv(answer.columns, answer.rows, sys.stdout)
+        # A file gets the text as it is, but a terminal would obey it.
+        shown = [
+            [printable(v) if isinstance(v, str) else v for v in row]
+            for row in answer.rows
+            if sys.stdout.isatty()
+        ]
+        write_csv(answer.columns, shown or answer.rows, sys.stdout)
     elif format_ == SqlFormat.json:
         if repeated := [name for name in answer.columns if answer.columns.count(name) > 1]:
             raise RetcalError(

@@ -1,5 +1,6 @@
 """The schedule that re-screens, the sensor that gates new checkpoints, and the one that catches up."""
 
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from retcal_assets.defs.leases import ABANDONED_TAG, sweep
 from retcal_assets.study.arms import require_weights
 from retcal_assets.study.folder import Study, find_home
 from retcal_assets.study.marking import needs_grading
-from retcal_assets.study.publishing import publish, warehouse_version
+from retcal_assets.study.publishing import is_published, warehouse_version
 from retcal_assets.study.watching import checkpoint_name, ready_checkpoints
 
 CHECKPOINT_TAG = "retcal/checkpoint"
@@ -76,6 +77,9 @@ def gate_checkpoint() -> None:
 grade_cell = dg.define_asset_job("grade_cell", "grades", description="Grades stored completions.")
 
 
+refresh = dg.define_asset_job("refresh", ["pooled_readout", "stability_flags"])
+
+
 def rescreen_schedule(config: Config) -> dg.ScheduleDefinition:
     settings = config.schedule
 
@@ -132,7 +136,7 @@ def checkpoint_sensor(config: Config) -> dg.SensorDefinition:
 
 
 @dg.sensor(
-    job=grade_cell,
+    jobs=[grade_cell, refresh],
     minimum_interval_seconds=10,
     default_status=dg.DefaultSensorStatus.RUNNING,
     description="Grades completions that were materialized alone, and keeps the UI and warehouse in step with data/.",
@@ -145,18 +149,20 @@ def catch_up(context: dg.SensorEvaluationContext) -> dg.SensorResult:
     if _busy(instance):
         return dg.SensorResult(skip_reason="A run is in progress.")
     # Opening the warehouse on every tick would get in the way of the user's own connections.
-    published = context.cursor
-    if published != (version := warehouse_version(catalog)) and publish(study):
-        published = version
+    # A tick has 60 seconds, too few to rebuild a large warehouse, so a run does that.
+    version = warehouse_version(catalog)
     requests = [
         dg.RunRequest(
+            job_name=grade_cell.name,
             run_key=f"{arm}/{cell.cell}/{cell.grading and cell.grading.batch}",
             partition_key=partitions.cell_key(arm, cell.screen),
         )
         for arm, cell in catalog.cells()
         if needs_grading(cell)
     ]
-    return dg.SensorResult(requests, cursor=published, asset_events=list(_unannounced(instance, study)))
+    if not is_published(study):
+        requests.append(dg.RunRequest(job_name=refresh.name, run_key=f"{version}/{int(time.time() // 600)}"))
+    return dg.SensorResult(requests, asset_events=list(_unannounced(instance, study)))
 
 
 def _unannounced(instance: dg.DagsterInstance, study: Study) -> Iterator[dg.AssetMaterialization]:

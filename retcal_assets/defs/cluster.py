@@ -24,14 +24,20 @@ from retcal_assets.study.running import WORKER_DEVICE
 
 log = logging.getLogger(__name__)
 
-_CELERY = {"worker_prefetch_multiplier": 1, "broker_connection_retry_on_startup": True}
+_CELERY = {
+    "worker_prefetch_multiplier": 1,
+    "broker_connection_retry_on_startup": True,
+    # A worker acknowledges a task only when it ends, and by default Redis hands it to another after an hour.
+    # Leases tell when a worker has died, so the broker need never guess.
+    "broker_transport_options": {"visibility_timeout": 10 * 365 * 86_400},
+}
 
 
 def job_on_workers() -> dg.JobDefinition:
     from dagster_celery import celery_executor
 
     address = {"env": BROKER_VARIABLE}
-    executor = celery_executor.configured({"broker": address, "backend": address})
+    executor = celery_executor.configured({"broker": address, "backend": address, "config_source": _CELERY})
     job = dg.define_asset_job(
         "completions_on_workers",
         "completions",

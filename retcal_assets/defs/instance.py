@@ -3,15 +3,18 @@
 import os
 import re
 import shutil
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
 import dagster as dg
 import yaml
+from platformdirs import user_cache_path
 
 from retcal_assets.defs import partitions
 from retcal_assets.defs.leases import sweep
 from retcal_assets.errors import RetcalError
+from retcal_assets.hashing import digest
 from retcal_assets.study.folder import Study
 
 POSTGRES_VARIABLE = "RETCAL_CLUSTER_POSTGRES"
@@ -20,7 +23,13 @@ AUTOMATION_TAG = "retcal/automation"
 
 
 def dagster_home(study: Study) -> Path:
-    return study.scratch / "dagster"
+    scratch = study.scratch
+    if re.search(r"[%?]", str(scratch)):
+        # Dagster puts this path into SQLite URLs unquoted, so it gets a link with a plain name.
+        scratch = user_cache_path("retcal", ensure_exists=True) / digest(str(scratch))[:16]
+        with suppress(FileExistsError):
+            scratch.symlink_to(study.scratch)
+    return scratch / "dagster"
 
 
 def parallel_arms(study: Study) -> int:

@@ -10,8 +10,9 @@ from retcal_assets.defs.metadata import Result, check, columns, preview
 from retcal_assets.store import tables
 from retcal_assets.store.lake import Changes
 from retcal_assets.study.folder import Study
+from retcal_assets.study.gate.history import History
 from retcal_assets.study.pairing import missing_notices
-from retcal_assets.study.publishing import publish, readout_rows, verdict_rows
+from retcal_assets.study.publishing import publish, readout_rows
 from retcal_assets.study.readout import plan_history, protocol_change, study_readout
 
 _READOUT_CHECKS = {
@@ -114,7 +115,7 @@ def stability_flags(study: dg.ResourceParam[Study]) -> Result:
 def gate_verdicts(
     context: dg.AssetExecutionContext, study: dg.ResourceParam[Study], pending: dg.ResourceParam[Changes]
 ) -> Result:
-    rows = verdict_rows(store(context, study, pending))
+    rows = History(store(context, study, pending)).rows()
     shown = ["arm", "against", "attempt", "verdict", "protocol", "band", "pooled_delta", "low", "high"]
     return dg.MaterializeResult(metadata={"dagster/row_count": len(rows), "verdicts": preview(rows, shown)})
 

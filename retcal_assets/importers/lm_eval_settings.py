@@ -133,7 +133,7 @@ def identity(results: Results) -> tuple[str, Settings]:
         "chat_template_sha256": results.chat_template_sha,
         "chat_template": cell_text(results.chat_template or None),
         "context_length": results.context_limit() or cell_text(results.max_length),
-        "cached": bool(results.config.use_cache),
+        "cached": cell_text(results.config.use_cache or None) or False,
         "api": results.api,
         "tool_version": results.lm_eval_version,
         "versions": {name: version for name, version in versions.items() if version not in (None, "N/A")},

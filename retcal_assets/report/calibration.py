@@ -17,10 +17,10 @@ from retcal_assets.report.blocks import (
 )
 from retcal_assets.report.evidence import Compared, Evidence
 from retcal_assets.report.plots import Span
-from retcal_assets.report.verdicts import percent
 from retcal_assets.stats.planning import noise_from_pairs, plan
 from retcal_assets.store.schema import Row
-from retcal_assets.study.attempts import screens_per_look
+from retcal_assets.study.gate.requests import screens_per_look
+from retcal_assets.study.gate.wording import percent
 from retcal_assets.study.planning import Basis, measured_basis
 from retcal_assets.study.readout import Readout
 

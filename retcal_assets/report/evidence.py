@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from retcal_assets.store.schema import Row
-from retcal_assets.study.attempts import Attempt
 from retcal_assets.study.catalog import Catalog
 from retcal_assets.study.comparison import describe
+from retcal_assets.study.gate.attempts import Attempt
+from retcal_assets.study.gate.history import History
 from retcal_assets.study.pairing import Pairing, pair
 from retcal_assets.study.readout import Readout, study_readout
 from retcal_assets.study.records import StoredScreen
-from retcal_assets.study.verdicts import History
 
 
 @dataclass(frozen=True)
@@ -61,10 +61,7 @@ def gather(catalog: Catalog) -> Evidence:
     for attempt in reversed(history.attempts):
         latest.setdefault((attempt.arm.name, frozenset(c.name for c in attempt.controls)), attempt)
     warnings = [
-        *(
-            f"The folder {name} under data/lake is damaged, and nothing in it is used."
-            for name in catalog.lake.damage
-        ),
+        *catalog.lake.damage.values(),
         *(readout.warnings if readout else filter(None, [catalog.settings_notice()])),
         *refusals,
     ]

@@ -7,13 +7,12 @@ from itertools import chain, islice, zip_longest
 from retcal_assets.report.evidence import Evidence
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.study.catalog import Catalog
+from retcal_assets.study.differences import CellPair, paired
 from retcal_assets.study.freezing import task_rows
-from retcal_assets.study.records import Cell, StoredScreen
+from retcal_assets.study.records import Cell
 
 MOST_FLIPS, MOST_PAIRS = 600, 30
 MOST_TEXT, _MOST_ANSWER = 2000, 200
-
-Cells = tuple[StoredScreen, Cell, Cell]
 
 
 @dataclass(frozen=True)
@@ -50,13 +49,14 @@ class Flips:
 def find_flips(evidence: Evidence) -> Flips:
     """Pairs take turns, so that each is represented. Gates come first, and the last screens."""
     rule, total = evidence.catalog.config.grading.rule, 0
-    pairs: dict[tuple[str, str], dict[str, Cells]] = {}
+    pairs: dict[tuple[str, str], dict[str, CellPair]] = {}
     gated = (pairing for gate in evidence.gates for pairing in gate.pairings)
     for pairing in chain(gated, (one.pairing for one in evidence.compared)):
-        for cells, paired in zip(pairing.cells[::-1], pairing.screens(rule)[::-1], strict=True):
-            count = sum(flips.lost + flips.gained for flips in (paired.skills or {}).values())
-            if count and paired.screen not in (known := pairs.setdefault((pairing.arm, pairing.control), {})):
-                known[paired.screen] = cells
+        for cells in reversed(pairing.cells):
+            both = paired(*cells, rule)
+            count = sum(flips.lost + flips.gained for flips in (both.skills or {}).values())
+            if count and both.screen not in (known := pairs.setdefault((pairing.arm, pairing.control), {})):
+                known[both.screen] = cells
                 total += count
     streams = [
         _flips(evidence.catalog, arm, control, list(screens.values()))
@@ -67,7 +67,7 @@ def find_flips(evidence: Evidence) -> Flips:
     return Flips(sorted(chosen, key=lambda flip: (order.index(flip.pair), flip.arm.correct)), total)
 
 
-def _flips(catalog: Catalog, arm: str, control: str, screens: list[Cells]) -> Iterator[Flip]:
+def _flips(catalog: Catalog, arm: str, control: str, screens: list[CellPair]) -> Iterator[Flip]:
     for screen, our_cell, their_cell in screens:
         ours, theirs = _answers(catalog, arm, our_cell), _answers(catalog, control, their_cell)
         for task in task_rows(catalog, screen):

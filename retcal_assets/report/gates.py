@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from retcal_assets.report import plots, verdicts
+from retcal_assets.report import plots
 from retcal_assets.report.blocks import (
     Figure,
     Styled,
@@ -17,7 +17,7 @@ from retcal_assets.report.blocks import (
 from retcal_assets.report.evidence import Evidence, Gate
 from retcal_assets.report.plots import Span
 from retcal_assets.store.schema import Row
-from retcal_assets.study.publishing import verdict_rows
+from retcal_assets.study.gate import wording
 
 _MOST_CARDS, _MOST_SPANS, _MOST_OTHERS = 6, 25, 5
 
@@ -48,11 +48,11 @@ def show_gates(evidence: Evidence) -> Gates | None:
         for gate in latest
         if gate.verdict != "unfinished"
     }
-    notes = verdicts.family_lines(list(results.values()))
+    notes = wording.family_lines(list(results.values()))
     if len(latest) < len(evidence.gates):
         notes.append(f"These are the newest {len(latest)} of {len(evidence.gates):,} gated arms.")
     cards = [_card(gate, results.get(gate.attempt.attempt_id), evidence.warnings) for gate in latest]
-    return Gates(cards, notes, _timeline(verdict_rows(evidence.catalog)))
+    return Gates(cards, notes, _timeline(history.rows()))
 
 
 def _card(gate: Gate, result: Row | None, warned: list[str]) -> Card:
@@ -63,15 +63,15 @@ def _card(gate: Gate, result: Row | None, warned: list[str]) -> Card:
         return Card(
             attempt.arm.name, gate.verdict, f"{attempt.protocol}, attempt {attempt.attempt}", [], notes
         )
-    others = verdicts.attempt_lines(result)
+    others = wording.attempt_lines(result)
     if len(others) > _MOST_OTHERS:
         others[:-_MOST_OTHERS] = [f"Also on record: {len(others) - _MOST_OTHERS:,} older attempts."]
     return Card(
         attempt.arm.name,
         gate.verdict,
-        f"{verdicts.headline(result)}, {moment(result['started_at'])} UTC",
+        f"{wording.headline(result)}, {moment(result['started_at'])} UTC",
         [
-            (name, against["verdict"], verdicts.control_lines(against))
+            (name, against["verdict"], wording.control_lines(against))
             for name, against in result["against"].items()
         ],
         [*notes, *others, *(without_folders(text) for text in result["warnings"] if text not in warned)],

@@ -41,8 +41,7 @@ class Corpus:
             keys.extend(map(_key, hashes))
         if not keys:
             raise RetcalError(f"{path}: this training corpus holds no prompts, so it would check nothing.")
-        with path.open("rb") as file:
-            self.sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        self.sha256 = file_sha256(path)
         self._keys = np.frombuffer(keys, dtype=np.uint64)
         self._keys.sort()
 
@@ -63,6 +62,11 @@ class Corpus:
             texts = list(_prompts({_column_name(name): value for name, value in row.items()}, where))
             pieces = {piece for text in texts for piece in (text, *_TURN_BREAK.split(text))}
             yield where, {text_hash(piece) for piece in pieces if piece.strip()}
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _key(sha256: str) -> int:

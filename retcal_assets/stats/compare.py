@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing, name_order
-from retcal_assets.stats.intervals import delta_interval, score_interval
+from retcal_assets.stats.intervals import delta_interval, paired_interval
 from retcal_assets.stats.mcnemar import holm, p_value, skill_alerts
-from retcal_assets.stats.pairs import Flips, PairedScreen
-from retcal_assets.stats.variance import flip_variance, pooled_flips, root
+from retcal_assets.stats.pairs import Differences, PairedScreen
+from retcal_assets.stats.variance import flip_variance, pooled_skills, root
 
 ONE_TOTAL = "one screen's totals give no interval; add a screen or per-task grades"
 
@@ -29,7 +29,7 @@ class SkillComparison:
 @dataclass(frozen=True)
 class Comparison:
     screens: list[str]
-    deltas: list[int]
+    deltas: list[float]
     pooled_delta: float
     low: float | None
     high: float | None
@@ -50,7 +50,7 @@ def compare(screens: Sequence[PairedScreen]) -> Comparison:
     if not screens:
         raise RetcalError("The two arms share no screen, so there is nothing to compare.")
     deltas = [screen.delta for screen in screens]
-    skills = pooled_flips(screens)
+    skills = pooled_skills(screens)
     interval = delta_interval(screens, skills)
     low, high, method = interval or (None, None, None)
     lost = gained = p = flip_sd = None
@@ -58,9 +58,8 @@ def compare(screens: Sequence[PairedScreen]) -> Comparison:
     if skills is None:
         unavailable |= dict.fromkeys(("lost", "gained", "p_value", "flip_sd"), why_no_flips(screens))
     else:
-        lost = sum(flips.lost for flips in skills.values())
-        gained = sum(flips.gained for flips in skills.values())
-        p = p_value(lost, gained)
+        overall = Differences.pooled(skills.values())
+        lost, gained, p = overall.lost, overall.gained, p_value(overall)
         flip_sd = root(flip_variance(skills.values(), len(screens)))
     if interval is None:
         unavailable |= dict.fromkeys(("low", "high", "interval_method", "within_noise"), ONE_TOTAL)
@@ -87,13 +86,11 @@ def why_no_flips(screens: Sequence[PairedScreen]) -> str:
     return f"flips need per-task grades, and there are only totals for screen {totals}"
 
 
-def _by_skill(skills: Mapping[str, Flips], screens: int) -> dict[str, SkillComparison]:
+def _by_skill(skills: Mapping[str, Differences], screens: int) -> dict[str, SkillComparison]:
     adjusted = holm(skills)
     compared = {}
     for skill in sorted(skills, key=name_order):
-        tasks, lost, gained = flips = skills[skill]
-        low, high, _ = score_interval(flips, screens)
-        compared[skill] = SkillComparison(
-            tasks, lost, gained, p_value(lost, gained), adjusted[skill], low, high
-        )
+        each = skills[skill]
+        low, high, _ = paired_interval(each, screens)
+        compared[skill] = SkillComparison(*each[:3], p_value(each), adjusted[skill], low, high)
     return compared

@@ -4,12 +4,12 @@ import math
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from retcal_assets.stats.pairs import Flips, PairedScreen
+from retcal_assets.stats.pairs import Differences, PairedScreen
 from retcal_assets.stats.variance import sample_variance
 
 TAIL = 0.025
@@ -29,14 +29,14 @@ class Interval(NamedTuple):
 
 
 def delta_interval(
-    screens: Sequence[PairedScreen], skills: Mapping[str, Flips] | None, *, adaptive: bool = False
+    screens: Sequence[PairedScreen], skills: Mapping[str, Differences] | None, *, adaptive: bool = False
 ) -> Interval | None:
-    """The interval for the mean delta. `skills` is the screens' pooled flips. One total gives none.
+    """The interval for the mean delta. `skills` is the screens' pooled differences. One total gives none.
 
     `adaptive` says that the results themselves decided how many screens there are.
     """
     if skills is not None:
-        return score_interval(Flips(*map(sum, zip(*skills.values(), strict=True))), len(screens), adaptive)
+        return paired_interval(Differences.pooled(skills.values()), len(screens), adaptive)
     deltas = [screen.delta for screen in screens]
     if (variance := sample_variance(deltas)) is None:
         return None
@@ -45,34 +45,49 @@ def delta_interval(
     return Interval(sum(deltas) / n - margin, sum(deltas) / n + margin, "student_t")
 
 
-def score_interval(flips: Flips, screens: int, adaptive: bool = False) -> Interval:
-    """Tango's score interval for a difference of paired proportions."""
-    tasks, lost, gained = flips
+def paired_interval(differences: Differences, screens: int, adaptive: bool = False) -> Interval:
+    """Tango's score interval where tasks are right or wrong, and else a t interval."""
+    tasks, lost, gained, total, squares = differences
     size = tasks / screens
-    tail, method = (_TAIL_AFTER_STOPPING, "paired_score_adaptive") if adaptive else (TAIL, "paired_score")
-    return Interval(
-        -size * _score_limit(tasks, gained, lost, tail),
-        size * _score_limit(tasks, lost, gained, tail),
-        method,
-    )
+    tail, suffix = (_TAIL_AFTER_STOPPING, "_adaptive") if adaptive else (TAIL, "")
+    if differences.whole:
+        low, high = -_score_limit(tasks, gained, lost, tail), _score_limit(tasks, lost, gained, tail)
+        return Interval(size * low, size * high, f"paired_score{suffix}")
+    # The added square stands for large differences that are too rare to have shown, as in Wilson's interval.
+    t = float(special.stdtrit(max(tasks - 1, 1), 1 - tail))
+    margin = t * math.sqrt(max(squares - total**2 / tasks, 0) + t * t)
+    low, high = max(total - margin, -tasks), min(total + margin, tasks)
+    return Interval(low / screens, high / screens, f"paired_t{suffix}")
+
+
+def score_rejects(tasks: int, lost: Any, gained: Any, gain: float, tail: float = TAIL) -> Any:
+    """Whether Tango's test rules out this gain per task. The counts may be arrays."""
+    # The likeliest chance of losing a task, given this gain, solves a quadratic.
+    linear = (2 * tasks - gained + lost) * gain - lost - gained
+    losing = (abs(linear * linear + 8 * tasks * lost * gain * (1 - gain)) ** 0.5 - linear) / (4 * tasks)
+    return (gained - lost - tasks * gain) ** 2 > _critical(tail) * tasks * (2 * losing + gain * (1 - gain))
+
+
+@lru_cache
+def _critical(tail: float) -> float:
+    return float(special.ndtri(tail)) ** 2
 
 
 @lru_cache(maxsize=1 << 16)
 def _score_limit(tasks: int, lost: int, gained: int, tail: float) -> float:
     """The largest gain per task that the score test does not reject."""
-    critical = float(special.ndtri(tail)) ** 2
     inside, outside = (gained - lost) / tasks, 1.0
     for _ in range(44):
         gain = (inside + outside) / 2
-        # The likeliest chance of losing a task, given this gain, solves a quadratic.
-        linear = (2 * tasks - gained + lost) * gain - lost - gained
-        discriminant = linear * linear + 8 * tasks * lost * gain * (1 - gain)
-        losing = (math.sqrt(max(discriminant, 0)) - linear) / (4 * tasks)
-        if (gained - lost - tasks * gain) ** 2 <= critical * tasks * (2 * losing + gain * (1 - gain)):
-            inside = gain
-        else:
-            outside = gain
+        inside, outside = (
+            (inside, gain) if score_rejects(tasks, lost, gained, gain, tail) else (gain, outside)
+        )
     return outside
+
+
+def spread_exceeds(spread: Fraction, variance: Fraction, screens: int, tail: float) -> bool:
+    """Whether the sample variance of that many deltas is significantly above `variance`."""
+    return spread * (screens - 1) > variance * float(special.chdtri(screens - 1, tail))
 
 
 def flip_sd_interval(variance: Fraction, tasks: int, screens: int) -> tuple[float, float]:

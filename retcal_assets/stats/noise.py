@@ -10,7 +10,7 @@ from typing import NamedTuple
 from retcal_assets.errors import RetcalError
 from retcal_assets.stats.pairs import PairedScreen
 from retcal_assets.stats.thresholds import check_positive
-from retcal_assets.stats.variance import flip_variance, pooled_flips, pooled_variance
+from retcal_assets.stats.variance import flip_variance, pooled_skills, pooled_variance
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def noise_from_pairs(pairs: Sequence[Sequence[PairedScreen]]) -> Noise | None:
     A skill's flip rate is taken as its variance of d. That leaves out what a real loss explains,
     and makes `sd` the `flip_sd`.
     """
-    graded = [(screens, pooled) for screens in pairs if (pooled := pooled_flips(screens)) is not None]
+    graded = [(screens, pooled) for screens in pairs if (pooled := pooled_skills(screens)) is not None]
     if not graded:
         variance = pooled_variance([screen.delta for screen in screens] for screens in pairs)
         if variance is None:

@@ -1,25 +1,55 @@
-"""What every statistic is computed from: two arms' results on one screen."""
+"""What every statistic is computed from: the differences between two arms' scores, task by task."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 
-class Flips(NamedTuple):
+class Differences(NamedTuple):
+    """Of the arm's scores less the control's, each from -1 to 1."""
+
     tasks: int
     lost: int
     gained: int
+    total: float
+    squares: float
+
+    @classmethod
+    def flips(cls, tasks: int, lost: int, gained: int) -> Self:
+        """The special case of right or wrong."""
+        return cls(tasks, lost, gained, gained - lost, gained + lost)
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> Self:
+        lost, gained = sum(d < 0 for d in values), sum(d > 0 for d in values)
+        return cls(len(values), lost, gained, tidy(sum(values)), tidy(sum(d * d for d in values)))
+
+    @classmethod
+    def pooled(cls, parts: Iterable[Self]) -> Self:
+        return cls(*map(sum, zip(*parts, strict=True)))
+
+    @property
+    def whole(self) -> bool:
+        """Whether every difference is -1, 0 or 1, which allows exact tests."""
+        return self.squares == self.lost + self.gained
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class PairedScreen:
     screen: str
     size: int
-    arm_correct: int
-    control_correct: int
-    skills: Mapping[str, Flips] | None
+    arm_correct: float
+    control_correct: float
+    """Sums of scores. They are integers where every task is right or wrong."""
+    skills: Mapping[str, Differences] | None
     """None when either cell is only a total."""
 
     @property
-    def delta(self) -> int:
-        return self.arm_correct - self.control_correct
+    def delta(self) -> float:
+        return tidy(self.arm_correct - self.control_correct)
+
+
+def tidy(value: float) -> float:
+    """A sum without its rounding error, so that one which lies on a threshold stays on it."""
+    rounded = round(value, 9)
+    return int(rounded) if rounded == int(rounded) else rounded

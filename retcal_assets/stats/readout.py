@@ -15,7 +15,7 @@ from retcal_assets.stats.rules import protocol_screens
 from retcal_assets.stats.thresholds import Thresholds, check_positive, exact
 from retcal_assets.stats.variance import (
     flip_variance,
-    pooled_flips,
+    pooled_skills,
     pooled_variance,
     root,
     sample_variance,
@@ -36,8 +36,8 @@ _DELTA_SD_KEYS = (
 @dataclass(frozen=True)
 class ArmReadout:
     screens: list[str]
-    correct: list[int]
-    deltas: list[int]
+    correct: list[float]
+    deltas: list[float]
     pooled_delta: float | None
     delta_sd: float | None
     flip_sd: float | None
@@ -77,7 +77,7 @@ class Flag:
 
 
 def calibrate(
-    parent_correct: Mapping[str, int],
+    parent_correct: Mapping[str, float],
     arms: Mapping[str, Sequence[PairedScreen]],
     limits: Thresholds,
     band: Fraction,
@@ -145,14 +145,14 @@ def stability_flag(arm: ArmReadout | None, delta: float) -> Flag:
         return Flag(None, None, None, "the arm has no deltas in this calibration")
     if (variance := sample_variance(arm.deltas)) is None:
         return Flag(None, None, None, "the arm shares fewer than two screens with the parent")
-    mean = Fraction(sum(arm.deltas), len(arm.deltas))
+    mean = Fraction(sum(arm.deltas)) / len(arm.deltas)
     margin = 2 * math.sqrt(variance)
     return Flag(float(mean) - margin, float(mean) + margin, (exact(delta) - mean) ** 2 <= 4 * variance)
 
 
 def _read_arm(screens: Sequence[PairedScreen]) -> ArmReadout:
     deltas = [screen.delta for screen in screens]
-    skills = pooled_flips(screens)
+    skills = pooled_skills(screens)
     interval = delta_interval(screens, skills)
     low, high, method = interval or (None, None, None)
     flip_sd = flip_low = flip_high = None

@@ -59,11 +59,8 @@ def protocol_screens(protocol: str) -> int | None:
 
 
 def looks(rule: Rule, stored_screens: int | None = None) -> list[int]:
-    """The numbers of screens at which the gate looks, on fresh screens or on that many stored ones."""
+    """The numbers of screens at which the gate looks. Stored ones all count, so it looks once."""
     if stored_screens is not None:
-        if rule.protocol == "sequential":
-            # Stored screens cost no model load, so there is nothing to save by taking several at once.
-            return list(range(1, min(stored_screens, SEQUENTIAL_MOST) + 1))
         return [stored_screens]
     if k := protocol_screens(rule.protocol):
         return [k]
@@ -72,17 +69,8 @@ def looks(rule: Rule, stored_screens: int | None = None) -> list[int]:
     return [*range(rule.screens_per_look, SEQUENTIAL_MOST, rule.screens_per_look), SEQUENTIAL_MOST]
 
 
-def first_look(rule: Rule) -> int:
-    return looks(rule)[0]
-
-
 def most_screens(rule: Rule) -> int:
     return looks(rule)[-1]
-
-
-def lowest_passing_total(rule: Rule, screens: int) -> int:
-    """The lowest sum of deltas whose mean is not below -band."""
-    return math.ceil(-rule.band * screens)
 
 
 def totals_screens(rule: Rule) -> int | None:
@@ -93,7 +81,7 @@ def totals_screens(rule: Rule) -> int | None:
 
 
 @overload
-def stands(rule: Rule, screens: int, total: int, variance: Fraction | None) -> bool: ...
+def stands(rule: Rule, screens: int, total: Fraction, variance: Fraction | None) -> bool: ...
 @overload
 def stands(
     rule: Rule, screens: int, total: NDArray[np.int64], variance: NDArray[np.float64] | None
@@ -117,6 +105,6 @@ def stands(rule: Rule, screens: int, total: Any, variance: Any) -> Any:
     if rule.protocol == "sequential":
         # For normal means of 0 and -2 x band, the log likelihood ratio is 2 x band x distance / variance.
         separated = variance_at_most(2 * band * distance / number(EVIDENCE))
-        return separated | (band_is_two_errors & (screens == SEQUENTIAL_MOST))
+        return separated | (band_is_two_errors & (screens >= SEQUENTIAL_MOST))
     two_errors_from_band = variance_at_most(distance * distance / (4 * screens))
     return band_is_two_errors | (two_errors_from_band & (screens >= rule.start_screens))

@@ -1,13 +1,15 @@
 """Many gates at once under the gate's own rules, to learn how often each verdict comes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from retcal_assets.stats.intervals import score_rejects
 from retcal_assets.stats.noise import Chances, Noise
-from retcal_assets.stats.rules import Rule, looks, lowest_passing_total, stands
+from retcal_assets.stats.rules import Rule, looks, protocol_screens, stands
 
 GATES = 20_000
 _SEED = 0
@@ -31,9 +33,8 @@ def simulate(rule: Rule, noise: Noise, chances: Chances, stored_screens: int | N
     rate = chances.lost + chances.gained
     flips = random.binomial(tasks, min(rate, 1.0), (len(counts), GATES))
     lost = random.binomial(flips, chances.lost / rate if rate else 0.0)
-    gates = replay(
-        rule, counts, chances.tasks, lost.cumsum(axis=0), (flips - lost).cumsum(axis=0), noise.totals
-    )
+    sums = lost.cumsum(axis=0), (flips - lost).cumsum(axis=0)
+    gates = replay(rule, counts, chances.tasks, *sums, noise.totals, stored_screens is not None)
     if noise.size < 2 * rule.band:
         # Even a control that gets everything right has too little to lose.
         never = np.zeros(GATES, dtype=bool)
@@ -48,6 +49,7 @@ def replay(
     lost: NDArray[np.int64],
     gained: NDArray[np.int64],
     totals: bool,
+    stored: bool,
 ) -> Gates:
     """Judge gates on one skill. `lost` and `gained` are running sums: a row per look, a column per gate."""
     decided, failed = np.zeros((2, lost.shape[1]), dtype=bool)
@@ -62,6 +64,8 @@ def replay(
         screens[~decided] = count
         taken[~decided] += 1
         stopping = ~decided & stands(rule, count, total, None if totals else squares / count)
-        failed |= stopping & (total < lowest_passing_total(rule, count))
+        if stored and not totals and not protocol_screens(rule.protocol) and rule.band < size:
+            stopping |= score_rejects(tasks, lost_so_far, gained_so_far, -float(rule.band) / size)
+        failed |= stopping & (total < math.ceil(-rule.band * count))
         decided |= stopping
     return Gates(decided, failed, screens, taken)

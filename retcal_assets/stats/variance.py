@@ -1,21 +1,21 @@
-"""Exact variances of a delta: across screens, and from the flips within them."""
+"""Exact variances of a delta: across screens, and from the differences within them."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 
-from retcal_assets.stats.pairs import Flips, PairedScreen
+from retcal_assets.stats.pairs import Differences, PairedScreen
 
 
-def sample_variance(values: Sequence[int]) -> Fraction | None:
+def sample_variance(values: Sequence[float]) -> Fraction | None:
     n = len(values)
     if n < 2:
         return None
-    return Fraction(n * sum(value * value for value in values) - sum(values) ** 2, n * (n - 1))
+    return max(Fraction(n * sum(v * v for v in values) - sum(values) ** 2) / (n * (n - 1)), Fraction(0))
 
 
-def pooled_variance(groups: Iterable[Sequence[int]]) -> Fraction | None:
+def pooled_variance(groups: Iterable[Sequence[float]]) -> Fraction | None:
     """The groups' sample variances, averaged by degrees of freedom."""
     squares, freedom = Fraction(0), 0
     for values in groups:
@@ -25,33 +25,27 @@ def pooled_variance(groups: Iterable[Sequence[int]]) -> Fraction | None:
     return squares / freedom if freedom else None
 
 
-def pooled_flips(screens: Sequence[PairedScreen]) -> Mapping[str, Flips] | None:
-    """Each skill's flips over all `screens`. None unless there are some, all with per-task grades."""
-    pooled: dict[str, Flips] = {}
+def pooled_skills(screens: Sequence[PairedScreen]) -> Mapping[str, Differences] | None:
+    """Each skill's differences over all `screens`. None unless there are some, all with per-task grades."""
+    parts: dict[str, list[Differences]] = defaultdict(list)
     for screen in screens:
         if screen.skills is None:
             return None
-        for skill, flips in screen.skills.items():
-            if (seen := pooled.get(skill)) is not None:
-                flips = Flips(seen[0] + flips[0], seen[1] + flips[1], seen[2] + flips[2])
-            pooled[skill] = flips
-    return pooled or None
+        for skill, differences in screen.skills.items():
+            parts[skill].append(differences)
+    return {skill: Differences.pooled(each) for skill, each in parts.items()} or None
 
 
-def flip_variance(skills: Iterable[Flips], screens: int) -> Fraction:
-    """`flip_sd` squared, from flips pooled over that many screens.
+def flip_variance(skills: Iterable[Differences], screens: int) -> Fraction:
+    """`flip_sd` squared, from differences pooled over that many screens.
 
     A skill seen in one task has no sample variance. It contributes d squared, which errs on the high side.
     """
     # Skills of one size share a denominator, which spares most of the slow Fraction arithmetic.
-    by_freedom: dict[int, int] = defaultdict(int)
-    for tasks, lost, gained in skills:
-        if tasks > 1:
-            by_freedom[tasks - 1] += tasks * (lost + gained) - (gained - lost) ** 2
-        else:
-            by_freedom[1] += lost + gained
-    common = math.lcm(*by_freedom)
-    return Fraction(sum(part * (common // freedom) for freedom, part in by_freedom.items()), common * screens)
+    by_freedom: dict[int, float] = defaultdict(int)
+    for tasks, _, _, total, squares in skills:
+        by_freedom[max(tasks - 1, 1)] += max(tasks * squares - total**2, 0) if tasks > 1 else squares
+    return sum((Fraction(part) / freedom for freedom, part in by_freedom.items()), Fraction(0)) / screens
 
 
 def screens_for(variance: Fraction, band: Fraction) -> int:

@@ -11,16 +11,19 @@ import os
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from retcal_assets.config import FORMAT_VERSION, refuse_newer_format
 from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import canonical_json
+from retcal_assets.names import listing
 from retcal_assets.store.lake_tables import SMALL
 from retcal_assets.store.schema import TIME_FORMAT, Row, Table
 
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 MANIFEST = "manifest.json"
+_LATEST, _LOST = "latest", ".lost"
 _BATCH = re.compile(r"[0-9]{8}-[0-9a-f]{16}")
 _SMALL_FILES = {f"{table.name}.parquet": table.name for table in SMALL}
 _UNCACHED_BATCHES = 16
@@ -37,7 +41,8 @@ class DamagedBatch(RetcalError):
     def __init__(self, path: Path, cause: str) -> None:
         super().__init__(
             f"{path} {cause}, so nothing in its folder is used. Restore it from a copy, or move the folder "
-            "away and repeat the command that stored it."
+            f"away, accept the loss with `touch {path.parent.parent / path.parent.name[:8]}{_LOST}`, and repeat the "
+            "command that stored it."
         )
 
 
@@ -69,11 +74,14 @@ class Lake:
         self.damage: dict[str, str] = {}
         self._cache = cache
         self._batches: dict[str, Batch] | None = None
-        self._last_read: dict[str, tuple[str, pl.DataFrame]] = {}
+        # One batch can hold thousands of cells, which callers ask for one after another.
+        self.read = lru_cache(maxsize=16)(self._read)
 
     def batches(self) -> dict[str, Batch]:
         """The intact batches, oldest first. Those that are not are in `damage`."""
-        names = self._names()
+        # In this order, a batch that another command is adding is never taken for a lost one.
+        latest, names = self._latest(), self._names()
+        self._check_sequence(names, latest)
         known = self._batches
         if known is None:
             known = {
@@ -92,17 +100,13 @@ class Lake:
             self._write_cache(self._batches)
         return self._batches
 
-    def read(self, table: Table, batch: str) -> "pl.DataFrame":
+    def _read(self, table: Table, batch: str) -> "pl.DataFrame":
         """One table of a batch, verified as it is read."""
         import polars as pl
 
         file = f"{table.name}.parquet"
-        # One batch can hold thousands of cells, which callers ask for one after another.
-        if file not in self._last_read or self._last_read[file][0] != batch:
-            sha256 = self._manifest(batch)["files"].get(file)
-            frame = pl.read_parquet(self._bytes(batch, file, sha256)) if sha256 else table.frame([])
-            self._last_read[file] = batch, frame
-        return self._last_read[file][1]
+        sha256 = self._manifest(batch)["files"].get(file)
+        return pl.read_parquet(self._bytes(batch, file, sha256)) if sha256 else table.frame([])
 
     def commit(self, changes: Changes) -> None:
         """Validate and store one batch. The caller holds the study's write lock."""
@@ -120,7 +124,7 @@ class Lake:
             "files": {name: _sha256(data) for name, data in contents.items()},
         }
         contents[MANIFEST] = canonical_json(manifest).encode()
-        sequence = max((int(name[:8]) for name in self._names()), default=0) + 1
+        sequence = max([self._latest(), *(int(name[:8]) for name in self._names()[-1:])]) + 1
         staging = self.root / ".staging"
         try:
             shutil.rmtree(staging, ignore_errors=True)
@@ -131,11 +135,42 @@ class Lake:
             _flush(staging)
             staging.rename(self.root / f"{sequence:08d}-{_sha256(contents[MANIFEST])[:16]}")
             _flush(self.root)
+            (self.root / ".latest").write_text(f"{sequence}\n")
+            (self.root / ".latest").replace(self.root / _LATEST)
         except OSError as error:
             shutil.rmtree(staging, ignore_errors=True)
             raise RetcalError(
                 f"Cannot write to {self.root}: {error.strerror}. What was stored before is intact."
             ) from error
+
+    def accepted_losses(self) -> list[str]:
+        return sorted(path.stem for path in self.root.glob(f"*{_LOST}"))
+
+    def _check_sequence(self, names: Sequence[str], latest: int) -> None:
+        numbers = [int(name[:8]) for name in names]
+        if twice := [index for index, (a, b) in enumerate(pairwise(numbers)) if a == b]:
+            first, second = names[twice[0] : twice[0] + 2]
+            raise RetcalError(
+                f"{self.root} has the sequence number {first[:8]} twice, in {first} and {second}: two copies of "
+                "the study went their own ways, and were merged into one folder. Their cells and verdicts may "
+                f"conflict. Keep one copy's batches from {first[:8]} on, move the other's away, delete the file "
+                f"{_LATEST}, and repeat the other copy's commands here."
+            )
+        self.damage.pop(_LOST, None)
+        gaps = sorted(set(range(1, max([latest, *numbers]) + 1)).difference(numbers))
+        if lost := [f"{n:08d}" for n in gaps if not (self.root / f"{n:08d}{_LOST}").exists()]:
+            self.damage[_LOST] = (
+                f"Batch {listing(lost)} is missing from {self.root}, so cells or attempts may be lost. Restore it "
+                f"from a copy. If there is none, accept each loss as in `touch {self.root / lost[0]}{_LOST}`, and "
+                "repeat the command that stored it."
+            )
+
+    def _latest(self) -> int:
+        """The last number given to a batch, by which the loss of the last batches shows."""
+        try:
+            return int((self.root / _LATEST).read_text()[:8])
+        except (FileNotFoundError, ValueError):
+            return 0
 
     def _names(self) -> list[str]:
         if not self.root.is_dir():

@@ -144,7 +144,7 @@ ATTEMPTS = Table(
 )
 VERDICTS = Table(
     "verdicts",
-    "The outcome of an attempt. It is never replaced.",
+    "The outcome of an attempt. A later row can only void a pass.",
     ("attempt_id",),
     (ATTEMPT_ID, text("result", "The verdict, as JSON.")),
 )

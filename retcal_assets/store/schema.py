@@ -26,7 +26,7 @@ class Column:
     pattern: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Table:
     name: str
     doc: str
@@ -71,6 +71,10 @@ class Table:
 
         def series(column: Column) -> pl.Series:
             values = [row.get(column.name) for row in rows]
+            if column.type == "BIGINT[]":
+                values = [
+                    value if value and all(isinstance(n, int) for n in value) else None for value in values
+                ]
             if column.type == "TIMESTAMP":
                 return pl.Series(column.name, values, pl.String).str.to_datetime(TIME_FORMAT, time_unit="us")
             return pl.Series(column.name, values, self.dtypes[column.name])

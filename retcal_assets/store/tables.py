@@ -9,7 +9,7 @@ from retcal_assets.store.schema import Column, Table, count, flag, number, sha25
 VERDICT_CHOICES = ("pass", "fail", "undecided")
 CREATED_AT = Column("created_at", "TIMESTAMP", "When it was stored, in UTC.")
 AUTHENTICATED = flag("authenticated", "The results come from weights that retcal hashed and ran itself.")
-DELTAS = Column("deltas", "BIGINT[]", "The delta on each screen.", nullable=True)
+DELTAS = Column("deltas", "BIGINT[]", "The delta on each screen, if all are whole numbers.", nullable=True)
 SCREEN_NAMES = Column("screens", "VARCHAR[]", "The screens used, in order.")
 POOLED = (
     number("pooled_delta", "The mean delta, in tasks per screen."),
@@ -171,6 +171,7 @@ GATE_VERDICTS = Table(
         AUTHENTICATED,
         lake.ATTEMPT_ID,
         CREATED_AT,
+        text("void", "Why a pass does not count. Its verdict is then `undecided`.", nullable=True),
     ),
 )
 

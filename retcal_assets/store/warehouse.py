@@ -5,11 +5,13 @@ Nothing here is needed for a verdict, so a warehouse that cannot be written is a
 
 import logging
 import re
+import shutil
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import duckdb
@@ -25,7 +27,11 @@ log = logging.getLogger(__name__)
 Connection = duckdb.DuckDBPyConnection
 Part = tuple[str, ...]
 
-_SETTINGS: dict[str, str | bool | int | float | list[str]] = {"autoinstall_known_extensions": False}
+_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
+    "autoinstall_known_extensions": False,
+    "storage_compatibility_version": "v1.0.0",
+}
+_OLDEST_STORAGE = 64
 _PATIENCE_SECONDS = 0.6
 _PARTS_AT_ONCE = 500
 # Anchored, because other errors quote the user's query and paths, which may hold any words.
@@ -104,7 +110,16 @@ def set_aside(path: Path) -> None:
 
 
 def _update(path: Path, version: str, sources: Callable[[], Iterable[Source]]) -> None:
-    if not path.exists():
+    if "?" in str(path):
+        # DuckDB takes the rest of such a path for a URL's query, and would write its log somewhere else.
+        with TemporaryDirectory() as folder:
+            copy = Path(folder, path.name)
+            if path.exists():
+                shutil.copy(path, copy)
+            _update(copy, version, sources)
+            Path(shutil.move(copy, f"{path}.new")).replace(path)
+        return
+    if not path.exists() or _too_new(path):
         _create(path)
     with _connect_patiently(path) as connection:
         if is_current(connection, version):
@@ -124,13 +139,28 @@ def _update(path: Path, version: str, sources: Callable[[], Iterable[Source]]) -
         connection.commit()
 
 
+def _too_new(path: Path) -> bool:
+    """Whether the header names a storage version that DuckDB 1.x cannot open."""
+    with path.open("rb") as file:
+        header = file.read(20)
+    return header[8:12] == b"DUCK" and int.from_bytes(header[12:], "little") > _OLDEST_STORAGE
+
+
 def _create(path: Path) -> None:
-    # A write-ahead log without its database would make the new one unopenable.
-    set_aside(path)
+    """Make the file anew, with all that an existing one holds."""
     staging = path.with_name(f"{path.name}.new")
-    staging.unlink(missing_ok=True)
-    connect(staging).close()
-    staging.rename(path)
+    for stale in (staging, Path(f"{staging}.wal")):
+        stale.unlink(missing_ok=True)
+    if path.exists():
+        with _connect_patiently(path) as connection:
+            literal = str(staging).replace("'", "''")
+            connection.execute(f"CHECKPOINT; ATTACH '{literal}' AS copy (STORAGE_VERSION 'v1.0.0')")
+            connection.execute("COPY FROM DATABASE warehouse TO copy; DETACH copy")
+    else:
+        # A write-ahead log without its database would make the new one unopenable.
+        set_aside(path)
+        connect(staging).close()
+    staging.replace(path)
 
 
 def _connect_patiently(path: Path) -> Connection:

@@ -13,6 +13,8 @@ from retcal_assets.store.schema import Row
 from retcal_assets.study.catalog import Catalog
 from retcal_assets.study.pairing import Pairing, choose_screens, missing_notices, pair
 
+_COUNTS = {"unparsed": "unparsed answers", "cap_contacts": "cap contacts", "empty_replies": "empty replies"}
+
 
 def compare_arms(catalog: Catalog, arm: str, against: str | None, named: Sequence[str] = ()) -> Row:
     catalog.require_arms([arm])
@@ -22,22 +24,22 @@ def compare_arms(catalog: Catalog, arm: str, against: str | None, named: Sequenc
     screens, notices = choose_screens(catalog, control, [arm], named)
     pairing = pair(catalog, arm, control, screens)
     if not pairing.cells:
-        raise RetcalError(why_unpaired(catalog, pairing, "named" if named else "calibration"))
+        has = "; ".join(f"{name} has {listing(catalog.grid[name])}" for name in (arm, control))
+        raise RetcalError(
+            next(iter(pairing.refusals), None)
+            or f"{arm} and {control} have no graded {'named' if named else 'calibration'} screen in common ({has}). "
+            + (
+                catalog.settings_notice()
+                or "Run or import the missing cells, or choose screens with --screen."
+            )
+        )
     result = {"arm": arm, "against": control, **describe(pairing, catalog.config.grading.rule)}
+    result["empty_replies"] = empty_counts(pairing)
     return {
         **result,
         "summary": summarize(result),
         "warnings": [*notices, *missing_notices(pairing.missing), *pairing.warnings()],
     }
-
-
-def why_unpaired(catalog: Catalog, pairing: Pairing, which: str) -> str:
-    if pairing.refusals:
-        return pairing.refusals[0]
-    has = "; ".join(f"{name} has {listing(catalog.grid[name])}" for name in (pairing.arm, pairing.control))
-    return f"{pairing.arm} and {pairing.control} have no graded {which} screen in common ({has}). " + (
-        catalog.settings_notice() or "Run or import the missing cells, or choose screens with --screen."
-    )
 
 
 def describe(pairing: Pairing, rule: GradingRule) -> Row:
@@ -57,7 +59,7 @@ def describe(pairing: Pairing, rule: GradingRule) -> Row:
         lenient = fmean(screen.delta for screen in pairing.screens("lenient"))
     return {
         **asdict(compare(screens)),
-        "screen_size": screens[0].size,
+        "screen_size": round(fmean(screen.size for screen in screens)),
         "arm_correct": [screen.arm_correct for screen in screens],
         "against_correct": [screen.control_correct for screen in screens],
         "unparsed": both("unparsed"),
@@ -67,6 +69,11 @@ def describe(pairing: Pairing, rule: GradingRule) -> Row:
         "lenient_delta": lenient,
         "format_delta": None if lenient is None else strict - lenient,
     }
+
+
+def empty_counts(pairing: Pairing) -> Row | None:
+    ours, theirs = pairing.empty_replies()
+    return {"arm": len(ours), "against": len(theirs)} if pairing.replies else None
 
 
 def summarize(result: Row) -> str:
@@ -100,7 +107,7 @@ def side_notes(result: Mapping[str, Any]) -> list[str]:
         )
     counts = [
         f"{label} went from {result[key]['against']} to {result[key]['arm']}"
-        for key, label in (("unparsed", "unparsed answers"), ("cap_contacts", "cap contacts"))
-        if result[key] and any(result[key].values())
+        for key, label in _COUNTS.items()
+        if result.get(key) and any(result[key].values())
     ]
     return [*notes, f"For information, {' and '.join(counts)}."] if counts else notes

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 HOME_VARIABLE = "RETCAL_HOME"
 SETTINGS_FILE = "study.toml"
+_NOT_FOR_GIT = (b".retcal/", b"/warehouse.duckdb*", b"/report.html", b"/models/")
 
 
 def find_home(home: str | os.PathLike[str] | None = None) -> Path:
@@ -96,6 +97,11 @@ def create_study(home: Path, parent: str, suite: str) -> Study:
     if (home / SETTINGS_FILE).exists():
         raise RetcalError(f"{home} is a study already. Edit its {SETTINGS_FILE}, or choose another folder.")
     (home / "data").mkdir(parents=True, exist_ok=True)
+    with (home / ".gitignore").open("a+b") as ignore:
+        ignore.seek(0)
+        known = ignore.read()
+        if lacking := [line for line in _NOT_FOR_GIT if line not in known.splitlines()]:
+            ignore.write(b"\n" * bool(known) + b"\n".join(lacking) + b"\n")
     staging = home / f".{SETTINGS_FILE}.new"
     staging.write_text(settings, encoding="utf-8")
     staging.rename(home / SETTINGS_FILE)

@@ -146,7 +146,7 @@ class ScreenMatcher:
     def _suite(self, cell: ImportedCell, name: str) -> str | None:
         """Parts of one benchmark are pooled as screens, unless that would count a task twice."""
         if not cell.suite:
-            return f"benchmark:{name}" if cell.benchmark else None
+            return f"benchmark:{cell.provenance.get('task', name)}" if cell.benchmark else None
         suite, ids = _task_suite(cell), {task.task_id for task in cell.tasks or ()}
         siblings = (self._task_rows(s) for s in self._screens.values() if s.kind == (suite, cell.size))
         disjoint = all(ids and rows and ids.isdisjoint(rows) for rows in siblings)

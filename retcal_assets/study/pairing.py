@@ -2,31 +2,73 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 
 from retcal_assets.config import GradingRule
 from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import canonical_json
 from retcal_assets.names import listing
-from retcal_assets.stats.pairs import Flips, PairedScreen
+from retcal_assets.screens.hashes import MARKER
+from retcal_assets.stats.pairs import PairedScreen
+from retcal_assets.store import lake_tables as tables
 from retcal_assets.study.catalog import Catalog
+from retcal_assets.study.differences import CellPair, Place, paired, repeated_tasks, task_by_task
 from retcal_assets.study.records import Cell, StoredScreen
 
 
 @dataclass
 class Pairing:
+    catalog: Catalog
     arm: str
     control: str
-    cells: list[tuple[StoredScreen, Cell, Cell]] = field(default_factory=list)
-    """Each screen with the arm's cell and the control's."""
+    cells: list[CellPair] = field(default_factory=list)
     missing: list[tuple[str, str]] = field(default_factory=list)
     """The arm and screen of each cell that is absent or ungraded."""
     refusals: list[str] = field(default_factory=list)
 
-    def screens(self, rule: GradingRule) -> list[PairedScreen]:
-        return [_paired(screen, ours, theirs, rule) for screen, ours, theirs in self.cells]
+    def screens(self, rule: GradingRule, without: Collection[Place] = ()) -> list[PairedScreen]:
+        if without or self.repeats:
+            return task_by_task(self.cells, rule, self.repeats, without)
+        return [paired(*cells, rule) for cells in self.cells]
+
+    @property
+    def repeats(self) -> dict[Place, Place]:
+        graded = tuple(screen.screen for screen, a, b in self.cells if a.grading and b.grading)
+        return repeated_tasks(self.catalog, graded)
+
+    @property
+    def may_repeat_unseen(self) -> bool:
+        """Whether screens have the same task ids, and no prompts to tell if the tasks are the same."""
+        screens = [screen for screen, _, _ in self.cells if screen.ids_sha256 and not screen.frozen]
+        return len({screen.ids_sha256 for screen in screens}) < len(screens) and any(
+            not self.catalog.lake.read(tables.TASKS, s.batch).filter(screen=s.screen)["prompt"].count()
+            for s in screens
+        )
+
+    @cached_property
+    def replies(self) -> dict[Place, tuple[str, str]]:
+        """What the arm and the control wrote, where both are known."""
+        found: dict[Place, tuple[str, str]] = {}
+        for screen, *cells in self.cells:
+            if all(cell.detail == "completions" for cell in cells):
+                frames = (
+                    self.catalog.lake.read(tables.COMPLETIONS, c.batch).filter(cell=c.cell) for c in cells
+                )
+                texts = zip(
+                    *(frame.sort("task_id")["completion"].fill_null("") for frame in frames), strict=True
+                )
+                found |= {(screen.screen, index): both for index, both in enumerate(texts)}
+        return found
+
+    def empty_replies(self) -> tuple[set[Place], set[Place]]:
+        """The arm's and the control's. A prefill alone is no reply."""
+        ours, theirs = (
+            {place for place, both in self.replies.items() if both[side].strip() in ("", MARKER)}
+            for side in (0, 1)
+        )
+        return ours, theirs
 
     @property
     def authenticated(self) -> bool:
@@ -46,6 +88,17 @@ class Pairing:
                 "Some cells were imported with unknown settings. They are paired on the assumption that "
                 "engine, decoding and grading were the same, and that the screens are quizzes of one kind."
             )
+        versions = {
+            (_versions(ours.provenance), _versions(theirs.provenance)) for _, ours, theirs in self.cells
+        }
+        if cause := next(filter(None, (conflict(*both) for both in sorted(versions))), None):
+            found.append(
+                f"{self.arm} and {self.control} were run with different software: {cause}. That alone can flip answers."
+            )
+        if self.repeats:
+            found.append(
+                f"{len(self.repeats):,} tasks repeat those of an earlier screen. Each counts once, with its mean score."
+            )
         if self.suspiciously_identical:
             found.append(identical_notice(self.arm, self.control))
         return found
@@ -60,7 +113,7 @@ def identical_notice(arm: str, other: str) -> str:
 
 def pair(catalog: Catalog, arm: str, control: str, screens: Iterable[StoredScreen]) -> Pairing:
     rule = catalog.config.grading.rule
-    pairing, candidates = Pairing(arm, control), []
+    pairing, candidates = Pairing(catalog, arm, control), []
     for screen in screens:
         ours, theirs = catalog.grid[arm].get(screen.screen), catalog.grid[control].get(screen.screen)
         pairing.missing += [
@@ -135,13 +188,15 @@ def one_kind(screens: list[StoredScreen]) -> list[StoredScreen]:
     return screens
 
 
-def missing_notices(missing: Iterable[tuple[str, str]]) -> list[str]:
+def missing_cells(missing: Iterable[tuple[str, str]]) -> list[str]:
     by_arm: dict[str, list[str]] = {}
     for arm, screen in dict.fromkeys(missing):
         by_arm.setdefault(arm, []).append(screen)
-    return [
-        f"Left out: {arm} has no graded cell on screen {listing(names)}." for arm, names in by_arm.items()
-    ]
+    return [f"{arm} has no graded cell on screen {listing(names)}" for arm, names in by_arm.items()]
+
+
+def missing_notices(missing: Iterable[tuple[str, str]]) -> list[str]:
+    return [f"Left out: {cells}." for cells in missing_cells(missing)]
 
 
 def _conditions(cell: Cell, rule: GradingRule) -> str:
@@ -166,20 +221,11 @@ def _keys(conditions: str) -> frozenset[str]:
     return frozenset(json.loads(conditions))
 
 
+@cache
+def _versions(provenance: str) -> str:
+    return canonical_json(json.loads(provenance).get("versions") or {})
+
+
 def _brief(value: object) -> str:
     text = value if isinstance(value, str) else json.dumps(value)
     return text if len(text) <= 60 else text[:57] + "..."
-
-
-def _paired(screen: StoredScreen, ours: Cell, theirs: Cell, rule: GradingRule) -> PairedScreen:
-    skills = None
-    if ours.grading and theirs.grading:
-        a, b = int(ours.grading.bits(rule), 2), int(theirs.grading.bits(rule), 2)
-        lost, gained = b & ~a, a & ~b
-        skills = {
-            skill: Flips(mask.bit_count(), (lost & mask).bit_count(), (gained & mask).bit_count())
-            for skill, mask in screen.skill_masks.items()
-        }
-    return PairedScreen(
-        screen.screen, screen.size, ours.correct(rule) or 0, theirs.correct(rule) or 0, skills
-    )

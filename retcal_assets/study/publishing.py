@@ -14,9 +14,9 @@ from retcal_assets.store.schema import Row, Table
 from retcal_assets.store.warehouse import Part, Source
 from retcal_assets.study.catalog import Catalog
 from retcal_assets.study.folder import Study
+from retcal_assets.study.gate.history import History
 from retcal_assets.study.readout import Readout, study_readout
 from retcal_assets.study.status import composite_rows
-from retcal_assets.study.verdicts import History
 
 if TYPE_CHECKING:
     import polars as pl
@@ -34,6 +34,10 @@ def publish(study: Study) -> bool:
                 study.warehouse, warehouse_version(catalog), lambda: sources(catalog)
             )
         return _published[catalog]
+
+
+def is_published(study: Study) -> bool:
+    return bool(query.ask_warehouse(study.warehouse, warehouse_version(study.catalog()), "SELECT 1"))
 
 
 def run_query(study: Study, sql: str) -> query.Answer:
@@ -71,7 +75,7 @@ def sources(catalog: Catalog) -> Iterator[Source]:
         [{"arm": arm, "screen": screen, "delta": delta} for (arm, screen), delta in catalog.readings.items()],
     )
     yield _whole(tables.STABILITY_FLAGS, readout.flags if readout else [])
-    yield _whole(tables.GATE_VERDICTS, verdict_rows(catalog))
+    yield _whole(tables.GATE_VERDICTS, History(catalog).rows())
     yield Source(
         tables.FROZEN_SCREENS,
         {(name,): screen.batch for name, screen in catalog.screens.items() if screen.ids_sha256},
@@ -103,28 +107,6 @@ def readout_rows(readout: Readout | None) -> list[Row]:
     return [
         {**readout.figures(), **vars(result), "arm": arm} for arm, result in readout.calibration.arms.items()
     ]
-
-
-def verdict_rows(catalog: Catalog) -> list[Row]:
-    history, rows = History(catalog), []
-    for attempt in history.attempts:
-        result = history.results.get(attempt.attempt_id, {})
-        against = result.get("against") or {control.name: {} for control in attempt.controls}
-        rows += [
-            {
-                **history.brief(attempt),
-                **outcome,
-                "against": control,
-                "verdict": result.get("verdict"),
-                "control_verdict": outcome.get("verdict"),
-                "tree_sha256": attempt.tree_sha256,
-                "authenticated": result.get("authenticated", not attempt.retrospective),
-                "attempt_id": attempt.attempt_id,
-                "created_at": history.started[attempt.attempt_id],
-            }
-            for control, outcome in against.items()
-        ]
-    return rows
 
 
 def _whole(table: Table, rows: Sequence[Row]) -> Source:

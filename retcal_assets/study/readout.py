@@ -5,17 +5,18 @@ from dataclasses import asdict, dataclass
 from fractions import Fraction
 from statistics import fmean
 
-from retcal_assets.config import Config
+from retcal_assets.config import Config, GradingRule
 from retcal_assets.names import name_order
-from retcal_assets.stats.gate import protocol_screens
 from retcal_assets.stats.pairs import PairedScreen
 from retcal_assets.stats.readout import Calibration, calibrate, stability_flag
+from retcal_assets.stats.rules import protocol_screens
 from retcal_assets.stats.thresholds import REFERENCE_SIZE, default_band, exact, thresholds
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.lake import Changes
 from retcal_assets.store.schema import Row
 from retcal_assets.study.catalog import Catalog
-from retcal_assets.study.pairing import choose_screens, missing_notices, pair
+from retcal_assets.study.differences import paired
+from retcal_assets.study.pairing import Pairing, choose_screens, missing_notices, pair
 from retcal_assets.study.records import StoredScreen
 
 
@@ -125,7 +126,7 @@ def read_screens(
     rule = catalog.config.grading.rule
     suite, size = screens[0].kind if screens else (None, REFERENCE_SIZE)
     pairings = [pair(catalog, arm, parent, screens) for arm in catalog.arms if arm != parent]
-    pairs = {pairing.arm: pairing.screens(rule) for pairing in pairings if pairing.cells}
+    pairs = {pairing.arm: _of_one_size(pairing, rule) for pairing in pairings if pairing.cells}
     parent_correct = {
         screen.screen: correct
         for screen in screens
@@ -166,6 +167,13 @@ def read_screens(
         refusals=[refusal for pairing in pairings for refusal in pairing.refusals],
         warnings=list(dict.fromkeys(warnings)),
     )
+
+
+def _of_one_size(pairing: Pairing, rule: GradingRule) -> list[PairedScreen]:
+    """A screen that only partly repeats another stays whole, since a spread needs screens of one size."""
+    screens = pairing.screens(rule)
+    whole = all(screen.size == pairing.cells[0][0].size for screen in screens)
+    return screens if whole else [paired(*cells, rule) for cells in pairing.cells]
 
 
 def _level_warnings(catalog: Catalog, parent: str, correct: dict[str, int], band: Fraction) -> Iterator[str]:

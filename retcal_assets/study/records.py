@@ -66,6 +66,10 @@ class Grading:
         """Grades that came without completions are the same under either rule."""
         return self.lenient if rule == "lenient" and self.lenient else self.strict
 
+    def values(self, rule: GradingRule) -> list[float]:
+        """Each task's score, in order of task id."""
+        return list(map(int, self.bits(rule)))
+
 
 @dataclass(frozen=True, slots=True)
 class Cell:

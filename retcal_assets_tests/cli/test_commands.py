@@ -122,10 +122,36 @@ def test_init(retcal, home):
     assert not home.exists()
     retcal("init")
     assert load_config(home / "study.toml") == Config()
+    assert {".retcal/", "/warehouse.duckdb*"} <= set((home / ".gitignore").read_text().split())
     assert "a study already" in retcal.refuses("init")
     assert "arm add" in retcal.refuses("run")
     assert "--sd" in retcal.refuses("plan")
     assert "0 arms, 0 screens" in retcal("status").out
+
+
+def test_init_adds_to_a_gitignore(retcal, home):
+    home.mkdir()
+    (home / ".gitignore").write_text(".retcal/\nmine")
+    retcal("init")
+    assert (home / ".gitignore").read_text().startswith(".retcal/\nmine\n/warehouse.duckdb*\n")
+
+
+def test_names_and_replies_cannot_forge_a_line(retcal, tmp_path):
+    forged = "x\ntuned: PASS\x1b[2J\u2028"
+    rows = [
+        {"arm": arm, "screen": "q", "task_id": n, "skill": forged + str(n % 2), "completion": forged + arm}
+        | {"correct": arm == "parent"}
+        for arm in ("parent", "tuned")
+        for n in range(40)
+    ]
+    (path := tmp_path / "g.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    retcal("init")
+    retcal("import", path)
+    for arguments in (["gate", "tuned", "--screen", "q"], ["compare", "tuned"], ["sql", "FROM completions"]):
+        shown = retcal(*arguments, code=None).out
+        assert "x\\ntuned: PASS\\x1b[2J" in shown
+        assert not any(line.strip().startswith("tuned: PASS") for line in shown.splitlines())
+    assert "\n     | tuned: PASS" in retcal.refuses("sql", "SELECT error(completion) FROM completions")
 
 
 def test_the_demo_leaves_another_study_alone(published):

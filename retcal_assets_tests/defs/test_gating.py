@@ -1,5 +1,6 @@
 """Gates on fresh screens."""
 
+import json
 import shutil
 
 import pytest
@@ -37,7 +38,7 @@ def test_arms_share_screens_and_the_verdict_stands(retcal, home):
         "SELECT tree_sha256 FROM authenticated_composites WHERE arm = 'good'"
     )
     assert len(events(home, "load")) == 3
-    assert "chance of at least one wrong verdict" in retcal("gate", "good", "bad", code=1).out
+    assert "at least one of them wrong" in retcal("gate", "good", "bad", code=1).out
     assert retcal("gate", "good", "--json").json == good
     assert len(events(home, "load")) == 3
     assert retcal("readout", "--json").json["screens"] == []
@@ -53,10 +54,30 @@ def test_renaming_hides_nothing_and_a_redraw_is_a_new_attempt(retcal, home, tmp_
     retcal("arm", "remove", "bad")
     retcal("arm", "add", "innocent", shutil.copytree(home / "models/bad", tmp_path / "innocent"))
     assert retcal("gate", "innocent", *single, code=1).json == first | {"arm": "innocent"}
+    assert retcal.sql("SELECT arm, attempt FROM gate_verdicts ORDER BY 1") == [("bad", 1), ("innocent", 1)]
     second = retcal("gate", "innocent", *single, "--redraw", code=1).json
     assert (second["attempt"], second["earlier_verdicts"]) == (2, ["fail"])
     assert second["screens"] != first["screens"]
     assert retcal("gate", "innocent", *single, code=1).json == second
+
+
+def test_a_pass_on_screens_that_turn_up_in_a_corpus_is_void(retcal, home):
+    gate = ["gate", "good", "--protocol", "single_screen", "--json"]
+    (screen,) = retcal(*gate).json["screens"]
+    leaked = retcal("screen", "export", screen).lines[:9]
+    questions = [line["messages"][0]["content"].split("\n")[0] for line in leaked]
+    (home / "train.jsonl").write_text("".join(json.dumps({"prompt": text}) + "\n" for text in questions))
+    clean = (home / "study.toml").read_text()
+    retcal.configure(clean.replace("[engine]", 'corpora = ["train.jsonl"]\n[engine]'))
+    void = retcal(*gate, code=3).json
+    assert (void["verdict"], void["attempt"]) == ("undecided", 1)
+    assert void["void"] == f"9 tasks of screen {screen} are in the training corpus train.jsonl"
+    assert "void" in retcal(*gate, "--screen", screen, code=3).json["against"]["parent"]["reason"]
+    assert retcal.sql("SELECT DISTINCT verdict, void FROM gate_verdicts") == [("undecided", void["void"])]
+    retcal.configure(clean)
+    retcal("arm", "add", "again", home / "models/good")
+    assert retcal("gate", "again", *gate[2:], code=3).json["void"] == void["void"]
+    assert retcal(*gate, "--redraw").json["void"] is None
 
 
 def test_a_new_folder_draws_the_same_screens(retcal, pinned, tmp_path):

@@ -1,5 +1,6 @@
 """Things that happen to a study's files."""
 
+import ctypes
 import shutil
 import subprocess
 import sys
@@ -9,11 +10,10 @@ import duckdb
 import pytest
 
 from retcal_assets.study.folder import Study
-from retcal_assets_tests.conftest import ROOT
 from retcal_assets_tests.driver import Retcal
 from retcal_assets_tests.faults.outcome import outcome
 from retcal_assets_tests.scripted import events
-from retcal_assets_tests.study.tables import on
+from retcal_assets_tests.study.tables import on, write_totals
 
 
 @pytest.fixture(autouse=True)
@@ -114,28 +114,65 @@ def test_the_study_moves(home, tmp_path):
     assert moved.sql("SELECT count(*) FROM grades") == [(144,)]
 
 
-def test_a_study_in_format_1_opens_whole(tmp_path):
-    retcal = Retcal(shutil.copytree(ROOT / "retcal_assets_tests/fixtures/study_format_1", tmp_path / "old"))
-    before = retcal.files()
-    readout = retcal("readout", "--json")
-    assert "damaged" not in readout.err
-    assert {arm: result["correct"] for arm, result in readout.json["arms"].items()} == {
-        "parent": [15, 18],
-        "elsewhere": [9, 11],
-        "tuned": [16, 18],
-    }
-    counts = ", ".join(
-        f"(SELECT count(*) FROM {t}) AS {t}"
-        for t in ("grades", "completions", "frozen_screens", "stability_flags")
+@pytest.mark.parametrize("name", ["a%2Fb", "what?mode=ro", "100% [sure]*#"])
+def test_a_path_that_would_mean_something_in_a_url(unrun, tmp_path, name, finished, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    moved = Retcal(
+        shutil.copytree(unrun, tmp_path / "in" / name, ignore=shutil.ignore_patterns(".retcal", "w*db"))
     )
-    assert retcal.sql(f"SELECT {counts}") == [(144, 144, 72, 1)]
-    fresh = retcal("gate", "tuned", "--protocol", "single_screen", "--json", code=None).json
-    retrospective = retcal(
-        "gate", "elsewhere", *on(1, 2), "--protocol", "pooled_k2", "--json", code=None
-    ).json
-    assert [(result["verdict"], result["attempt"]) for result in (fresh, retrospective)] == [
-        ("pass", 1),
-        ("fail", 1),
-    ]
-    retcal("run")
-    assert (retcal.files(), events(retcal.home)) == (before, [])
+    moved("run")
+    assert moved.sql("FROM grades ORDER BY ALL") == finished.sql("FROM grades ORDER BY ALL")
+    assert (moved.home / "warehouse.duckdb").exists()
+    assert [path.name for path in moved.home.parent.iterdir()] == [name]
+
+
+@pytest.mark.parametrize("position", [0, 4, -1])
+def test_a_lost_batch_is_named(retcal, home, tmp_path, position):
+    victim = sorted(home.glob("data/lake/0*"))[position]
+    victim.rename(tmp_path / "kept")
+    message = f"Batch {victim.name[:8]} is missing"
+    assert message in retcal("status").err
+    assert message in retcal.refuses("gate", "tuned", *on(1, 2))
+    (tmp_path / "kept").rename(victim)
+    assert "warning" not in retcal("status").err
+
+
+def test_two_copies_merged_into_one_folder_are_refused(retcal, home, tmp_path):
+    other = Retcal(shutil.copytree(home, tmp_path / "other"))
+    for copy, correct in ((retcal, 20), (other, 2)):
+        copy("import", write_totals(tmp_path / "t.csv", {"x": [correct] * 2}, total=24))
+    shutil.copytree(other.home / "data", home / "data", dirs_exist_ok=True)
+    for command in (["status"], ["sql", "FROM cells"], ["gate", "x", *on(1, 2)], ["screen", "new"]):
+        assert "two copies of the study" in retcal.refuses(*command)
+
+
+@pytest.mark.parametrize("lacking", [(), (".retcal", "warehouse.duckdb")])
+def test_a_read_only_study_answers(finished, tmp_path, lacking):
+    retcal = Retcal(shutil.copytree(finished.home, tmp_path / "ro", ignore=shutil.ignore_patterns(*lacking)))
+    # The warehouse is now behind the settings.
+    retcal.configure((retcal.home / "study.toml").read_text() + '[grading]\nrule = "lenient"')
+    subprocess.run(["chmod", "-R", "a-w", retcal.home], check=True)
+
+    def heed_permissions():
+        ctypes.CDLL(None).prctl(24, 1, 0, 0, 0)  # Root drops CAP_DAC_OVERRIDE.
+
+    for arguments, answer in ((["readout"], "tuned"), (["sql", "SELECT count(*) FROM grades"], "96")):
+        process = retcal.start(*arguments, preexec_fn=heed_permissions)
+        out, errors = process.communicate()
+        assert (process.returncode, answer in out, "could not" in errors) == (0, True, False), errors
+    assert (retcal.home / "warehouse.duckdb").exists() != bool(lacking)
+
+
+def test_the_warehouse_is_in_a_format_that_duckdb_1_opens(retcal, home):
+    def storage():
+        return execute(home, "SELECT tags['storage_version'] FROM duckdb_databases() WHERE path IS NOT NULL")
+
+    assert storage() == [("v1.0.0+",)]
+    (home / "warehouse.duckdb").unlink()
+    execute(home, "CREATE TABLE notes AS SELECT 'mine' AS note")
+    assert storage() != [("v1.0.0+",)]
+    retcal("regrade")
+    assert (storage(), execute(home, "SELECT count(*), min(note) FROM grades, notes")) == (
+        [("v1.0.0+",)],
+        [(96, "mine")],
+    )

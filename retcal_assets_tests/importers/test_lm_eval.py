@@ -162,7 +162,7 @@ def test_the_temperature_is_the_one_that_was_sent(tmp_path, backend, model, argu
 
 def test_a_cache_and_the_versions_are_recorded():
     cell = read(PEER_LOGS / "lm_eval/shared_cache").cells[0]
-    assert cell.provenance["cached"] is True
+    assert "cache" in cell.provenance["cached"]
     assert cell.provenance["versions"] == {"lm_eval": "0.4.13", "transformers": "5.27.1"}
 
 

@@ -2,8 +2,8 @@
 
 from retcal_assets.report.blocks import MOST_ROWS
 from retcal_assets.report.flips import MOST_FLIPS, MOST_TEXT
-from retcal_assets.study.attempts import GateRequest, open_attempts
 from retcal_assets.study.folder import Study
+from retcal_assets.study.gate.attempts import GateRequest, open_attempts
 from retcal_assets_tests.conftest import ROOT
 from retcal_assets_tests.models import write_stand_in
 from retcal_assets_tests.report.helpers import (

@@ -3,7 +3,7 @@
 import csv
 from collections import Counter, defaultdict
 
-from retcal_assets.stats.pairs import Flips, PairedScreen
+from retcal_assets.stats.pairs import Differences, PairedScreen
 
 
 def graded(*flips, size=104, level=60):
@@ -13,7 +13,7 @@ def graded(*flips, size=104, level=60):
 
 def by_skill(skills, level=60, name="0"):
     tasks, lost, gained = map(sum, zip(*skills.values(), strict=True))
-    flips = {skill: Flips(*counts) for skill, counts in skills.items()}
+    flips = {skill: Differences.flips(*counts) for skill, counts in skills.items()}
     return PairedScreen(name, tasks, level - lost + gained, level, flips)
 
 

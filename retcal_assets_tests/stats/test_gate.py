@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.stats.compare import compare
-from retcal_assets.stats.gate import Rule, first_look, judge, most_screens, worst
+from retcal_assets.stats.judgement import judge, worst
+from retcal_assets.stats.rules import Rule, most_screens
+from retcal_assets.stats.rules import looks as look_counts
 from retcal_assets.stats.thresholds import default_band, exact
 
 from .screens import by_skill, graded, read_pairs, totals
@@ -88,11 +90,48 @@ def test_calibrated_draws_up_to_eight_then_says_what_it_needs():
     assert gate("calibrated", graded(*[(35, 30)] * 11)).verdict == "pass"
 
 
-def test_fewer_than_k_stored_screens_need_a_band_of_two_errors():
-    assert gate("calibrated", graded((40, 2))).verdict == "undecided"
-    assert gate("calibrated", graded((40, 2)), start_screens=1).verdict == "fail"
-    benchmark = graded((900, 800), size=15_000, level=9000)
-    assert gate("calibrated", benchmark, band=default_band(15_000)).verdict == "pass"
+@pytest.mark.parametrize("protocol", ["calibrated", "sequential"])
+def test_one_stored_benchmark_decides_when_its_interval_is_clear_of_the_band(protocol):
+    def one(lost, gained, size, level):
+        judged = gate(protocol, graded((lost, gained), size=size, level=level), band=default_band(size))
+        return judged.verdict
+
+    assert (one(112, 2, 164, 120), one(20, 127, 300, 100), one(900, 800, 15_000, 9000)) == (
+        "fail",
+        "pass",
+        "pass",
+    )
+    assert one(20, 14, 164, 120) == "undecided"
+    for lost in range(0, 60, 3):
+        judged = gate(protocol, graded((lost, 12), level=70))
+        assert judged.verdict == "fail" or judged.high >= -5
+        assert judged.verdict == "pass" or judged.low <= -5
+
+
+def test_sequential_counts_every_stored_screen_in_any_order():
+    screens = graded(*[(2, 4)] * 5, *[(13, 2)] * 7)
+    for order in (screens, screens[::-1]):
+        judged = gate("sequential", order)
+        assert (judged.used, judged.reason) == (12, gate("sequential", screens).reason)
+        assert judged.verdict != "pass"
+
+
+@pytest.mark.parametrize("protocol", ["calibrated", "sequential", "pooled_k3"])
+@pytest.mark.parametrize("stored", [True, False])
+def test_deltas_that_vary_more_than_their_flips_explain_decide_only_if_clear(protocol, stored):
+    wild = gate(protocol, graded((24, 2), (2, 22), (23, 2), (2, 21)), stored)
+    if stored or protocol == "pooled_k3":
+        assert (wild.verdict, wild.interval_method) == ("undecided", "student_t")
+        assert "more between screens than their flips explain" in wild.reason
+    assert gate(protocol, graded((60, 0), (40, 0), (58, 0), (35, 0)), stored).verdict == "fail"
+
+
+def test_totals_borrow_the_calibrations_noise_only_while_they_agree_with_it():
+    def verdict(*deltas):
+        return gate("calibrated", totals(*deltas), screens_needed=1, start_screens=1).verdict
+
+    assert [verdict(-30, 20, -4), verdict(-10, 3, -6)] == ["undecided", "undecided"]
+    assert [verdict(-3, 2, 0), verdict(-30, -40, -25)] == ["pass", "fail"]
 
 
 def test_the_variance_is_never_taken_below_the_band():
@@ -103,7 +142,7 @@ def test_the_variance_is_never_taken_below_the_band():
 def test_totals_need_three_screens_or_the_calibrations():
     assert gate("calibrated", totals(0, 0), screens_needed=1, start_screens=1).verdict == "undecided"
     assert gate("calibrated", totals(0, 0, 0), screens_needed=4).tasks_needed == 416
-    assert gate("calibrated", totals(-9, 0, 9), screens_needed=3).verdict == "pass"
+    assert gate("calibrated", totals(-7, 0, 7), screens_needed=3).verdict == "pass"
     assert gate("calibrated", totals(-9, 0, 9)).tasks_needed == 13 * 104
     assert "per-task" in gate("sequential", totals(*[0] * 5)).reason
 
@@ -120,8 +159,8 @@ def test_totals_need_three_screens_or_the_calibrations():
     ],
 )
 def test_sequential(flips, verdict, used):
-    judged = gate("sequential", graded(*flips))
-    assert (judged.verdict, judged.used, judged.more) == (verdict, used, 0)
+    judged = gate("sequential", graded(*flips), stored=False)
+    assert (judged.verdict, judged.used) == (verdict, used)
 
 
 def test_looks_of_two_screens():
@@ -145,7 +184,7 @@ def test_only_a_gate_that_could_stop_early_widens_its_interval():
 )
 def test_later_screens_never_change_a_verdict(protocol, step, flips):
     rule, screens = Rule(protocol, Fraction(5), step, screens_per_look=step), graded(*flips)
-    count = first_look(rule)
+    count = look_counts(rule)[0]
     while (judged := judge(rule, screens[:count], stored=False)).more:
         count += judged.more
     assert judged.used == count <= most_screens(rule)

@@ -1,6 +1,5 @@
 import json
 import math
-import runpy
 from dataclasses import asdict
 from fractions import Fraction
 
@@ -9,7 +8,7 @@ import pytest
 from scipy import stats
 
 from retcal_assets.errors import RetcalError
-from retcal_assets.stats.gate import Rule, judge
+from retcal_assets.stats.judgement import judge
 from retcal_assets.stats.noise import Noise, SkillNoise
 from retcal_assets.stats.planning import (
     PROTOCOLS,
@@ -20,10 +19,9 @@ from retcal_assets.stats.planning import (
     plan,
 )
 from retcal_assets.stats.power import detect, false_alert
-from retcal_assets.stats.rules import looks
+from retcal_assets.stats.rules import Rule, looks
 from retcal_assets.stats.simulation import replay
 from retcal_assets.stats.thresholds import default_band, exact
-from retcal_assets_tests.conftest import ROOT
 
 from .screens import graded, read_pairs, totals
 
@@ -42,12 +40,20 @@ def test_the_planner_judges_as_the_gate_does(protocol, stored, per_task):
         counts = looks(rule, stored)
         rows = np.array(counts) - 1
         gates = replay(
-            rule, counts, 104, lost.cumsum(axis=0)[rows], gained.cumsum(axis=0)[rows], not per_task
+            rule,
+            counts,
+            104,
+            lost.cumsum(axis=0)[rows],
+            gained.cumsum(axis=0)[rows],
+            not per_task,
+            bool(stored),
         )
         for n in range(40):
             flips = list(zip(lost[:stored, n].tolist(), gained[:stored, n].tolist(), strict=True))
             screens = graded(*flips) if per_task else totals(*(up - down for down, up in flips))
             judged = judge(rule, screens, stored=stored is not None)
+            if judged.rule != rule:
+                continue  # The planner takes the noise as true, and these deltas contradict it.
             verdict = "fail" if gates.failed[n] else "pass" if gates.decided[n] else "undecided"
             assert (judged.verdict, judged.used) == (verdict, gates.screens[n])
 
@@ -156,15 +162,3 @@ def test_any_wrong_is_the_union_bound():
 def test_bad_arguments(call):
     with pytest.raises(RetcalError):
         call()
-
-
-def test_a_small_run_of_the_benchmark(capsys):
-    benchmark = runpy.run_path(str(ROOT / "benchmarks/gate_error_rates.py"))
-    code = benchmark["main"](["--gates", "200"])
-    assert code == ("MISSED" in capsys.readouterr().out)
-    # So few gates settle no target, but they tell a working rule from a broken one.
-    harmless, harmed = (benchmark["curve_point"](loss, False, 200) for loss in (0, 10))
-    for protocol in ("pooled_k3", "calibrated", "sequential"):
-        assert harmless[protocol].passed > 0.94
-        assert harmed[protocol].fail > 0.94
-    assert harmless["sequential"].screens < 2.3

@@ -19,10 +19,11 @@ def study(retcal):
 def test_the_boundary_and_too_few_screens(retcal, tmp_path):
     arms = {"parent": [70, 70, 70], "edge": [66, 65, 64], "over": [66, 65, 63], "short": [70, 70]}
     retcal("import", write_totals(tmp_path / "t.csv", arms))
-    verdicts = retcal("gate", "edge", "over", "short", *K3, code=1)
-    assert [line["verdict"] for line in verdicts.lines] == ["pass", "fail", "undecided"]
-    assert "short has no graded cell on screen 3" in verdicts.err
-    retcal("gate", "edge", "short", *K3, code=3)
+    verdicts = retcal("gate", "edge", "over", *K3, code=1)
+    assert [line["verdict"] for line in verdicts.lines] == ["pass", "fail"]
+    retcal("gate", "short", *K3[:4], *K3[6:], code=3)
+    assert "short has no graded cell on screen 3" in retcal.refuses("gate", "edge", "short", *K3)
+    assert "short has no graded cell on screen 3" in retcal.refuses("gate", "edge", "--against", "short", *K3)
     retcal("gate", "edge", *K3, code=0)
 
 
@@ -49,13 +50,17 @@ def test_every_attempt_is_shown_whatever_the_arm_is_called(retcal, tmp_path):
     assert retcal("gate", "renamed", *K3, code=1).json == first | {"arm": "renamed"}
     wider = retcal("gate", "renamed", *K3, "--band", "9").json
     assert (wider["attempt"], wider["earlier_verdicts"]) == (2, ["fail"])
-    assert "attempt 1 as a against parent, fail" in retcal("gate", "renamed", *K3[:-1], "--band", "9").out
+    assert (
+        "attempt 1 as a against parent, fail (on screen 1, 2, 3"
+        in retcal("gate", "renamed", *K3[:-1], "--band", "9").out
+    )
     picked = retcal("gate", "a", *on(2), "--protocol", "single_screen", "--json", code=1).json
     assert picked["earlier_verdicts"] == ["fail", "pass"]
-    assert retcal.sql("SELECT attempt, verdict FROM gate_verdicts ORDER BY 1") == [
-        (1, "fail"),
-        (2, "pass"),
-        (3, "fail"),
+    assert retcal.sql("SELECT attempt, arm, verdict FROM gate_verdicts ORDER BY ALL") == [
+        (1, "a", "fail"),
+        (1, "renamed", "fail"),
+        (2, "renamed", "pass"),
+        (3, "a", "fail"),
     ]
 
 
@@ -111,12 +116,16 @@ def test_the_python_api_and_markdown(retcal, tmp_path):
         retcal_assets.gate("b", home=retcal.home)
 
 
-def test_a_control_that_lacks_a_screen_takes_it_from_no_other(retcal, tmp_path):
-    arms = {"parent": [70] * 4, "a": [67, 67, 67, 40], "short": [70] * 3}
-    retcal("import", write_totals(tmp_path / "t.csv", arms))
-    result = retcal("gate", "a", "--against", "parent", "--against", "short", *on(4), *K3, code=1).json
-    assert [control["verdict"] for control in result["against"].values()] == ["fail", "pass"]
-    assert "Left out: short has no graded cell on screen 4." in result["warnings"]
+def test_arms_with_equal_totals_have_verdicts_of_their_own(retcal, tmp_path):
+    retcal(
+        "import", write_totals(tmp_path / "t.csv", {"parent": [70] * 3, "x": [60, 61, 62], "y": [60, 61, 62]})
+    )
+    retcal("gate", "x", *K3, code=1)
+    second = retcal("gate", "y", *K3, "--band", "12").json
+    assert (second["attempt"], second["earlier_verdicts"], second["other_attempts"]) == (1, [], [])
+    shown = retcal("gate", "y", *K3[:-1], code=1).out
+    assert "That rates the rule, not these verdicts" in shown
+    assert retcal.sql("SELECT arm FROM gate_verdicts WHERE verdict = 'fail' ORDER BY 1") == [("x",), ("y",)]
 
 
 def test_the_same_scores_on_other_screens_are_another_arm(retcal, tmp_path):
@@ -147,4 +156,6 @@ def test_a_damaged_record_is_not_judged_and_revives_nothing(retcal, tmp_path):
     removal.write_bytes(b"")
     assert "damaged record" in retcal.refuses("gate", "a", *K3)
     shutil.rmtree(removal.parent)
+    assert "Batch 00000003 is missing" in retcal.refuses("gate", "a", *K3)
+    (retcal.home / "data/lake/00000003.lost").touch()
     retcal("gate", "a", *K3, code=1)

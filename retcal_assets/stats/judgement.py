@@ -1,0 +1,178 @@
+"""One arm's verdict against one control, with its reason in words."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Literal
+
+from retcal_assets.errors import RetcalError
+from retcal_assets.stats.intervals import TAIL, Interval, delta_interval, spread_exceeds
+from retcal_assets.stats.mcnemar import skill_alerts
+from retcal_assets.stats.pairs import Differences, PairedScreen, tidy
+from retcal_assets.stats.rules import (
+    SEQUENTIAL_MOST,
+    TOTALS_FEWEST,
+    Rule,
+    looks,
+    protocol_screens,
+    stands,
+    totals_screens,
+)
+from retcal_assets.stats.thresholds import exact
+from retcal_assets.stats.variance import flip_variance, pooled_skills, sample_variance, screens_for
+
+Verdict = Literal["pass", "fail", "undecided"]
+_SEVERITY: tuple[Verdict, ...] = ("pass", "undecided", "fail")
+
+# Fresh tasks are independent draws, so it takes far more to doubt their flips than those of stored screens.
+_FRESH_EXCESS_TAIL = 0.0001
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict
+    reason: str
+    used: int
+    """How many of the given screens, from the first, the verdict rests on."""
+    rule: Rule
+    """As it applied: the pair's own noise may have replaced the calibration's."""
+    more: int = 0
+    """Screens to draw before judging again. Zero means that the verdict is final."""
+    tasks_needed: int | None = None
+    """The tasks in all that would settle a final `undecided`, where more tasks would."""
+    low: float | None = None
+    high: float | None = None
+    interval_method: str | None = None
+    """A final verdict's 95% interval. Where the gate could stop early it is wider than `compare`'s."""
+
+
+@dataclass(frozen=True)
+class _Look:
+    rule: Rule
+    screens: Sequence[PairedScreen]
+    total: Fraction
+    skills: Mapping[str, Differences] | None
+    variance: Fraction | None
+    """From the flips. None if there are only totals, or if the deltas show more noise than the flips."""
+    by_spread: bool
+    """Whether the deltas' own spread is taken as the noise."""
+    stands: bool
+
+
+def judge(rule: Rule, screens: Sequence[PairedScreen], *, stored: bool) -> Judgement:
+    """Replay the protocol's looks in order, so that screens drawn after a verdict stood cannot change it."""
+    if stored and not screens:
+        return Judgement("undecided", "There is no screen to judge.", 0, rule)
+    counts = looks(rule, len(screens) if stored else None)
+    for count in counts:
+        if (more := count - len(screens)) > 0:
+            reason = f"No verdict after {_count(len(screens))}: {rule.protocol} draws {more} more."
+            return Judgement("undecided", reason, len(screens), rule, more)
+        look = _look(rule, screens[:count], TAIL if stored else _FRESH_EXCESS_TAIL)
+        if look.stands:
+            break
+    by_flips = look.variance is not None
+    interval = delta_interval(look.screens, look.skills if by_flips else None, adaptive=len(counts) > 1)
+    if interval and not interval.low <= -rule.band <= interval.high and _interval_decides(look, stored):
+        look = replace(look, stands=True)
+    verdict, reason, needed = _conclude(look, interval)
+    return Judgement(verdict, reason, count, look.rule, 0, needed, *(interval or (None, None, None)))
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    """Fail outranks undecided, which outranks pass."""
+    if not (given := list(verdicts)):
+        raise RetcalError("A gate needs at least one arm and one control.")
+    return max(given, key=_SEVERITY.index)
+
+
+def _look(rule: Rule, screens: Sequence[PairedScreen], excess_tail: float) -> _Look:
+    deltas, count = [screen.delta for screen in screens], len(screens)
+    total, spread, skills = exact(tidy(sum(deltas))), sample_variance(deltas), pooled_skills(screens)
+    variance = None if skills is None else flip_variance(skills.values(), count)
+    # What the rule would assume: the flips' noise, or the most that the calibration's screens allow for.
+    assumed = (rule.screens_needed or 0) * rule.band**2 / 4 if variance is None else max(variance, rule.band)
+    by_spread = spread is not None and (not assumed or spread_exceeds(spread, assumed, count, excess_tail))
+    if by_spread:
+        rule, variance = replace(rule, screens_needed=screens_for(spread or Fraction(0), rule.band)), None
+    enough = stands(rule, count, total, variance)
+    if skills is not None and variance is None:
+        enough &= count >= (rule.screens_needed or 0)
+    return _Look(rule, screens, total, skills, variance, by_spread, enough)
+
+
+def _interval_decides(look: _Look, stored: bool) -> bool:
+    """Whether an interval that is clear of the band is enough, where the protocol would ask for more."""
+    count, fixed = len(look.screens), protocol_screens(look.rule.protocol)
+    if look.variance is not None:
+        return stored and not fixed
+    can_judge = bool(look.skills or totals_screens(look.rule))
+    return look.by_spread and can_judge and count >= (fixed or TOTALS_FEWEST)
+
+
+def _conclude(look: _Look, interval: Interval | None) -> tuple[Verdict, str, int | None]:
+    """The verdict, its reason, and the tasks that it lacks."""
+    rule, used = look.rule, len(look.screens)
+    band = float(rule.band)
+    level = sum(screen.control_correct for screen in look.screens)
+    if level < 2 * used * rule.band:
+        reason = (
+            f"The control averages {level / used:.2f} correct, under twice the band of {band:.4g}, "
+            f"so it has too little to lose. Use tasks that it can do, or a narrower band."
+        )
+        return "undecided", reason, None
+
+    alerts = skill_alerts(look.skills or {})
+    alerted = f" Skills with a significant loss: {', '.join(alerts)}." if alerts else ""
+    mean = f"The mean delta over {_count(used)} is {float(look.total / used):+.2f}"
+    if look.stands and look.total < -rule.band * used:
+        return "fail", f"{mean}, a loss beyond the band of {band:.4g}.{alerted}", None
+    if alerts and rule.fail_on_skill_loss and used >= (protocol_screens(rule.protocol) or 0):
+        return "fail", f"{mean}.{alerted} With fail_on_skill_loss, that fails.", None
+    if not look.stands:
+        cause, needed = _shortfall(look)
+        return "undecided", f"{mean}, but {cause}.{alerted}", needed
+    if rule.fail_on_skill_loss and len(look.skills or {}) < 2:
+        alerted = " The results are not split into skills, so fail_on_skill_loss could not be checked."
+    return "pass", f"{mean}, no loss beyond the band of {band:.4g}. {_allowed(interval)}{alerted}", None
+
+
+def _allowed(interval: Interval | None) -> str:
+    if interval is None:
+        return "One screen's totals give no interval, so a larger loss is not ruled out."
+    if interval.low >= 0:
+        return "The 95% interval allows no loss."
+    return f"The 95% interval allows a loss of up to {-interval.low:.2f} tasks per screen."
+
+
+def _shortfall(look: _Look) -> tuple[str, int | None]:
+    """Why the mean does not decide, and the tasks in all with which it would."""
+    rule, used = look.rule, len(look.screens)
+    seen = sum(screen.size for screen in look.screens)
+    size = Fraction(seen, used)
+    if look.skills and look.variance is None:
+        screens = max(TOTALS_FEWEST, rule.screens_needed or 0, protocol_screens(rule.protocol) or 0)
+        cause = (
+            "the deltas vary more between screens than their flips explain, so tasks may not be independent"
+        )
+        return f"{cause}. At that spread a verdict needs about {_count(screens)}", math.ceil(screens * size)
+    if look.variance is None or protocol_screens(rule.protocol):
+        if not (screens := totals_screens(rule) or 0):
+            return "sequential needs per-task grades, and there are only totals", None
+        basis = " from totals" if rule.protocol == "calibrated" else ""
+        return f"{rule.protocol} needs {_count(screens)}{basis}", math.ceil(screens * size)
+
+    variance = max(look.variance, rule.band)
+    needed = math.ceil(4 * variance / rule.band**2 * size)
+    if rule.protocol == "sequential" and used < SEQUENTIAL_MOST:
+        needed = max(needed, math.ceil(SEQUENTIAL_MOST * size))
+        cause = "the screens ran out before the flips told no loss from a loss of twice the band"
+    else:
+        error = math.sqrt(variance / used)
+        cause = f"a standard error of {error:.2f} is too large for a band of {float(rule.band):.4g}"
+    return f"{cause}. A verdict needs about {needed:,} tasks in all, and there are {seen:,}", needed
+
+
+def _count(screens: int) -> str:
+    return f"{screens} screen{'' if screens == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""The gate: its attempts, their course, and the verdicts on record."""

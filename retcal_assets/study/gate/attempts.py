@@ -1,0 +1,162 @@
+"""A gate attempt: what is fixed before any model runs, and which attempts belong together."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import cached_property
+
+from pydantic import BaseModel
+
+from retcal_assets.config import GradingRule
+from retcal_assets.errors import RetcalError
+from retcal_assets.hashing import digest
+from retcal_assets.names import listing
+from retcal_assets.stats.rules import Rule
+from retcal_assets.study.catalog import Catalog
+from retcal_assets.study.records import Cell
+
+QUESTION = ("protocol", "band", "fail_on_skill_loss", "grading", "retrospective", "evidence")
+
+
+class Party(BaseModel):
+    """An arm in an attempt. Its marks say what it is, whatever it is called."""
+
+    name: str
+    marks: list[str]
+    by_name: bool = False
+    """Only its totals are known, which another arm can have by chance."""
+
+    @property
+    def identity(self) -> list[str]:
+        return self.marks + [self.name] * self.by_name
+
+    @cached_property
+    def _marks(self) -> frozenset[str]:
+        return frozenset(self.marks)
+
+    def same_as(self, other: "Party") -> bool:
+        if (self.by_name or other.by_name) and self.name != other.name:
+            return False
+        # An imported arm is known by its cells, and may have gained some since.
+        return self._marks <= other._marks or other._marks <= self._marks
+
+
+class Attempt(BaseModel):
+    """Stored as JSON, and so part of the study's format."""
+
+    attempt_id: str = ""
+    twin_of: str | None = None
+    """The attempt that this one repeats under other names. The two share their number and screens."""
+    attempt: int = 0
+    arm: Party
+    controls: list[Party]
+    tree_sha256: str | None
+    suite: str | None
+    size: int
+    conditions: str
+    protocol: str
+    band: str
+    fail_on_skill_loss: bool
+    grading: GradingRule
+    start_screens: int
+    screens_needed: int | None
+    screens_per_look: int
+    retrospective: bool
+    screens: list[str]
+    """The stored screens to judge, or every screen that the protocol may come to draw."""
+    evidence: str | None
+    """For stored screens, a hash of the cells."""
+
+    @property
+    def origin(self) -> str:
+        return self.twin_of or self.attempt_id
+
+    @property
+    def names(self) -> list[str]:
+        return [self.arm.name, *sorted(control.name for control in self.controls)]
+
+    def under_names(self, asked: "Attempt") -> "Attempt":
+        """Each name has a record of its own, but a new name is no new roll of the dice."""
+        if self.names == asked.names:
+            return self
+        own = {"arm": asked.arm, "controls": asked.controls, "attempt_id": digest([self.origin, asked.names])}
+        return self.model_copy(update=own | {"twin_of": self.origin})
+
+    @property
+    def rule(self) -> Rule:
+        return Rule(
+            self.protocol,
+            Fraction(self.band),
+            self.start_screens,
+            self.screens_needed,
+            self.screens_per_look,
+            self.fail_on_skill_loss,
+        )
+
+    def same_series(self, other: "Attempt") -> bool:
+        """Same arm, controls, suite and settings: the two are numbered and shown together."""
+        return (
+            (self.suite, self.size, self.conditions) == (other.suite, other.size, other.conditions)
+            and self.arm.same_as(other.arm)
+            and self.same_controls(other)
+        )
+
+    def related(self, other: "Attempt") -> bool:
+        """The same arm, the same weights at another precision, or other results under the same name."""
+        same_weights = self.tree_sha256 is not None and self.tree_sha256 == other.tree_sha256
+        return same_weights or self.arm.same_as(other.arm) or self.arm.name == other.arm.name
+
+    def same_controls(self, other: "Attempt") -> bool:
+        return all(
+            all(any(control.same_as(candidate) for candidate in theirs) for control in ours)
+            for ours, theirs in ((self.controls, other.controls), (other.controls, self.controls))
+        )
+
+    def same_question(self, other: "Attempt") -> bool:
+        """Within one series."""
+        return all(getattr(self, field) == getattr(other, field) for field in QUESTION)
+
+
+def runs_here(catalog: Catalog, arm: str, screens: Sequence[str]) -> bool:
+    cells = catalog.grid[arm]
+    return arm in catalog.pinned and all(cells[name].authenticated for name in screens if name in cells)
+
+
+def party(catalog: Catalog, arm: str, screens: Sequence[str]) -> Party:
+    if runs_here(catalog, arm, screens):
+        return Party(name=arm, marks=[catalog.setup.identity(catalog.pinned[arm])])
+    cells = catalog.grid[arm].values()
+    totals = {digest([cell.screen, cell.correct("strict")])[:16] for cell in cells}
+    details = {digest(cell.grading.strict)[:16] for cell in cells if cell.grading}
+    details |= {cell.text_sha256[:16] for cell in cells if cell.text_sha256}
+    return Party(name=arm, marks=sorted(totals | details), by_name=not details)
+
+
+def evidence(catalog: Catalog, arm: str, controls: Sequence[str], screens: Sequence[str]) -> str:
+    """A hash of everything that a verdict on these stored screens rests on."""
+
+    def results(cell: Cell | None) -> object:
+        grades = cell and cell.grading and [cell.grading.strict, cell.grading.lenient]
+        return cell and [cell.total_correct, grades, cell.text_sha256, cell.identity]
+
+    ours, *theirs = (
+        digest([results(catalog.grid[name].get(s)) for s in screens]) for name in (arm, *controls)
+    )
+    return digest([[[name, catalog.screens[name].skills] for name in screens], ours, sorted(theirs)])
+
+
+def require_unchanged(catalog: Catalog, attempt: Attempt) -> None:
+    """Cells are found by name, and another command may have given a name to something else by now."""
+    parties = [attempt.arm, *attempt.controls]
+    arm, *controls = names = [one.name for one in parties]
+    if not set(names) <= catalog.grid.keys():
+        unchanged = False
+    elif attempt.retrospective:
+        unchanged = attempt.evidence == evidence(catalog, arm, controls, attempt.screens)
+    else:
+        unchanged = attempt.conditions == catalog.setup.conditions and all(
+            one.marks == party(catalog, one.name, []).marks for one in parties
+        )
+    if not unchanged:
+        raise RetcalError(
+            f"One of {listing(names)} was removed or replaced during the gate, so it has no verdict."
+        )

@@ -1,0 +1,106 @@
+"""The attempts and verdicts on record, and each verdict as it is shown beside the others."""
+
+import json
+from fractions import Fraction
+
+from retcal_assets.stats.planning import any_wrong
+from retcal_assets.store import lake_tables as tables
+from retcal_assets.store.schema import Row
+from retcal_assets.study.catalog import Catalog
+from retcal_assets.study.gate.attempts import Attempt
+
+
+class History:
+    """Every attempt of a study, oldest first, with the verdicts of those that finished."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        plans, verdicts = catalog.rows(tables.ATTEMPTS), catalog.rows(tables.VERDICTS)
+        self.attempts = [Attempt.model_validate_json(row["plan"]) for row in plans]
+        self.results: dict[str, Row] = {row["attempt_id"]: json.loads(row["result"]) for row in verdicts}
+        self.outcomes = {
+            a.origin: self.results[a.attempt_id] for a in self.attempts if a.attempt_id in self.results
+        }
+        """By the attempt's origin, under whichever name it finished."""
+        self._started = {row["attempt_id"]: row["created_at"] for row in plans}
+        self._batch = {row["attempt_id"]: row["batch"] for row in reversed(verdicts)}
+        self._chances = {origin: _chance_wrong(result) for origin, result in self.outcomes.items()}
+
+    def brief(self, attempt: Attempt) -> Row:
+        result = self.results.get(attempt.attempt_id) or self.outcomes.get(attempt.origin, {})
+        return {
+            "arm": attempt.arm.name,
+            "against": [control.name for control in attempt.controls],
+            "attempt": attempt.attempt,
+            "verdict": result.get("verdict", "unfinished"),
+            "void": result.get("void"),
+            "protocol": attempt.protocol,
+            "band": float(Fraction(attempt.band)),
+            "grading": attempt.grading,
+            "suite": attempt.suite,
+            "screens": result.get("screens", attempt.screens),
+            "retrospective": attempt.retrospective,
+            "started_at": self._started.get(attempt.origin) or self._started[attempt.attempt_id],
+        }
+
+    def present(self, attempt: Attempt) -> Row:
+        """A finished attempt as `gate --json` prints it."""
+        result, batch = self.results[attempt.attempt_id], self._batch[attempt.attempt_id]
+        others: dict[str, Attempt] = {}
+        chances = {}
+        for other in self.attempts:
+            if other.origin != attempt.origin and other.related(attempt):
+                others.setdefault(other.origin, other)
+            if self._batch.get(other.attempt_id, "later") <= batch and other.same_controls(attempt):
+                chances[other.origin] = self._chances[other.origin]
+        earlier = [
+            one for one in others.values() if one.same_series(attempt) and one.attempt < attempt.attempt
+        ]
+        known = [chance for chance in chances.values() if chance is not None]
+        return {
+            **self.brief(attempt),
+            **result,
+            "against": {
+                control.name: {
+                    key: value for key, value in result["against"][control.name].items() if key != "marks"
+                }
+                for control in attempt.controls
+            },
+            "tree_sha256": attempt.tree_sha256,
+            "earlier_verdicts": [self.brief(other)["verdict"] for other in earlier],
+            "other_attempts": [self.brief(other) for other in others.values()],
+            "gates_against_controls": len(chances),
+            "chance_any_wrong": any_wrong(known) if len(known) == len(chances) else None,
+        }
+
+    def rows(self) -> list[Row]:
+        """One for each attempt and control."""
+        rows = []
+        for attempt in self.attempts:
+            result, brief = self.results.get(attempt.attempt_id, {}), self.brief(attempt)
+            rows += [
+                {
+                    **brief,
+                    **outcome,
+                    "against": control,
+                    "verdict": result.get("verdict"),
+                    "control_verdict": outcome.get("verdict"),
+                    "tree_sha256": attempt.tree_sha256,
+                    "authenticated": result.get("authenticated", not attempt.retrospective),
+                    "attempt_id": attempt.attempt_id,
+                    "created_at": self._started[attempt.attempt_id],
+                }
+                for control, outcome in (
+                    result.get("against") or {c.name: {} for c in attempt.controls}
+                ).items()
+            ]
+        return rows
+
+
+def _chance_wrong(result: Row) -> float | None:
+    """Any control can fail a harmless arm, while a real loss to one control passes only if that one errs."""
+    rates = [against["error_rates"] for against in result["against"].values()]
+    if None in rates:
+        return None
+    return max(
+        any_wrong([rate["false_fail"] for rate in rates]), *(float(rate["missed_loss"]) for rate in rates)
+    )

@@ -1,0 +1,171 @@
+"""From what a user asks of the gate to the attempts that answer it: resumed, repeated or new."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import count, islice
+from statistics import median
+
+from pydantic import ValidationError
+
+from retcal_assets.config import GateConfig
+from retcal_assets.errors import RetcalError
+from retcal_assets.hashing import digest
+from retcal_assets.stats.readout import Calibration
+from retcal_assets.stats.rules import most_screens
+from retcal_assets.study.arms import warn_of_stray_settings
+from retcal_assets.study.catalog import Catalog
+from retcal_assets.study.freezing import reserved_names
+from retcal_assets.study.gate.attempts import QUESTION, Attempt, evidence, party, runs_here
+from retcal_assets.study.gate.history import History
+from retcal_assets.study.gate.verdicts import verdict_now
+from retcal_assets.study.pairing import missing_cells, one_kind, pair
+from retcal_assets.study.readout import gate_band, read_screens, start_screens
+
+_FIRST_GATE_SEED = 10**9
+Kind = tuple[str | None, int]
+
+
+@dataclass(frozen=True)
+class GateRequest:
+    arms: Sequence[str]
+    controls: Sequence[str]
+    settings: GateConfig
+    screens: Sequence[str]
+    redraw: bool
+
+
+def checked_request(
+    catalog: Catalog,
+    arms: Sequence[str],
+    against: Sequence[str] = (),
+    screens: Sequence[str] = (),
+    protocol: str | None = None,
+    band: float | None = None,
+    redraw: bool = False,
+) -> GateRequest:
+    given = {name: value for name, value in (("protocol", protocol), ("band", band)) if value is not None}
+    try:
+        settings = GateConfig.model_validate(catalog.config.gate.model_dump() | given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise RetcalError(
+            f"--{problem['loc'][0]}: {problem['msg'].removeprefix('Value error, ')}."
+        ) from error
+    if damage := list(catalog.lake.damage.values()):
+        raise RetcalError(
+            f"No gate is judged on a damaged record, which may lack a cell or an attempt. {damage[0]}"
+        )
+    catalog.require_arms([*arms, *against])
+    warn_of_stray_settings(catalog)
+    controls = list(dict.fromkeys(against)) or [catalog.require_parent(None, "--against")]
+    if both := [arm for arm in arms if arm in controls]:
+        raise RetcalError(f"{both[0]} cannot be its own control. Name another arm with --against.")
+    if screens and redraw:
+        raise RetcalError("--redraw draws fresh screens, so it does not go with --screen.")
+    if not screens and (imported := [name for name in (*arms, *controls) if name not in catalog.pinned]):
+        stored = [screen for name, screen in catalog.screens.items() if name in catalog.grid[imported[0]]]
+        options = " ".join(f"--screen {shlex.quote(s.screen)}" for s in stored if s.kind == stored[0].kind)
+        raise RetcalError(
+            f"Arm {imported[0]} was imported, so it cannot be run on fresh screens. To judge stored ones, add {options}"
+        )
+    names = [screen.screen for screen in one_kind(catalog.require_screens(screens))]
+    return GateRequest(list(dict.fromkeys(arms)), controls, settings, names, redraw)
+
+
+def open_attempts(
+    catalog: Catalog, request: GateRequest, fresh: Kind | None
+) -> tuple[list[Attempt], list[Attempt]]:
+    """Each arm's attempt, and those of them that are new. `fresh` is the kind of screen to draw."""
+    history = History(catalog)
+    known, attempts = list(history.attempts), []
+    for arm in request.arms:
+        asked = _draft(catalog, request, arm, fresh)
+        series = [earlier for earlier in known if earlier.same_series(asked)]
+        same = [earlier for earlier in series if earlier.same_question(asked)]
+        latest = max(same, key=lambda earlier: (earlier.attempt, earlier.names == asked.names), default=None)
+        attempt = latest and latest.under_names(asked)
+        # An unfinished attempt is always resumed: giving up on a bad start would be a free second roll.
+        if attempt and (result := history.outcomes.get(attempt.origin)):
+            outdated = not result.get("void") and verdict_now(catalog, attempt) not in (
+                None,
+                result["verdict"],
+            )
+            attempt = None if request.redraw or outdated else attempt
+        if not attempt:
+            attempt, asked.attempt = asked, 1 + max((earlier.attempt for earlier in series), default=0)
+            question = asked.model_dump(include={"attempt", "suite", "conditions", *QUESTION})
+            marks = [asked.arm.identity, sorted(control.identity for control in asked.controls)]
+            asked.attempt_id = digest([question, *marks])
+        if attempt is not latest:
+            known.append(attempt)
+        attempts.append(attempt)
+    new = known[len(history.attempts) :]
+    if unplaced := [attempt for attempt in new if not attempt.screens]:
+        names = _gate_screens(catalog, unplaced)
+        for attempt in unplaced:
+            attempt.screens = names[: most_screens(attempt.rule)]
+    return attempts, new
+
+
+def screens_per_look(catalog: Catalog) -> int:
+    """Two where loading a model takes longer than answering a screen, since each look loads it again."""
+    if chosen := catalog.config.gate.screens_per_look:
+        return chosen
+    cells = [cell for _, cell in catalog.cells()]
+    loads = [cell.load_seconds for cell in cells if cell.load_seconds]
+    runs = [cell.generate_seconds for cell in cells if cell.generate_seconds]
+    return 2 if loads and runs and median(loads) > median(runs) else 1
+
+
+def _gate_screens(catalog: Catalog, attempts: Sequence[Attempt]) -> list[str]:
+    # Seeds follow from the attempts, so that asking in a new study folder does not roll the dice again.
+    first = _FIRST_GATE_SEED + int(digest(sorted({a.origin for a in attempts})), 16) % _FIRST_GATE_SEED
+    used = reserved_names(catalog) | catalog.screens.keys()
+    free = (name for name in map(str, count(first)) if name not in used)
+    return list(islice(free, max(most_screens(attempt.rule) for attempt in attempts)))
+
+
+def _draft(catalog: Catalog, request: GateRequest, arm: str, fresh: Kind | None) -> Attempt:
+    screens, settings = list(request.screens), request.settings
+    if fresh:
+        kind, conditions = fresh, catalog.setup.conditions
+    else:
+        named = catalog.require_screens(screens)
+        for control in request.controls:
+            pairing = pair(catalog, arm, control, named)
+            if pairing.refusals:
+                raise RetcalError(pairing.refusals[0])
+            if pairing.missing:
+                raise RetcalError(
+                    f"Every named screen counts, but {'; '.join(missing_cells(pairing.missing))}. "
+                    + (catalog.settings_notice() or "Run or import what is missing, or name other screens.")
+                )
+        kind, conditions = named[0].kind, catalog.grid[arm][screens[0]].conditions
+    parent = catalog.config.parent if catalog.config.parent in catalog.grid else request.controls[0]
+    calibration = _calibration(catalog, parent, kind, settings.band)
+    return Attempt(
+        arm=party(catalog, arm, screens),
+        controls=[party(catalog, name, screens) for name in request.controls],
+        tree_sha256=catalog.pinned[arm].tree_sha256 if runs_here(catalog, arm, screens) else None,
+        suite=kind[0],
+        size=kind[1],
+        conditions=conditions,
+        protocol=settings.protocol,
+        band=str(gate_band(catalog.config, kind[1], settings.band)),
+        fail_on_skill_loss=settings.fail_on_skill_loss,
+        grading=catalog.config.grading.rule,
+        start_screens=start_screens(calibration),
+        screens_needed=calibration.screens_needed,
+        screens_per_look=screens_per_look(catalog) if fresh else settings.screens_per_look or 1,
+        retrospective=fresh is None,
+        screens=screens,
+        evidence=None if fresh else evidence(catalog, arm, request.controls, screens),
+    )
+
+
+@lru_cache(maxsize=1)
+def _calibration(catalog: Catalog, parent: str, kind: Kind, band: float | None) -> Calibration:
+    screens = [s for s in catalog.screens.values() if s.role == "calibration" and s.kind == kind]
+    return read_screens(catalog, parent, screens, band=band).calibration

@@ -1,0 +1,125 @@
+"""Gate results in words, for a terminal and for a pull request. Both say the same things."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from retcal_assets.messages import printable
+from retcal_assets.names import listing
+from retcal_assets.study.comparison import side_notes
+
+Result = Mapping[str, Any]
+SKILL_HEADER = ("skill", "tasks", "lost", "gained", "p", "Holm p")
+
+
+def headline(result: Result) -> str:
+    count = len(result["screens"])
+    kind = "stored" if result["retrospective"] else "fresh"
+    marks = ["retrospective"] * result["retrospective"] + ["unauthenticated"] * (not result["authenticated"])
+    marks += ["void"] * bool(result["void"])
+    return (
+        f"{result['protocol']}, band {result['band']:.4g}, {count} {kind} screen{'s' * (count != 1)}, "
+        + ", ".join([f"attempt {result['attempt']}", *marks])
+    )
+
+
+def control_lines(against: Result) -> list[str]:
+    interval = "no interval"
+    if against["low"] is not None:
+        interval = f"95% interval {against['low']:+.2f} to {against['high']:+.2f}"
+    lines = [
+        against["reason"],
+        f"Deltas {' '.join(f'{delta:+.5g}' for delta in against['deltas'])} of {against['screen_size']} tasks; "
+        f"mean {against['pooled_delta']:+.2f}, {interval}.",
+        *side_notes(against),
+    ]
+    if not (rates := against["error_rates"]):
+        return [*lines, "Error rates are unknown: one screen's totals do not show the noise."]
+    undecided = max(rates["undecided_no_loss"], rates["undecided_at_loss"])
+    if min(rates["undecided_no_loss"], rates["undecided_at_loss"]) > 0.95:
+        return [
+            *lines,
+            "At this pair's noise the rule is nearly always undecided on an arm that lost nothing or twice the band.",
+        ]
+    return [
+        *lines,
+        f"At this pair's noise the rule fails a harmless arm {percent(rates['false_fail'])} of the time, and passes "
+        f"a loss of {rates['loss']:.3g} tasks {percent(rates['missed_loss'])} of the time"
+        + (f". It is undecided up to {percent(undecided)} of the time." if undecided >= 0.005 else "."),
+    ]
+
+
+def skill_rows(comparison: Result, *, flipped_only: bool = False) -> list[list[str]]:
+    """The skills, greatest net loss first."""
+    ranked = sorted(comparison["skills"].items(), key=lambda item: item[1]["gained"] - item[1]["lost"])
+    return [
+        [
+            name,
+            *(str(skill[key]) for key in ("tasks", "lost", "gained")),
+            f"{skill['p_value']:.3f}",
+            f"{skill['p_adjusted']:.3f}",
+        ]
+        for name, skill in ranked
+        if skill["lost"] or skill["gained"] or not flipped_only
+    ]
+
+
+def attempt_lines(result: Result) -> list[str]:
+    return [
+        f"Also on record: attempt {other['attempt']} as {other['arm']} against {', '.join(other['against'])}, "
+        f"{'a void pass' if other['void'] else other['verdict']} (on {_subject(other)}, {other['protocol']}, "
+        f"band {other['band']:.4g}, {other['grading']} grading, {other['started_at'][:10]})."
+        for other in result["other_attempts"]
+    ]
+
+
+def _subject(attempt: Result) -> str:
+    if attempt["retrospective"]:
+        return f"screen {listing(attempt['screens'], 4)}"
+    return f"fresh screens of {attempt['suite']}"
+
+
+def family_lines(results: Sequence[Result]) -> list[str]:
+    for result in sorted(results, key=lambda result: -result["gates_against_controls"])[:1]:
+        if result["gates_against_controls"] > 1 and result["chance_any_wrong"] is not None:
+            return [
+                f"There are {result['gates_against_controls']} gates so far against these controls. If each arm had "
+                "lost either nothing or twice the band, the rule would get at least one of them wrong at most "
+                f"{percent(result['chance_any_wrong'])} of the time. That rates the rule, not these verdicts: "
+                "an arm near the band is close to a coin toss."
+            ]
+    return []
+
+
+def percent(chance: float) -> str:
+    """A simulation cannot show that a chance is zero."""
+    return "under 0.1%" if chance < 0.001 else f"{chance:.1%}"
+
+
+def as_markdown(results: Sequence[Result]) -> str:
+    blocks = []
+    for result in results:
+        blocks += [
+            f"### retcal: {_escape(result['arm'])}: **{result['verdict'].upper()}**",
+            _escape(headline(result)),
+        ]
+        for name, against in result["against"].items():
+            blocks.append(f"**Against {_escape(name)}: {against['verdict']}**")
+            blocks.append("\n".join(f"- {_escape(line)}" for line in control_lines(against)))
+            if rows := skill_rows(against, flipped_only=True):
+                cells = [
+                    SKILL_HEADER,
+                    ["---"] * len(SKILL_HEADER),
+                    *([_escape(c) for c in row] for row in rows),
+                ]
+                blocks.append("\n".join(f"| {' | '.join(row)} |" for row in cells))
+        blocks += [_escape(line) for line in (*attempt_lines(result), *result["warnings"])]
+        if result["tree_sha256"]:
+            blocks.append(f"Weights: `{result['tree_sha256']}`")
+    return "\n\n".join([*blocks, *family_lines(results)]) + "\n"
+
+
+def _escape(text: str) -> str:
+    """Names and skills are the user's text: no markup, no links, no mentions."""
+    escaped = re.sub(r"([\\`*_\[\]<>|&~$!#])", r"\\\1", printable(" ".join(text.split())))
+    return re.sub(r"@|(?<=www)\.|:(?=//)", lambda match: match[0] + "\u200b", escaped)

@@ -1,0 +1,49 @@
+"""A study that the first release made, with what that release answered on it, in `answers.json.gz`."""
+
+import gzip
+import json
+import shutil
+
+import pytest
+
+from retcal_assets_tests.conftest import FORMAT_1
+from retcal_assets_tests.scripted import events
+from retcal_assets_tests.study.tables import on
+
+ANSWERS = json.loads(gzip.decompress((FORMAT_1 / "answers.json.gz").read_bytes()))
+
+
+@pytest.fixture(autouse=True)
+def study(home):
+    shutil.copytree(FORMAT_1, home)
+
+
+def within(then, now):
+    """What is now answered, less the keys that have been added."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        return {key: within(then[key], now[key]) for key in then.keys() & now.keys()}
+    if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        return [within(*both) for both in zip(then, now, strict=True)]
+    return then if isinstance(then, float) and now == pytest.approx(then) else now
+
+
+def gives_the_same_answers(retcal):
+    for answer in ANSWERS:
+        now = retcal(*answer["command"], code=answer["code"]).lines
+        assert within(answer["output"], now) == answer["output"], answer["command"]
+
+
+def test_it_answers_as_it_did_before_and_after_it_is_written_to(retcal):
+    before = retcal.files()
+    gives_the_same_answers(retcal)
+    assert "no model is loaded" in retcal("run").err
+    gives_the_same_answers(retcal)
+    assert (retcal.files().items() >= before.items(), events(retcal.home)) == (True, [])
+
+
+def test_it_goes_on_and_a_verdict_of_a_corrected_rule_is_not_repeated(retcal):
+    corrected = retcal("gate", "elsewhere", *on("bench"), "--json", code=1).json
+    assert (corrected["attempt"], corrected["earlier_verdicts"]) == (2, ["undecided"])
+    retcal("screen", "new")
+    retcal("run")
+    assert retcal("readout", "--json").json["arms"]["tuned"]["screens"] == ["1", "2", "3"]
