@@ -2,12 +2,15 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
+from multiprocessing.shared_memory import SharedMemory
 
 import psutil
 import pytest
 
 from retcal_assets.engines import claim_device
 from retcal_assets.errors import RetcalError
+from retcal_assets.tasks import Message, Prompt
 from retcal_assets_tests.conftest import ROOT
 from retcal_assets_tests.engines.unruly import prompts, running
 
@@ -30,6 +33,26 @@ def test_an_engine_answers_and_leaves_nothing_behind(tmp_path, capfd):
     assert (engine.versions["HF_HUB_OFFLINE"], engine.versions["CUDA_VISIBLE_DEVICES"]) == ("1", "")
     assert (tmp_path / "log").read_text() == "noise\n"
     assert capfd.readouterr() == ("", "")
+
+
+def test_an_engine_is_asked_to_end_before_it_is_killed(tmp_path):
+    with running(tmp_path) as engine:
+        engine.generate(prompts("tidy"), lambda count: None)
+    assert (tmp_path / "log").read_text() == "noise\ntidied\n"
+
+
+@pytest.mark.parametrize("end", ["a", "kill", "deaf"])
+def test_an_engines_shared_memory_goes_with_it_and_no_one_elses(tmp_path, end):
+    name = f"retcal-test-{os.getpid()}-{end}"
+    with running(tmp_path) as engine:
+        engine.generate([Prompt("share", (Message("user", name),))], lambda count: None)
+        other = SharedMemory(create=True, size=8)
+        with suppress(RetcalError):
+            engine.generate(prompts(end), lambda count: None)
+    other.unlink()  # Raises if it is gone.
+    assert not alive(engine.versions["pids"])
+    with pytest.raises(FileNotFoundError):
+        SharedMemory(name)
 
 
 def test_an_engine_sees_only_its_own_cards(tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from multiprocessing.shared_memory import SharedMemory
 from pathlib import Path
 
 from retcal_assets.engines import EngineSpec, Generation, claim_device, start_engine
@@ -39,6 +40,12 @@ class Unruly:
                 case "hang":
                     advance(0)
                     re.match("(a+)+b", "a" * 99)  # Native code that lets no other thread run.
+                case "share":
+                    self.memory = SharedMemory(prompt.question, create=True, size=8)
+                case "deaf":
+                    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+                case "tidy":
+                    signal.signal(signal.SIGTERM, lambda *_: sys.exit(print("tidied")))
                 case "slow":
                     for _ in range(25):
                         time.sleep(0.1)
