@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from transformers import AttentionInterface
+from transformers import AttentionInterface, DynamicCache
 
 from retcal_assets.engines.attention import SHARED, Block, Layers, Token, attend
 from retcal_assets.engines.plain import check_scores
@@ -41,7 +41,16 @@ def can_pack(model: Any) -> bool:
         and not any(kind in rotary for kind in ("dynamic", "longrope"))
         and not getattr(config, "use_bidirectional_attention", False)
         and getattr(config, "is_causal", True)
+        and _windows_agree(model)
     )
+
+
+def _windows_agree(model: Any) -> bool:
+    """`generate` trims its cache to any window in the config, even one that the model's attention ignores."""
+    overall = model.config.sliding_window if model.config.model_type in ("mistral", "phi3") else None
+    attended = [getattr(layer.self_attn, "sliding_window", overall) for layer in model.model.layers]
+    cached = [getattr(layer, "sliding_window", None) for layer in DynamicCache(config=model.config).layers]
+    return attended == cached
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """Greedy decoding through transformers' own `generate`, which suits any model on any device."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,6 +21,21 @@ def check_scores(best: torch.Tensor) -> None:
         )
 
 
+def _rotary_switch(config: Any) -> float:
+    """The length past which one prompt changes the rotary embedding of its whole batch.
+
+    That is longrope's original length. Dynamic scaling starts only past the context, which no prompt may.
+    """
+    rotary = getattr(config, "rope_parameters", None) or {}
+    kinds = [
+        kind for kind in (rotary, *rotary.values()) if isinstance(kind, dict)
+    ]  # One, or one per layer type.
+    lengths = [
+        kind["original_max_position_embeddings"] for kind in kinds if kind.get("rope_type") == "longrope"
+    ]
+    return float(min(lengths, default=math.inf))
+
+
 class _EachStep(LogitsProcessor):
     def __init__(self, advance: Callable[[int], None]) -> None:
         self._advance = advance
@@ -35,6 +51,7 @@ class PlainDecoder:
         self._model = model
         self._stop_ids = stop_ids
         self._rows = rows or _DEFAULT_ROWS
+        self._longest_batched = _rotary_switch(model.config.get_text_config()) - max_new_tokens
         self._pad_id = min(stop_ids, default=0)
         # Replaced rather than overridden: `generate` fills unset options from the checkpoint's own.
         model.generation_config = GenerationConfig(  # type: ignore[no-untyped-call]
@@ -51,8 +68,10 @@ class PlainDecoder:
         # Like lengths waste the least padding, and the longest go first so that memory runs out early.
         order = sorted(range(len(prompts)), key=lambda row: -len(prompts[row]))
         written: dict[int, list[int]] = {}
-        for start in range(0, len(order), self._rows):
-            rows = order[start : start + self._rows]
+        while len(written) < len(order):
+            start = len(written)
+            alone = len(prompts[order[start]]) > self._longest_batched
+            rows = order[start : start + (1 if alone else self._rows)]
             written.update(zip(rows, self._batch([prompts[row] for row in rows], advance), strict=True))
             advance(len(rows))
         return [written[row] for row in range(len(prompts))]

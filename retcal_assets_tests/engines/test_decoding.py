@@ -67,6 +67,35 @@ def test_answers_do_not_depend_on_how_work_is_cut(
     assert sum(counts) == len(prompts)
 
 
+@pytest.mark.parametrize(
+    ("model_type", "config"),
+    [
+        ("llama", {"sliding_window": 20}),
+        ("granite", {"attention_chunk_size": 20}),
+    ],
+)
+def test_a_window_that_the_architecture_lacks_acts_as_in_generate(tmp_path, model_type, config):
+    spec = spec_for(write_model(tmp_path, model_type=model_type, **config))
+    assert answer(spec) == answer_one_by_one(spec)
+
+
+@pytest.mark.parametrize("model_type", ["llama", "phi3"])
+def test_a_long_prompt_does_not_switch_its_neighbours_to_the_long_rotary_factors(tmp_path, model_type):
+    original = {"original_max_position_embeddings": 50}
+    rotary = {"rope_type": "longrope", "short_factor": [1.0] * 16, "long_factor": [8.0] * 16, "factor": 4.0}
+    spec = spec_for(write_model(tmp_path, 0, model_type, rope_parameters=rotary | original, **original))
+    expected = answer_one_by_one(spec, screen(size=24))
+    sides = {(g.n_prompt_tokens > 50, g.n_prompt_tokens + g.n_tokens > 51) for g in expected}
+    assert sides == {(False, False), (False, True), (True, True)}
+    assert answer(spec, screen(size=24)) == expected
+
+
+def test_dynamic_rotary_scaling_is_never_reached(tmp_path):
+    spec = spec_for(write_model(tmp_path, max_position_embeddings=60, **UNSHARED["llama"]))
+    with pytest.raises(RetcalError, match="context of 60"):
+        answer(spec)
+
+
 def test_a_screen_gets_the_same_scores_whatever_ran_before(base, monkeypatch):
     scores, computed = [], []
     monkeypatch.setattr(packed, "check_scores", lambda best: scores.extend(best.tolist()))
