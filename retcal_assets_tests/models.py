@@ -96,6 +96,36 @@ def write_adapter(folder: Path, base: Path, seed: int = 0, rank: int = 4, **sett
     return folder
 
 
+def write_adapter_with_tokens(folder: Path, base: Path, vocabulary: int, saved="auto", **settings) -> Path:
+    """An adapter for `base` resized to `vocabulary`, whose chats use a new token. Beside it, `merged`."""
+    import torch
+    from peft import LoraConfig, get_peft_model
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(base)
+    tokenizer.add_tokens(["<|turn|>"], special_tokens=True)
+    tokenizer.chat_template = TEMPLATE.replace("{{ message.role }}", "<|turn|>{{ message.role }}")
+    model = AutoModelForCausalLM.from_pretrained(str(base))
+    torch.manual_seed(0)
+    model.resize_token_embeddings(vocabulary, mean_resizing=False)
+    wrapped = get_peft_model(model, LoraConfig(**({"target_modules": ["v_proj"]} | settings)))
+    train(wrapped).save_pretrained(folder, save_embedding_layers=saved)
+    wrapped.merge_and_unload().save_pretrained(folder.with_name("merged"))
+    for target in (folder, folder.with_name("merged")):
+        tokenizer.save_pretrained(target)
+    return folder
+
+
+def train(model):
+    """Move every trainable weight at random."""
+    import torch
+
+    for weight in model.parameters():
+        if weight.requires_grad:
+            weight.data = weight.data + 0.1 * torch.randn_like(weight)
+    return model
+
+
 def write_merged(folder: Path, base: Path, adapter: Path) -> Path:
     """A whole model that is `base` with `adapter` merged in."""
     from peft import PeftModel

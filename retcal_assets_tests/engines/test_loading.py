@@ -4,7 +4,7 @@ import shutil
 import pytest
 import torch
 from peft import LoraConfig, get_peft_model
-from transformers import AutoConfig, AutoModelForImageTextToText
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
 from retcal_assets.engines import claim_device, start_engine
 from retcal_assets.engines.loading import check_adapter, load_model
@@ -57,21 +57,29 @@ def test_an_adapter_whose_config_would_leave_the_base_alone_is_refused(base, ada
         load_model(spec_for(base, adapter), None)
 
 
-def test_a_multimodal_checkpoint_and_an_adapter_for_the_whole_of_it(tmp_path):
-    text = write_model(tmp_path / "text", model_type="qwen3_5_text", **UNSHARED["qwen3_5_text"])
+def write_qwen3_5(folder):
+    """A tiny multimodal checkpoint with hybrid attention."""
+    text = write_model(folder / "text", model_type="qwen3_5_text", **UNSHARED["qwen3_5_text"])
     vision = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2, "out_hidden_size": 128}
     config = AutoConfig.for_model(
         "qwen3_5", text_config=AutoConfig.from_pretrained(text).to_dict(), vision_config=vision
     )
-    whole = AutoModelForImageTextToText.from_config(config)
-    whole.save_pretrained(tmp_path / "base")
-    wrapped = get_peft_model(whole, LoraConfig(target_modules=["down_proj"], init_lora_weights=False))
+    AutoModelForImageTextToText.from_config(config).save_pretrained(folder / "base")
+    write_tokenizer(folder / "base")
+    return folder / "base"
+
+
+@pytest.mark.parametrize("trained_as", [AutoModelForImageTextToText, AutoModelForCausalLM])
+def test_a_multimodal_checkpoint_takes_an_adapter_for_the_whole_or_the_text(tmp_path, trained_as):
+    base = write_qwen3_5(tmp_path)
+    config = LoraConfig(target_modules=["down_proj"], init_lora_weights=False)
+    wrapped = get_peft_model(trained_as.from_pretrained(base), config)
     wrapped.save_pretrained(tmp_path / "adapter")
     wrapped.merge_and_unload().save_pretrained(tmp_path / "merged")
-    for name in ("base", "merged"):
-        write_tokenizer(tmp_path / name)
-    adapted = answer(spec_for(tmp_path / "base", tmp_path / "adapter"))
-    assert adapted == answer(spec_for(tmp_path / "merged")) != answer(spec_for(tmp_path / "base"))
+    write_tokenizer(tmp_path / "merged")
+    spec = spec_for(base, tmp_path / "adapter")
+    check_adapter(spec, spec.adapter)
+    assert answer(spec) == answer(spec_for(tmp_path / "merged")) != answer(spec_for(base))
 
 
 @pytest.mark.parametrize(
