@@ -45,6 +45,10 @@ def read_json(path: Path) -> dict[str, Any]:
     return value
 
 
+def optional_json(path: Path) -> dict[str, Any]:
+    return read_json(path) if path.is_file() else {}
+
+
 def indexed_shards(folder: Path) -> set[str]:
     """The files that the folder's shard indexes name, present or not."""
     shards = set()

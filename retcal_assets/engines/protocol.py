@@ -30,7 +30,7 @@ class EngineSpec:
 class Generation:
     task_id: str
     text: str
-    """What the model wrote, without the prefill."""
+    """What the model wrote, without the prefill. If the template left it thinking, that marker is first."""
     n_tokens: int
     n_prompt_tokens: int
     finish_reason: Literal["stop", "length"]

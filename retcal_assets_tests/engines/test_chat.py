@@ -6,7 +6,7 @@ from retcal_assets.engines.chat import Chat
 from retcal_assets.errors import RetcalError
 from retcal_assets.tasks import Message, Prompt
 from retcal_assets_tests.engines.support import LIMIT, spec_for
-from retcal_assets_tests.models import END, edit_json, write_tokenizer
+from retcal_assets_tests.models import END, TEMPLATE, edit_json, write_tokenizer
 
 
 def prompt(prefill=None):
@@ -28,8 +28,77 @@ def test_the_thinking_switch_reaches_the_template(base):
 
 
 def test_a_template_never_sees_todays_date(model):
-    (model / "chat_template.jinja").write_text("{{ strftime_now('%d %b %Y') }}")
-    assert seen(spec_for(model)) == "01 Jan 2025"
+    (model / "chat_template.jinja").write_text("{{ strftime_now('%d %b %Y') }} {{ messages[0].content }}")
+    assert seen(spec_for(model)) == "01 Jan 2025 Q"
+
+
+PARTS = "{% for part in message.content %}{% if part.type == 'text' %}{{ part.text }}{% endif %}{% endfor %}"
+FILTERED = "{% for part in message.content if part.type.startswith('text') %}{{ part.text }}{% endfor %}"
+BRIEFED = Prompt("t", (Message("system", "S"), Message("user", "user")))
+
+
+def with_body(model, body):
+    (model / "chat_template.jinja").write_text(TEMPLATE.replace("{{ message.content | trim }}", body))
+    return spec_for(model)
+
+
+@pytest.mark.parametrize("body", [PARTS, FILTERED])
+@pytest.mark.parametrize("prefill", [None, "ANSWER: "])
+def test_a_template_that_reads_only_parts_is_given_parts(base, model, body, prefill):
+    assert seen(with_body(model, body), prefill) == seen(spec_for(base), prefill)
+
+
+@pytest.mark.parametrize(
+    ("body", "role"),
+    [
+        ("{{ message.content if message.role != 'system' }}", "system"),
+        ("{{ message.content if message.role != 'user' }}", "user"),
+        ("{{ message.content[:2] if message.role == 'user' else message.content }}", "user"),
+    ],
+)
+def test_a_template_that_loses_a_message_is_refused(model, body, role):
+    with pytest.raises(RetcalError, match=f"task t: it leaves out the {role} message"):
+        Chat(with_body(model, body)).encode(BRIEFED)
+
+
+@pytest.mark.parametrize("change", ["upper", "tojson", "replace('user', 'you')"])
+def test_a_template_may_reword_a_message(model, change):
+    assert Chat(with_body(model, "{{ message.content | " + change + " }}")).encode(BRIEFED)
+
+
+def stored(spec, *messages):
+    asked = Prompt("t", tuple(Message(*message) for message in messages))
+    ids = AutoTokenizer.from_pretrained(spec.model).encode("ANSWER: 7", add_special_tokens=False)
+    return asked.prefill + Chat(spec).generation(asked, [*ids, END]).text
+
+
+def test_a_completion_shows_that_the_template_left_it_thinking(base):
+    assert stored(spec_for(base, thinking=True), ("user", "Q")) == "<think>ANSWER: 7"
+    assert stored(spec_for(base, thinking=True), ("user", "Q </think>")) == "<think>ANSWER: 7"
+    assert stored(spec_for(base, thinking=True), ("user", "Q"), ("assistant", "So ")) == "So ANSWER: 7"
+
+
+def test_only_the_templates_own_text_opens_thinking(model):
+    (model / "chat_template.jinja").write_text("Use <think>. {{ messages[0].content }} Reply:")
+    assert stored(spec_for(model), ("user", "What is <think>")) == "ANSWER: 7"
+
+
+@pytest.mark.parametrize(
+    ("prefill", "marker"), [("Hm. ", "<think>"), ("<think>Hm. ", ""), ("Hm.</think>", "")]
+)
+def test_a_prefill_inside_the_templates_thinking(model, prefill, marker):
+    spec = with_body(model, "{{ '<think>' if message.role == 'assistant' }}{{ message.content }}")
+    assert stored(spec, ("user", "Q"), ("assistant", prefill)) == f"{prefill}{marker}ANSWER: 7"
+
+
+@pytest.mark.parametrize("markers", [("<|channel|>", "<|message|>"), ("<|channel>", "<channel|>")])
+def test_channel_markers_that_are_special_tokens_survive(model, markers):
+    tokenizer = AutoTokenizer.from_pretrained(model)
+    tokenizer.add_special_tokens({"extra_special_tokens": list(markers)})
+    tokenizer.save_pretrained(model)
+    ids = tokenizer.encode("a".join(markers), add_special_tokens=False)
+    assert len(ids) == 3
+    assert Chat(spec_for(model)).generation(prompt(), [*ids, END]).text == "a".join(markers)
 
 
 def test_thinking_tags_survive_and_the_stop_token_does_not(base):

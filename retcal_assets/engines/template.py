@@ -1,0 +1,84 @@
+"""An arm's chat template: where it is found, and the text that it makes of a prompt."""
+
+import json
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from jinja2 import TemplateError
+
+from retcal_assets.composites.layout import optional_json
+from retcal_assets.errors import RetcalError
+from retcal_assets.grading.reply import open_thinking
+from retcal_assets.tasks import Message, Prompt
+
+# Some templates write today's date into the prompt. Arms that run on different days must see the same.
+_FIXED_DATE = datetime(2025, 1, 1, tzinfo=UTC)
+_TODAY = re.compile(r"""strftime_now\(\s*(["'])(?P<format>.*?)\1\s*\)""")
+
+# Digits pass through any filter. Before a closing brace, the template has printed a part's dict whole.
+_MARK = "7305186{}6815037"
+_SEEN_MARK = re.compile(_MARK.format(r"(\d+)") + r"""(?!["']})""")
+
+
+class Template:
+    """The first template that `folders` hold."""
+
+    def __init__(self, folders: Sequence[Path], tokenizer: Any, thinking: bool | None) -> None:
+        source = next(filter(None, map(_read_template, folders)), None)
+        if source is None:
+            raise RetcalError(
+                f"{folders[-1]} has no chat template. Put the one that it was trained with in "
+                "chat_template.jinja there, and pin it again."
+            )
+        self._source = _TODAY.sub(lambda call: json.dumps(_FIXED_DATE.strftime(call["format"])), source)
+        self._tokenizer = tokenizer
+        self._switches = {} if thinking is None else {"enable_thinking": thinking}
+
+    def render(self, prompt: Prompt) -> tuple[str, str]:
+        """The model's input, and the marker of a thinking block that the template leaves open in it."""
+        turns = prompt.messages[:-1] if prompt.messages[-1].role == "assistant" else prompt.messages
+        # A trial with a mark after each message shows which arrive, and where the template's own text starts.
+        marked = [Message(role, text + _MARK.format(i)) for i, (role, text) in enumerate(turns)]
+        causes = []
+        for in_parts in (False, True):  # Multimodal templates may read only a list of parts.
+            try:
+                trial = self._apply(marked, prompt.prefill, in_parts)
+                seen = set(map(int, _SEEN_MARK.findall(trial)))
+                if lost := [role for i, (role, text) in enumerate(turns) if text.strip() and i not in seen]:
+                    raise ValueError(f"it leaves out the {lost[0]} message, which the model would never see.")
+                opener = "" if open_thinking(prompt.prefill) else open_thinking(_SEEN_MARK.split(trial)[-1])
+                return self._apply(turns, prompt.prefill, in_parts), opener
+            except (TemplateError, TypeError, ValueError) as error:
+                causes.append(str(error).partition("\n")[0])
+        raise RetcalError(f"The chat template refuses task {prompt.task_id}: {causes[0]}")
+
+    def _apply(self, turns: Sequence[Message], prefill: str, in_parts: bool) -> str:
+        # Some templates trim a message. The prefill is graded as written, so the model must see it so.
+        body = prefill.rstrip()
+        text: str = self._tokenizer.apply_chat_template(
+            [
+                {"role": role, "content": [{"type": "text", "text": content}] if in_parts else content}
+                for role, content in ([*turns, Message("assistant", body)] if body else turns)
+            ],
+            chat_template=self._source,
+            tokenize=False,
+            add_generation_prompt=not body,
+            continue_final_message=bool(body),
+            **self._switches,
+        )
+        return text + prefill[len(body) :]
+
+
+def _read_template(folder: Path) -> str | None:
+    if (path := folder / "chat_template.jinja").is_file():
+        return path.read_text(encoding="utf-8")
+    for name in ("tokenizer_config.json", "chat_template.json"):
+        template = optional_json(folder / name).get("chat_template")
+        if isinstance(template, list):
+            template = next((entry["template"] for entry in template if entry["name"] == "default"), None)
+        if template:
+            return str(template)
+    return None
