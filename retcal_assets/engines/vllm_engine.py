@@ -1,5 +1,6 @@
 """The engine for GPUs. vLLM is given token ids and gives token ids; `Chat` does the rest."""
 
+import re
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 import vllm
 from vllm.inputs import tokens_input
+from vllm.lora.ops.triton_ops import utils as lora_kernels
 from vllm.lora.request import LoRARequest
 from vllm.platforms import current_platform
 from vllm.sampling_params import RequestOutputKind
@@ -18,6 +20,7 @@ from retcal_assets.composites.layout import (
     read_header,
     read_json,
 )
+from retcal_assets.engines.adapters import check_init
 from retcal_assets.engines.chat import Chat
 from retcal_assets.engines.loading import check_adapter
 from retcal_assets.engines.protocol import EngineSpec, Generation
@@ -27,8 +30,16 @@ from retcal_assets.tasks import Prompt
 
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 _ADAPTER_ID = 1
-_ADVICE = "Merge it into its base, or use the transformers engine."
+_ADVICE = 'Merge it into its base, or set name = "transformers" under [engine].'
 _LONGEST_THAT_FITS = -1
+# vLLM's own default is up to 1024, and a hybrid model will not start with fewer cache blocks than that.
+_DEFAULT_SEQUENCES = 64
+_LORA_MATRIX = re.compile(r"\.lora_(embedding_)?[AB](\.weight)?$")
+
+# The LoRA kernel adds its partial sums in whatever order they finish, so reruns differ. Before there was
+# an option, only this flag kept it to one sum. Every worker imports this module, for `AdapterProbe`.
+if not hasattr(vllm.EngineArgs, "lora_split_k_reduction"):
+    lora_kernels.is_batch_invariant = True
 
 # Each of these would run files, or decode in a way, that the cell's record does not show.
 _RESERVED = {
@@ -48,11 +59,14 @@ class AdapterProbe:
 
     model_runner: Any
 
-    def retcal_adapter_modules(self, adapter_id: int) -> dict[str, bool]:
-        """Whether this worker applies each of the adapter's modules."""
+    def retcal_ignored_modules(self, adapter_id: int) -> list[str]:
+        """The adapter's modules that none of this worker's gets, by vLLM's own look-up."""
         manager = self.model_runner.lora_manager._adapter_manager
-        names = manager.get_adapter(adapter_id).loras
-        return {name: name.removesuffix(".base_layer") in manager.modules for name in names}
+        adapter = manager.get_adapter(adapter_id)
+        # peft saves the first of two stacked expert weights as the second's base_layer.
+        places = [name + suffix for name in manager.modules for suffix in ("", ".base_layer")]
+        applied = {id(manager._get_lora_layer_weights(adapter, place)) for place in places}
+        return [name for name, weights in adapter.loras.items() if id(weights) not in applied]
 
 
 class VllmEngine:
@@ -63,8 +77,9 @@ class VllmEngine:
         self._chat = Chat(spec)
         arguments = _arguments(spec, device)
         if spec.adapter:
-            check_adapter(spec, spec.adapter)
+            check_init(spec.adapter)
             _refuse_whole_weights(spec.adapter)
+            check_adapter(spec, spec.adapter)
         self._llm = vllm.LLM(**arguments)
         self._engine = self._llm.llm_engine
         self._adapter = self._add_adapter(spec.adapter) if spec.adapter else None
@@ -76,9 +91,8 @@ class VllmEngine:
             self._engine.add_lora(request)
         except (ValueError, RuntimeError) as error:
             raise RetcalError(f"{complaint} ({str(error)[:300]}). {_ADVICE}") from error
-        workers = self._llm.collective_rpc("retcal_adapter_modules", args=(_ADAPTER_ID,))
-        applied = {name for modules in workers for name in modules if modules[name]}
-        if ignored := sorted({name for modules in workers for name in modules} - applied):
+        workers = self._llm.collective_rpc("retcal_ignored_modules", args=(_ADAPTER_ID,))
+        if ignored := sorted(set.intersection(*map(set, workers))):
             raise RetcalError(f"{complaint}, which would ignore {listing(ignored, 3)}. {_ADVICE}")
         return request
 
@@ -123,14 +137,16 @@ class VllmEngine:
 
 def _arguments(spec: EngineSpec, device: str) -> dict[str, Any]:
     """Defaults, then the study's `[engine.vllm]` options, then what no option may change."""
-    defaults: dict[str, Any] = {"seed": 0, "tensor_parallel_size": device.count(",") + 1}
+    defaults: dict[str, Any] = {
+        "seed": 0,
+        "tensor_parallel_size": device.count(",") + 1,
+        "max_num_seqs": spec.batch_size or _DEFAULT_SEQUENCES,
+    }
     if device == "cpu":
         # Left alone, vLLM compiles for minutes and takes most of the machine's memory.
         defaults |= {"enforce_eager": True, "kv_cache_memory_bytes": 2 << 30}
     if "vision_config" in read_json(spec.model / MODEL_CONFIG):
         defaults["language_model_only"] = True
-    if spec.batch_size:
-        defaults["max_num_seqs"] = spec.batch_size
     fixed: dict[str, Any] = {
         "model": str(spec.model),
         "dtype": spec.dtype,
@@ -146,6 +162,12 @@ def _arguments(spec: EngineSpec, device: str) -> dict[str, Any]:
             "and from the settings under [engine] and [arms]."
         )
     if spec.adapter:
+        names = read_header(spec.adapter / ADAPTER_WEIGHTS)[1]
+        newer = {
+            "lora_split_k_reduction": "kernel",
+            "enable_lora_embedding_modules": any(".lm_head." in n or ".lora_embedding_" in n for n in names),
+        }
+        defaults |= {name: value for name, value in newer.items() if hasattr(vllm.EngineArgs, name)}
         fixed |= {
             "enable_lora": True,
             "max_lora_rank": _lora_rank(spec.adapter),
@@ -156,7 +178,7 @@ def _arguments(spec: EngineSpec, device: str) -> dict[str, Any]:
 
 def _refuse_whole_weights(adapter: Path) -> None:
     """vLLM skips embeddings that were saved with an adapter, though training may have changed them."""
-    if whole := [name for name in read_header(adapter / ADAPTER_WEIGHTS)[1] if ".lora_" not in name]:
+    if whole := [name for name in read_header(adapter / ADAPTER_WEIGHTS)[1] if not _LORA_MATRIX.search(name)]:
         raise RetcalError(
             f"The adapter {adapter} does not apply in vLLM, which takes only LoRA matrices and not "
             f"{listing(whole, 3)}. {_ADVICE}"

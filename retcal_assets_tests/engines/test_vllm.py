@@ -1,13 +1,26 @@
+import shutil
+import tomllib
 from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from retcal_assets.engines import claim_device, default_device, start_engine
+from retcal_assets.engines.chat import Chat
 from retcal_assets.errors import RetcalError
-from retcal_assets.tasks import Prompt
+from retcal_assets.tasks import Message, Prompt
+from retcal_assets_tests.conftest import ROOT
 from retcal_assets_tests.engines.support import answer, screen, spec_for, stop_often
 from retcal_assets_tests.engines.test_loading import DAMAGED_ADAPTERS
-from retcal_assets_tests.models import edit_json, edit_tensors, write_adapter
+from retcal_assets_tests.models import (
+    VOCABULARY,
+    edit_json,
+    edit_tensors,
+    write_adapter,
+    write_adapter_with_tokens,
+    write_model,
+)
 
 pytestmark = pytest.mark.vllm
 
@@ -37,7 +50,9 @@ def test_vllm_answers_as_transformers_does(model, tmp_path):
 
 def test_an_adapter_above_the_default_rank_applies(base, tmp_path):
     adapter = write_adapter(tmp_path / "adapter", base, rank=24)
-    with running(tmp_path, base, adapter, max_model_len=256) as engine:
+    example = tomllib.loads((ROOT / "examples/qwen3.5-4b/study.toml").read_text())["engine"]["vllm"]
+    assert (example["max_num_seqs"], example["enable_prefix_caching"]) == (16, False)
+    with running(tmp_path, base, adapter, max_model_len=256, options=example) as engine:
         generations = engine.generate(screen(), lambda count: None)
     assert generations == answer(spec_for(base, adapter)) != answer(spec_for(base))
 
@@ -71,10 +86,65 @@ def test_options_cannot_swap_the_files(base, tmp_path):
         pass
 
 
-def test_an_adapter_that_carries_embeddings_is_refused(base, tmp_path):
-    adapter = write_adapter(tmp_path / "adapter", base, target_modules=["embed_tokens"])
-    with pytest.raises(RetcalError, match="only LoRA matrices"), running(tmp_path, base, adapter):
-        pass
+@pytest.mark.parametrize(
+    ("write", "message"),
+    [
+        (lambda f, base: write_adapter(f, base, target_modules=["embed_tokens"]), "only LoRA matrices"),
+        (lambda f, base: write_adapter_with_tokens(f, base, VOCABULARY + 1), 'name = "transformers"'),
+        (lambda f, base: write_adapter(f, base, init_lora_weights="pissa"), "cannot repeat that change"),
+    ],
+)
+def test_an_adapter_that_is_more_than_lora_is_refused_with_advice(base, tmp_path, write, message):
+    from retcal_assets.engines.vllm_engine import VllmEngine
+
+    with pytest.raises(RetcalError, match=message):
+        VllmEngine(spec_for(base, write(tmp_path / "adapter", base)), default_device())
+
+
+def test_an_adapter_counts_as_applied_under_any_name_that_vllm_finds_it_by():
+    """From 0.35 on, vLLM gives a multimodal model the weights that were named for its text model."""
+    from retcal_assets.engines.vllm_engine import AdapterProbe
+
+    adapter = SimpleNamespace(loras={"model.layers.0.up": object(), "model.layers.9.up": object()})
+    manager = SimpleNamespace(
+        modules={"language_model.model.layers.0.up": None},
+        get_adapter=lambda number: adapter,
+        _get_lora_layer_weights=lambda lora, name: lora.loras.get(name.removeprefix("language_model.")),
+    )
+    probe = AdapterProbe()
+    probe.model_runner = SimpleNamespace(lora_manager=SimpleNamespace(_adapter_manager=manager))
+    assert probe.retcal_ignored_modules(1) == ["model.layers.9.up"]
+
+
+def test_sequences_are_limited_and_the_study_may_say_otherwise(base):
+    from retcal_assets.engines.vllm_engine import _arguments
+
+    settings = [{}, {"batch_size": 8}, {"options": {"max_num_seqs": 16}}]
+    assert [_arguments(spec_for(base, **given), "cuda:0")["max_num_seqs"] for given in settings] == [
+        64,
+        8,
+        16,
+    ]
+
+
+def test_the_lora_kernel_adds_in_a_fixed_order(base, adapter):
+    from vllm.lora.ops.triton_ops.utils import get_lora_op_configs
+
+    from retcal_assets.engines.vllm_engine import _arguments
+
+    if _arguments(spec_for(base, adapter), "cuda:0").get("lora_split_k_reduction") != "kernel":
+        shape = {"max_loras": 1, "batch": 4, "hidden_size": 128, "rank": 8, "num_slices": 1}
+        assert get_lora_op_configs("shrink", **shape)["split_k"] == 1
+
+
+def test_mistrals_library_which_vllm_brings_does_not_replace_the_template(tmp_path):
+    import mistral_common
+
+    model = write_model(tmp_path, model_type="mistral")
+    prompt = Prompt("t", (Message("user", "Q"),))
+    expected = Chat(spec_for(model)).encode(prompt)
+    shutil.copy(Path(mistral_common.__file__).with_name("data") / "tekken_240911.json", model / "tekken.json")
+    assert Chat(spec_for(model)).encode(prompt) == expected
 
 
 def test_overflow_is_an_error_and_not_a_wrong_answer(model, tmp_path):
