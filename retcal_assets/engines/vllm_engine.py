@@ -6,6 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import psutil
 import vllm
 from vllm.inputs import tokens_input
 from vllm.lora.ops.triton_ops import utils as lora_kernels
@@ -81,6 +82,8 @@ class VllmEngine:
             _refuse_whole_weights(spec.adapter)
             check_adapter(spec, spec.adapter)
         self._llm = vllm.LLM(**arguments)
+        if device == "cpu":
+            _unlink_worker_memory()
         self._engine = self._llm.llm_engine
         self._adapter = self._add_adapter(spec.adapter) if spec.adapter else None
 
@@ -174,6 +177,14 @@ def _arguments(spec: EngineSpec, device: str) -> dict[str, Any]:
             "worker_extension_cls": f"{__name__}.{AdapterProbe.__name__}",
         }
     return defaults | dict(spec.options) | fixed
+
+
+def _unlink_worker_memory() -> None:
+    """Parallel CPU workers never unlink their segments. By now all have them mapped, and need no names."""
+    for worker in psutil.Process().children():
+        for mapping in worker.memory_maps():
+            if mapping.path.startswith("/dev/shm/") and "-cpushm" in mapping.path:
+                Path(mapping.path).unlink(missing_ok=True)
 
 
 def _refuse_whole_weights(adapter: Path) -> None:

@@ -72,6 +72,16 @@ def test_an_adapter_that_only_vllm_would_partly_ignore_is_refused(base, adapter,
         pass
 
 
+def test_parallel_workers_leave_no_shared_memory(base, tmp_path, monkeypatch):
+    monkeypatch.setenv("VLLM_CPU_OMP_THREADS_BIND", "nobind")
+    before = set(Path("/dev/shm").iterdir())
+    options = {"tensor_parallel_size": 2, "kv_cache_memory_bytes": 1 << 28}
+    with running(tmp_path, base, options=options, max_model_len=256) as engine:
+        assert engine.generate(screen(size=2), lambda count: None) == answer(spec_for(base), screen(size=2))
+        assert set(Path("/dev/shm").iterdir()) - before
+    assert set(Path("/dev/shm").iterdir()) <= before
+
+
 def test_missing_weights_are_refused(model, tmp_path):
     edit_json(model / "config.json", num_hidden_layers=3)
     with pytest.raises(RetcalError, match="not initialized"), running(tmp_path, model):
