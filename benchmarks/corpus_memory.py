@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from retcal_assets.config import SuiteConfig
-from retcal_assets.screens import draw_screens, load_suite
+from retcal_assets.suites import draw_screens, load_suite
 
 SUITE = load_suite(SuiteConfig(), Path())
 

@@ -16,16 +16,15 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import asdict
 from pathlib import Path
 
 from retcal_assets.hashing import digest
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.lake import Changes
+from retcal_assets.store.records import Cell
 from retcal_assets.study.folder import create_study
-from retcal_assets.study.freezing import add_screen
-from retcal_assets.study.marking import add_grades, completions_hash, summarize
-from retcal_assets.study.records import Cell
+from retcal_assets.study.grades import add_grades, completions_hash, summarize
+from retcal_assets.study.screens import add_screen
 
 ARMS = ["parent", *(f"arm{number}" for number in range(1, 10))]
 TASKS = [{"task_id": f"t{n:03}", "skill": f"skill{n % 13}", "expected": "42"} for n in range(104)]
@@ -50,7 +49,14 @@ def build(home: Path, cells: int) -> None:
                 parsed = "42" if right else "41"
                 text = f"{rng.randbytes(100).hex()}\nANSWER: {parsed}"
                 rows.append(
-                    {**task, "cell": key, "completion": text, "parsed": parsed, "strict_correct": right}
+                    {
+                        **task,
+                        "cell": key,
+                        "completion": text,
+                        "parsed": parsed,
+                        "strict_correct": right,
+                        "score": right,
+                    }
                 )
             cell = Cell(
                 key,
@@ -65,7 +71,7 @@ def build(home: Path, cells: int) -> None:
                 "{}",
                 "{}",
             )
-            changes.add(tables.CELLS, [asdict(cell)])
+            changes.add(tables.CELLS, [cell._asdict()])
             changes.add(tables.COMPLETIONS, rows)
             add_grades(changes, summarize(key, rows, None, parsed_known=True), rows)
             if cells <= 2000 or arm == ARMS[-1]:

@@ -24,9 +24,9 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from retcal_assets.composites import hub
-from retcal_assets.composites.rounding import write_rounded_copy
-from retcal_assets.grading import grade
+from retcal_assets.arms import hub
+from retcal_assets.arms.rounding import write_rounded_copy
+from retcal_assets.scoring import grade
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ROUNDED = {"rounded8": 8, "rounded4": 4}

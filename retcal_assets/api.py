@@ -48,19 +48,25 @@ def gate(
     With `source` (a folder or Hub id, on `base` if it is an adapter), the arm is pinned first.
     `home` is the study folder: by default `$RETCAL_HOME`, or else the working directory.
     """
-    from retcal_assets.defs import actions, gating
+    from retcal_assets.defs import launch
+    from retcal_assets.defs.gate import GateQuestion
+    from retcal_assets.defs.inputs import ArmInput
     from retcal_assets.errors import RetcalError
     from retcal_assets.study.folder import Study, find_home
 
     study = Study(find_home(home))
     if source is not None:
-        actions.pin_arm(
-            study, arm, os.fspath(source), base=None if base is None else os.fspath(base), for_gate=True
+        weights = ArmInput(
+            name=arm, source=os.fspath(source), base=os.fspath(base) if base else None, for_gate=True
         )
+        launch.Launch(study, "add_arm", authenticated_composites=weights).run()
     elif base is not None:
         raise RetcalError("`base` goes with `source`.")
-    against, screens = ([names] if isinstance(names, str) else names for names in (against, screens))
-    outcome = gating.gate(study, [arm], against, [str(name) for name in screens], protocol, band, redraw)
-    actions.raise_failures(outcome.failures)
-    (details,) = outcome.results
+    against, screens = (
+        [names] if isinstance(names, str) else list(map(str, names)) for names in (against, screens)
+    )
+    question = GateQuestion(
+        arms=[arm], against=against, screens=screens, protocol=protocol, band=band, redraw=redraw
+    )
+    (details,), _ = launch.gate(study, question)
     return GateResult(arm, details["verdict"], details)

@@ -5,9 +5,9 @@ import warnings
 import dagster as dg
 
 from retcal_assets.config import Config, load_config
-from retcal_assets.defs import automation, cluster
-from retcal_assets.defs.launch import ASSETS
-from retcal_assets.defs.resources import resources
+from retcal_assets.defs import automation, jobs
+from retcal_assets.defs.gate import gate_asset
+from retcal_assets.defs.runs import POOL, study_resource
 from retcal_assets.study.folder import SETTINGS_FILE, find_home
 
 # Dagster raises this against its own call when it binds a sensor to a job.
@@ -15,13 +15,14 @@ warnings.filterwarnings("ignore", "Parameter `owners`", dg.BetaWarning)
 
 
 def build(config: Config) -> dg.Definitions:
-    on_workers = [cluster.job_on_workers()] if config.cluster else []
+    scaffolds = jobs.scaffolds(config.parent)
+    names = [name for name in jobs.JOBS if config.cluster or name != "completions_on_workers"]
     return dg.Definitions(
-        assets=ASSETS,
-        jobs=[automation.rescreen, automation.gate_checkpoint, automation.grade_cell, *on_workers],
+        assets=[*jobs.ASSETS, gate_asset(POOL)],
+        jobs=[*(jobs.job(name, scaffolds.get(name)) for name in names), automation.gate_checkpoint],
         schedules=[automation.rescreen_schedule(config)],
         sensors=[automation.checkpoint_sensor(config), automation.catch_up],
-        resources=resources(),
+        resources={"study": study_resource(), "io_manager": dg.mem_io_manager},
         executor=dg.in_process_executor,
     )
 

@@ -38,6 +38,8 @@ class Task:
     """The bare answer, without the `ANSWER:` marker."""
     vocabulary: str | None = None
     level: int | None = None
+    scorer: str | None = None
+    """A name in `scoring.SCORERS`. By default the reply is graded by the strict and the lenient rule."""
 
     @property
     def task_id(self) -> str:

@@ -8,14 +8,14 @@ import sys
 import traceback
 from collections.abc import Callable, Sequence
 
-from retcal_assets.cli import arms, gates, results, screens, studies
+from retcal_assets.cli import arms, demo, gates, results, screens, studies
 from retcal_assets.cli.app import ERROR, INTERRUPTED, Finished, app
 from retcal_assets.errors import RetcalError
 from retcal_assets.messages import log_to_stderr, printable
 
 _COMMANDS: list[Callable[..., None]] = [
     studies.init,
-    studies.demo,
+    demo.demo,
     studies.run,
     studies.import_,
     results.status,

@@ -1,8 +1,7 @@
 """What all commands share: the root options, the study, and the exit codes."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -21,14 +20,11 @@ class Finished(Exception):
         self.code = code
 
 
-class Role(StrEnum):
-    calibration = "calibration"
-    gate = "gate"
-
-
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Names = list[str] | None
-RoleOption = Annotated[Role | None, typer.Option(help="A gate screen stays out of the calibration.")]
+RoleOption = Annotated[
+    Literal["calibration", "gate"] | None, typer.Option(help="A gate screen stays out of the calibration.")
+]
 
 
 def group(help_text: str) -> typer.Typer:

@@ -1,6 +1,5 @@
 """`retcal arm`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -24,17 +23,21 @@ def add(
         str | None, typer.Option(metavar="SOURCE", help="An adapter's base. Default: its own word.")
     ] = None,
     receipt: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A manifest that the files must match.")
+        str | None, typer.Option(metavar="FILE", help="A manifest that the files must match.")
     ] = None,
 ) -> None:
     """Pin an arm to the digest of its files.
 
     Example: retcal arm add tuned ./adapter --base Qwen/Qwen3.5-4B
     """
-    from retcal_assets.defs import actions
+    study = study_of(context)
 
-    composite = actions.pin_arm(study_of(context), name, source, revision, base, receipt)
-    say(f"Pinned {name} to {composite.tree_sha256}")
+    from retcal_assets.defs.inputs import ArmInput
+    from retcal_assets.defs.launch import Launch
+
+    weights = ArmInput(name=name, source=source, revision=revision, base=base, receipt=receipt)
+    Launch(study, "add_arm", authenticated_composites=weights).run()
+    say(f"Pinned {name} to {study.catalog().pinned[name].tree_sha256}")
 
 
 @app.command("list")
@@ -79,14 +82,14 @@ def verify(
 
     study = study_of(context)
     require_weights(study.catalog(), names or [])
-    problems = verify_arms(study, names or study.catalog().pinned)
-    for name, problem in problems.items():
-        if not problem:
-            say(f"{name}: unchanged")
-    if not problems:
-        say("No arm is pinned.")
-    if any(problems.values()):
-        raise RetcalError("\n".join(filter(None, problems.values())))
+    names = names or list(study.catalog().pinned)
+    problems = verify_arms(study, names)
+    for line in (
+        [f"{name}: unchanged" for name in names if name not in problems] if names else ["No arm is pinned."]
+    ):
+        say(line)
+    if problems:
+        raise RetcalError("\n".join(problems.values()))
 
 
 @app.command()
@@ -95,7 +98,10 @@ def remove(context: typer.Context, name: Name) -> None:
 
     Example: retcal arm remove tuned
     """
-    from retcal_assets.defs import actions
+    study = study_of(context)
 
-    actions.remove_arm(study_of(context), name)
+    from retcal_assets.defs.inputs import ArmInput
+    from retcal_assets.defs.launch import Launch
+
+    Launch(study, "add_arm", authenticated_composites=ArmInput(name=name, remove=True)).run()
     say(f"Removed {name}.")

@@ -40,23 +40,25 @@ def gate(
 
     Example: retcal gate tuned --protocol sequential
     """
-    from retcal_assets.defs import actions, gating
-    from retcal_assets.stats.judgement import worst
-    from retcal_assets.study.gate.wording import as_markdown
-
     if as_json and markdown:
         raise RetcalError("Choose one of --json and --markdown.")
-    outcome = gating.gate(study_of(context), arms, against or [], screen or [], protocol, band, redraw)
-    warn(warning for result in outcome.results for warning in result["warnings"])
+    study = study_of(context)
+
+    from retcal_assets.defs import launch
+    from retcal_assets.defs.gate import GateQuestion
+    from retcal_assets.study.gate.wording import as_markdown, overall
+
+    names = {"arms": arms, "against": against or [], "screens": screen or []}
+    results, error = launch.gate(study, GateQuestion(**names, protocol=protocol, band=band, redraw=redraw))
+    warn(warning for result in results for warning in result["warnings"])
     if as_json:
-        for result in outcome.results:
+        for result in results:
             show_json(result)
     elif markdown:
-        print(as_markdown(outcome.results), end="")
+        print(as_markdown(results), end="")
     else:
-        show_verdicts(outcome.results)
-    actions.raise_failures(outcome.failures)
-    raise Finished(VERDICT_CODES[worst(result["verdict"] for result in outcome.results)])
+        show_verdicts(results)
+    raise error or Finished(VERDICT_CODES[overall(results)])
 
 
 def show_verdicts(results: Sequence[Mapping[str, Any]]) -> None:

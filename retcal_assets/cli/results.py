@@ -4,8 +4,7 @@ import math
 import sys
 from collections.abc import Sequence
 from decimal import Decimal
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -21,12 +20,6 @@ Screens = Annotated[Names, typer.Option(metavar="NAME", help="Use this screen. M
 _GRID_ROWS = 60
 _SHOWN_DELTAS = 10
 _TABLE_ROWS = 1000
-
-
-class SqlFormat(StrEnum):
-    table = "table"
-    csv = "csv"
-    json = "json"
 
 
 def status(context: typer.Context, as_json: AsJson = False) -> None:
@@ -68,10 +61,12 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
         show_table(header, rows[-_GRID_ROWS:])
     if len(rows) > _GRID_ROWS:
         say(f"These are the last {_GRID_ROWS} of {len(rows)} rows; --json has all.")
-    states = [cell["state"] for cell in cells]
+    gated = {name for name, screen in catalog.screens.items() if screen.role == "gate"}
+    states = [cell["state"] for cell in cells if cell["screen"] not in gated]
     say(
         f"{len(catalog.arms)} arms, {len(labels)} screens: {states.count('done')} cells done, "
         f"{states.count('ungraded')} ungraded, {states.count('missing')} missing."
+        + f" Gate screens have {len(cells) - len(states)} more." * bool(gated)
         + (" `retcal run` grades the ungraded." * ("ungraded" in states))
         + (
             " * marks imported, unauthenticated cells."
@@ -204,8 +199,9 @@ def sql(
         str, typer.Argument(metavar="QUERY", help="One DuckDB query. SHOW TABLES lists the tables.")
     ],
     format_: Annotated[
-        SqlFormat, typer.Option("--format", help="CSV is safe to open in a spreadsheet.")
-    ] = SqlFormat.table,
+        Literal["table", "csv", "json"],
+        typer.Option("--format", help="CSV is safe to open in a spreadsheet."),
+    ] = "table",
 ) -> None:
     """Run read-only SQL on the study's tables.
 
@@ -215,7 +211,7 @@ def sql(
     from retcal_assets.study.publishing import run_query
 
     answer = run_query(study_of(context), query)
-    if format_ == SqlFormat.csv:
+    if format_ == "csv":
         # A file gets the text as it is, but a terminal would obey it.
         shown = [
             [printable(v) if isinstance(v, str) else v for v in row]
@@ -223,7 +219,7 @@ def sql(
             if sys.stdout.isatty()
         ]
         write_csv(answer.columns, shown or answer.rows, sys.stdout)
-    elif format_ == SqlFormat.json:
+    elif format_ == "json":
         if repeated := [name for name in answer.columns if answer.columns.count(name) > 1]:
             raise RetcalError(
                 f"Two columns are called {repeated[0]}, and JSON would keep only one. Rename one with AS."

@@ -1,8 +1,6 @@
 """`retcal screen`."""
 
-from enum import StrEnum
-from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -11,12 +9,10 @@ from retcal_assets.cli.output import say, show_json, show_table
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing
 
+if TYPE_CHECKING:
+    from retcal_assets.study.folder import Study
+
 app = group("Draw, freeze, list and export screens.\n\nExample: retcal screen new --count 4")
-
-
-class ExportFormat(StrEnum):
-    messages = "messages"
-    openai_batch = "openai-batch"
 
 
 @app.command()
@@ -32,10 +28,8 @@ def new(
 
     Example: retcal screen new --seed 1 --count 4
     """
-    from retcal_assets.defs import actions
-
     study = study_of(context)
-    names = actions.draw_screens(study, count, seed, role.value if role else "calibration")
+    names = _freeze(study, count=count, seed=seed, role=role)
     screen = study.catalog().screens[names[0]]
     say(f"Frozen, with {screen.size} tasks of {screen.suite} each: screen {listing(names)}.")
 
@@ -43,7 +37,7 @@ def new(
 @app.command()
 def add(
     context: typer.Context,
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Tasks with their answers.")],
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Tasks with their answers.")],
     name: Annotated[
         str | None, typer.Option(help="Default: the number after 'seed' in the file's name, else its stem.")
     ] = None,
@@ -53,14 +47,15 @@ def add(
 
     Example: retcal screen add quiz.jsonl --name quiz
     """
-    from retcal_assets.defs import actions
-    from retcal_assets.screens import name_for_file
+    names = _freeze(study_of(context), files=files, name=name, role=role)
+    say(f"Frozen: screen {listing(names)}.")
 
-    if name is not None and len(files) > 1:
-        raise RetcalError("--name names one screen, so it goes with one file.")
-    named = [(name_for_file(path) if name is None else name, path) for path in files]
-    actions.add_screens(study_of(context), named, role and role.value)
-    say(f"Frozen: screen {listing(screen for screen, _ in named)}.")
+
+def _freeze(study: "Study", **config: Any) -> list[str]:
+    from retcal_assets.defs.inputs import ScreenInput
+    from retcal_assets.defs.launch import Launch
+
+    return list(Launch(study, "draw_screens", frozen_screens=ScreenInput(**config)).run().reported("names"))
 
 
 @app.command("list")
@@ -89,8 +84,8 @@ def export(
     context: typer.Context,
     name: Annotated[str, typer.Argument(metavar="NAME", help="A frozen screen.")],
     format_: Annotated[
-        ExportFormat, typer.Option("--format", help="What each line holds.")
-    ] = ExportFormat.messages,
+        Literal["messages", "openai-batch"], typer.Option("--format", help="What each line holds.")
+    ] = "messages",
     model: Annotated[str | None, typer.Option(help="The model that batch requests name.")] = None,
 ) -> None:
     """Print a screen's prompts as JSON Lines, without answers.
@@ -98,9 +93,9 @@ def export(
     Example: retcal screen export 1 --format openai-batch --model ./tuned > requests.jsonl
     """
     from retcal_assets.importers.openai_batch import batch_request
-    from retcal_assets.study.freezing import frozen_tasks
+    from retcal_assets.study.screens import frozen_tasks
 
-    if (format_ == ExportFormat.openai_batch) != (model is not None):
+    if (format_ == "openai-batch") != (model is not None):
         raise RetcalError("--format openai-batch and --model go together.")
     study = study_of(context)
     engine = study.config.engine

@@ -28,29 +28,6 @@ def init(
     say(f"Started a study in {study.home}. Next, `retcal arm add {parent} SOURCE`, or `retcal import PATH`.")
 
 
-def demo(context: typer.Context) -> None:
-    """Run a whole small study on a real model.
-
-    It calibrates SmolLM2-135M-Instruct and two rounded copies on four screens, gates both copies, and writes
-    the report. That takes a few minutes on a CPU.
-
-    Example: retcal --home demo-study demo
-    """
-    from retcal_assets.cli.gates import show_verdicts
-    from retcal_assets.cli.results import show_readout
-    from retcal_assets.defs import actions, gating
-    from retcal_assets.defs.demo import COPIES, PARENT, calibrate_demo
-    from retcal_assets.study.readout import read_out
-
-    study = calibrate_demo(home_of(context))
-    show_readout(read_out(study.catalog(), PARENT))
-    say()
-    outcome = gating.gate(study, list(COPIES))
-    show_verdicts(outcome.results)
-    actions.raise_failures(outcome.failures)
-    say(f"The report is at {actions.write_report(study)}")
-
-
 def run(
     context: typer.Context,
     arm: Annotated[Names, typer.Option(metavar="NAME", help="Only this arm. May be repeated.")] = None,
@@ -60,12 +37,14 @@ def run(
 
     Example: retcal run --arm tuned --screen 1 --screen 2
     """
+    study = study_of(context)
+
     from retcal_assets.cli.results import show_readout
-    from retcal_assets.defs import actions
+    from retcal_assets.defs.cells import CellChoice
+    from retcal_assets.defs.launch import fill_grid
     from retcal_assets.study.readout import study_readout
 
-    study = study_of(context)
-    actions.run(study, arm or [], screen or [])
+    fill_grid(study, CellChoice(arms=arm or [], screens=screen or []))
     if readout := study_readout(study.catalog()):
         show_readout(readout)
     else:
@@ -74,7 +53,7 @@ def run(
 
 def import_(
     context: typer.Context,
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")],
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files or folders.")],
     arm: Annotated[
         str | None, typer.Option(metavar="NAME", help="The arm that the results belong to.")
     ] = None,
@@ -97,22 +76,19 @@ def import_(
 
     Example: retcal import out/base out/tuned --filter flexible-extract
     """
-    from retcal_assets.defs import actions
-    from retcal_assets.importers import ImportOptions
-    from retcal_assets.names import listing
-
     study = study_of(context)
-    options = ImportOptions(arm, screen, tuple(metric or ()), tuple(filter_ or ()), total)
-    result = actions.import_results(study, paths, options, role and role.value)
-    scores: dict[str, list[str]] = {}
-    for (name, on), cell in sorted(result.added.items()):
-        scores.setdefault(name, []).append(f"{cell.correct(study.config.grading.rule)}/{cell.size} on {on}")
-    for name, cells in scores.items():
-        say(f"{name}: {listing(cells)}")
-    say(
-        f"Imported {len(result.added)} cells and {result.new_readings} earlier readings"
-        + (f"; {result.unchanged} cells were stored already." if result.unchanged else ".")
+
+    from retcal_assets.defs.inputs import ImportInput
+    from retcal_assets.defs.launch import Launch
+    from retcal_assets.defs.results import ReadoutOptions
+
+    choices = {"metrics": metric or [], "filters": filter_ or []}
+    config = ImportInput(paths=paths, arm=arm, screen=screen, **choices, total=total, role=role)
+    launch = Launch(
+        study, "import_results", imported_results=config, pooled_readout=ReadoutOptions(chart=False)
     )
+    for line in launch.run().reported("imported"):
+        say(line)
 
 
 def regrade(context: typer.Context) -> None:
@@ -122,11 +98,12 @@ def regrade(context: typer.Context) -> None:
 
     Example: retcal regrade
     """
-    from retcal_assets.defs import actions
-    from retcal_assets.study.marking import rule_differences
-
     study = study_of(context)
-    graded = actions.regrade(study)
+
+    from retcal_assets.defs.launch import Launch
+    from retcal_assets.study.grades import rule_differences
+
+    graded = Launch(study, "refresh").run().reported("cells_graded")
     differing, without = rule_differences(study.catalog())
     say(
         f"The {study.config.grading.rule} grade governs; the two rules differ on {differing} tasks. "
@@ -146,9 +123,11 @@ def report(
 
     Example: retcal report --out tuned.html
     """
-    from retcal_assets.defs import actions
+    study = study_of(context)
 
-    say(f"The report is at {actions.write_report(study_of(context), out)}")
+    from retcal_assets.defs.launch import write_report
+
+    say(f"The report is at {write_report(study, out)}")
 
 
 def ui(
@@ -177,6 +156,6 @@ def worker(
     """
     study = study_of(context)
 
-    from retcal_assets.defs.cluster import serve
+    from retcal_assets.study.cluster import serve
 
     serve(study, device)

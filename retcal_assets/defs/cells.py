@@ -1,127 +1,116 @@
-"""The assets that are partitioned by arm and screen."""
+"""The assets that are partitioned by arm and screen. A run names its cells by partition, by config, or not at all."""
 
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import dagster as dg
+from pydantic import Field
 
-from retcal_assets.defs import partitions
-from retcal_assets.defs.inputs import STORED, authenticated_composites, frozen_screens, imported_results
-from retcal_assets.defs.leases import POOL
-from retcal_assets.defs.metadata import Result, check, columns
+from retcal_assets.defs import grid
+from retcal_assets.defs.metadata import Events, check, checks, result, stored_as
+from retcal_assets.defs.runs import POOL, cancellable
 from retcal_assets.errors import RetcalError
-from retcal_assets.names import listing, name_order
-from retcal_assets.store import tables
+from retcal_assets.names import listing
+from retcal_assets.store import warehouse_tables as tables
+from retcal_assets.study.cells import Work, fill, pending_work, raise_failures
 from retcal_assets.study.folder import Study
-from retcal_assets.study.marking import plan_grades
-from retcal_assets.study.publishing import publish
-from retcal_assets.study.running import run_arm
+from retcal_assets.study.grades import grade_cells, unanswered
 
 warnings.filterwarnings("ignore", "Parameter `backfill_policy`", dg.BetaWarning)
 
 log = logging.getLogger(__name__)
 
-GPU_QUEUE = "gpu"
-Events = Iterator[dg.AssetMaterialization | dg.AssetCheckResult | Result]
+_MOST_IMPORTED = 50
+"""Imported cells that a run tells Dagster of. The `catch_up` sensor tells of the rest."""
 
 
-class CellsConfig(dg.Config):
-    screens: list[str] = []  # noqa: RUF012
-    """Only these screens of the run's range. Empty means all of it."""
+class CellChoice(dg.Config):
+    arms: list[str] = Field(
+        default=[], description="Only these arms. By default, all but those pinned only to be gated."
+    )
+    screens: list[str] = Field(default=[], description="Only these screens. By default, the calibration's.")
 
 
 @dg.asset(
-    group_name="cells",
-    kinds={*STORED, "pytorch"},
-    deps=[frozen_screens, authenticated_composites],
-    partitions_def=partitions.GRID,
+    **stored_as(tables.COMPLETIONS, "cells"),
+    deps=grid.PARENTS["completions"],
+    code_version=grid.CODE_VERSIONS["completions"],
+    partitions_def=grid.GRID,
     backfill_policy=dg.BackfillPolicy.single_run(),
-    pool=POOL,
-    op_tags={"dagster-celery/queue": GPU_QUEUE},
     output_required=False,
-    description=tables.COMPLETIONS.doc,
-    metadata=columns(tables.COMPLETIONS),
+    pool=POOL,
+    description="What each arm wrote on each calibration screen. This is where models run, and no cell runs twice. "
+    "The job `fill_grid` runs all that are missing, and then the readout.",
 )
 def completions(
-    context: dg.AssetExecutionContext, config: CellsConfig, study: dg.ResourceParam[Study]
+    context: dg.AssetExecutionContext, config: CellChoice, study: dg.ResourceParam[Study]
 ) -> Events:
-    wanted, problems = _wanted(context, config), []
-    for arm, screens in visits(wanted, study.config.engine.order):
-        try:
-            run_arm(study, arm, screens)
-        except RetcalError as error:
-            problems.append(str(error))
-    # This step may run on a cluster worker, so it leaves the warehouse to `grades`.
-    yield from _conclude(context, study, "completions", wanted, problems)
+    catalog, work, partitions = study.catalog(), Work(), _partitions(context.op_execution_context)
+    for arm, screen in partitions:
+        if arm in (config.arms or [arm]) and screen in (config.screens or [screen]):
+            work.setdefault(arm, []).append(screen)
+    work = work if partitions else pending_work(catalog, config.arms, config.screens)
+    places = [(arm, screen) for arm in work for screen in work[arm]]
+    count = sum(arm not in catalog.grid or catalog.lacks(arm, screen) for arm, screen in places)
+    log.info("%s", f"{count} cells to run." if count else "Every cell is stored, so no model is loaded.")
+    try:
+        with cancellable(context):
+            raise_failures(fill(study, work))
+        # A result marks all of the run's partitions as done, so a run that did less only reports cell by cell.
+        if len(places) >= len(partitions):
+            yield result(places, {"cells_run": count})
+    finally:
+        yield from _announce(context.op_execution_context, study, "completions", places)
 
 
-@dg.asset(
-    group_name="cells",
-    kinds=STORED,
-    deps=[completions, imported_results],
-    partitions_def=partitions.GRID,
+@dg.op(ins={name: dg.In(dg.Nothing) for name in grid.PARENTS["grades"]})
+def grade(context: dg.OpExecutionContext, study: dg.ResourceParam[Study]) -> list[grid.Place]:
+    return [(arm, cell.screen) for arm, cell in grade_cells(study, set(_partitions(context)))]
+
+
+@dg.op(out={"result": dg.Out(dg.Nothing, is_required=False), "grades_answers_found": dg.Out(dg.Any)})
+def tell(context: dg.OpExecutionContext, study: dg.ResourceParam[Study], graded: list[Any]):  # type: ignore[no-untyped-def]
+    # Dagster rejects a generator's annotation where there are two outputs.
+    catalog, places = study.catalog(), _partitions(context)
+    new = [(arm, c.screen) for arm, c in catalog.cells() if c.batch > study.opened_at and not c.authenticated]
+    yield check("answers_found", unanswered(catalog.cells()), warn=True)
+    if not (
+        lacking := [f"{arm} on {screen}" for arm, screen in places if screen not in catalog.grid.get(arm, {})]
+    ):
+        yield result(catalog.batches[-1:], {"cells_graded": len(graded)})
+    yield from _announce(context, study, "completions", new[:_MOST_IMPORTED])
+    yield from _announce(context, study, "grades", places or [*new[:_MOST_IMPORTED], *graded])
+    if lacking:
+        raise RetcalError(f"There are no completions to grade for {listing(lacking)}.")
+
+
+# Two ops, since one that both takes a partitioned input and gives an asset cannot run without partitions.
+@dg.graph_asset(
+    **stored_as(tables.GRADES, "cells"),
+    ins={name: dg.AssetIn(dagster_type=dg.Nothing) for name in grid.PARENTS["grades"]},
+    code_version=grid.CODE_VERSIONS["grades"],
+    partitions_def=grid.GRID,
     backfill_policy=dg.BackfillPolicy.single_run(),
-    output_required=False,
-    description=tables.GRADES.doc,
-    metadata=columns(tables.GRADES),
-    check_specs=[
-        dg.AssetCheckSpec("answers_found", asset="grades", description="Most completions have an answer.")
-    ],
+    description="Whether each answer was right. Grading needs no model, and is redone when the grader changes. "
+    "Query the table with `retcal sql`, or go on to `pooled_readout`.",
+    check_specs=checks("grades", answers_found="Most completions have an answer."),
 )
-def grades(context: dg.AssetExecutionContext, config: CellsConfig, study: dg.ResourceParam[Study]):  # type: ignore[no-untyped-def]
-    # With a check it has two outputs, and Dagster then rejects a generator's annotation.
-    wanted = _wanted(context, config)
-    with study.writing() as catalog:
-        cells = {(arm, screen): catalog.grid.get(arm, {}).get(screen) for arm, screen in wanted}
-        study.lake.commit(plan_grades(catalog, filter(None, cells.values())))
-    publish(study)
-    unanswered = [
-        f"{arm} on {screen}: {grading.unparsed} unparsed and {grading.cap_contacts} cap contacts in {cell.size} tasks"
-        for arm, screen in wanted
-        if (cell := study.catalog().grid.get(arm, {}).get(screen)) and (grading := cell.grading)
-        if 2 * (grading.unparsed or 0) > cell.size
-    ]
-    for cell_text in unanswered:
-        log.warning("%s. Check max_new_tokens, and the format that the prompts ask for.", cell_text)
-    yield check("answers_found", unanswered, warn=True)
-    lacking = [f"{arm} on {screen}" for (arm, screen), cell in cells.items() if cell is None]
-    problems = [f"There are no completions to grade for {listing(lacking)}."] if lacking else []
-    yield from _conclude(context, study, "grades", wanted, problems)
+def grades(completions: None, imported_results: None) -> Any:
+    return tell(grade(completions=completions, imported_results=imported_results))._asdict()
 
 
-def visits(cells: Sequence[tuple[str, str]], order: str) -> list[tuple[str, list[str]]]:
-    """Each load of a model, with the screens that it serves."""
-    if order == "screen-major":
-        return [
-            (arm, [screen]) for arm, screen in sorted(cells, key=lambda cell: (name_order(cell[1]), cell[0]))
-        ]
-    screens: dict[str, list[str]] = {}
-    for arm, screen in sorted(cells, key=lambda cell: (cell[0], name_order(cell[1]))):
-        screens.setdefault(arm, []).append(screen)
-    return list(screens.items())
+def _partitions(context: dg.OpExecutionContext) -> list[grid.Place]:
+    if not context.has_partition_key and not context.has_partition_key_range:
+        return []
+    keys = [grid.GRID.get_partition_key_from_str(key).keys_by_dimension for key in context.partition_keys]
+    return [(key["arm"], key["screen"]) for key in keys]
 
 
-def _wanted(context: dg.AssetExecutionContext, config: CellsConfig) -> list[tuple[str, str]]:
-    return [
-        cell for cell in partitions.targeted_cells(context) if not config.screens or cell[1] in config.screens
-    ]
-
-
-def _conclude(
-    context: dg.AssetExecutionContext,
-    study: Study,
-    asset: str,
-    wanted: Sequence[tuple[str, str]],
-    problems: Sequence[str],
+def _announce(
+    context: dg.OpExecutionContext, study: Study, asset: str, places: Sequence[grid.Place]
 ) -> Events:
-    """One result marks the run's whole range as done, so a run that did less reports cell by cell."""
-    events = partitions.announcements(study.catalog(), asset, wanted)
-    if problems or len(events) < len(context.partition_keys):
-        yield from events
-        if problems:
-            raise RetcalError("\n".join(dict.fromkeys(problems)))
-        return
-    for event in events:
-        context.add_asset_metadata(event.metadata, partition_key=event.partition)
-    yield dg.MaterializeResult()
+    if places:
+        grid.register(context.instance, study.catalog())
+        yield from grid.announcements(context.instance, study.catalog(), asset, places)

@@ -1,120 +1,208 @@
-"""The assets that a study starts from: screens, weights and imports."""
+"""The assets that a study starts from: weights, screens and imports."""
 
+import logging
 from collections import Counter
+from pathlib import Path
 
 import dagster as dg
+from pydantic import Field
 
-from retcal_assets.defs import partitions
-from retcal_assets.defs.metadata import Result, check, columns, preview
-from retcal_assets.store import lake_tables, tables
-from retcal_assets.store.lake import Changes
-from retcal_assets.study.arms import verify_arms
-from retcal_assets.study.catalog import Catalog
+from retcal_assets.arms import pin
+from retcal_assets.defs.metadata import (
+    Result,
+    check,
+    checks,
+    last_reported,
+    preview,
+    result,
+    stored_as,
+)
+from retcal_assets.errors import RetcalError
+from retcal_assets.importers.bundle import ImportOptions
+from retcal_assets.names import check_name
+from retcal_assets.store import warehouse_tables as tables
+from retcal_assets.study import arms, screens
 from retcal_assets.study.folder import Study
-from retcal_assets.study.freezing import verify_screens
-from retcal_assets.study.publishing import publish
+from retcal_assets.study.imports.fitting import import_results
+from retcal_assets.study.planning import pool_power
 from retcal_assets.study.status import composite_rows
 
-STORED = {"parquet", "duckdb"}
+log = logging.getLogger(__name__)
+
+_ROLE = "calibration, the default, or gate. A gate screen stays out of the calibration."
 
 
-def store(context: dg.AssetExecutionContext, study: Study, changes: Changes) -> Catalog:
-    with study.writing():
-        study.lake.commit(changes)
-    partitions.register(context.instance, study.catalog())
-    publish(study)
-    return study.catalog()
-
-
-@dg.asset(
-    group_name="inputs",
-    kinds=STORED,
-    description=tables.FROZEN_SCREENS.doc,
-    metadata=columns(tables.FROZEN_SCREENS),
-    check_specs=[
-        dg.AssetCheckSpec(
-            "screens_intact", asset="frozen_screens", description="Hashes match; no prompt is shared."
-        )
-    ],
-)
-def frozen_screens(
-    context: dg.AssetExecutionContext, study: dg.ResourceParam[Study], pending: dg.ResourceParam[Changes]
-) -> Result:
-    catalog = store(context, study, pending)
-    frozen = [screen for screen in catalog.screens.values() if screen.frozen]
-    checked = [row["screen"] for row in pending.rows[lake_tables.SCREENS]] or [s.screen for s in frozen]
-    return dg.MaterializeResult(
-        metadata={
-            "dagster/row_count": sum(screen.size for screen in frozen),
-            "screens": preview(
-                [vars(s) for s in frozen], ["screen", "role", "suite", "size", "screen_sha256"]
-            ),
-        },
-        check_results=[check("screens_intact", verify_screens(catalog, checked))],
+class ArmInput(dg.Config):
+    name: str | None = Field(
+        default=None, description="What to call the arm. Unset, every pinned arm is verified."
+    )
+    source: str | None = Field(
+        default=None, description="A model or LoRA adapter: a Hub id, or a folder from the study's."
+    )
+    revision: str | None = Field(default=None, description="A Hub branch, tag or commit.")
+    base: str | None = Field(
+        default=None, description="An adapter's base. Unset, the one that its config names."
+    )
+    receipt: str | None = Field(default=None, description="A manifest file that the weights must match.")
+    for_gate: bool = Field(
+        default=False, description="Only gate this arm, and keep it out of the calibration."
+    )
+    remove: bool = Field(
+        default=False, description="Take the arm out of the study instead. Nothing is deleted."
     )
 
 
 @dg.asset(
-    group_name="inputs",
-    kinds=STORED,
-    description=tables.AUTHENTICATED_COMPOSITES.doc,
-    metadata=columns(tables.AUTHENTICATED_COMPOSITES),
-    check_specs=[
-        dg.AssetCheckSpec(
-            "weights_unchanged", asset="authenticated_composites", description="Bytes match digests."
-        ),
-        dg.AssetCheckSpec(
-            "digests_distinct", asset="authenticated_composites", description="No two arms are one."
-        ),
-    ],
+    **stored_as(tables.AUTHENTICATED_COMPOSITES, "inputs"),
+    description="The models to compare, each pinned to the digest of its files. Add the parent and a checkpoint "
+    "with the job `add_arm`, and then draw screens. Materialize it to hash them all again.",
+    check_specs=checks(
+        "authenticated_composites",
+        "weights_unchanged",
+        weights_unchanged="Each arm's files are the pinned ones. Restore them, or remove the arm.",
+        digests_distinct="No two arms have the same weights.",
+    ),
 )
 def authenticated_composites(
-    context: dg.AssetExecutionContext, study: dg.ResourceParam[Study], pending: dg.ResourceParam[Changes]
+    context: dg.AssetExecutionContext, config: ArmInput, study: dg.ResourceParam[Study]
 ) -> Result:
-    catalog = store(context, study, pending)
-    # A command hashed the weights that it pins a moment ago. From the UI, all are hashed again.
-    problems = (
-        [] if pending else [problem for problem in verify_arms(study, catalog.pinned).values() if problem]
-    )
-    uses = Counter(arm.tree_sha256 for arm in catalog.pinned.values())
+    if config.name is not None and config.remove:
+        arms.remove_arm(study, config.name)
+    elif config.source is not None:
+        name, receipt = check_name(config.name or "", "arm"), Path(config.receipt) if config.receipt else None
+        composite = pin(
+            config.source, home=study.home, revision=config.revision, base=config.base, receipt=receipt
+        )
+        arms.add_arm(study, name, composite, config.for_gate)
+    elif config.name is not None:
+        arms.require_weights(study.catalog(), [config.name])
+    pinned = study.catalog().pinned
+    # Hashing takes long, so a run about one arm looks only at it and at those known to have changed.
+    suspects = {*_failing(context, "weights_unchanged"), config.name if config.source is None else None}
+    problems = arms.verify_arms(study, [name for name in pinned if config.name is None or name in suspects])
+    uses = Counter(arm.tree_sha256 for arm in pinned.values())
     twins = [
-        f"{a.arm} shares the digest {a.tree_sha256[:12]}"
-        for a in catalog.pinned.values()
-        if uses[a.tree_sha256] > 1
+        f"{a.arm} shares the digest {a.tree_sha256[:12]}" for a in pinned.values() if uses[a.tree_sha256] > 1
     ]
-    return dg.MaterializeResult(
-        metadata={
-            "dagster/row_count": len(catalog.pinned),
-            "arms": preview(composite_rows(catalog), ["arm", "tree_sha256", "source", "revision"]),
-        },
-        check_results=[check("weights_unchanged", problems), check("digests_distinct", twins, warn=True)],
+    for problem in problems.values():
+        log.warning("%s", problem)
+    return result(
+        *pinned_arms(study),
+        check("weights_unchanged", problems.values(), failing=problems),
+        check("digests_distinct", twins, warn=True),
     )
 
 
+def pinned_arms(study: Study) -> tuple[object, dict[str, object]]:
+    """The asset's version and metadata."""
+    rows = composite_rows(study.catalog())
+    shown = preview(rows, ["arm", "tree_sha256", "source", "revision"])
+    return {row["arm"]: row["tree_sha256"] for row in rows}, {"dagster/row_count": len(rows), "arms": shown}
+
+
+class ScreenInput(dg.Config):
+    count: int = Field(
+        default=0, ge=0, le=10_000, description="Screens to draw from the suite. With none, all are verified."
+    )
+    seed: int | None = Field(default=None, ge=0, description="The first seed. Unset, the next unused one.")
+    files: list[str] = Field(default=[], description="Task files to freeze instead, one screen each.")
+    name: str | None = Field(
+        default=None, description="The name of a single file's screen. Unset, it follows from the file's."
+    )
+    role: str | None = Field(default=None, pattern="^(calibration|gate)$", description=_ROLE)
+
+
 @dg.asset(
-    group_name="inputs",
-    kinds=STORED,
-    description="Results made elsewhere, which `retcal import` stores whole or not at all. One row of `cells` each.",
+    **stored_as(tables.FROZEN_SCREENS, "inputs"),
+    description="The quizzes that every arm answers, frozen by their hash. Draw about four with the job "
+    "`draw_screens`, and then fill the grid. Materialize it to verify them all.",
+    check_specs=checks(
+        "frozen_screens", "screens_intact", screens_intact="Hashes match; no prompt is shared."
+    ),
 )
-def imported_results(
-    context: dg.AssetExecutionContext, study: dg.ResourceParam[Study], pending: dg.ResourceParam[Changes]
+def frozen_screens(
+    context: dg.AssetExecutionContext, config: ScreenInput, study: dg.ResourceParam[Study]
 ) -> Result:
-    catalog = store(context, study, pending)
-    cells = [(row["arm"], row["screen"]) for row in pending.rows[lake_tables.CELLS]]
-    for asset in ("completions", "grades"):
-        for event in partitions.announcements(catalog, asset, cells[: partitions.MOST_EVENTS]):
-            context.log_event(event)
-    imported = sum(not cell.authenticated for _, cell in catalog.cells())
-    return dg.MaterializeResult(metadata={"dagster/row_count": imported, "new_cells": len(cells)})
+    names: list[str] = []
+    if config.files and config.count:
+        raise RetcalError("Set either count, to draw screens, or files, to freeze them.")
+    if config.files:
+        names = screens.freeze_files(study, list(map(Path, config.files)), config.name, config.role)
+    elif config.count:
+        suite, tick = screens.load_suite(study), context.run.tags.get("dagster/run_key")
+        seeds = config.count if config.seed is None else range(config.seed, config.seed + config.count)
+        origin = f"schedule {tick or context.run.run_id}" if context.job_name == "rescreen" else "screen new"
+        names = screens.draw(study, suite, seeds, config.role or "calibration", origin)
+        for note in filter(None, [*suite.notes, pool_power(study.catalog(), suite)]):
+            log.info("%s", note)
+    frozen = {name: screen for name, screen in study.catalog().screens.items() if screen.frozen}
+    suspects = {*names, *_failing(context, "screens_intact")}
+    problems = screens.verify_screens(
+        study.catalog(), [name for name in frozen if not names or name in suspects]
+    )
+    for problem in problems.values():
+        log.warning("%s", problem)
+    shown = preview(list(map(vars, frozen.values())), ["screen", "role", "suite", "size", "screen_sha256"])
+    return result(
+        {name: screen.screen_sha256 for name, screen in frozen.items() if screen.role == "calibration"},
+        {
+            "dagster/row_count": sum(s.size for s in frozen.values()),
+            "names": names,
+            "screens": shown,
+        },
+        check("screens_intact", set(problems.values()), failing=problems),
+    )
 
 
-@dg.asset(
-    group_name="inputs",
-    kinds=STORED,
-    deps=[imported_results],
-    description=tables.HISTORICAL_READINGS.doc,
-    metadata=columns(tables.HISTORICAL_READINGS),
+def _failing(context: dg.AssetExecutionContext, name: str) -> list[str]:
+    return (last_reported(context.instance, context.asset_key.path[0], name, "failing") or "").splitlines()
+
+
+class ImportInput(dg.Config):
+    paths: list[str] = Field(
+        default=[], description="Files or folders of results: tables, completions, or logs."
+    )
+    arm: str | None = Field(
+        default=None, description="The arm that the results belong to, if they do not say."
+    )
+    screen: str | None = Field(default=None, description="The screen that they are on, if they do not say.")
+    metrics: list[str] = Field(default=[], description="The lm-eval metrics or Inspect scorers to take.")
+    filters: list[str] = Field(default=[], description="The lm-eval filters to take.")
+    total: int | None = Field(default=None, ge=1, description="Tasks per screen, for totals that do not say.")
+    role: str | None = Field(default=None, pattern="^(calibration|gate)$", description=_ROLE)
+
+
+@dg.multi_asset(
+    specs=[
+        dg.AssetSpec(
+            "imported_results",
+            **stored_as(tables.CELLS, "inputs"),
+            description="Results made elsewhere, such as lm-eval or Inspect logs, which need no model here. Bring "
+            "them in with the job `import_results`, and then gate on their screens.",
+        ),
+        dg.AssetSpec(
+            "historical_readings",
+            **stored_as(tables.HISTORICAL_READINGS, "inputs"),
+            deps=["imported_results"],
+            description="Gaps that you once measured on a single screen. Import a table of arm, screen and delta "
+            "with the job `import_results`, and `stability_flags` says whether noise explains them.",
+        ),
+    ]
 )
-def historical_readings(study: dg.ResourceParam[Study]) -> Result:
-    publish(study)
-    return dg.MaterializeResult(metadata={"dagster/row_count": len(study.catalog().readings)})
+def imported_results(config: ImportInput, study: dg.ResourceParam[Study]):  # type: ignore[no-untyped-def]
+    # One op, since an import is stored whole or not at all. Dagster rejects an annotation for several outputs.
+    summary = ["Nothing was imported."]
+    if config.paths:
+        options = ImportOptions(
+            config.arm, config.screen, tuple(config.metrics), tuple(config.filters), config.total
+        )
+        imported = import_results(study, list(map(Path, config.paths)), options, config.role)
+        summary = imported.summary()
+        for warning in imported.warnings:
+            log.warning("%s", warning)
+    catalog = study.catalog()
+    cells = [cell.cell for _, cell in catalog.cells() if not cell.authenticated]
+    made = result(cells, {"dagster/row_count": len(cells), "imported": summary})
+    yield made._replace(asset_key=dg.AssetKey("imported_results"))
+    made = result(catalog.reading_rows(), {"dagster/row_count": len(catalog.readings)})
+    yield made._replace(asset_key=dg.AssetKey("historical_readings"))

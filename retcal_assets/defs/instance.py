@@ -11,15 +11,15 @@ import dagster as dg
 import yaml
 from platformdirs import user_cache_path
 
-from retcal_assets.defs import partitions
-from retcal_assets.defs.leases import sweep
+from retcal_assets.defs.jobs import AUTOMATION_TAG
+from retcal_assets.defs.runs import sweep
 from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import digest
+from retcal_assets.study.cells import parallel_arms
+from retcal_assets.study.cluster import address
 from retcal_assets.study.folder import Study
 
 POSTGRES_VARIABLE = "RETCAL_CLUSTER_POSTGRES"
-BROKER_VARIABLE = "RETCAL_CLUSTER_BROKER"
-AUTOMATION_TAG = "retcal/automation"
 
 
 def dagster_home(study: Study) -> Path:
@@ -32,16 +32,16 @@ def dagster_home(study: Study) -> Path:
     return scratch / "dagster"
 
 
-def parallel_arms(study: Study) -> int:
-    cluster = study.config.cluster
-    return cluster.workers if cluster else max(1, len(study.config.engine.devices))
-
-
 @lru_cache(maxsize=1)
 def open_instance(study: Study) -> dg.DagsterInstance:
-    """The instance, made if need be, without dead runs, and knowing the study's arms and screens."""
+    """The instance, made if need be, and without dead runs."""
     home = dagster_home(study)
-    export_addresses(study)
+    if cluster := study.config.cluster:
+        # By environment, so that Dagster stores no password. dagster-postgres installs psycopg2, while
+        # SQLAlchemy takes a bare URL to mean psycopg 3.
+        os.environ[POSTGRES_VARIABLE] = re.sub(
+            r"^postgres(ql)?:", "postgresql+psycopg2:", address(cluster.postgres)
+        )
     with study.lock("dagster"):
         if not home.exists():
             # A kill in the middle of creating Dagster's databases would leave them unusable.
@@ -52,30 +52,7 @@ def open_instance(study: Study) -> dg.DagsterInstance:
             staging.rename(home)
         instance = _connect(study, home)
     sweep(study, instance)
-    partitions.register(instance, study.catalog())
     return instance
-
-
-def export_addresses(study: Study) -> None:
-    """Hand the cluster's addresses to Dagster by environment, so that it stores no password."""
-    if not (cluster := study.config.cluster):
-        return
-    for variable, address in ((POSTGRES_VARIABLE, cluster.postgres), (BROKER_VARIABLE, cluster.broker)):
-        os.environ[variable] = os.path.expandvars(address)
-        if unset := re.search(r"\$\{?(\w+)", address) and re.search(r"\$\{?(\w+)", os.environ[variable]):
-            raise RetcalError(
-                f"[cluster] in study.toml uses the environment variable {unset[1]}, which is not set."
-            )
-    # dagster-postgres installs psycopg2, while SQLAlchemy takes a bare URL to mean psycopg 3.
-    os.environ[POSTGRES_VARIABLE] = re.sub(
-        r"^postgres(ql)?:", "postgresql+psycopg2:", os.environ[POSTGRES_VARIABLE]
-    )
-    try:
-        import dagster_celery  # noqa: F401
-    except ImportError as error:
-        raise RetcalError(
-            '[cluster] needs the celery extra: pip install ".[celery]" in the checkout.'
-        ) from error
 
 
 def _connect(study: Study, home: Path) -> dg.DagsterInstance:
@@ -107,7 +84,7 @@ def _settings(study: Study, home: Path) -> dict[str, object]:
         "telemetry": {"enabled": False},
         "nux": {"enabled": False},
         "concurrency": {
-            "pools": {"default_limit": parallel_arms(study), "granularity": "op"},
+            "pools": {"default_limit": parallel_arms(study.config), "granularity": "op"},
             "runs": {"tag_concurrency_limits": [{"key": AUTOMATION_TAG, "limit": 1}]},
         },
         # This ends a run that was killed while starting, before it had a lease.

@@ -1,47 +1,91 @@
-"""Materializing assets in this process, in the study's own instance, so that the UI shows the run."""
+"""Running a job in this process, in the study's own instance, so that the UI shows it like any other."""
 
 import uuid
-from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
+from dagster._core.errors import DagsterAssetCheckFailedError
 
-from retcal_assets.defs import cells, inputs, partitions, results
+from retcal_assets.defs import jobs
+from retcal_assets.defs.cells import CellChoice
+from retcal_assets.defs.gate import GateQuestion, gate_asset
 from retcal_assets.defs.instance import open_instance
-from retcal_assets.defs.leases import lease, sweep
-from retcal_assets.defs.resources import resources
-from retcal_assets.store.lake import Changes
-from retcal_assets.study.folder import Study
+from retcal_assets.defs.results import ReportOptions
+from retcal_assets.defs.runs import POOL, run_lease, study_resource, sweep, wait_for_slot
+from retcal_assets.errors import RetcalError
+from retcal_assets.store.schema import Row
+from retcal_assets.study.folder import REPORT_FILE, Study
+from retcal_assets.study.gate.history import History
+from retcal_assets.study.grades import needs_grading
 
-ASSETS = dg.load_assets_from_modules([inputs, cells, results])
-QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+class Launch:
+    """One run of a job, or of the `only` assets of it. `configs` are by asset."""
+
+    def __init__(self, study: Study, name: str, only: list[str] | None = None, **configs: dg.Config) -> None:
+        self._study, self._configs, self._id = study, configs, str(uuid.uuid4())
+        needs_device = isinstance(asked := configs.get("gate_verdicts"), GateQuestion) and not asked.screens
+        assets = [*jobs.ASSETS, gate_asset(POOL if needs_device else None)]
+        resources = {"study": study_resource(study), "io_manager": dg.mem_io_manager}
+        self._job = dg.Definitions(
+            assets, jobs=[jobs.job(name, assets=only)], resources=resources
+        ).resolve_job_def(name)
+
+    def run(self) -> "Launch":
+        """Raise what the assets raise. A failed check fails the run, but has said its piece as a warning."""
+        study, instance = self._study, open_instance(self._study)
+        config = jobs.ops(**{name: one.model_dump(exclude_none=True) for name, one in self._configs.items()})
+        config["loggers"] = {"console": {"config": {"log_level": "CRITICAL"}}}
+        if any(op.pool for op in self._job.graph.iterate_op_defs()):
+            wait_for_slot(study, instance)
+        try:
+            with run_lease(study, self._id), suppress(DagsterAssetCheckFailedError):
+                self._job.execute_in_process(config, instance, run_id=self._id)
+        except BaseException:
+            sweep(study, instance)
+            raise
+        return self
+
+    def reported(self, key: str) -> Any:
+        """A value from the metadata that the run's assets gave, also if it failed afterwards."""
+        for entry in open_instance(self._study).all_logs(self._id, dg.DagsterEventType.ASSET_MATERIALIZATION):
+            if entry.asset_materialization and (found := entry.asset_materialization.metadata.get(key)):
+                return found.value
+        return None
 
 
-def materialize(
-    study: Study,
-    assets: Sequence[str],
-    changes: Changes | None = None,
-    config: Mapping[str, Mapping[str, Any]] | None = None,
-    tags: Mapping[str, str] | None = None,
-    run_id: str | None = None,
-) -> None:
-    """Run the named assets, and raise what they raise. `config` is keyed by asset."""
-    instance, run_id = open_instance(study), run_id or str(uuid.uuid4())
-    job = dg.define_asset_job(f"materialize_{assets[0]}", dg.AssetSelection.assets(*assets))
-    definitions = dg.Definitions(ASSETS, jobs=[job], resources=resources(study, changes))
-    run_config = {"ops": {asset: {"config": values} for asset, values in (config or {}).items()}, **QUIET}
+def fill_grid(study: Study, choice: CellChoice) -> None:
+    """What the other arms finished is graded and read out, also when one failed."""
     try:
-        with lease(study, run_id):
-            definitions.resolve_job_def(job.name).execute_in_process(
-                run_config, instance, run_id=run_id, tags=tags
-            )
-    except BaseException:
-        sweep(study, instance)
+        Launch(study, "fill_grid", completions=choice).run()
+    except RetcalError:
+        if any(needs_grading(cell) for _, cell in study.catalog().cells()):
+            Launch(study, "refresh").run()
         raise
 
 
-def materialize_cells(
-    study: Study, asset: str, arm: str, screens: Sequence[str], run_id: str | None = None
-) -> None:
-    tags = partitions.range_tags(open_instance(study), arm, screens)
-    materialize(study, [asset], config={asset: {"screens": list(screens)}}, tags=tags, run_id=run_id)
+def gate(study: Study, question: GateQuestion) -> tuple[list[Row], RetcalError | None]:
+    """The verdicts, and the error that kept any arm from one."""
+    launch, failure = Launch(study, "gate", ["gate_verdicts"], gate_verdicts=question), None
+    try:
+        launch.run()
+    except RetcalError as error:
+        if not launch.reported("attempts"):
+            raise
+        failure = error
+    history = History(study.catalog())
+    by_id = {attempt.attempt_id: attempt for attempt in history.attempts}
+    return [history.present(by_id[key]) for key in launch.reported("attempts")], failure
+
+
+def write_report(study: Study, path: Path | None = None) -> Path:
+    """Where there are corpora, passes are checked against them first."""
+    target = (path or study.home / REPORT_FILE).resolve()
+    Launch(
+        study,
+        "gate" if study.config.suite.corpora else "write_report",
+        report=ReportOptions(path=str(target)),
+    ).run()
+    return target

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from safetensors import safe_open
 
-from retcal_assets.composites.layout import ADAPTER_CONFIG, ADAPTER_WEIGHTS, read_header, read_json
+from retcal_assets.arms.layout import ADAPTER_CONFIG, ADAPTER_WEIGHTS, read_header, read_json
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from transformers import AutoTokenizer
 
-from retcal_assets.composites.layout import MODEL_CONFIG, optional_json
+from retcal_assets.arms.layout import MODEL_CONFIG, optional_json
 from retcal_assets.engines.loading import read_config
 from retcal_assets.engines.protocol import EngineSpec, Generation
 from retcal_assets.engines.staging import has_tokenizer

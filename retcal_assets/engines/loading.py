@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
-from retcal_assets.composites.layout import ADAPTER_WEIGHTS, read_header
+from retcal_assets.arms.layout import ADAPTER_WEIGHTS, read_header
 from retcal_assets.engines.adapters import apply_adapter, refuse_tensors
 from retcal_assets.engines.protocol import EngineSpec
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from jinja2 import TemplateError
 
-from retcal_assets.composites.layout import optional_json
+from retcal_assets.arms.layout import optional_json
 from retcal_assets.errors import RetcalError
-from retcal_assets.grading.reply import open_thinking
+from retcal_assets.scoring.reply import open_thinking
 from retcal_assets.tasks import Message, Prompt
 
 # Some templates write today's date into the prompt. Arms that run on different days must see the same.

@@ -8,8 +8,8 @@ from retcal_assets.files.limits import (
     MAX_TABLE_BYTES,
     MAX_TABLE_ROWS,
 )
-from retcal_assets.files.rows import Row, Table, cell_text, column_name
-from retcal_assets.files.tables import NoHeaderError, read_records, read_table
+from retcal_assets.files.rows import Sheet, SheetRow, cell_text, column_name
+from retcal_assets.files.sheets import NoHeaderError, read_records, read_table
 from retcal_assets.files.text import check_file, read_lines, shown
 from retcal_assets.files.writing import write_csv
 
@@ -20,8 +20,8 @@ __all__ = [
     "MAX_TABLE_BYTES",
     "MAX_TABLE_ROWS",
     "NoHeaderError",
-    "Row",
-    "Table",
+    "Sheet",
+    "SheetRow",
     "cell_text",
     "check_file",
     "column_name",

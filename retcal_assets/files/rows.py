@@ -71,7 +71,7 @@ def cell_text(value: object) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class SheetRow:
     where: str
     cells: dict[str, str]
     """An empty cell may be left out, unless its column was expected."""
@@ -133,12 +133,12 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Table:
+class Sheet:
     columns: tuple[str, ...]
     """In lower snake case."""
     headers: tuple[str, ...]
     """The same columns as written."""
-    rows: list[Row]
+    rows: list[SheetRow]
     where: str
     """The file and line of the header."""
     separator: str = ""

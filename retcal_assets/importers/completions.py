@@ -10,10 +10,10 @@ from pydantic import AliasChoices, BaseModel, Field, model_validator
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.files import read_json_lines, shown
-from retcal_assets.grading.reply import with_reasoning
 from retcal_assets.importers.bundle import ImportedCell, ImportedTask
 from retcal_assets.importers.checks import FAILED_FINISHES, Label, TokenCount, tasks_by_cell, validated
 from retcal_assets.importers.naming import UNNAMED
+from retcal_assets.scoring.reply import with_reasoning
 
 _FILE_NAME = re.compile(r"seed([^_]+)_(.+)")
 _TEXT = ("text", "completion", "content")

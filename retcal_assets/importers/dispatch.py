@@ -9,12 +9,13 @@ from typing import Any, NoReturn
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.files import MAX_FILE_BYTES, check_file, read_json, read_json_lines, read_lines, shown
-from retcal_assets.importers import inspect_ai, lm_eval, openai_batch, tables
+from retcal_assets.importers import inspect_ai, lm_eval, openai_batch
 from retcal_assets.importers.bundle import Bundle, ImportOptions
 from retcal_assets.importers.checks import NotResultsError
 from retcal_assets.importers.completions import is_completion, read_completions
 from retcal_assets.importers.logs import Log, read_logs
 from retcal_assets.importers.naming import apply_names
+from retcal_assets.importers.tabular import layouts
 from retcal_assets.names import listing
 
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
@@ -100,7 +101,7 @@ def _read_file(path: Path, head: bytes, options: ImportOptions, found: _Found) -
     if inspect_ai.is_archive(path, head):
         found.logs.append(inspect_ai.read_archive(path))
     elif head.startswith(_BINARY_TABLES) or not _is_json(path):
-        tables.add_table(path, options, found.bundle)
+        layouts.add_table(path, options, found.bundle)
     else:
         _read_json_file(path, _first_object(path), options, found)
 
@@ -116,8 +117,8 @@ def _read_json_file(path: Path, first: dict[str, Any], options: ImportOptions, f
         found.batches.append(path)
     elif is_completion(first):
         found.bundle.cells += read_completions(path)
-    elif tables.is_row(first):
-        tables.add_records(path, options, found.bundle)
+    elif layouts.is_row(first):
+        layouts.add_records(path, options, found.bundle)
     elif "custom_id" in first:
         raise NotResultsError(f"{shown(path)}: these are batch requests. Import the output of their run.")
     else:

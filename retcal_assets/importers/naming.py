@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from retcal_assets.errors import RetcalError
-from retcal_assets.files import Row, Table
+from retcal_assets.files import Sheet, SheetRow
 from retcal_assets.importers.bundle import Bundle, ImportedCell, ImportOptions, Reading
 from retcal_assets.names import check_name, listing, name_from
 
@@ -22,7 +22,7 @@ _GENERIC_FOLDER = re.compile(
 )
 
 
-def name_in(row: Row, column: str) -> str:
+def name_in(row: SheetRow, column: str) -> str:
     """A row's arm or screen. Some systems store an accent apart from its letter, which must not matter."""
     return unicodedata.normalize("NFC", row.text(column)) if column in row.cells else UNNAMED
 
@@ -51,7 +51,7 @@ def arm_for(model: str, revision: object = None, quantization: str | None = None
     return name_from(f"{name}-{quantization}" if quantization else name)
 
 
-def arms_for_models(table: Table, warnings: list[str]) -> dict[str, str]:
+def arms_for_models(table: Sheet, warnings: list[str]) -> dict[str, str]:
     """Rename the arms that are Hub ids or paths as their logs would, and return the model of each."""
     written = dict.fromkeys(name_in(row, "arm") for row in table.rows)
     arms = {name: arm_for(name) for name in written if _MODEL_PATH.fullmatch(name)}

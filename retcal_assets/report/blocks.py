@@ -29,7 +29,7 @@ Value = str | Styled
 
 
 @dataclass(frozen=True)
-class Table:
+class Listing:
     header: Sequence[str]
     rows: Sequence[Sequence[Value]]
     note: str = ""
@@ -39,7 +39,7 @@ class Table:
 class Figure:
     title: str
     text: str
-    table: Table
+    table: Listing
     charts: dict[str, Markup] = field(default_factory=dict)
     """By the class that shows each at its width. Without any, the table stands open."""
     note: str = ""
@@ -47,10 +47,10 @@ class Figure:
 
 def table_of(
     header: Sequence[str], items: Sequence[T], row: Callable[[T], Sequence[Value]], kept: str
-) -> Table:
+) -> Listing:
     """The first items as rows. `kept` says which those are, as in "the newest"."""
     note = f"The table shows {kept} {MOST_ROWS} of {len(items):,} rows. `retcal sql` reaches them all."
-    return Table(header, [row(item) for item in items[:MOST_ROWS]], note if len(items) > MOST_ROWS else "")
+    return Listing(header, [row(item) for item in items[:MOST_ROWS]], note if len(items) > MOST_ROWS else "")
 
 
 def drawn(chart: Callable[[int], Spec]) -> dict[str, Markup]:

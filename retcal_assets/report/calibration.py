@@ -6,7 +6,7 @@ from retcal_assets.report import charts, plots
 from retcal_assets.report.blocks import (
     MOST_ROWS,
     Figure,
-    Table,
+    Listing,
     Value,
     counted,
     drawn,
@@ -61,7 +61,7 @@ def rate_figures(evidence: Evidence) -> list[Figure]:
             basis.noise, band, start_screens=basis.start_screens, screens_per_look=screens_per_look(catalog)
         )
     except RetcalError as error:
-        return [Figure(title, str(error), Table([], []))]
+        return [Figure(title, str(error), Listing([], []))]
     undecided = max(point.undecided for point in planned.curves["calibrated"])
     rows = [
         [protocol, f"{point.loss:.4g}", percent(point.fail), percent(point.undecided), f"{point.screens:.1f}"]
@@ -75,7 +75,7 @@ def rate_figures(evidence: Evidence) -> list[Figure]:
             f"{percent(planned.curves['single_screen'][0].fail)} of the time on a single screen, and "
             f"{percent(planned.curves['calibrated'][0].fail)} under the calibrated protocol. "
             f"Each point is from {planned.method}.",
-            Table(["Protocol", "True loss", "Fails", "Undecided", "Screens used"], rows),
+            Listing(["Protocol", "True loss", "Fails", "Undecided", "Screens used"], rows),
             drawn(lambda width: plots.fail_curves(planned, width)),
             f"Not failing is not passing: calibrated is undecided up to {undecided:.0%} of the time."
             * (undecided >= 0.01),
@@ -140,7 +140,7 @@ def _pooled(readout: Readout, compared: list[Compared]) -> Figure:
     )
 
 
-def _comparisons(compared: list[Compared]) -> Table:
+def _comparisons(compared: list[Compared]) -> Listing:
     def row(one: Compared) -> list[Value]:
         result = one.result
         return [

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
+from retcal_assets.store.catalog import Catalog
+from retcal_assets.store.records import StoredScreen
 from retcal_assets.store.schema import Row
-from retcal_assets.study.catalog import Catalog
 from retcal_assets.study.comparison import describe
 from retcal_assets.study.gate.attempts import Attempt
 from retcal_assets.study.gate.history import History
 from retcal_assets.study.pairing import Pairing, pair
 from retcal_assets.study.readout import Readout, study_readout
-from retcal_assets.study.records import StoredScreen
 
 
 @dataclass(frozen=True)

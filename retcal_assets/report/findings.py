@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from retcal_assets.names import listing
 from retcal_assets.report.blocks import counted, interval, signed, without_folders
 from retcal_assets.report.evidence import Compared, Evidence, Gate
-from retcal_assets.study.catalog import Catalog
+from retcal_assets.store.catalog import Catalog
 
 _MOST_NAMED, _MOST_WARNINGS = 4, 20
 _VERBS = {

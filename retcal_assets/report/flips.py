@@ -6,10 +6,10 @@ from itertools import chain, islice, zip_longest
 
 from retcal_assets.report.evidence import Evidence
 from retcal_assets.store import lake_tables as tables
-from retcal_assets.study.catalog import Catalog
+from retcal_assets.store.catalog import Catalog
+from retcal_assets.store.records import Cell
 from retcal_assets.study.differences import CellPair, paired
-from retcal_assets.study.freezing import task_rows
-from retcal_assets.study.records import Cell
+from retcal_assets.study.screens import task_rows
 
 MOST_FLIPS, MOST_PAIRS = 600, 30
 MOST_TEXT, _MOST_ANSWER = 2000, 200

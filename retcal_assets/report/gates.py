@@ -33,13 +33,13 @@ class Card:
 
 
 @dataclass(frozen=True)
-class Gates:
+class GateSection:
     cards: list[Card]
     notes: list[str]
     timeline: Figure
 
 
-def show_gates(evidence: Evidence) -> Gates | None:
+def show_gates(evidence: Evidence) -> GateSection | None:
     if not evidence.gates:
         return None
     history, latest = evidence.history, evidence.gates[:_MOST_CARDS]
@@ -52,7 +52,7 @@ def show_gates(evidence: Evidence) -> Gates | None:
     if len(latest) < len(evidence.gates):
         notes.append(f"These are the newest {len(latest)} of {len(evidence.gates):,} gated arms.")
     cards = [_card(gate, results.get(gate.attempt.attempt_id), evidence.warnings) for gate in latest]
-    return Gates(cards, notes, _timeline(history.rows()))
+    return GateSection(cards, notes, _timeline(history.rows()))
 
 
 def _card(gate: Gate, result: Row | None, warned: list[str]) -> Card:

@@ -7,9 +7,9 @@ from pathlib import PureWindowsPath
 from retcal_assets.names import listing
 from retcal_assets.report.blocks import Figure, Styled, Value, counted, table_of, without_folders
 from retcal_assets.report.charts import MOST_SCREENS
+from retcal_assets.store.catalog import Catalog
+from retcal_assets.store.records import StoredScreen
 from retcal_assets.store.schema import Row
-from retcal_assets.study.catalog import Catalog
-from retcal_assets.study.records import StoredScreen
 from retcal_assets.study.status import arm_rows
 
 _MOST_SETTING = 160

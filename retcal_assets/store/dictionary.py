@@ -1,6 +1,6 @@
 """The data dictionary, `docs/tables.md`, from the schemas. `make docs` writes it."""
 
-from retcal_assets.store.tables import TABLES, VIEWS
+from retcal_assets.store.warehouse_tables import TABLES, VIEWS
 
 _INTRODUCTION = """# Tables
 

@@ -24,6 +24,7 @@ from retcal_assets.config import FORMAT_VERSION, refuse_newer_format
 from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import canonical_json
 from retcal_assets.names import listing
+from retcal_assets.store.formats import upgraded
 from retcal_assets.store.lake_tables import SMALL
 from retcal_assets.store.schema import TIME_FORMAT, Row, Table
 
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 MANIFEST = "manifest.json"
 _LATEST, _LOST = "latest", ".lost"
 _BATCH = re.compile(r"[0-9]{8}-[0-9a-f]{16}")
-_SMALL_FILES = {f"{table.name}.parquet": table.name for table in SMALL}
+_SMALL_FILES = {f"{table.name}.parquet": table for table in SMALL}
 _UNCACHED_BATCHES = 16
 
 
@@ -104,9 +105,12 @@ class Lake:
         """One table of a batch, verified as it is read."""
         import polars as pl
 
-        file = f"{table.name}.parquet"
-        sha256 = self._manifest(batch)["files"].get(file)
-        return pl.read_parquet(self._bytes(batch, file, sha256)) if sha256 else table.frame([])
+        file, manifest = f"{table.name}.parquet", self._manifest(batch)
+        if file not in manifest["files"]:
+            return table.frame([])
+        return upgraded(
+            table, pl.read_parquet(self._bytes(batch, file, manifest["files"][file])), manifest["format"]
+        )
 
     def commit(self, changes: Changes) -> None:
         """Validate and store one batch. The caller holds the study's write lock."""
@@ -207,8 +211,8 @@ class Lake:
         stamp, manifest, rows = self._stamp(name), self._manifest(name), {}
         for file, sha256 in manifest["files"].items():
             data = self._bytes(name, file, sha256)
-            if file in _SMALL_FILES:
-                rows[_SMALL_FILES[file]] = pl.read_parquet(data).to_dicts()
+            if table := _SMALL_FILES.get(file):
+                rows[table.name] = upgraded(table, pl.read_parquet(data), manifest["format"]).to_dicts()
         return Batch(stamp, manifest["created_at"], rows)
 
     def _read_cache(self) -> dict[str, Batch]:

@@ -19,6 +19,7 @@ EXPECTED = text("expected", "The right answer, without its marker.", nullable=Tr
 MESSAGES = text("messages", "The whole chat, as JSON.", nullable=True)
 VOCABULARY = text("vocabulary", "The kind of symbols that the task uses.", nullable=True)
 LEVEL = Column("level", "BIGINT", "The task's difficulty within its skill.", nullable=True)
+SCORER = text("scorer", "What scores the reply. Null for the strict and lenient rules.", nullable=True)
 CONDITIONS = text("conditions", "What cells must share to pair (engine, decoding, metric), as JSON.")
 PROVENANCE = text("provenance", "Dtype, device, library versions or the imported file, as JSON.")
 LOAD_SECONDS = number("load_seconds", "Time to load the model, on the first cell of a load.", minimum=0)
@@ -32,6 +33,7 @@ PARSED = text("parsed", "The strict answer before normalization. Null if unparse
 STRICT_CORRECT = flag("strict_correct", "The strict grade; for imported grades, the other tool's.")
 LENIENT_PARSED = text("lenient_parsed", "The answer that lenient grading found.", nullable=True)
 LENIENT_CORRECT = flag("lenient_correct", "The lenient grade. Null without a completion.", nullable=True)
+SCORE = Column("score", "DOUBLE", "The task's score, from 0 to 1.", minimum=0, maximum=1)
 UNPARSED = count("unparsed", "Completions without a strict answer.", nullable=True)
 CAP_CONTACTS = count("cap_contacts", "Completions that reached the token limit.", nullable=True)
 DELTA = number("delta", "The arm's correct count minus the parent's.", nullable=False)
@@ -87,6 +89,7 @@ TASKS = Table(
         sha256("prompt_sha256", "The prompt's identity in overlap checks.", nullable=True),
         VOCABULARY,
         LEVEL,
+        SCORER,
     ),
 )
 CELLS = Table(
@@ -122,17 +125,18 @@ GRADINGS = Table(
     (
         CELL,
         count("grader_version", "Null if the grades were imported as they are.", nullable=True),
-        Column("strict", "VARCHAR", "1 or 0 for each task, in order of task id.", pattern="[01]+"),
+        Column("strict", "VARCHAR", "1 for each task with full marks, in order of task id.", pattern="[01]+"),
         Column("lenient", "VARCHAR", "The same under lenient grading.", nullable=True, pattern="[01]+"),
         UNPARSED,
         CAP_CONTACTS,
+        Column("scores", "DOUBLE[]", "Each task's score, if any lies between 0 and 1.", nullable=True),
     ),
 )
 GRADES = Table(
     "grades",
     "The grade of a task, for a grading in the same batch.",
     ("cell", "task_id"),
-    (CELL, TASK_ID, PARSED, STRICT_CORRECT, LENIENT_PARSED, LENIENT_CORRECT, CAP_CONTACT, N_TOKENS),
+    (CELL, TASK_ID, PARSED, STRICT_CORRECT, LENIENT_PARSED, LENIENT_CORRECT, CAP_CONTACT, N_TOKENS, SCORE),
 )
 READINGS = Table("readings", "An earlier single-screen reading.", ("arm", "screen"), (ARM, SCREEN, DELTA))
 READOUTS = Table("readouts", "The readout's figures, each time that they change.", (), READOUT_FIGURES)

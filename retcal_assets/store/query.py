@@ -11,8 +11,8 @@ import duckdb
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.store import warehouse
-from retcal_assets.store.tables import VIEWS
-from retcal_assets.store.warehouse import Connection, Source
+from retcal_assets.store.warehouse import Change, Connection
+from retcal_assets.store.warehouse_tables import VIEWS
 
 
 class CorruptWarehouse(RetcalError):
@@ -20,7 +20,7 @@ class CorruptWarehouse(RetcalError):
 
 
 @dataclass(frozen=True)
-class Answer:
+class QueryResult:
     columns: list[str]
     rows: list[tuple[Any, ...]]
 
@@ -40,16 +40,16 @@ def check_read_only(query: str) -> None:
         )
 
 
-def ask_warehouse(path: Path, version: str, query: str) -> Answer | None:
-    """The answer, or None if the warehouse is behind, absent or held."""
+def ask_warehouse(path: Path, query: str) -> QueryResult | None:
+    """The answer, or None if a writer holds the file."""
     try:
         with warehouse.connect(path, read_only=True) as connection:
-            return _ask(connection, query) if warehouse.is_current(connection, version) else None
+            return _ask(connection, query)
     except duckdb.Error:
         return None
 
 
-def ask_memory(path: Path, sources: Iterable[Source], query: str) -> Answer:
+def ask_memory(path: Path, tables: Iterable[Change], query: str) -> QueryResult:
     """Answer from the lake, loading the tables that the query mentions."""
     mentioned = query
     for view in reversed(VIEWS):
@@ -58,10 +58,9 @@ def ask_memory(path: Path, sources: Iterable[Source], query: str) -> Answer:
     # These functions take a table's name from an expression.
     everything = _mentions(query, "query(_table)?")
     with warehouse.connect(":memory:") as connection:
-        for source in sources:
-            connection.execute(source.table.ddl())
-            if everything or _mentions(mentioned, source.table.name):
-                warehouse.fill(connection, source, list(source.versions))
+        for whole in tables:
+            wanted = everything or _mentions(mentioned, whole.table.name)
+            warehouse.apply(connection, whole if wanted else Change(whole.table, []))
         for view in VIEWS:
             connection.execute(f"CREATE VIEW {view.name} AS {view.query}")
         # The user's own tables stay in reach, unless a writer holds the file.
@@ -76,9 +75,9 @@ def _mentions(query: str, word: str) -> bool:
     return bool(re.search(rf"\b{word}\b", query, re.IGNORECASE))
 
 
-def _ask(connection: Connection, query: str) -> Answer:
+def _ask(connection: Connection, query: str) -> QueryResult:
     try:
         cursor = connection.execute(query)
-        return Answer([column[0] for column in cursor.description], cursor.fetchall())
+        return QueryResult([column[0] for column in cursor.description], cursor.fetchall())
     except duckdb.Error as error:
         raise (CorruptWarehouse if warehouse.is_corruption(error) else RetcalError)(str(error)) from error

@@ -1,5 +1,6 @@
 """How a table is described. One description yields the pandera checks, the DDL and the data dictionary."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%S"
 
 Row = dict[str, Any]
-SqlType = Literal["VARCHAR", "BIGINT", "DOUBLE", "BOOLEAN", "TIMESTAMP", "VARCHAR[]", "BIGINT[]"]
+SqlType = Literal["VARCHAR", "BIGINT", "DOUBLE", "BOOLEAN", "TIMESTAMP", "VARCHAR[]", "BIGINT[]", "DOUBLE[]"]
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Column:
     nullable: bool = False
     choices: tuple[str, ...] = ()
     minimum: float | None = None
+    maximum: float | None = None
     pattern: str | None = None
 
 
@@ -45,18 +47,26 @@ class Table:
             "TIMESTAMP": pl.Datetime("us"),
             "VARCHAR[]": pl.List(pl.String),
             "BIGINT[]": pl.List(pl.Int64),
+            "DOUBLE[]": pl.List(pl.Float64),
         }
         return {column.name: types[column.type] for column in self.columns}
 
     @cached_property
     def schema(self) -> "pa.DataFrameSchema":
-        # pandera takes a second to import, which commands that only read should not pay.
-        import pandera.polars as pa
+        # Commands that only read need no pandera, and none needs hypothesis, which it imports where it can.
+        loaded = sys.modules.setdefault("hypothesis", None)  # type: ignore[arg-type]
+        try:
+            import pandera.polars as pa
+            import pandera.strategies.base_strategies  # noqa: F401
+        finally:
+            if not loaded:
+                del sys.modules["hypothesis"]
 
         def checks(column: Column) -> list[pa.Check]:
             return [
                 *([pa.Check.isin(column.choices)] if column.choices else []),
                 *([pa.Check.ge(column.minimum)] if column.minimum is not None else []),
+                *([pa.Check.le(column.maximum)] if column.maximum is not None else []),
                 *([pa.Check.str_matches(f"^{column.pattern}$")] if column.pattern else []),
             ]
 
@@ -75,6 +85,8 @@ class Table:
                 values = [
                     value if value and all(isinstance(n, int) for n in value) else None for value in values
                 ]
+            if column.type == "DOUBLE[]":
+                values = [value and list(map(float, value)) for value in values]
             if column.type == "TIMESTAMP":
                 return pl.Series(column.name, values, pl.String).str.to_datetime(TIME_FORMAT, time_unit="us")
             return pl.Series(column.name, values, self.dtypes[column.name])

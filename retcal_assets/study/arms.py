@@ -4,47 +4,39 @@ import logging
 from collections.abc import Iterable
 from dataclasses import asdict
 
-from retcal_assets.composites import Authenticated, Composite, authenticate
+from retcal_assets.arms import Authenticated, Composite, authenticate
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing
 from retcal_assets.store import lake_tables as tables
-from retcal_assets.store.lake import Changes
-from retcal_assets.study.catalog import Catalog
+from retcal_assets.store.catalog import Catalog
+from retcal_assets.store.records import PinnedArm
 from retcal_assets.study.folder import Study
-from retcal_assets.study.records import PinnedArm
 
 log = logging.getLogger(__name__)
 
 
-def plan_arm(catalog: Catalog, name: str, composite: Composite, for_gate: bool) -> Changes:
+def add_arm(study: Study, name: str, composite: Composite, for_gate: bool) -> None:
     """Pin an arm. Pinning the same weights again only records where they are now."""
-    known = catalog.pinned.get(name)
-    if known and known.tree_sha256 != composite.tree_sha256:
-        raise RetcalError(
-            f"Arm {name!r} is pinned to other weights ({known.tree_sha256[:12]}; these are "
-            f"{composite.tree_sha256[:12]}). Choose another name, or `retcal arm remove` it first."
-        )
-    twins = [
-        a.arm for a in catalog.pinned.values() if a.tree_sha256 == composite.tree_sha256 and a.arm != name
-    ]
-    if twins:
-        log.warning("Arm %s has the same digest as %s: they are identical weights.", name, listing(twins))
-    for_gate &= not known or known.for_gate
-    changes = Changes()
-    if not known or (known.composite, known.for_gate) != (composite.to_json(), for_gate):
-        changes.add(
-            tables.ARMS, [asdict(PinnedArm(name, composite.tree_sha256, composite.to_json(), for_gate))]
-        )
-    return changes
+    with study.writing() as (catalog, batch):
+        known, tree = catalog.pinned.get(name), composite.tree_sha256
+        if known and known.tree_sha256 != tree:
+            raise RetcalError(
+                f"Arm {name!r} is pinned to other weights ({known.tree_sha256[:12]}; these are "
+                f"{tree[:12]}). Choose another name, or `retcal arm remove` it first."
+            )
+        if twins := [a.arm for a in catalog.pinned.values() if a.tree_sha256 == tree and a.arm != name]:
+            log.warning("Arm %s has the same digest as %s: they are identical weights.", name, listing(twins))
+        for_gate &= not known or known.for_gate
+        if not known or (known.composite, known.for_gate) != (composite.to_json(), for_gate):
+            batch.add(tables.ARMS, [asdict(PinnedArm(name, tree, composite.to_json(), for_gate))])
 
 
-def plan_removal(catalog: Catalog, name: str) -> Changes:
+def remove_arm(study: Study, name: str) -> None:
     """Take a name out of use. Its files and verdicts stay in the lake."""
-    if not any(arm == name for arm, _ in catalog.readings):
-        catalog.require_arms([name])
-    changes = Changes()
-    changes.add(tables.ARMS, [{"arm": name}])
-    return changes
+    with study.writing() as (catalog, batch):
+        if not any(arm == name for arm, _ in catalog.readings):
+            catalog.require_arms([name])
+        batch.add(tables.ARMS, [{"arm": name}])
 
 
 def warn_of_stray_settings(catalog: Catalog) -> None:
@@ -69,13 +61,12 @@ def authenticate_arm(study: Study, name: str) -> Authenticated:
         raise RetcalError(f"Arm {name}: {error}") from error
 
 
-def verify_arms(study: Study, names: Iterable[str]) -> dict[str, str | None]:
-    """Hash each arm's files again. The value is what is wrong with them, if anything."""
-    problems: dict[str, str | None] = {}
+def verify_arms(study: Study, names: Iterable[str]) -> dict[str, str]:
+    """Hash each arm's files again, and say what is wrong with those that changed."""
+    problems = {}
     for name in names:
         try:
             authenticate_arm(study, name)
-            problems[name] = None
         except RetcalError as error:
             problems[name] = str(error)
     return problems

@@ -9,8 +9,8 @@ from retcal_assets.config import GradingRule
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing
 from retcal_assets.stats.compare import compare
+from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.schema import Row
-from retcal_assets.study.catalog import Catalog
 from retcal_assets.study.pairing import Pairing, choose_screens, missing_notices, pair
 
 _COUNTS = {"unparsed": "unparsed answers", "cap_contacts": "cap contacts", "empty_replies": "empty replies"}

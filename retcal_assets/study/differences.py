@@ -8,8 +8,8 @@ from statistics import fmean
 from retcal_assets.config import GradingRule
 from retcal_assets.stats.pairs import Differences, PairedScreen, tidy
 from retcal_assets.store import lake_tables as tables
-from retcal_assets.study.catalog import Catalog
-from retcal_assets.study.records import Cell, StoredScreen
+from retcal_assets.store.catalog import Catalog
+from retcal_assets.store.records import Cell, StoredScreen
 
 CellPair = tuple[StoredScreen, Cell, Cell]
 """A screen with the arm's cell and the control's."""
@@ -20,6 +20,8 @@ Place = tuple[str, int]
 def paired(screen: StoredScreen, ours: Cell, theirs: Cell, rule: GradingRule) -> PairedScreen:
     skills = None
     if ours.grading and theirs.grading:
+        if ours.grading.scores or theirs.grading.scores:
+            return task_by_task([(screen, ours, theirs)], rule, {})[0]
         a, b = int(ours.grading.bits(rule), 2), int(theirs.grading.bits(rule), 2)
         lost, gained = b & ~a, a & ~b
         skills = {

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
@@ -14,13 +15,14 @@ from filelock import FileLock, Timeout
 from retcal_assets.config import FORMAT_VERSION, load_config
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import check_name
-from retcal_assets.store.lake import Lake
-from retcal_assets.study.catalog import Catalog
+from retcal_assets.store.catalog import Catalog
+from retcal_assets.store.lake import Changes, Lake
 
 log = logging.getLogger(__name__)
 
 HOME_VARIABLE = "RETCAL_HOME"
 SETTINGS_FILE = "study.toml"
+REPORT_FILE = "report.html"
 _NOT_FOR_GIT = (b".retcal/", b"/warehouse.duckdb*", b"/report.html", b"/models/")
 
 
@@ -40,18 +42,21 @@ class Study:
         """Dagster's history, locks, logs and a cache. No result is lost with it."""
         self.lake = Lake(home / "data" / "lake", self.scratch / "catalog.cache")
         self.warehouse = home / "warehouse.duckdb"
+        self.opened_at = ""
+        """The last batch when the current run began."""
         self._catalog: Catalog | None = None
+        self._reading = threading.Lock()
 
     def catalog(self) -> Catalog:
         """What the lake holds now."""
-        reported = set(self.lake.damage)
-        batches = self.lake.batches()
-        for name, message in self.lake.damage.items():
-            if name not in reported:
-                log.warning("%s", message)
-        if self._catalog is None or self._catalog.batches != list(batches):
-            self._catalog = Catalog(self.config, self.lake, batches)
-        return self._catalog
+        with self._reading:
+            reported = set(self.lake.damage)
+            batches = self.lake.batches()
+            for name in self.lake.damage.keys() - reported:
+                log.warning("%s", self.lake.damage[name])
+            if self._catalog is None or not self._catalog.catch_up(batches):
+                self._catalog = Catalog(self.config, self.lake, batches)
+            return self._catalog
 
     def path(self, setting: str) -> Path:
         """A path from `study.toml`, where it is relative to the study."""
@@ -61,7 +66,7 @@ class Study:
     def lock(self, name: str, waiting: str | None = None) -> Iterator[None]:
         """A lock among all processes that see this folder. It ends with its process, however that ends."""
         (self.scratch / "locks").mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.scratch / "locks" / f"{name}.lock", is_singleton=True)
+        lock = FileLock(self.scratch / "locks" / f"{name}.lock")
         try:
             lock.acquire(timeout=2)
         except Timeout:
@@ -74,14 +79,15 @@ class Study:
             lock.release()
 
     @contextmanager
-    def writing(self) -> Iterator[Catalog]:
-        """The catalog, which nobody else changes until the block ends."""
+    def writing(self) -> Iterator[tuple[Catalog, Changes]]:
+        """The catalog, which nobody else changes meanwhile, and a batch that is stored when the block ends."""
         with self.lock("lake", "Waiting for another command to finish writing."):
-            yield self.catalog()
+            yield self.catalog(), (batch := Changes())
+            self.lake.commit(batch)
 
 
 def create_study(home: Path, parent: str, suite: str) -> Study:
-    from retcal_assets.screens import BUILT_IN
+    from retcal_assets.suites import BUILT_IN
 
     if suite not in BUILT_IN:
         raise RetcalError(

@@ -10,12 +10,12 @@ from retcal_assets.config import GradingRule
 from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import canonical_json
 from retcal_assets.names import listing
-from retcal_assets.screens.hashes import MARKER
 from retcal_assets.stats.pairs import PairedScreen
 from retcal_assets.store import lake_tables as tables
-from retcal_assets.study.catalog import Catalog
+from retcal_assets.store.catalog import Catalog
+from retcal_assets.store.records import Cell, StoredScreen
 from retcal_assets.study.differences import CellPair, Place, paired, repeated_tasks, task_by_task
-from retcal_assets.study.records import Cell, StoredScreen
+from retcal_assets.suites.hashes import MARKER
 
 
 @dataclass

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from retcal_assets.config import Config
 from retcal_assets.errors import RetcalError
-from retcal_assets.screens import Suite
 from retcal_assets.stats.planning import Noise, Plan, error_rates, noise_from_pairs, noise_from_sd, plan
 from retcal_assets.stats.rules import Rule
 from retcal_assets.stats.thresholds import REFERENCE_SIZE
-from retcal_assets.study.catalog import Catalog
+from retcal_assets.store.catalog import Catalog
 from retcal_assets.study.folder import SETTINGS_FILE, Study
-from retcal_assets.study.freezing import taken_prompts
 from retcal_assets.study.gate.requests import screens_per_look
 from retcal_assets.study.readout import Readout, gate_band, start_screens, study_readout
+from retcal_assets.study.screens import taken_prompts
+from retcal_assets.suites import Suite
 
 REFERENCE_SD = 4.3
 """The published study's noise on 104 tasks, which stands in before a study has measured its own."""

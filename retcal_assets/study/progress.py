@@ -2,6 +2,9 @@
 
 import logging
 import time
+from collections.abc import Callable
+
+from retcal_assets.errors import RetcalError
 
 log = logging.getLogger(__name__)
 
@@ -9,11 +12,16 @@ _QUIET_SECONDS = 15
 
 
 class Progress:
-    def __init__(self, label: str, total: int) -> None:
-        self._label, self._total, self._done = label, total, 0
+    def __init__(self, label: str, total: int, wanted: Callable[[], bool]) -> None:
+        self._label, self._total, self._done, self._wanted = label, total, 0, wanted
+        self.start()
+
+    def start(self) -> None:
         self._started = self._reported = time.monotonic()
 
     def advance(self, done: int) -> None:
+        if not self._wanted():
+            raise RetcalError("It was stopped.")
         self._done += done
         if time.monotonic() - self._reported > _QUIET_SECONDS:
             self.report("generating")

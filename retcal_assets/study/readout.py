@@ -3,21 +3,21 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from fractions import Fraction
+from functools import lru_cache
 from statistics import fmean
 
 from retcal_assets.config import Config, GradingRule
-from retcal_assets.names import name_order
 from retcal_assets.stats.pairs import PairedScreen
 from retcal_assets.stats.readout import Calibration, calibrate, stability_flag
 from retcal_assets.stats.rules import protocol_screens
 from retcal_assets.stats.thresholds import REFERENCE_SIZE, default_band, exact, thresholds
 from retcal_assets.store import lake_tables as tables
-from retcal_assets.store.lake import Changes
+from retcal_assets.store.catalog import Catalog
+from retcal_assets.store.records import StoredScreen
 from retcal_assets.store.schema import Row
-from retcal_assets.study.catalog import Catalog
 from retcal_assets.study.differences import paired
+from retcal_assets.study.folder import Study
 from retcal_assets.study.pairing import Pairing, choose_screens, missing_notices, pair
-from retcal_assets.study.records import StoredScreen
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Readout:
     suite: str | None
     size: int
     band: Fraction
-    parent_correct: dict[str, int]
+    parent_correct: dict[str, float]
     pairs: dict[str, list[PairedScreen]]
     calibration: Calibration
     flags: list[Row]
@@ -43,6 +43,11 @@ class Readout:
         """The study-wide figures."""
         figures = {name: value for name, value in vars(self.calibration).items() if name != "arms"}
         return {**figures, "parent": self.parent, "n_screens": len(self.screens)}
+
+    @property
+    def rows(self) -> list[Row]:
+        figures = self.figures()
+        return [{**figures, **vars(result), "arm": arm} for arm, result in self.calibration.arms.items()]
 
     def to_json(self) -> Row:
         parent = {
@@ -111,6 +116,7 @@ def read_out(catalog: Catalog, parent: str, named: Sequence[str] = ()) -> Readou
     return read_screens(catalog, parent, *choose_screens(catalog, parent, others, named))
 
 
+@lru_cache(maxsize=1)
 def study_readout(catalog: Catalog) -> Readout | None:
     """The readout against the study's own parent, once it has one."""
     return read_out(catalog, catalog.config.parent) if catalog.config.parent in catalog.grid else None
@@ -135,7 +141,6 @@ def read_screens(
     exact_band = gate_band(catalog.config, size, band)
     limits = thresholds(size, **catalog.config.calibration.model_dump())
     calibration = calibrate(parent_correct, pairs, limits, exact_band)
-    readings = sorted(catalog.readings.items(), key=lambda item: [name_order(name) for name in item[0]])
     calibrated = [pairing for pairing in pairings if not catalog.gated_only(pairing.arm)]
     missing = list(dict.fromkeys(cell for pairing in calibrated for cell in pairing.missing))
     warnings = [
@@ -155,13 +160,8 @@ def read_screens(
         pairs=pairs,
         calibration=calibration,
         flags=[
-            {
-                "arm": arm,
-                "screen": screen,
-                "delta": delta,
-                **asdict(stability_flag(calibration.arms.get(arm), delta)),
-            }
-            for (arm, screen), delta in readings
+            row | asdict(stability_flag(calibration.arms.get(row["arm"]), row["delta"]))
+            for row in catalog.reading_rows()
         ],
         missing=missing,
         refusals=[refusal for pairing in pairings for refusal in pairing.refusals],
@@ -176,7 +176,9 @@ def _of_one_size(pairing: Pairing, rule: GradingRule) -> list[PairedScreen]:
     return screens if whole else [paired(*cells, rule) for cells in pairing.cells]
 
 
-def _level_warnings(catalog: Catalog, parent: str, correct: dict[str, int], band: Fraction) -> Iterator[str]:
+def _level_warnings(
+    catalog: Catalog, parent: str, correct: dict[str, float], band: Fraction
+) -> Iterator[str]:
     """A parent that gets little right, or loses much to format, looks steady and measures nothing."""
     if not correct:
         return
@@ -192,14 +194,14 @@ def _level_warnings(catalog: Catalog, parent: str, correct: dict[str, int], band
         )
 
 
-def plan_history(catalog: Catalog, readout: Readout | None) -> Changes:
-    """Record the figures if they differ from the last that were recorded."""
-    changes = Changes()
-    if readout and readout.pairs:
-        figures = {name: readout.figures()[name] for name in tables.READOUTS.dtypes}
-        if not any(figures.items() <= row.items() for row in catalog.rows(tables.READOUTS)[-1:]):
-            changes.add(tables.READOUTS, [figures])
-    return changes
+def record_readout(study: Study) -> Readout | None:
+    """The study's readout. Its figures go on record if they differ from the last."""
+    with study.writing() as (catalog, batch):
+        if (readout := study_readout(catalog)) and readout.pairs:
+            figures = {name: readout.figures()[name] for name in tables.READOUTS.dtypes}
+            if not any(figures.items() <= row.items() for row in catalog.rows(tables.READOUTS)[-1:]):
+                batch.add(tables.READOUTS, [figures])
+    return readout
 
 
 def protocol_change(catalog: Catalog) -> tuple[str, str] | None:

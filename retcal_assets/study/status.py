@@ -2,9 +2,9 @@
 
 import json
 
-from retcal_assets.composites import Composite
+from retcal_assets.arms import Composite
+from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.schema import Row
-from retcal_assets.study.catalog import Catalog
 
 
 def composite_rows(catalog: Catalog) -> list[Row]:

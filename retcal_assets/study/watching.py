@@ -4,10 +4,10 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from retcal_assets.composites import is_complete, signature
+from retcal_assets.arms import is_complete, signature
 from retcal_assets.hashing import digest
 from retcal_assets.names import MAX_NAME_LENGTH, name_from, name_order
-from retcal_assets.study.catalog import Catalog
+from retcal_assets.store.catalog import Catalog
 
 
 @dataclass(frozen=True)

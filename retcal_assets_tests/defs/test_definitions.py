@@ -3,12 +3,10 @@ import yaml
 
 from retcal_assets.config import Config
 from retcal_assets.definitions import build
-from retcal_assets.defs import actions
 from retcal_assets.defs.instance import open_instance
-from retcal_assets.defs.resources import resources
 from retcal_assets.study.folder import Study
 from retcal_assets_tests.conftest import ROOT
-from retcal_assets_tests.scripted import events, make_study
+from retcal_assets_tests.scripted import make_study
 from retcal_assets_tests.study.tables import write_totals
 
 
@@ -48,26 +46,6 @@ def test_a_check_warns_when_most_answers_are_unparsed(retcal, home):
     make_study(retcal, {"parent": {"format": ""}}, screens=1, size=8)
     assert "8 unparsed" in retcal("run").err
     assert not check_passed(home, "grades", "answers_found")
-
-
-def test_inputs_are_verified_when_materialized_alone(retcal, home):
-    make_study(retcal, {"parent": {}}, size=8)
-    (home / "models/parent/config.json").write_text("{}")
-    actions.materialize(Study(home), ["authenticated_composites", "frozen_screens"])
-    assert check_passed(home, "frozen_screens", "screens_intact")
-    assert not check_passed(home, "authenticated_composites", "weights_unchanged")
-
-
-def test_a_tick_that_is_tried_again_draws_no_second_screen(retcal, home):
-    make_study(retcal, {"parent": {}}, screens=0, size=8)
-    study = Study(home)
-    job = build(Config()).resolve_job_def("rescreen")
-    for _ in range(2):
-        job.execute_in_process(
-            instance=open_instance(study), tags={"dagster/run_key": "tick"}, resources=resources(study)
-        )
-    assert retcal.sql("SELECT screen, origin FROM screens") == [("1", "schedule tick")]
-    assert len(events(home, "load")) == 1
 
 
 def test_a_bad_schedule_is_named_before_the_ui_starts(retcal):

@@ -10,8 +10,8 @@ from pathlib import Path
 import duckdb
 import psutil
 
+from retcal_assets.defs.grid import cell_key
 from retcal_assets.defs.instance import open_instance
-from retcal_assets.defs.partitions import cell_key
 from retcal_assets.study.folder import Study
 from retcal_assets_tests.driver import free_port, listens, wait_for
 from retcal_assets_tests.faults.outcome import stored

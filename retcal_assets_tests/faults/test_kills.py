@@ -29,7 +29,7 @@ def running(pid):
 def start():
     """Starts a command in a process that has its imports behind it, so that kills land in real work."""
     context = multiprocessing.get_context("forkserver")
-    modules = ["defs.gating", "defs.filling", "report.charts"]
+    modules = ["defs.launch", "report.charts"]
     context.set_forkserver_preload(
         [*(f"retcal_assets.{name}" for name in modules), "pandera.polars", "pyarrow"]
     )

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from retcal_assets.errors import RetcalError
-from retcal_assets.files import MAX_LINE_LENGTH, MAX_TABLE_BYTES, Row, read_table, write_csv
+from retcal_assets.files import MAX_LINE_LENGTH, MAX_TABLE_BYTES, SheetRow, read_table, write_csv
 
 EXPECT = {"arm", "task_id"}
 PLAIN = "arm,task_id,note\nZürich,007,café crème\nbase,8,\n"
@@ -143,7 +143,7 @@ def test_limits_and_wrong_paths(tmp_path):
     ],
 )
 def test_spellings(method, value, spellings):
-    assert {getattr(Row("f:1", {"x": text}), method)("x") for text in spellings} == {value}
+    assert {getattr(SheetRow("f:1", {"x": text}), method)("x") for text in spellings} == {value}
 
 
 @pytest.mark.parametrize(
@@ -163,7 +163,7 @@ def test_spellings(method, value, spellings):
 )
 def test_doubtful_values_are_refused(method, text, message):
     with pytest.raises(RetcalError, match=f"f:1: x .*{message}"):
-        getattr(Row("f:1", {"x": text}), method)("x")
+        getattr(SheetRow("f:1", {"x": text}), method)("x")
 
 
 def test_written_csv_runs_nothing_and_keeps_numbers():

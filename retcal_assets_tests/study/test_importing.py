@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from retcal_assets.errors import RetcalError
 from retcal_assets.importers import ImportOptions, read_results
 from retcal_assets.study.folder import Study, create_study
-from retcal_assets.study.importing import Import
+from retcal_assets.study.imports.fitting import Import
 from retcal_assets.study.publishing import sources
 from retcal_assets_tests import scripted
 from retcal_assets_tests.driver import Retcal

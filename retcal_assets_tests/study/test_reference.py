@@ -112,7 +112,7 @@ def test_published_figures_alone_give_the_readout(retcal):
 
 
 def test_published_digests_are_the_receipts(reference):
-    from retcal_assets.composites import tree_digest
+    from retcal_assets.arms import tree_digest
 
     manifests = {
         path.stem: json.loads(path.read_text())["output_files"] for path in reference.glob("receipts/*")

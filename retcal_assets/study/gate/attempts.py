@@ -11,8 +11,8 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import digest
 from retcal_assets.names import listing
 from retcal_assets.stats.rules import Rule
-from retcal_assets.study.catalog import Catalog
-from retcal_assets.study.records import Cell
+from retcal_assets.store.catalog import Catalog
+from retcal_assets.store.records import Cell
 
 QUESTION = ("protocol", "band", "fail_on_skill_loss", "grading", "retrospective", "evidence")
 
@@ -135,7 +135,11 @@ def evidence(catalog: Catalog, arm: str, controls: Sequence[str], screens: Seque
     """A hash of everything that a verdict on these stored screens rests on."""
 
     def results(cell: Cell | None) -> object:
-        grades = cell and cell.grading and [cell.grading.strict, cell.grading.lenient]
+        grades = (
+            cell
+            and cell.grading
+            and [cell.grading.strict, cell.grading.lenient, *(cell.grading.scores or ())]
+        )
         return cell and [cell.total_correct, grades, cell.text_sha256, cell.identity]
 
     ours, *theirs = (

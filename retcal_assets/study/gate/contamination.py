@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterable
 from functools import cache
 
-from retcal_assets.screens.corpora import Corpus, file_sha256
-from retcal_assets.screens.hashes import text_hash
 from retcal_assets.store.schema import Row
 from retcal_assets.study.folder import Study
-from retcal_assets.study.freezing import task_rows
+from retcal_assets.study.screens import task_rows
+from retcal_assets.suites.corpora import Corpus, file_sha256
+from retcal_assets.suites.hashes import text_hash
 
 
 class Contamination:

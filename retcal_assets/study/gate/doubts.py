@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from retcal_assets.stats.judgement import Verdict
+from retcal_assets.store.records import Cell
 from retcal_assets.study.differences import Place
 from retcal_assets.study.pairing import Pairing
-from retcal_assets.study.records import Cell
 
 
 @dataclass(frozen=True)

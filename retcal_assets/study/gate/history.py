@@ -5,8 +5,8 @@ from fractions import Fraction
 
 from retcal_assets.stats.planning import any_wrong
 from retcal_assets.store import lake_tables as tables
+from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.schema import Row
-from retcal_assets.study.catalog import Catalog
 from retcal_assets.study.gate.attempts import Attempt
 
 

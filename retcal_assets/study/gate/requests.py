@@ -14,14 +14,14 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import digest
 from retcal_assets.stats.readout import Calibration
 from retcal_assets.stats.rules import most_screens
+from retcal_assets.store.catalog import Catalog
 from retcal_assets.study.arms import warn_of_stray_settings
-from retcal_assets.study.catalog import Catalog
-from retcal_assets.study.freezing import reserved_names
 from retcal_assets.study.gate.attempts import QUESTION, Attempt, evidence, party, runs_here
 from retcal_assets.study.gate.history import History
 from retcal_assets.study.gate.verdicts import verdict_now
 from retcal_assets.study.pairing import missing_cells, one_kind, pair
 from retcal_assets.study.readout import gate_band, read_screens, start_screens
+from retcal_assets.study.screens import reserved_names
 
 _FIRST_GATE_SEED = 10**9
 Kind = tuple[str | None, int]

@@ -10,14 +10,14 @@ from retcal_assets.stats.judgement import Judgement, judge, worst
 from retcal_assets.stats.noise import noise_from_pairs
 from retcal_assets.stats.pairs import PairedScreen
 from retcal_assets.stats.planning import error_rates
+from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.schema import Row
-from retcal_assets.study.catalog import Catalog
+from retcal_assets.study.cells import Work, unfinished
 from retcal_assets.study.comparison import describe, empty_counts
 from retcal_assets.study.differences import Place
 from retcal_assets.study.gate.attempts import Attempt, require_unchanged
 from retcal_assets.study.gate.doubts import doubts
 from retcal_assets.study.pairing import Pairing, identical_notice, pair
-from retcal_assets.study.running import Work, unfinished
 
 
 def next_look(catalog: Catalog, attempts: Sequence[Attempt]) -> Work:

@@ -6,10 +6,15 @@ from typing import Any
 
 from retcal_assets.messages import printable
 from retcal_assets.names import listing
+from retcal_assets.stats.judgement import worst
 from retcal_assets.study.comparison import side_notes
 
 Result = Mapping[str, Any]
 SKILL_HEADER = ("skill", "tasks", "lost", "gained", "p", "Holm p")
+
+
+def overall(results: Sequence[Result]) -> str:
+    return worst(result["verdict"] for result in results)
 
 
 def headline(result: Result) -> str:

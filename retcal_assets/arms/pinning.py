@@ -1,0 +1,131 @@
+"""From what a user typed to a composite: a folder or a Hub id, a model or an adapter on its base."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from retcal_assets.arms import hub
+from retcal_assets.arms.composite import Composite, Tree
+from retcal_assets.arms.layout import (
+    ADAPTER_CONFIG,
+    ADAPTER_WEIGHTS,
+    MODEL_CONFIG,
+    UNLOADED_FORMATS,
+    indexed_shards,
+    model_weights,
+    read_json,
+    select_files,
+)
+from retcal_assets.arms.manifests import check_receipt, hash_files, read_receipt
+from retcal_assets.errors import RetcalError
+from retcal_assets.names import listing
+
+_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class _Found:
+    """A checkpoint that has been located but not yet hashed."""
+
+    given: str
+    folder: Path
+    revision: str | None
+    names: list[str]
+
+    @property
+    def has_adapter(self) -> bool:
+        return ADAPTER_WEIGHTS in self.names
+
+    @property
+    def has_model(self) -> bool:
+        return MODEL_CONFIG in self.names and bool(model_weights(self.names))
+
+    def tree(self, home: Path) -> Tree:
+        if self.revision is not None:
+            source = self.given
+        elif self.folder.is_relative_to(home):
+            source = self.folder.relative_to(home).as_posix()
+        else:
+            source = str(self.folder)
+        return Tree(source, self.revision, hash_files(self.folder, self.names))
+
+
+def pin(
+    source: str,
+    *,
+    home: Path,
+    revision: str | None = None,
+    base: str | None = None,
+    receipt: Path | None = None,
+) -> Composite:
+    """Hash a checkpoint. An adapter without `base` goes on the base that its own config names."""
+    listed = read_receipt(receipt) if receipt else ()
+    found = _find(source, revision)
+    if base is not None and not found.has_adapter:
+        raise RetcalError(f"{source} is a whole model, not a LoRA adapter, so it takes no base.")
+    if base is None and found.has_adapter and found.has_model:
+        raise RetcalError(
+            f"{source} holds both a whole model and an adapter. Name a base to run the adapter, "
+            f"or move {ADAPTER_WEIGHTS} away to run the model."
+        )
+    found_base = _find_base(found, base) if found.has_adapter else None
+    weights = found.tree(home.resolve())
+    if receipt:
+        check_receipt(receipt, listed, found.folder, weights.files)
+    return Composite(weights, found_base.tree(home.resolve()) if found_base else None)
+
+
+def _find(source: str, revision: str | None) -> _Found:
+    path = Path(source).expanduser()
+    if not source.strip():
+        raise RetcalError("The source is empty. Give a checkpoint's folder or a Hub id.")
+    if path.is_dir():
+        if revision is not None:
+            raise RetcalError(f"{source} is a folder, and only a Hub id takes a revision.")
+        folder, commit = path.resolve(), None
+    elif path.exists():
+        raise RetcalError(f"{source} is a file. Give the checkpoint's folder.")
+    elif _HUB_ID.fullmatch(source):
+        folder = hub.download(source, revision)
+        commit = folder.name
+    else:
+        raise RetcalError(f"{source}: no such folder.")
+    found = _Found(source, folder, commit, select_files(folder))
+    _check_weights(found)
+    return found
+
+
+def _check_weights(found: _Found) -> None:
+    if absent := sorted(indexed_shards(found.folder) - set(found.names)):
+        raise RetcalError(f"{found.given} lacks shards that its index names: {listing(absent)}.")
+    if found.has_adapter or model_weights(found.names):
+        return
+    message = f"{found.given} has no safetensors weights, the one format that retcal loads."
+    if others := sorted(path.name for path in found.folder.iterdir() if path.suffix in UNLOADED_FORMATS):
+        message += f" It has {listing(others)}; save the model again as safetensors."
+    elif inner := sorted({path.parent.name for path in found.folder.glob("*/*.safetensors")}):
+        message += f" These folders inside it do: {listing(inner)}."
+    raise RetcalError(message)
+
+
+def _find_base(adapter: _Found, base: str | None) -> _Found:
+    path = adapter.folder / ADAPTER_CONFIG
+    config = read_json(path)
+    if (kind := config.get("peft_type", "LORA")) != "LORA":
+        raise RetcalError(f"{path}: the adapter is {kind}, and only LoRA runs. Merge it into its base.")
+    named = config.get("base_model_name_or_path")
+    source = named if base is None else base
+    if not isinstance(source, str) or not source:
+        raise RetcalError(f"{path} names no base model. Give one with --base.")
+    on_hub = source == named and not Path(source).expanduser().exists()
+    try:
+        found = _find(source, config.get("revision") if on_hub else None)
+    except RetcalError as error:
+        if base is not None:
+            raise
+        raise RetcalError(
+            f"{path} names a base that cannot be used; give one with --base. {error}"
+        ) from error
+    if not model_weights(found.names):
+        raise RetcalError(f"{source} is itself an adapter, and a base must be a whole model.")
+    return found

@@ -1,0 +1,96 @@
+"""The gate as an asset. Its looks are a loop inside one op, since stopping when the evidence allows fits no graph."""
+
+import dagster as dg
+from pydantic import Field
+
+from retcal_assets.defs.metadata import Events, preview, result, stored_as
+from retcal_assets.defs.runs import cancellable
+from retcal_assets.store import warehouse_tables as tables
+from retcal_assets.store.schema import Row
+from retcal_assets.study.cells import raise_failures
+from retcal_assets.study.folder import REPORT_FILE, Study
+from retcal_assets.study.gate.course import Outcome, record_verdicts, run_gate
+from retcal_assets.study.gate.history import History
+from retcal_assets.study.gate.requests import checked_request
+from retcal_assets.study.gate.wording import overall
+
+
+class GateQuestion(dg.Config):
+    arms: list[str] = Field(
+        default=[], description="The arms to gate. With none, passes are checked against the corpora."
+    )
+    against: list[str] = Field(default=[], description="The controls. By default, the study's parent.")
+    screens: list[str] = Field(
+        default=[], description="Stored screens to judge. By default, fresh ones are drawn and run."
+    )
+    protocol: str | None = Field(
+        default=None, description="calibrated, sequential, single_screen or pooled_kN."
+    )
+    band: float | None = Field(
+        default=None, description="Tasks per screen that an arm may lose. By default, 5 in 104."
+    )
+    redraw: bool = Field(default=False, description="Make a new attempt. The earlier ones stay on record.")
+
+
+def gate_asset(pool: str | None) -> dg.AssetsDefinition:
+    """A command that judges stored screens needs no device, and so does without the pool."""
+
+    @dg.asset(
+        **stored_as(tables.GATE_VERDICTS, "results"),
+        deps=["frozen_screens", "authenticated_composites", "grades", "pooled_readout"],
+        pool=pool,
+        description="May this arm ship? It runs beside its parent on fresh screens until the rule says pass, fail "
+        "or undecided. Launch the job `gate` with its name, and then read `verdict` and `reason` here.",
+    )
+    def gate_verdicts(
+        context: dg.AssetExecutionContext, config: GateQuestion, study: dg.ResourceParam[Study]
+    ) -> Events:
+        outcome = ask_gate(context.op_execution_context, config, study)
+        if outcome.finished or not outcome.failures:
+            yield result(*verdicts(context.op_execution_context, study, outcome))
+        raise_failures(outcome.failures)
+
+    return gate_verdicts
+
+
+def ask_gate(context: dg.OpExecutionContext, question: GateQuestion, study: Study) -> Outcome:
+    if not question.arms:
+        record_verdicts(study)
+        return Outcome([], {})
+    with cancellable(context):
+        return run_gate(study, checked_request(study.catalog(), **question.model_dump()))
+
+
+def verdicts(context: dg.OpExecutionContext, study: Study, outcome: Outcome) -> tuple[object, Row]:
+    """The asset's version and metadata. A run that asked nothing shows the latest verdict."""
+    history = History(study.catalog())
+    rows, ids = history.rows(), [attempt.attempt_id for attempt in outcome.finished]
+    latest = set(ids or list(history.results)[-1:])
+    metadata: Row = {}
+    if judged := [row for row in rows if row["attempt_id"] in latest]:
+        reasons = [
+            f"{r['arm']} against {r['against']}: {r['control_verdict']}. {r['reason']}" for r in judged[:20]
+        ]
+        metadata = {"verdict": overall(judged), "reason": "\n".join(reasons)}
+    if ids:
+        context.instance.add_run_tags(context.run.run_id, {"retcal/verdict": metadata["verdict"]})
+        context.log.info(metadata["reason"])
+    shown = [
+        "arm",
+        "against",
+        "attempt",
+        "verdict",
+        "reason",
+        "protocol",
+        "band",
+        "pooled_delta",
+        "low",
+        "high",
+    ]
+    return [[row["attempt_id"], row["verdict"]] for row in rows], metadata | {
+        "report": dg.MetadataValue.path(study.path(REPORT_FILE)),
+        "next": "The asset report writes that page. The job gate does so after each verdict.",
+        "dagster/row_count": len(rows),
+        "attempts": ids,
+        "verdicts": preview(rows, shown),
+    }

@@ -1,0 +1,1 @@
+"""Results in tables: totals, per-task grades and earlier readings."""

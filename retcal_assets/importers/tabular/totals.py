@@ -1,0 +1,195 @@
+"""Totals: one row per arm and screen, or one row per arm with a column per screen."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import takewhile
+
+from retcal_assets.errors import RetcalError
+from retcal_assets.files import Sheet, SheetRow, column_name
+from retcal_assets.importers.bundle import ImportedCell
+from retcal_assets.importers.checks import check_size
+from retcal_assets.importers.naming import name_in, place
+from retcal_assets.names import listing
+
+_SUMS = {"total", "totals", "grand_total"}
+_SUMMARIES = _SUMS | {"sum", "mean", "average", "avg", "median", "overall"}
+NOTES = {"note", "notes", "comment", "comments", "remark", "remarks"}
+_NOT_SCREENS = {"arm", "sd", "std", "stdev", "min", "max", "delta", "diff", "rank", "n", "date", "lr"}
+_NOT_SCREENS |= {
+    "step",
+    "steps",
+    "epoch",
+    "epochs",
+    "params",
+    "parameters",
+    "learning_rate",
+    *_SUMMARIES,
+    *NOTES,
+}
+_SHARE = re.compile(
+    r"(^|_)(per_?cent[a-z]*|pct|perc|pro[cz]ent|po(u?)rcent[a-z]*|acc(uracy)?|rate|ratio|frac(tion)?|share"
+    r"|proportion|pp|pass_(at_)?[0-9]+)($|_|[0-9])"
+)
+_REPEAT = r"(seed|screen|quiz|run|rep|repeat|trial|fold|round|draw|try|attempt)"
+_NUMBER = re.compile(r"[+-]?\d[\d\s.,%/eE+-]*")
+
+
+def without_summary_rows(table: Sheet, warnings: list[str]) -> Sheet:
+    """Drop the line of sums or means, and the notes, that a spreadsheet often ends in."""
+    rows = []
+    for row in table.rows:
+        labels = [cell for name in ("arm", "benchmark", "screen", "task_id") if (cell := row.cells.get(name))]
+        # A merged model may well be called "average", so that word counts only where it stands alone.
+        summaries = _SUMMARIES if len(labels) == 1 else _SUMS if "arm" in row.cells else set()
+        if labels and column_name(labels[0]) in summaries:
+            warnings.append(f"{row.where}: left out the row {labels[0]!r}, taking it for a summary.")
+        else:
+            rows.append(row)
+    values = [name for name in ("correct", "total", "delta") if name in table.columns] or table.columns[1:]
+    notes = list(takewhile(lambda row: _is_note(row, values), reversed(rows)))
+    del rows[len(rows) - len(notes) :]
+    # A row that was cut short, or has no result yet, is no note.
+    names = {
+        cell
+        for row in rows
+        for name in ("arm", "benchmark", "screen")
+        if notes and (cell := row.cells.get(name))
+    }
+    for row in reversed(notes):
+        if names.intersection(row.cells.values()):
+            rows.append(row)
+        else:
+            warnings.append(f"{row.where}: left out this line, taking it for a note below the table.")
+    return replace(table, rows=rows)
+
+
+def _is_note(row: SheetRow, values: Sequence[str]) -> bool:
+    """Words, and no result."""
+    with suppress(RetcalError):
+        row.boolean("correct")
+        return False
+    first = next(filter(None, row.cells.values()), "")
+    return bool(re.search(r"^\W|[ :]", first)) and not any(
+        _NUMBER.fullmatch(row.cells.get(c, "")) for c in values
+    )
+
+
+def refuse_shares(table: Sheet, columns: Collection[str]) -> None:
+    """A share is rounded, so the count behind it cannot be known."""
+    for column, header in zip(table.columns, table.headers, strict=True):
+        if column in columns and _SHARE.search(column):
+            raise RetcalError(
+                f"{table.where}: the column {header!r} holds a share, and retcal needs a count of tasks. "
+                "Give counts, under a header that does not mark a share."
+            )
+
+
+def refuse_spill(table: Sheet, row: SheetRow, column: str, likely: Callable[[str, str], bool]) -> None:
+    """Without quotes, 1,060 is two cells. `likely` judges that from the next column's name and digits."""
+    if table.separator == "," and re.fullmatch(r"[+-]?[0-9]{1,3}", row.cells[column]):
+        for beside in table.columns[table.columns.index(column) + 1 :][:1]:
+            if (rest := row.cells.get(beside, "")).isdecimal() and likely(beside, rest):
+                raise RetcalError(
+                    f"{row.where}: {row.cells[column]},{rest} could be one number, or {column} and {beside}. "
+                    f"Write one number without its comma, or {column} as {row.cells[column]}.0."
+                )
+
+
+def read_totals(table: Sheet, total: int | None) -> list[ImportedCell]:
+    if total is None and "total" not in table.columns:
+        raise RetcalError(
+            f"{table.where}: there is no total column. Add one or pass --total N; "
+            "per-task grades need a task_id column instead."
+        )
+    cells = []
+    for row in table.rows:
+        size = row.integer("total") if total is None or row.cells.get("total") else total
+        if total not in (None, size):
+            raise RetcalError(f"{row.where}: total is {size}, but --total is {total}.")
+        cells.append(_cell(table, row, name_in(row, "screen"), "correct", size))
+    return _consistent(cells)
+
+
+def is_wide(table: Sheet) -> bool:
+    long = {"screen", "benchmark", "task_id"}.intersection(table.columns)
+    return "arm" in table.columns and not long and bool(_screen_columns(table))
+
+
+def read_wide_totals(table: Sheet, total: int | None, warnings: list[str]) -> list[ImportedCell]:
+    screens = _screen_columns(table)
+    refuse_shares(table, screens)
+    if total is None:
+        raise RetcalError(
+            f"{table.where}: if {listing(screens.values())} are screens, pass --total N, the number of tasks "
+            "in each. Otherwise the table needs the columns arm, screen, correct, total."
+        )
+    others = [column for column in table.columns if column != "arm" and column not in screens]
+    rest = f", and left out {listing(others, len(others))}" if others else ""
+    warnings.append(
+        f"{table.where}: took the columns {listing(screens.values(), len(screens))} for screens{rest}."
+    )
+    cells, repeats = [], _repeats(screens)
+    for row in table.rows:
+        given = (column for column in screens if row.cells.get(column))
+        cells += [replace(_cell(table, row, screens[c], c, total), benchmark=c not in repeats) for c in given]
+        if missing := [screen for column, screen in screens.items() if not row.cells.get(column)]:
+            warnings.append(f"{row.where}: {row.text('arm')} has no result on {listing(missing)}.")
+    return _consistent(cells)
+
+
+def _screen_columns(table: Sheet) -> dict[str, str]:
+    """One cell that is a number makes a column a screen, so that a typo in another is reported."""
+    return {
+        column: unicodedata.normalize("NFC", header)
+        for column, header in zip(table.columns, table.headers, strict=True)
+        if column not in _NOT_SCREENS
+        and any(_NUMBER.fullmatch(row.cells.get(column, "")) for row in table.rows)
+    }
+
+
+def _repeats(columns: Collection[str]) -> set[str]:
+    """The columns that number the repeats of one quiz: s1, seed 7, quiz B, or math_1 and math_2."""
+    if plain := {c for c in columns if re.fullmatch(rf"{_REPEAT}?_?[a-z]?_?[0-9]*", c)}:
+        return plain
+    stems = {re.sub(r"[0-9]+$", "", column) for column in columns}
+    # aime24 and aime25 are two benchmarks.
+    numbered = any(re.search(rf"(?<![0-9])0?1$|{_REPEAT}_?[0-9]+$", column) for column in columns)
+    return set(columns) if len(stems) == 1 and numbered else set()
+
+
+def _cell(table: Sheet, row: SheetRow, screen: str, column: str, size: int) -> ImportedCell:
+    if size < 1:
+        raise RetcalError(f"{row.where}: the total is {size}, and must be at least 1.")
+    check_size(size, row.where)
+    correct = row.integer(column)
+    if _SHARE.search(column_name(unit := row.cells.get("unit") or row.cells.get("units", ""))):
+        raise RetcalError(f"{row.where}: the unit {unit!r} marks a share, and retcal needs a count of tasks.")
+
+    def is_one_count(beside: str, rest: str) -> bool:
+        return len(rest) == 3 and (
+            rest[0] == "0" if beside == "total" else 0 < correct * 1000 <= size - int(rest)
+        )
+
+    refuse_spill(table, row, column, is_one_count)
+    if not 0 <= correct <= size:
+        raise RetcalError(
+            f"{row.where}: {column} is {correct}, which is not between 0 and the total of {size}."
+        )
+    return ImportedCell(name_in(row, "arm"), screen, row.where, size, correct=correct)
+
+
+def _consistent(cells: list[ImportedCell]) -> list[ImportedCell]:
+    seen: dict[tuple[str, str], ImportedCell] = {}
+    screens: dict[str, ImportedCell] = {}
+    for cell in cells:
+        if (first := seen.setdefault((cell.arm, cell.screen), cell)) is not cell:
+            raise RetcalError(f"{cell.where}: {place(cell.arm, cell.screen)} is repeated from {first.where}.")
+        if (first := screens.setdefault(cell.screen, cell)).size != cell.size:
+            raise RetcalError(
+                f"{cell.where}: screen {cell.screen!r} has a total of {cell.size} here "
+                f"and of {first.size} at {first.where}."
+            )
+    return cells

@@ -1,0 +1,177 @@
+"""A study at one moment: which arms, screens and cells it has under the settings in force."""
+
+import json
+from collections import defaultdict
+from collections.abc import Container, Iterable, Mapping
+from functools import cached_property
+
+from retcal_assets.config import Config
+from retcal_assets.errors import RetcalError
+from retcal_assets.names import listing, name_order
+from retcal_assets.store import lake_tables as tables
+from retcal_assets.store.lake import Batch, Lake
+from retcal_assets.store.records import Cell, Grading, PinnedArm, StoredScreen
+from retcal_assets.store.schema import Row, Table
+from retcal_assets.store.setup import Setup, resolve_setup
+
+_CONCLUSIONS = {tables.READOUTS.name, tables.ATTEMPTS.name, tables.VERDICTS.name}
+
+
+class Catalog:
+    def __init__(self, config: Config, lake: Lake, batches: Mapping[str, Batch]) -> None:
+        self.config = config
+        self.lake = lake
+        self.batches: list[str] = []
+        self._rows: defaultdict[str, list[tuple[Row, str, str]]] = defaultdict(list)
+        self._add(batches)
+
+        self.pinned: dict[str, PinnedArm] = {}
+        self._removed_in: dict[str, str] = {}
+        for row, name, created_at in self._rows[tables.ARMS.name]:
+            if row["composite"]:
+                self.pinned[row["arm"]] = PinnedArm(**row, created_at=created_at)
+            else:
+                self.pinned.pop(row["arm"], None)
+                self._removed_in[row["arm"]] = name
+
+        screens = {row["screen"]: StoredScreen(**row) for row in self.rows(tables.SCREENS)}
+        self.screens = {name: screens[name] for name in sorted(screens, key=name_order)}
+        self.readings: dict[tuple[str, str], float] = {
+            (row["arm"], row["screen"]): row["delta"]
+            for row in self.rows(tables.READINGS)
+            if self._not_removed(row["arm"], row["batch"])
+        }
+
+    def catch_up(self, batches: Mapping[str, Batch]) -> bool:
+        """Take in new batches if they hold only conclusions, which change nothing else. Say whether it could."""
+        names = list(batches)
+        new = {name: batches[name] for name in names[len(self.batches) :]}
+        if names[: len(self.batches)] != self.batches or any(
+            b.rows.keys() - _CONCLUSIONS for b in new.values()
+        ):
+            return False
+        self._add(new)
+        return True
+
+    def _add(self, batches: Mapping[str, Batch]) -> None:
+        self.batches = [*self.batches, *batches]
+        for name, batch in batches.items():
+            for table, rows in batch.rows.items():
+                self._rows[table] += [(row, name, batch.created_at) for row in rows]
+
+    def rows(self, table: Table, batches: Container[str] | None = None) -> list[Row]:
+        """A small table's rows, oldest first, each with its `batch` and `created_at`."""
+        found = (each for each in self._rows[table.name] if batches is None or each[1] in batches)
+        return [{**row, "batch": name, "created_at": time} for row, name, time in found]
+
+    def reading_rows(self) -> list[Row]:
+        places = sorted(self.readings, key=lambda place: list(map(name_order, place)))
+        return [{"arm": arm, "screen": screen, "delta": self.readings[arm, screen]} for arm, screen in places]
+
+    @cached_property
+    def stored_cells(self) -> list[Cell]:
+        """Every cell whose screen is here, whatever settings it was made under."""
+        gradings = {
+            row["cell"]: Grading(**row, batch=name) for row, name, _ in self._rows[tables.GRADINGS.name]
+        }
+
+        def grading(key: str, batch: str) -> Grading | None:
+            # Grades from before a cell was run again belong to completions that were lost.
+            return gradings[key] if key in gradings and gradings[key].batch >= batch else None
+
+        return [
+            Cell(**row, grading=grading(row["cell"], name), batch=name, created_at=created_at)
+            for row, name, created_at in self._rows[tables.CELLS.name]
+            if (screen := self.screens.get(row["screen"]))
+            and row["size"] == screen.size
+            and row["answered"] in (None, screen.screen_sha256, screen.ids_sha256)
+        ]
+
+    @cached_property
+    def setup(self) -> Setup:
+        return resolve_setup(self.config, [cell for cell in self.stored_cells if cell.authenticated])
+
+    @cached_property
+    def grid(self) -> dict[str, dict[str, Cell]]:
+        """Each arm's cell on each screen: the one run under the current settings, else the last imported."""
+        grid: dict[str, dict[str, Cell]] = {arm: {} for arm in self.pinned}
+        runs: defaultdict[tuple[str, str], dict[str, Cell]] = defaultdict(dict)
+        for cell in self.stored_cells:
+            if cell.identity:
+                runs[cell.identity, cell.conditions][cell.screen] = cell
+            elif self._not_removed(cell.arm, cell.batch):
+                grid.setdefault(cell.arm, {})[cell.screen] = cell
+        for name, arm in self.pinned.items() if runs else ():
+            grid[name] |= runs[self.setup.identity(arm), self.setup.conditions]
+        return {arm: grid[arm] for arm in sorted(grid, key=name_order)}
+
+    @property
+    def arms(self) -> list[str]:
+        return list(self.grid)
+
+    def cells(self) -> list[tuple[str, Cell]]:
+        return [(arm, cell) for arm, cells in self.grid.items() for cell in cells.values()]
+
+    def gated_only(self, arm: str) -> bool:
+        """Such an arm is no part of the calibration: `run` passes it over, and nothing of it is missing."""
+        calibrated = any(self.screens[name].role == "calibration" for name in self.grid[arm])
+        return (
+            not calibrated
+            and arm != self.config.parent
+            and (arm not in self.pinned or self.pinned[arm].for_gate)
+        )
+
+    def lacks(self, arm: str, screen: str) -> bool:
+        """Whether the cell has yet to be run. An imported one does not stand in for weights that are here."""
+        cell = self.grid[arm].get(screen)
+        return not cell or (not cell.authenticated and arm in self.pinned and self.screens[screen].frozen)
+
+    def settings_notice(self) -> str | None:
+        """Why cells that were run are not in the grid."""
+        names = {arm for arm, cell in self.cells() if cell.authenticated}
+        shown = {cell.cell for _, cell in self.cells()}
+        hidden = [
+            cell
+            for cell in self.stored_cells
+            if cell.authenticated and cell.cell not in shown and self._not_removed(cell.arm, cell.batch)
+            if cell.arm not in names or cell.screen not in self.grid[cell.arm]
+        ]
+        if not hidden:
+            return None
+        then = json.loads(hidden[-1].conditions) | json.loads(hidden[-1].provenance)
+        now = json.loads(self.setup.conditions)
+        now["dtype"], now["quantization"] = self.setup.precision(hidden[-1].arm)
+        changes = listing(
+            f"{key} was {then.get(key)}, is {now[key]}" for key in now if then.get(key) != now[key]
+        )
+        return (
+            f"{len(hidden)} cells were run under other settings and are left out ({changes}). "
+            "They count again if study.toml is set back."
+        )
+
+    def require_arms(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self.grid:
+                raise RetcalError(f"There is no arm {name!r}. The study's arms: {listing(self.grid, 20)}.")
+
+    def require_screens(self, names: Iterable[str]) -> list[StoredScreen]:
+        """The named screens, once each and in name order."""
+        wanted = sorted(set(names), key=name_order)
+        for name in wanted:
+            if name not in self.screens:
+                raise RetcalError(
+                    f"There is no screen {name!r}. The study's screens: {listing(self.screens, 20)}."
+                )
+        return [self.screens[name] for name in wanted]
+
+    def require_parent(self, name: str | None, option: str) -> str:
+        if name is None and self.config.parent not in self.grid:
+            raise RetcalError(
+                f"The study's parent, {self.config.parent!r}, is not among its arms ({listing(self.grid, 20)}). "
+                f"Add or import it, set `parent` in study.toml, or name one with {option}."
+            )
+        self.require_arms([name or self.config.parent])
+        return name or self.config.parent
+
+    def _not_removed(self, arm: str, batch: str) -> bool:
+        return batch > self._removed_in.get(arm, "")

@@ -1,0 +1,107 @@
+"""The rows of the lake's small tables, as objects. `store/lake_tables.py` says what each field means."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from retcal_assets.config import GradingRule
+
+DETAILS = ("totals", "grades", "completions")
+"""How much is known of a cell, least first."""
+
+
+@dataclass(frozen=True)
+class PinnedArm:
+    arm: str
+    tree_sha256: str
+    composite: str
+    for_gate: bool
+    created_at: str = ""
+
+
+@dataclass(frozen=True)
+class StoredScreen:
+    screen: str
+    role: str
+    suite: str | None
+    seed: int | None
+    size: int
+    screen_sha256: str | None
+    ids_sha256: str | None
+    skills: list[str] | None
+    receipt: str | None
+    origin: str
+    batch: str = ""
+    created_at: str = ""
+
+    @property
+    def frozen(self) -> bool:
+        """Whether its prompts and answers are here, so that an arm can be run on it."""
+        return self.screen_sha256 is not None
+
+    @property
+    def kind(self) -> tuple[str | None, int]:
+        """Only screens of one kind are pooled."""
+        return self.suite, self.size
+
+    @cached_property
+    def skill_masks(self) -> dict[str, int]:
+        """For each skill, its tasks' bits in a grading that is read as a binary number."""
+        masks: dict[str, int] = {}
+        for bit, skill in enumerate(reversed(self.skills or [])):
+            masks[skill] = masks.get(skill, 0) | 1 << bit
+        return dict(sorted(masks.items()))
+
+
+class Grading(NamedTuple):
+    cell: str
+    grader_version: int | None
+    strict: str
+    lenient: str | None
+    unparsed: int | None
+    cap_contacts: int | None
+    scores: list[float] | None = None
+    batch: str = ""
+
+    def bits(self, rule: GradingRule) -> str:
+        """Grades that came without completions are the same under either rule."""
+        return self.lenient if rule == "lenient" and self.lenient else self.strict
+
+    def values(self, rule: GradingRule) -> list[float]:
+        """Each task's score, in order of task id."""
+        whole = map(int, self.bits(rule))
+        return (
+            [s if 0 < s < 1 else bit for s, bit in zip(self.scores, whole, strict=True)]
+            if self.scores
+            else [*whole]
+        )
+
+
+class Cell(NamedTuple):
+    cell: str
+    arm: str
+    """The name under which it was stored. Every arm of the same identity shares the cell."""
+    screen: str
+    size: int
+    answered: str | None
+    identity: str | None
+    detail: str
+    total_correct: int | None
+    text_sha256: str | None
+    conditions: str
+    provenance: str
+    load_seconds: float | None = None
+    generate_seconds: float | None = None
+    grading: Grading | None = None
+    batch: str = ""
+    created_at: str = ""
+
+    @property
+    def authenticated(self) -> bool:
+        return self.identity is not None
+
+    def correct(self, rule: GradingRule) -> float | None:
+        """The sum of the scores: an integer, unless some are partial. None until the cell is graded."""
+        if not (grading := self.grading):
+            return self.total_correct
+        return round(sum(grading.values(rule)), 9) if grading.scores else grading.bits(rule).count("1")

@@ -1,0 +1,90 @@
+"""The engine settings in force, and the keys that they give to arms and cells."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from retcal_assets import engines
+from retcal_assets.config import ArmConfig, Config
+from retcal_assets.hashing import canonical_json, digest
+from retcal_assets.store.records import Cell, PinnedArm
+
+# These size or place the work. Every other vLLM option may change an answer, and is part of a cell's key.
+RESOURCE_OPTIONS = frozenset(
+    {
+        "cpu_offload_gb",
+        "disable_log_stats",
+        "enforce_eager",
+        "gpu_memory_utilization",
+        "kv_cache_memory_bytes",
+        "max_num_batched_tokens",
+        "max_num_seqs",
+        "tensor_parallel_size",
+    }
+)
+
+
+@dataclass(frozen=True)
+class Setup:
+    config: Config
+    engine: str
+    dtype: str
+
+    @cached_property
+    def conditions(self) -> str:
+        settings = self.config.engine
+        options = settings.vllm if self.engine == "vllm" else {}
+        return canonical_json(
+            {
+                "tool": "retcal",
+                "engine": self.engine,
+                "max_new_tokens": settings.max_new_tokens,
+                "thinking": settings.thinking,
+                "trust_remote_code": settings.trust_remote_code,
+                "options": {name: value for name, value in options.items() if name not in RESOURCE_OPTIONS},
+            }
+        )
+
+    def record(self) -> dict[str, object]:
+        """For a cell's provenance, from which `resolve_setup` reads it back."""
+        asked = {"engine": self.config.engine.name, "dtype": self.config.engine.dtype}
+        return {
+            "engine": self.engine,
+            "dtype": self.dtype,
+            "auto": [name for name in asked if asked[name] == "auto"],
+        }
+
+    def precision(self, arm: str) -> tuple[str, str | None]:
+        """The arm's dtype and quantization."""
+        own = self.config.arms.get(arm, ArmConfig())
+        return self.dtype if own.dtype == "auto" else own.dtype, own.quantization
+
+    def identity(self, arm: PinnedArm) -> str:
+        return digest([arm.tree_sha256, *self.precision(arm.arm)])
+
+    def cell_key(self, arm: PinnedArm, screen_sha256: str | None) -> str:
+        return digest([self.identity(arm), screen_sha256, self.conditions])
+
+
+def resolve_setup(config: Config, runs: Sequence[Cell]) -> Setup:
+    """`auto` looks at the machine only once, so that a study keeps its cells wherever it is opened."""
+    settings = config.engine
+    engine = _earlier(runs, "engine") if settings.name == "auto" else settings.name
+    dtype = _earlier(runs, "dtype") if settings.dtype == "auto" else settings.dtype
+    return Setup(
+        config,
+        engine or engines.detect_engine(),
+        dtype or engines.default_dtype(next(iter(settings.devices), None) or engines.default_device()),
+    )
+
+
+def _earlier(runs: Sequence[Cell], setting: str) -> str | None:
+    """What `auto` last meant or, if it was never used, what the study last ran with."""
+    latest = None
+    for cell in reversed(runs):
+        recorded = json.loads(cell.provenance)["setup"]
+        if setting in recorded["auto"]:
+            return str(recorded[setting])
+        latest = latest or recorded[setting]
+    return latest

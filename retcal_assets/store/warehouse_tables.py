@@ -1,0 +1,232 @@
+"""The tables and views of the warehouse. Users query them, so a column may be added but never removed."""
+
+from dataclasses import dataclass
+
+from retcal_assets.store import lake_tables as lake
+from retcal_assets.store.lake_tables import ARM, SCREEN, TASK_ID
+from retcal_assets.store.schema import Column, Table, count, flag, number, sha256, text
+
+VERDICT_CHOICES = ("pass", "fail", "undecided")
+CREATED_AT = Column("created_at", "TIMESTAMP", "When it was stored, in UTC.")
+AUTHENTICATED = flag("authenticated", "The results come from weights that retcal hashed and ran itself.")
+DELTAS = Column("deltas", "BIGINT[]", "The delta on each screen, if all are whole numbers.", nullable=True)
+SCREEN_NAMES = Column("screens", "VARCHAR[]", "The screens used, in order.")
+POOLED = (
+    number("pooled_delta", "The mean delta, in tasks per screen."),
+    number("low", "Lower end of its 95% interval."),
+    number("high", "Upper end of its 95% interval."),
+)
+
+AUTHENTICATED_COMPOSITES = Table(
+    "authenticated_composites",
+    "One row per pinned arm.",
+    ("arm",),
+    (
+        ARM,
+        sha256("tree_sha256", "The tree digest; for an adapter, the hash of base and adapter digests."),
+        text("source", "The folder or Hub id."),
+        text("revision", "The Hub commit.", nullable=True),
+        text("base_source", "An adapter's base.", nullable=True),
+        sha256("base_sha256", "The base's tree digest.", nullable=True),
+        text("manifest", "Every file's name, size and SHA-256, as JSON."),
+        CREATED_AT,
+    ),
+)
+SCREENS = Table(
+    "screens",
+    "One row per screen, imported ones too.",
+    ("screen",),
+    (
+        SCREEN,
+        lake.ROLE,
+        lake.SUITE,
+        lake.SEED,
+        lake.SIZE,
+        lake.SCREEN_SHA256,
+        lake.RECEIPT,
+        lake.ORIGIN,
+        CREATED_AT,
+    ),
+)
+FROZEN_SCREENS = Table(
+    "frozen_screens",
+    "One row per task. For an imported screen, what its file did not say is null.",
+    ("screen", "task_id"),
+    (
+        SCREEN,
+        TASK_ID,
+        lake.SKILL,
+        lake.PROMPT,
+        lake.EXPECTED,
+        lake.ROLE,
+        lake.MESSAGES,
+        lake.VOCABULARY,
+        lake.LEVEL,
+        lake.SCORER,
+    ),
+)
+CELLS = Table(
+    "cells",
+    "One row per arm and screen, under the current settings. Totals are here too.",
+    ("arm", "screen"),
+    (
+        ARM,
+        SCREEN,
+        lake.ROLE,
+        lake.SIZE,
+        count("correct", "Tasks right under the governing grade. Null until graded.", nullable=True),
+        lake.UNPARSED,
+        lake.CAP_CONTACTS,
+        AUTHENTICATED,
+        lake.CONDITIONS,
+        lake.PROVENANCE,
+        lake.LOAD_SECONDS,
+        lake.GENERATE_SECONDS,
+        lake.CELL,
+        CREATED_AT,
+        number("score", "The sum of the tasks' scores: `correct`, plus any partial credit.", minimum=0),
+    ),
+)
+COMPLETIONS = Table(
+    "completions",
+    "One row per arm and task: what the model wrote.",
+    ("arm", "screen", "task_id"),
+    (ARM, SCREEN, *lake.COMPLETIONS.columns[1:]),
+)
+GRADES = Table(
+    "grades",
+    "One row per arm and task: whether the answer was right.",
+    ("arm", "screen", "task_id"),
+    (
+        ARM,
+        SCREEN,
+        TASK_ID,
+        lake.SKILL,
+        lake.EXPECTED,
+        lake.PARSED,
+        flag("correct", "Full marks under the governing grade, which `study.toml` chooses."),
+        lake.CAP_CONTACT,
+        lake.N_TOKENS,
+        lake.STRICT_CORRECT,
+        lake.LENIENT_PARSED,
+        lake.LENIENT_CORRECT,
+        lake.ROLE,
+        lake.SCORE,
+    ),
+)
+POOLED_READOUT = Table(
+    "pooled_readout",
+    "One row per arm beside the parent, with the study's figures repeated on each.",
+    ("arm",),
+    (
+        ARM,
+        SCREEN_NAMES,
+        DELTAS,
+        *POOLED,
+        number("delta_sd", "The SD of this arm's deltas.", minimum=0),
+        number("flip_sd", "The same SD, estimated from this arm's flips.", minimum=0),
+        *lake.READOUT_FIGURES,
+        number("level_sd_pooled", "The pooled SD of correct counts. It governs nothing.", minimum=0),
+        count("screens_needed", "Screens that the gate's band needs.", nullable=True),
+    ),
+)
+READOUT_HISTORY = Table(
+    "readout_history", "One row each time that the readout changed.", (), (*lake.READOUT_FIGURES, CREATED_AT)
+)
+HISTORICAL_READINGS = Table(
+    "historical_readings",
+    "One row per earlier single-screen reading.",
+    lake.READINGS.key,
+    lake.READINGS.columns,
+)
+STABILITY_FLAGS = Table(
+    "stability_flags",
+    "One row per earlier reading: whether noise alone explains it.",
+    ("arm", "screen"),
+    (
+        *lake.READINGS.columns,
+        number("low", "The arm's pooled delta less twice its SD."),
+        number("high", "The arm's pooled delta plus twice its SD."),
+        flag("inside", "The reading lies between them. Null if the arm has no SD.", nullable=True),
+    ),
+)
+GATE_VERDICTS = Table(
+    "gate_verdicts",
+    "One row per attempt and control. An attempt that has not finished has no verdict.",
+    ("attempt_id", "against"),
+    (
+        ARM,
+        text("against", "The control."),
+        count("attempt", "1 for the first attempt on these weights, controls, suite and settings."),
+        text(
+            "verdict", "The attempt's verdict over all its controls.", nullable=True, choices=VERDICT_CHOICES
+        ),
+        text("control_verdict", "The verdict against this control.", nullable=True, choices=VERDICT_CHOICES),
+        text("reason", "Why, in a sentence.", nullable=True),
+        text("protocol", "The rule that decided."),
+        number("band", "The drop tolerated, in tasks per screen.", nullable=False, minimum=0),
+        SCREEN_NAMES,
+        DELTAS,
+        *POOLED,
+        Column("skill_alerts", "VARCHAR[]", "Skills with a significant loss.", nullable=True),
+        flag("retrospective", "The screens were stored before the gate was asked for."),
+        sha256("tree_sha256", "The arm's digest. Null if imported.", nullable=True),
+        AUTHENTICATED,
+        lake.ATTEMPT_ID,
+        CREATED_AT,
+        text("void", "Why a pass does not count. Its verdict is then `undecided`.", nullable=True),
+    ),
+)
+
+TABLES = (
+    AUTHENTICATED_COMPOSITES,
+    SCREENS,
+    FROZEN_SCREENS,
+    CELLS,
+    COMPLETIONS,
+    GRADES,
+    POOLED_READOUT,
+    READOUT_HISTORY,
+    HISTORICAL_READINGS,
+    STABILITY_FLAGS,
+    GATE_VERDICTS,
+)
+
+
+@dataclass(frozen=True)
+class View:
+    name: str
+    doc: str
+    query: str
+
+
+VIEWS = (
+    View(
+        "flipped_tasks",
+        "One row per task that exactly one of `arm` and `against` got right, with both completions. "
+        "It joins any two arms, also those whose settings keep retcal from pairing them. Columns: `arm`, "
+        "`against`, `screen`, `role`, `task_id`, `skill`, `flip` (`lost` or `gained`), `prompt`, `expected`, "
+        "`arm_parsed`, `against_parsed`, `arm_completion`, `against_completion`.",
+        """
+        SELECT a.arm, b.arm AS against, a.screen, a.role, a.task_id, a.skill,
+               CASE WHEN a.correct THEN 'gained' ELSE 'lost' END AS flip,
+               t.prompt, a.expected, a.parsed AS arm_parsed, b.parsed AS against_parsed,
+               x.completion AS arm_completion, y.completion AS against_completion
+        FROM grades a
+        JOIN grades b ON a.screen = b.screen AND a.task_id = b.task_id AND a.correct <> b.correct
+        JOIN frozen_screens t ON t.screen = a.screen AND t.task_id = a.task_id
+        LEFT JOIN completions x ON x.arm = a.arm AND x.screen = a.screen AND x.task_id = a.task_id
+        LEFT JOIN completions y ON y.arm = b.arm AND y.screen = b.screen AND y.task_id = b.task_id
+        """,
+    ),
+    View(
+        "flipped_from_parent",
+        "The rows of `flipped_tasks` behind the readout: each arm against the parent.",
+        """
+        SELECT f.* FROM flipped_tasks f
+        JOIN pooled_readout r ON f.arm = r.arm AND f.against = r.parent AND list_contains(r.screens, f.screen)
+        """,
+    ),
+)
+
+LAYOUT = [*(table.ddl() for table in TABLES), *(view.query for view in VIEWS)]

@@ -1,0 +1,71 @@
+"""The course of a gate: record the attempt, draw and run screens until the rule decides, record the verdict."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from retcal_assets.hashing import canonical_json
+from retcal_assets.store import lake_tables as tables
+from retcal_assets.study import screens
+from retcal_assets.study.arms import authenticate_arm
+from retcal_assets.study.cells import fill
+from retcal_assets.study.folder import Study
+from retcal_assets.study.gate.attempts import Attempt
+from retcal_assets.study.gate.contamination import Contamination
+from retcal_assets.study.gate.history import History
+from retcal_assets.study.gate.requests import GateRequest, open_attempts
+from retcal_assets.study.gate.verdicts import next_look, settle, voided
+from retcal_assets.study.grades import grade_cells
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    finished: list[Attempt]
+    failures: dict[str, str]
+    """Arms that could not be run, with the cause. Their attempts stay open."""
+
+
+def run_gate(study: Study, request: GateRequest) -> Outcome:
+    suite = None if request.screens else screens.load_suite(study)
+    for name in (*request.arms, *request.controls):
+        if name in study.catalog().pinned:
+            authenticate_arm(study, name)
+    grade_cells(study)
+    with study.writing() as (catalog, batch):
+        attempts, new = open_attempts(catalog, request, (suite.identity, suite.size) if suite else None)
+        batch.add(tables.ATTEMPTS, [{"attempt_id": a.attempt_id, "plan": a.model_dump_json()} for a in new])
+    history = History(study.catalog())
+    if any(attempt.origin in history.outcomes for attempt in attempts):
+        hint = " --redraw makes a new attempt, and both stay on record." if suite else ""
+        log.info("This gate was decided before, and its verdict stands.%s", hint)
+
+    failures: dict[str, str] = {}
+    running = [attempt for attempt in attempts if attempt.attempt_id not in history.results]
+    while suite and (work := next_look(study.catalog(), running)):
+        seeds = sorted({int(screen) for names in work.values() for screen in names})
+        screens.draw(study, suite, seeds, "gate", "gate")
+        failures |= fill(study, work)
+        grade_cells(study)
+        running = [attempt for attempt in running if failures.keys().isdisjoint(attempt.names)]
+    record_verdicts(study, running)
+    return Outcome(
+        [a for a in attempts if a.attempt_id in history.results or failures.keys().isdisjoint(a.names)],
+        failures,
+    )
+
+
+def record_verdicts(study: Study, attempts: Sequence[Attempt] = ()) -> None:
+    """Settle these attempts, and void every pass on screens that a corpus now holds."""
+    with study.writing() as (catalog, batch):
+        history, contamination = History(catalog), Contamination(study)
+        new = {a.attempt_id: settle(catalog, a) for a in attempts if a.attempt_id not in history.results}
+        results = history.results | new
+        for attempt in history.attempts:
+            if (result := results.get(attempt.attempt_id)) and result["verdict"] == "pass":
+                earlier = history.outcomes.get(attempt.origin, {}).get("void")
+                if cause := earlier or contamination.found_in(result["screens"]):
+                    log.warning("The pass of %s is void: %s.", attempt.arm.name, cause)
+                    new[attempt.attempt_id] = voided(result, cause)
+        batch.add(tables.VERDICTS, [{"attempt_id": key, "result": canonical_json(new[key])} for key in new])

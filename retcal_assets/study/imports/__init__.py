@@ -1,0 +1,1 @@
+"""Fitting results that were made elsewhere into a study."""

@@ -1,0 +1,226 @@
+"""Putting screens into a study, and reading their tasks back."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from itertools import count, islice
+from pathlib import Path
+
+from retcal_assets import suites
+from retcal_assets.errors import RetcalError
+from retcal_assets.hashing import canonical_json, digest
+from retcal_assets.names import check_name, listing
+from retcal_assets.store import lake_tables as tables
+from retcal_assets.store.catalog import Catalog
+from retcal_assets.store.lake import Changes
+from retcal_assets.store.records import StoredScreen
+from retcal_assets.store.schema import Row
+from retcal_assets.study.folder import Study
+from retcal_assets.study.imports.prompts import asks
+from retcal_assets.tasks import Message, Prompt, Task
+
+UNKNOWN_SKILL = "all"
+MAX_SEED = 2**63 - 1
+
+
+def load_suite(study: Study) -> suites.Suite:
+    return suites.load_suite(study.config.suite, study.home)
+
+
+def reserved_names(catalog: Catalog) -> set[str]:
+    """Screens that gates have laid claim to, drawn yet or not."""
+    plans = (json.loads(row["plan"]) for row in catalog.rows(tables.ATTEMPTS))
+    return {name for plan in plans if not plan["retrospective"] for name in plan["screens"]}
+
+
+def next_seeds(catalog: Catalog, how_many: int) -> list[int]:
+    reserved = reserved_names(catalog)
+    drawn = (s.seed for s in catalog.screens.values() if s.seed is not None and s.screen not in reserved)
+    candidates = count(max(drawn, default=0) + 1)
+    return list(
+        islice((n for n in candidates if str(n) not in reserved and str(n) not in catalog.screens), how_many)
+    )
+
+
+def draw(study: Study, suite: suites.Suite, seeds: Sequence[int] | int, role: str, origin: str) -> list[str]:
+    """Draw those of these screens that the study lacks, or that many at the next unused seeds. Name them all."""
+    with study.writing() as (catalog, batch):
+        seeds = next_seeds(catalog, seeds) if isinstance(seeds, int) else seeds
+        if max(seeds) > MAX_SEED:
+            raise RetcalError(f"A seed is at most {MAX_SEED}.")
+        if role != "gate" and (claimed := reserved_names(catalog) & {str(seed) for seed in seeds}):
+            raise RetcalError(f"Screen {min(claimed)} belongs to a gate. Choose another seed.")
+        for seed in seeds:
+            known = catalog.screens.get(str(seed))
+            if known and (known.seed, known.suite, known.role) != (seed, suite.identity, role):
+                raise RetcalError(
+                    f"The study already has a screen {seed} ({known.role}, {known.suite or known.origin}). "
+                    "Choose another seed."
+                )
+        if new := [seed for seed in seeds if str(seed) not in catalog.screens]:
+            drawn = suites.draw_screens(suite, new, taken_prompts(catalog), _corpora(study))
+            for seed, screen in zip(new, drawn, strict=True):
+                _add_frozen(batch, str(seed), screen, role, origin, suite.identity, seed)
+    return [str(seed) for seed in seeds]
+
+
+def freeze_files(study: Study, paths: Sequence[Path], given_name: str | None, role: str | None) -> list[str]:
+    """Freeze task files, one screen each, and name them."""
+    if given_name is not None and len(paths) > 1:
+        raise RetcalError("--name names one screen, so it goes with one file.")
+    names = [suites.name_for_file(path) if given_name is None else given_name for path in paths]
+    framing = study.config.suite.model_dump(include={"instruction", "prefill"})
+    with study.writing() as (catalog, batch):
+        taken, added = taken_prompts(catalog), dict[str, str | None]()
+        for name, path in zip(names, paths, strict=True):
+            tasks = suites.read_tasks(path, **framing)
+            known = catalog.screens.get(check_name(name, "screen", str(path)))
+            check_role(known, role, str(path))
+            if stored_hash := added.get(name) or (known and known.screen_sha256):
+                if stored_hash == suites.screen_hash(tasks):
+                    continue
+                raise RetcalError(f"{path}: screen {name} is frozen with other tasks. Choose another --name.")
+            if known:
+                _check_same_tasks(catalog, known, tasks, path)
+            screen = suites.freeze_file(path, taken, _corpora(study), **framing)
+            _add_frozen(batch, name, screen, known.role if known else role or "calibration", path.name)
+            taken |= {suites.prompt_hash(task.prompt): name for task in tasks}
+            added[name] = screen.sha256
+    return names
+
+
+def check_role(known: StoredScreen | None, role: str | None, where: str) -> None:
+    if known and role and known.role != role:
+        raise RetcalError(
+            f"{where}: screen {known.screen} is a {known.role} screen, and a role cannot change."
+        )
+
+
+def add_screen(
+    changes: Changes,
+    name: str,
+    tasks: Sequence[Row] | int,
+    role: str,
+    origin: str,
+    suite: str | None = None,
+    seed: int | None = None,
+    frozen: suites.Screen | None = None,
+) -> StoredScreen:
+    """Add a screen from its rows in the `tasks` table, or from its size if no more is known."""
+    rows = [] if isinstance(tasks, int) else tasks
+    by_id = sorted(rows, key=lambda row: row["task_id"])
+    screen = StoredScreen(
+        screen=name,
+        role=role,
+        suite=suite,
+        seed=seed,
+        size=tasks if isinstance(tasks, int) else len(tasks),
+        screen_sha256=frozen.sha256 if frozen else None,
+        ids_sha256=ids_hash([row["task_id"] for row in rows]) if rows else None,
+        skills=[row["skill"] for row in by_id] or None,
+        receipt=canonical_json(frozen.receipt) if frozen else None,
+        origin=origin,
+    )
+    changes.add(tables.SCREENS, [asdict(screen)])
+    changes.add(tables.TASKS, [{**row, "screen": name} for row in rows])
+    return screen
+
+
+def ids_hash(task_ids: Sequence[str]) -> str:
+    return digest(sorted(task_ids))
+
+
+def task_rows(catalog: Catalog, screen: StoredScreen) -> list[Row]:
+    return catalog.lake.read(tables.TASKS, screen.batch).filter(screen=screen.screen).to_dicts()
+
+
+def frozen_tasks(catalog: Catalog, name: str) -> list[Task]:
+    """A frozen screen's tasks, checked against the hash that it was frozen with."""
+    (screen,) = catalog.require_screens([name])
+    if not screen.frozen:
+        raise RetcalError(
+            f"Screen {name} was imported without its tasks. Freeze them with `retcal screen add`."
+        )
+    tasks = [
+        Task(
+            Prompt(row["task_id"], tuple(Message(**message) for message in json.loads(row["messages"]))),
+            row["skill"],
+            row["expected"],
+            row["vocabulary"],
+            row["level"],
+            row["scorer"],
+        )
+        for row in task_rows(catalog, screen)
+    ]
+    if suites.screen_hash(tasks) != screen.screen_sha256:
+        raise RetcalError(f"The tasks of screen {name} in batch {screen.batch} do not match its hash.")
+    return tasks
+
+
+def verify_screens(catalog: Catalog, names: Iterable[str]) -> dict[str, str]:
+    """What is wrong with these frozen screens: a hash that does not match, or a prompt that two share."""
+    problems, owners = {}, dict[str, str]()
+    for name in names:
+        try:
+            for task in frozen_tasks(catalog, name):
+                if (owner := owners.setdefault(suites.prompt_hash(task.prompt), name)) != name:
+                    problems[name] = problems[owner] = (
+                        f"Screens {name} and {owner} share task {task.task_id}."
+                    )
+        except RetcalError as error:
+            problems[name] = str(error)
+    return problems
+
+
+def _add_frozen(
+    changes: Changes,
+    name: str,
+    screen: suites.Screen,
+    role: str,
+    origin: str,
+    suite: str | None = None,
+    seed: int | None = None,
+) -> None:
+    rows = [
+        {
+            "task_id": task.task_id,
+            "skill": task.skill,
+            "prompt": task.prompt.question,
+            "expected": task.expected,
+            "messages": json.dumps(task.prompt.chat(), ensure_ascii=False),
+            "prompt_sha256": suites.prompt_hash(task.prompt),
+            "vocabulary": task.vocabulary,
+            "level": task.level,
+            "scorer": task.scorer,
+        }
+        for task in screen.tasks
+    ]
+    add_screen(changes, name, rows, role, origin, suite, seed, screen)
+
+
+def _check_same_tasks(catalog: Catalog, known: StoredScreen, tasks: Sequence[Task], path: Path) -> None:
+    by_id = {task.task_id: task for task in tasks}
+    differing = [
+        row["task_id"]
+        for row in task_rows(catalog, known)
+        if not (task := by_id.get(row["task_id"]))
+        or row["expected"] not in (None, task.expected)
+        or (row["prompt"] and not asks(row["prompt"], task.prompt.question))
+    ]
+    if differing or len(tasks) != known.size:
+        cause = f"these differ: {listing(differing)}" if differing else f"{known.size}, not {len(tasks)}"
+        raise RetcalError(
+            f"{path}: the study has results for a screen {known.screen} of other tasks ({cause})."
+        )
+
+
+def taken_prompts(catalog: Catalog) -> dict[str, str]:
+    taken: dict[str, str] = {}
+    for batch in sorted({screen.batch for screen in catalog.screens.values() if screen.frozen}):
+        rows = catalog.lake.read(tables.TASKS, batch).select("prompt_sha256", "screen").drop_nulls()
+        taken.update(rows.iter_rows())
+    return taken
+
+
+def _corpora(study: Study) -> list[Path]:
+    return [study.path(corpus) for corpus in study.config.suite.corpora]

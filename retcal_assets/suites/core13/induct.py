@@ -1,0 +1,53 @@
+"""Induct: a hidden two-step rule, inferred from examples and applied to a new row."""
+
+from itertools import combinations, product
+
+from retcal_assets.suites.core13.sequences import (
+    REVERSE,
+    ROW_FORM,
+    TO_END,
+    TO_FRONT,
+    advance,
+    conventions,
+    exchange,
+    run,
+    show,
+)
+from retcal_assets.suites.core13.slot import Puzzle, Slot, bullets
+
+KINDS = (
+    REVERSE.text,
+    TO_END.text,
+    TO_FRONT.text,
+    "exchange the items in two fixed places",
+    "replace each item with the one 1 further along the wheel",
+    "replace each item with the one 2 further along the wheel",
+)
+
+
+def make(slot: Slot) -> Puzzle:
+    rng = slot.rng
+    wheel = slot.words(8)
+    length = 4 + slot.level // 2
+    plain = [REVERSE, TO_END, TO_FRONT, advance(wheel, 1), advance(wheel, 2)]
+    exchanges = [exchange(*places) for places in combinations(range(length), 2)]
+    steps = plain + exchanges
+    while True:
+        rule = (rng.choice(plain), rng.choice(exchanges if rng.below(2) else plain))
+        query, *shown = (tuple(rng.sample(wheel, length)) for _ in range(4 + slot.level % 2))
+        answer = run(rule, query)
+        if len({query, *shown}) <= len(shown) or answer in (query, *(step.apply(query) for step in steps)):
+            continue
+        examples = [(row, run(rule, row)) for row in shown]
+        rivals = list(product(steps, repeat=2))
+        for row, result in examples:
+            rivals = [(one, two) for one, two in rivals if two.apply(one.apply(row)) == result]
+        if all(run(rival, query) == answer for rival in rivals):
+            return Puzzle(
+                f"{conventions(wheel)}\nA machine does the same two steps to every row. Each step is one of "
+                f"these:\n{bullets(KINDS)}\nIt has been seen at work:\n"
+                + bullets(f"[{show(row)}] became [{show(result)}]" for row, result in examples)
+                + f"\nWhat does the row [{show(query)}] become?",
+                ROW_FORM,
+                show(answer),
+            )

@@ -1,0 +1,92 @@
+"""Training corpora, streamed once into an index of eight bytes per prompt."""
+
+import hashlib
+import re
+from array import array
+from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
+from pathlib import Path
+
+from retcal_assets import files
+from retcal_assets.errors import RetcalError
+from retcal_assets.suites import parquet
+from retcal_assets.suites.chat import read_turns
+from retcal_assets.suites.hashes import text_hash
+
+CHAT_FIELDS = ("messages", "conversations", "conversation")
+PROMPT_FIELDS = ("prompt", "question", "instruction", "input", "query", "problem", "text")
+# Preference data keeps its prompt in these, either as chat turns or not at all.
+PREFERENCE_FIELDS = ("chosen", "rejected")
+_FIELDS = CHAT_FIELDS + PROMPT_FIELDS + PREFERENCE_FIELDS
+
+# What separates turns in text to which a ChatML, Llama, Gemma, Mistral or Alpaca template was applied.
+_TURN_BREAK = re.compile(
+    r"<\|im_start\|>\w*|<start_of_turn>\w*|<end_of_turn>|<\|\w+\|>|\[/?INST\]|</?s>|### [A-Z]\w+:"
+)
+_column_name = lru_cache(maxsize=256)(files.column_name)
+
+
+class Corpus:
+    """One corpus file: its hash, its number of rows, and which prompts it holds."""
+
+    def __init__(self, path: Path) -> None:
+        import numpy as np
+
+        self.path = path
+        self.name = files.shown(Path(path.name))
+        self.rows = 0
+        keys = array("Q")
+        for _, hashes in self._scan():
+            self.rows += 1
+            keys.extend(map(_key, hashes))
+        if not keys:
+            raise RetcalError(f"{path}: this training corpus holds no prompts, so it would check nothing.")
+        self.sha256 = file_sha256(path)
+        self._keys = np.frombuffer(keys, dtype=np.uint64)
+        self._keys.sort()
+
+    def holds(self, hashes: Collection[str]) -> bool:
+        keys = (self._keys.dtype.type(_key(value)) for value in hashes)
+        return any(self._keys.searchsorted(key, "right") > self._keys.searchsorted(key) for key in keys)
+
+    def locate(self, hashes: set[str]) -> str:
+        """Where the first row with one of these prompts is. It reads the file again, so is for errors."""
+        return next((where for where, held in self._scan() if held & hashes), str(self.path))
+
+    def _scan(self) -> Iterator[tuple[str, set[str]]]:
+        if parquet.is_parquet(self.path):
+            rows = parquet.read_parquet_rows(self.path, _FIELDS)
+        else:
+            rows = files.read_json_lines(self.path, limit_size=False)
+        for where, row in rows:
+            texts = list(_prompts({_column_name(name): value for name, value in row.items()}, where))
+            pieces = {piece for text in texts for piece in (text, *_TURN_BREAK.split(text))}
+            yield where, {text_hash(piece) for piece in pieces if piece.strip()}
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _key(sha256: str) -> int:
+    return int(sha256[:16], 16)
+
+
+def _prompts(row: Mapping[str, object], where: str) -> Iterator[str]:
+    chats = [name for name in _FIELDS if isinstance(row.get(name), list)]
+    chats += [name for name in CHAT_FIELDS if isinstance(row.get(name), str)]
+    if not chats and not any(
+        isinstance(row.get(name, 0), str | None) for name in CHAT_FIELDS + PROMPT_FIELDS
+    ):
+        raise RetcalError(
+            f"{where}: this corpus row has no prompt to check. "
+            f"It needs one of {', '.join(CHAT_FIELDS + PROMPT_FIELDS)}."
+        )
+    for name in chats:
+        turns = read_turns(row[name], where, text_only=False)
+        yield from (turn.content for turn in turns if turn.role == "user")
+    texts = {name: text for name in PROMPT_FIELDS if isinstance(text := row.get(name), str)}
+    yield from texts.values()
+    if "instruction" in texts and "input" in texts:
+        yield f"{texts['instruction']} {texts['input']}"

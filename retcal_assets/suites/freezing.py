@@ -1,0 +1,105 @@
+"""Freezing tasks into a screen that overlaps no other screen and no corpus, with a receipt that shows it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from retcal_assets.errors import RetcalError
+from retcal_assets.hashing import digest
+from retcal_assets.suites.corpora import Corpus
+from retcal_assets.suites.hashes import screen_hash
+from retcal_assets.suites.suite import Candidate, Suite
+from retcal_assets.suites.task_files import read_screen_file
+from retcal_assets.tasks import Task
+
+
+@dataclass(frozen=True)
+class Screen:
+    tasks: tuple[Task, ...]
+    sha256: str
+    receipt: dict[str, JsonValue]
+
+
+def draw_screens(
+    suite: Suite, seeds: Sequence[int], taken: Mapping[str, str], corpora: Sequence[Path]
+) -> list[Screen]:
+    """Draw one screen per seed. `taken` maps each prompt hash in the study to the name of its screen."""
+    if not seeds:
+        return []
+    indexed = [Corpus(path) for path in corpora]
+    owners = dict(taken)
+    return [_draw(suite, seed, owners, indexed) for seed in seeds]
+
+
+def freeze_file(
+    path: Path,
+    taken: Mapping[str, str],
+    corpora: Sequence[Path],
+    *,
+    instruction: str | None = None,
+    prefill: str | None = None,
+) -> Screen:
+    """Freeze a file of tasks. Nothing can be drawn again, so an overlap is an error."""
+    located = read_screen_file(path, instruction, prefill)
+    for where, candidate in located:
+        if owner := taken.get(candidate.prompt_hash):
+            raise RetcalError(
+                f"{where}: task {candidate.task.task_id!r} is already on screen {owner}. "
+                "A study's screens share no prompt, so remove it from this file."
+            )
+    indexed = [Corpus(corpus) for corpus in corpora]
+    for where, candidate in located:
+        if corpus := _holder(indexed, candidate):
+            raise RetcalError(
+                f"{where}: task {candidate.task.task_id!r} is in the training corpus at "
+                f"{corpus.locate(candidate.corpus_hashes)}. Remove it from this file."
+            )
+    return _freeze([candidate.task for _, candidate in located], _checked(taken), [], indexed)
+
+
+def _draw(suite: Suite, seed: int, owners: dict[str, str], corpora: Sequence[Corpus]) -> Screen:
+    """Fill every place with the first candidate that collides with nothing, and add it to `owners`."""
+    checked = _checked(owners)
+    tasks: list[Task] = []
+    redrawn: list[JsonValue] = []
+    for skill in suite.quotas:
+        for candidates in suite.source(seed, skill, owners):
+            for candidate in candidates:
+                if candidate.prompt_hash in owners:
+                    collision = {"screen": owners[candidate.prompt_hash]}
+                elif corpus := _holder(corpora, candidate):
+                    collision = {"corpus": corpus.name}
+                else:
+                    owners[candidate.prompt_hash] = str(seed)
+                    tasks.append(candidate.task)
+                    break
+                redrawn.append(
+                    {"task_id": candidate.task.task_id, "prompt_sha256": candidate.prompt_hash, **collision}
+                )
+    return _freeze(tasks, checked, redrawn, corpora)
+
+
+def _holder(corpora: Sequence[Corpus], candidate: Candidate) -> Corpus | None:
+    return next((corpus for corpus in corpora if corpus.holds(candidate.corpus_hashes)), None)
+
+
+def _checked(taken: Mapping[str, str]) -> dict[str, JsonValue]:
+    return {
+        "screens_checked": len(set(taken.values())),
+        "prompts_checked": len(taken),
+        "prompts_sha256": digest(sorted(taken)),
+    }
+
+
+def _freeze(
+    tasks: Sequence[Task], checked: dict[str, JsonValue], redrawn: list[JsonValue], corpora: Sequence[Corpus]
+) -> Screen:
+    receipt: dict[str, JsonValue] = {
+        **checked,
+        "overlaps": 0,
+        "redrawn": redrawn,
+        "corpora": [{"name": c.name, "sha256": c.sha256, "rows": c.rows} for c in corpora],
+    }
+    return Screen(tuple(tasks), screen_hash(tasks), receipt)

@@ -1,0 +1,40 @@
+"""The identities of a screen and of a prompt. Stored studies depend on both."""
+
+import hashlib
+import unicodedata
+from collections.abc import Iterable
+
+from retcal_assets.hashing import digest
+from retcal_assets.tasks import Prompt, Task
+
+MARKER = "ANSWER:"
+DEFAULT_INSTRUCTION = "Finish your reply with a line of the form ANSWER: <answer>, giving the answer alone."
+
+
+def screen_hash(tasks: Iterable[Task]) -> str:
+    """SHA-256 over the tasks' ids, skills, messages, answers and scorers. Their order does not matter."""
+    rows = ((t.task_id, t.skill, t.prompt.messages, t.expected, *filter(None, [t.scorer])) for t in tasks)
+    return digest(sorted(rows))
+
+
+def text_hash(text: str) -> str:
+    """SHA-256 of a question, whatever its spacing, and with or without the default instruction."""
+    plain = " ".join(unicodedata.normalize("NFC", text).split()).removesuffix(" " + DEFAULT_INSTRUCTION)
+    return hashlib.sha256(plain.encode(errors="surrogatepass")).hexdigest()
+
+
+def prompt_hash(prompt: Prompt) -> str:
+    """What makes two prompts the same: the question and any context before it.
+
+    Worked examples (earlier turns whose reply holds `ANSWER:`) and a prefill only show how to answer,
+    so a question is no fresher for having other ones.
+    """
+    kept: list[str] = []
+    messages = prompt.messages[:-1] if prompt.messages[-1].role == "assistant" else prompt.messages
+    for index, message in enumerate(messages):
+        if message.role == "assistant" and MARKER in message.content:
+            if index and messages[index - 1].role == "user":
+                kept.pop()
+        else:
+            kept.append(message.content)
+    return text_hash(" ".join(kept))

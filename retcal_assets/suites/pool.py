@@ -1,0 +1,125 @@
+"""A suite that draws from the user's file of tasks, by skill and without replacement."""
+
+import heapq
+from collections.abc import Container, Iterator, Mapping
+from itertools import repeat
+from pathlib import Path
+
+from retcal_assets.config import SuiteConfig
+from retcal_assets.errors import RetcalError
+from retcal_assets.hashing import digest
+from retcal_assets.names import listing
+from retcal_assets.suites.rng import Rng
+from retcal_assets.suites.suite import DEFAULT_SIZE, Candidate, Suite, check_size, chosen_skills, identity
+from retcal_assets.suites.task_files import read_task_rows
+
+CALIBRATION_SCREENS = 4
+GATE_SCREENS = 8
+WANTED_SCREENS = CALIBRATION_SCREENS + GATE_SCREENS
+
+
+def load_pool(path: Path, config: SuiteConfig) -> Suite:
+    by_skill, repeats = _read(path, config)
+    counts = {skill: len(by_skill[skill]) for skill in chosen_skills(config, sorted(by_skill), path.name)}
+    size = _size(path, counts, config.size)
+    quotas = _quotas(counts, size)
+    available = _screens(counts, quotas)
+
+    def offer(seed: int, skill: str, taken: Container[str]) -> Iterator[Candidate]:
+        unused = [candidate for candidate in by_skill[skill] if candidate.prompt_hash not in taken]
+        yield from Rng("pool", seed, skill).deal(unused)
+        short = len(unused) < quotas[skill]
+        raise RetcalError(
+            f"The pool {path.name} has run out: screen {seed} needs {quotas[skill]} of skill {skill!r}, and "
+            f"{len(unused)} of its {counts[skill]} tasks are on no screen yet"
+            f"{'' if short else ', but too many of those are in the training corpora'}. "
+            "Gate on stored screens with --screen, or start a new study with more tasks or a smaller "
+            "suite.size."
+        )
+
+    def source(seed: int, skill: str, taken: Container[str]) -> Iterator[Iterator[Candidate]]:
+        return repeat(offer(seed, skill, taken), quotas[skill])
+
+    def screens_left(taken: Container[str]) -> int:
+        unused = {skill: sum(c.prompt_hash not in taken for c in tasks) for skill, tasks in by_skill.items()}
+        return _screens(unused, quotas)
+
+    notes = [
+        f"The pool's {sum(counts.values()):,} tasks yield {available:,} screen{'s' * (available != 1)} of "
+        f"{size:,}, which leaves {max(0, available - CALIBRATION_SCREENS):,} for gates after "
+        f"{CALIBRATION_SCREENS} for calibration{', less any lost to the corpora' if config.corpora else ''}."
+    ]
+    if left_out := [skill for skill in counts if skill not in quotas]:
+        notes.append(f"These skills have too few tasks for a place on every screen: {listing(left_out)}.")
+    if repeats:
+        notes.append(f"Repeated questions are used once: {listing(repeats, 3)}.")
+    content = digest(
+        sorted(
+            (c.task.skill, c.task.prompt.messages, c.task.expected)
+            for tasks in by_skill.values()
+            for c in tasks
+        )
+    )
+    name = identity(f"pool@{content[:12]}", config, quotas, list(by_skill))
+    return Suite(path.stem, name, quotas, source, tuple(notes), screens_left)
+
+
+def _read(path: Path, config: SuiteConfig) -> tuple[dict[str, list[Candidate]], list[str]]:
+    """Tasks by skill, in an order that the file's own does not affect, and where questions were repeated."""
+    first: dict[str, tuple[str, Candidate]] = {}
+    repeats = []
+    for where, task, _ in read_task_rows(path):
+        candidate = Candidate.of(task).framed(config.instruction, config.prefill)
+        first_where, kept = first.setdefault(candidate.prompt_hash, (where, candidate))
+        if kept.task.expected != task.expected:
+            raise RetcalError(
+                f"{where}: this question has the answer {task.expected!r}, "
+                f"but {kept.task.expected!r} at {first_where}."
+            )
+        if kept is not candidate:
+            repeats.append(where)
+    by_skill: dict[str, list[Candidate]] = {}
+    for _, (_, candidate) in sorted(first.items()):
+        by_skill.setdefault(candidate.task.skill, []).append(candidate)
+    return by_skill, repeats
+
+
+def _size(path: Path, counts: Mapping[str, int], size: int | None) -> int:
+    total = sum(counts.values())
+    if size is None:
+        size = min(DEFAULT_SIZE, sum(count // WANTED_SCREENS for count in counts.values()))
+        if not size:
+            raise RetcalError(
+                f"{path}: no skill has the {WANTED_SCREENS} tasks needed for {CALIBRATION_SCREENS} "
+                f"calibration and {GATE_SCREENS} gate screens. "
+                "Add tasks, merge skills, or set suite.size in study.toml."
+            )
+    check_size(size)
+    if size > total:
+        raise RetcalError(f"study.toml: suite.size is {size:,}, but {path.name} offers only {total:,} tasks.")
+    return size
+
+
+def _quotas(counts: Mapping[str, int], size: int) -> dict[str, int]:
+    """Quotas near the pool's proportions, with a place for each skill that does not cut the pool short."""
+    screens = min(WANTED_SCREENS, _screens(counts, _apportion(counts, size, {})))
+    lasting = [
+        skill for skill in sorted(counts, key=lambda skill: -counts[skill]) if counts[skill] >= screens
+    ]
+    return _apportion(counts, size, dict.fromkeys(lasting[:size], 1))
+
+
+def _apportion(counts: Mapping[str, int], size: int, reserved: Mapping[str, int]) -> dict[str, int]:
+    """D'Hondt's method: each further place goes to the skill that would then last the most screens."""
+    quotas = {skill: reserved.get(skill, 0) for skill in counts}
+    heap = [(-counts[skill] / (quota + 1), skill) for skill, quota in quotas.items()]
+    heapq.heapify(heap)
+    for _ in range(size - sum(reserved.values())):
+        skill = heap[0][1]
+        quotas[skill] += 1
+        heapq.heapreplace(heap, (-counts[skill] / (quotas[skill] + 1), skill))
+    return {skill: quota for skill, quota in quotas.items() if quota}
+
+
+def _screens(counts: Mapping[str, int], quotas: Mapping[str, int]) -> int:
+    return min(counts[skill] // quota for skill, quota in quotas.items())

@@ -1,0 +1,139 @@
+"""What every suite is: a quota of tasks per skill, and a source that offers candidates for them."""
+
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+from retcal_assets import files
+from retcal_assets.config import SuiteConfig
+from retcal_assets.errors import RetcalError
+from retcal_assets.hashing import digest
+from retcal_assets.names import listing
+from retcal_assets.suites.hashes import DEFAULT_INSTRUCTION, MARKER, prompt_hash, text_hash
+from retcal_assets.tasks import Message, Prompt, Task
+
+DEFAULT_SIZE = 104
+MAX_ATTEMPTS = 200
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A task that may go on a screen, with the bare question by which a corpus could also hold it."""
+
+    task: Task
+    bare: str
+
+    @classmethod
+    def of(cls, task: Task) -> Self:
+        return cls(task, task.prompt.question)
+
+    @cached_property
+    def prompt_hash(self) -> str:
+        return prompt_hash(self.task.prompt)
+
+    @property
+    def corpus_hashes(self) -> set[str]:
+        return {self.prompt_hash, text_hash(self.task.prompt.question), text_hash(self.bare)}
+
+    def framed(self, instruction: str | None, prefill: str | None) -> Self:
+        """Add the instruction and prefill. Unset, the task is told the answer format if it lacks one."""
+        messages = list(self.task.prompt.messages)
+        if instruction is None:
+            stated = any(MARKER in message.content for message in messages if message.role != "assistant")
+            instruction = "" if stated else DEFAULT_INSTRUCTION
+        own_prefill = messages.pop().content if messages[-1].role == "assistant" else ""
+        if instruction:
+            messages[-1] = Message("user", f"{messages[-1].content}\n\n{instruction}")
+        if opening := own_prefill if prefill is None else prefill:
+            messages.append(Message("assistant", opening))
+        return replace(self, task=replace(self.task, prompt=Prompt(self.task.task_id, tuple(messages))))
+
+
+Source = Callable[[int, str, Container[str]], Iterator[Iterator[Candidate]]]
+"""Given a seed, a skill and the prompt hashes in use, yields a stream of candidates for each place in the
+skill's quota. A stream that has no more to offer raises RetcalError."""
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    identity: str
+    """Names the distribution of tasks. Only screens of one identity are pooled."""
+    quotas: Mapping[str, int]
+    source: Source
+    notes: tuple[str, ...] = ()
+    screens_left: Callable[[Container[str]], int] | None = None
+    """For a pool: the screens that it yields beside the prompt hashes in use, if no corpus takes any task."""
+
+    @property
+    def size(self) -> int:
+        return sum(self.quotas.values())
+
+
+def identity(base: str, config: SuiteConfig, quotas: Mapping[str, int], all_skills: Sequence[str]) -> str:
+    """`base`, followed by whichever settings make the suite differ from its defaults."""
+    parts = [base]
+    if (size := sum(quotas.values())) != DEFAULT_SIZE:
+        parts.append(f"size={size}")
+    if set(quotas) != set(all_skills):
+        names = "+".join(sorted(quotas))
+        parts.append(f"skills={names if len(names) <= 32 else digest(names)[:8]}")
+    for setting, value in (("instruction", config.instruction), ("prefill", config.prefill)):
+        if value is not None:
+            parts.append(f"{setting}={digest(value)[:8]}")
+    return " ".join(parts)
+
+
+def chosen_skills(config: SuiteConfig, available: Sequence[str], suite: str) -> list[str]:
+    """The skills that `skills` selects, in the suite's own order."""
+    if config.skills is None:
+        return list(available)
+    unknown = [skill for skill in config.skills if skill not in available]
+    if unknown or not config.skills:
+        problem = f"names {listing(map(repr, unknown))}, which {suite} lacks" if unknown else "is empty"
+        raise RetcalError(f"study.toml: suite.skills {problem}. Choose from {listing(available, 30)}.")
+    return [skill for skill in available if skill in config.skills]
+
+
+def check_size(size: int) -> None:
+    if size > files.MAX_SCREEN_TASKS:
+        raise RetcalError(
+            f"study.toml: suite.size is {size:,}, but a screen holds "
+            f"at most {files.MAX_SCREEN_TASKS:,} tasks."
+        )
+
+
+def even_quotas(config: SuiteConfig, skills: Sequence[str]) -> dict[str, int]:
+    """Share the screen equally among the skills. The first ones take the remainder."""
+    size = config.size or DEFAULT_SIZE
+    check_size(size)
+    if size < len(skills):
+        raise RetcalError(
+            f"study.toml: suite.size is {size}, fewer than the suite's {len(skills)} skills. "
+            "Raise it, or choose some of them with suite.skills."
+        )
+    each, extra = divmod(size, len(skills))
+    return {skill: each + (index < extra) for index, skill in enumerate(skills)}
+
+
+def generated(
+    config: SuiteConfig, quotas: Mapping[str, int], make: Callable[[int, str, int, int], Candidate]
+) -> Source:
+    """The source of a suite whose tasks come from `make(seed, skill, place, attempt)`."""
+
+    def attempts(seed: int, skill: str, place: int) -> Iterator[Candidate]:
+        for attempt in range(MAX_ATTEMPTS):
+            candidate = make(seed, skill, place, attempt)
+            prompt = replace(candidate.task.prompt, task_id=f"{seed}-{skill}-{place + 1:02}")
+            named = replace(candidate, task=replace(candidate.task, prompt=prompt, skill=skill))
+            yield named.framed(config.instruction, config.prefill)
+        raise RetcalError(
+            f"Skill {skill!r} has run out of new tasks for screen {seed}: {MAX_ATTEMPTS} in a row were "
+            "already on a screen or in a corpus. Widen the range of its generator, or lower suite.size."
+        )
+
+    def source(seed: int, skill: str, _taken: Container[str]) -> Iterator[Iterator[Candidate]]:
+        return (attempts(seed, skill, place) for place in range(quotas[skill]))
+
+    return source

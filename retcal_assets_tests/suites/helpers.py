@@ -1,0 +1,22 @@
+import json
+from pathlib import Path
+
+from retcal_assets.config import SuiteConfig
+from retcal_assets.suites import draw_screens, load_suite, prompt_hash
+
+
+def suite(home=Path(), **settings):
+    return load_suite(SuiteConfig(**settings), home)
+
+
+def draw(source, seed=1, taken=None, corpora=()):
+    return draw_screens(source, [seed], taken or {}, corpora)[0]
+
+
+def owned(screen, name):
+    return {prompt_hash(task.prompt): name for task in screen.tasks}
+
+
+def write_lines(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path

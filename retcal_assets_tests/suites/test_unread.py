@@ -1,0 +1,112 @@
+import logging
+
+import polars as pl
+import pytest
+
+from retcal_assets.errors import RetcalError
+from retcal_assets.suites import read_tasks
+from retcal_assets_tests.suites.helpers import suite, write_lines
+
+ROW = {"question": "Who left first, according to the memo?", "answer": "B"}
+USER = {"role": "user", "content": "Who left first, Ada or Bo?"}
+CHAT = {"messages": [USER], "answer": "Bo"}
+TALE = "Bo left at noon, and Ada at one."
+
+
+@pytest.fixture
+def warnings(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("retcal_assets"), "propagate", True)
+    return caplog
+
+
+def read(tmp_path, *rows):
+    return read_tasks(write_lines(tmp_path / "q.jsonl", rows))
+
+
+@pytest.mark.parametrize(
+    ("row", "named"),
+    [
+        (ROW | {"A": "Ada", "B": "Bo"}, "a, b"),
+        (ROW | {"A": 1, "B": 2, "C": 3, "D": 4, "answer": 2}, "a, b, c, d"),
+        ({"question": "Ada or Bo?", "A": "Ada", "B": "Bo", "answer": "B"}, "a, b"),
+        (ROW | {"Option 1": "+", "Option 2": "-"}, "option_1, option_2"),
+        (ROW | {"answerChoices": ["Ada", "Bo"]}, "answer_choices"),
+        (ROW | {"Story": TALE}, "story"),
+        (ROW | {"memo": TALE}, "memo"),
+        (ROW | {"instruction": "Reply in French."}, "instruction"),
+        (ROW | {"data": {"passages": [TALE]}}, "data.passages"),
+        (ROW | {"image": "door.png"}, "image"),
+        (CHAT | {"context": TALE}, "context"),
+        (CHAT | {"choices": ["Ada", "Bo", "Cy"]}, "choices"),
+        (CHAT | {"tools": [{"name": "clock"}]}, "tools"),
+        (CHAT | {"messages": [USER | {"tools": "clock"}]}, "messages.tools"),
+        (
+            CHAT
+            | {"messages": [USER, {"role": "assistant", "content": "", "tool_calls": [{"id": "x"}]}, USER]},
+            "messages.tool_calls",
+        ),
+        (
+            CHAT | {"messages": [USER | {"content": [{"text": "Who?", "image_url": "x"}]}]},
+            "messages.image_url",
+        ),
+    ],
+)
+def test_what_the_model_needs_is_refused(tmp_path, row, named):
+    with pytest.raises(RetcalError, match=f"q.jsonl:2: the model would not see {named}\\."):
+        read(tmp_path, {"question": "First?", "answer": 1}, row)
+
+
+@pytest.mark.parametrize(
+    ("row", "extra"),
+    [
+        (ROW, {"source": "A book of riddles", "difficulty": "hard", "solution": TALE}),
+        (ROW, {"geschichte": TALE, "num_choices": 2, "document": "a.pdf", "system": "nervous"}),
+        (ROW, {"target": "Bo", "meta": {"author": "A. N. Other"}, "text": f"{ROW['question']} It was Bo."}),
+        ({"question": "Three plus four?", "answer": 7}, {"a": 3, "b": 4}),
+        (CHAT, {"choices": ["Ada", "Bo"]}),
+    ],
+)
+def test_other_columns_change_nothing_and_are_named(tmp_path, warnings, row, extra):
+    plain = read(tmp_path, row | {"tools": [], "story": None})
+    assert not warnings.text
+    assert read(tmp_path, row | extra) == plain
+    assert f"not read: {', '.join(extra)}." in warnings.text
+
+
+def test_a_system_column_reaches_the_model(tmp_path):
+    system = {"role": "system", "content": "Be brief."}
+    for row in (ROW, CHAT, CHAT | {"messages": [system, USER]}):
+        (task,) = read(tmp_path, row | {"system": "Be brief."})
+        assert task.prompt.chat()[:-1] == [system]
+    with pytest.raises(RetcalError, match="different system messages"):
+        read(tmp_path, CHAT | {"messages": [system, USER], "system_prompt": "Rhyme"})
+
+
+def test_a_question_given_twice_must_agree(tmp_path):
+    assert read(tmp_path, ROW | {"problem": ROW["question"]}) == read(tmp_path, ROW)
+    with pytest.raises(RetcalError, match="more than one column is called answer"):
+        read(tmp_path, ROW | {"Answer": "A"})
+
+
+def test_a_decimal_answer_keeps_its_digits_and_is_named(tmp_path, warnings):
+    frame = pl.DataFrame({"question": ["A tenth?"], "answer": [0.1]}, schema_overrides={"answer": pl.Float32})
+    frame.with_columns(made=pl.lit(1).cast(pl.Datetime("ns"))).write_parquet(tmp_path / "q.parquet")
+    assert read_tasks(tmp_path / "q.parquet")[0].expected == "0.1"
+    assert "row 1: the answer is a decimal number, which is graded as '0.1'" in warnings.text
+
+
+def test_an_answer_that_no_reply_can_hold_is_refused(tmp_path):
+    with pytest.raises(RetcalError, match="cannot be graded"):
+        read(tmp_path, ROW | {"answer": "<think>"})
+
+
+def test_pools_and_generators_follow_the_same_rules(tmp_path, warnings):
+    pl.DataFrame([ROW | {"story": TALE}]).write_parquet(tmp_path / "pool.parquet")
+    with pytest.raises(RetcalError, match="row 1: the model would not see story"):
+        suite(tmp_path, pool="pool.parquet", size=1)
+    rows = {"noted": ROW | {"mood": "calm"}, "told": ROW | {"story": TALE}}
+    (tmp_path / "own.py").write_text("".join(f"def {n}(rng, skill): return {r}\n" for n, r in rows.items()))
+    suite(tmp_path, generator="own:noted")
+    assert "own:noted: these columns are not read: mood." in warnings.text
+    with pytest.raises(RetcalError, match="would not see story"):
+        suite(tmp_path, generator="own:told")
