@@ -60,6 +60,13 @@ def test_other_windows_encodings(tmp_path, text, encoding):
     assert read(tmp_path, f"arm,task_id\n{text},1\n".encode(encoding)).rows[0].cells["arm"] == text
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("text", ["São Paulo", "über", "5 µm ± 2°", "Mañana", "a\xa0b"])
+def test_a_few_accents_far_down(tmp_path, text, encoding):
+    data = "arm,task_id\n" + f"{'base ' * 200},1\n" * 500 + f"{text},2\n"
+    assert read(tmp_path, data.encode(encoding)).rows[-1].cells["arm"] == text
+
+
 def test_rows_know_their_first_line_and_headers_their_spelling(tmp_path):
     table = read(tmp_path, 'Title\n\nArm,Task ID\na,"two\r\nlines"\nb,2\n')
     assert (table.columns, table.headers) == (("arm", "task_id"), ("Arm", "Task ID"))
@@ -110,7 +117,7 @@ def test_parquet_cells_are_text(tmp_path):
         ("a,1\narm,task_id\na,2\n", "t.csv:1: another table starts here"),
         ("arm,1,2\na,5,6\narm,3,4\nb,7,8\n", "t.csv:3: this is a second header"),
         ('arm,task_id\na,1\nb,"2\nc,3\n', "t.csv:3: a quoted cell does not end"),
-        ("arm\né\nü\n".encode() + b"\xff\n", "t.csv:4: the file is UTF-8, but this line is not"),
+        ("arm\nab\n".encode("utf-16")[:-1], "t.csv: the text is damaged"),
         (b"\xd0\xcf\x11\xe0 old", r"\.xls"),
         (b"PAR1 cut short", "cannot read it as Parquet"),
         (b"PK\x03\x04 cut short", "cannot read it as an .xlsx"),
