@@ -3,6 +3,7 @@
 So a child does the work and reports its exit code. If it ends without a report, that is an error.
 """
 
+import gc
 import io
 import os
 import signal
@@ -48,11 +49,14 @@ def _work(report: int, lifeline: int) -> NoReturn:
     threading.Thread(target=end_with_parent, daemon=True).start()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Most objects are the libraries' own, and searching those for garbage takes a quarter of a short command.
+    gc.set_threshold(200_000)
 
     from retcal_assets.cli import invoke
 
     code = invoke(sys.argv[1:])
     os.write(report, bytes([code]))
+    gc.freeze()
     sys.exit(code)
 
 

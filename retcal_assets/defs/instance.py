@@ -70,16 +70,12 @@ def _connect(study: Study, home: Path) -> dg.DagsterInstance:
 
 
 def _settings(study: Study, home: Path) -> dict[str, object]:
-    storage: dict[str, object] = {"storage": {"postgres": {"postgres_url": {"env": POSTGRES_VARIABLE}}}}
-    if not study.config.cluster:
-        # The default makes and migrates a database for every run, which takes longer than most runs do.
-        storage = {
-            "event_log_storage": {
-                "module": "dagster._core.storage.event_log",
-                "class": "ConsolidatedSqliteEventLogStorage",
-                "config": {"base_dir": str(home / "events")},
-            }
-        }
+    events = {
+        "module": "retcal_assets.defs.event_log",
+        "class": "EventLog",
+        "config": {"base_dir": str(home / "events")},
+    }
+    shared = {"postgres": {"postgres_url": {"env": POSTGRES_VARIABLE}}}
     return {
         "telemetry": {"enabled": False},
         "nux": {"enabled": False},
@@ -94,5 +90,5 @@ def _settings(study: Study, home: Path) -> dict[str, object]:
             "class": "NoOpComputeLogManager",
         },
         "python_logs": {"managed_python_loggers": ["retcal_assets"], "python_log_level": "INFO"},
-        **storage,
+        **({"storage": shared} if study.config.cluster else {"event_log_storage": events}),
     }
