@@ -4,7 +4,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 WORKERS ?= 2
 
-.PHONY: demo test test-vllm test-kills test-cluster test-slow lint format docs bench bench-core13 bench-vllm bench-scale bench-demo
+.PHONY: demo test test-vllm test-kills test-cluster test-slow lint format docs bench bench-core13 bench-vllm bench-scale bench-overhead bench-demo
 
 .venv/.ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -66,3 +66,6 @@ bench-demo: .venv/.ready
 
 bench-scale: .venv/.ready
 	$(BIN)/python benchmarks/scale.py
+
+bench-overhead: .venv/.ready
+	$(BIN)/python benchmarks/overhead.py

@@ -90,10 +90,10 @@ def measure(home: Path, arguments: list[str]) -> tuple[float, float]:
     return time.monotonic() - started, usage.ru_maxrss / 1024
 
 
-def add_cell(home: Path, arm: str) -> tuple[float, float]:
+def cell_file(home: Path, arm: str) -> Path:
     rows = [f"{arm},0,{task['task_id']},1" for task in TASKS]
     (path := home / "cell.csv").write_text("\n".join(["arm,screen,task_id,correct", *rows]))
-    return measure(home, ["import", str(path)])
+    return path
 
 
 def main() -> None:
@@ -113,7 +113,9 @@ def main() -> None:
             (home / "warehouse.duckdb").unlink(missing_ok=True)
             runs = {"rebuild the warehouse": [measure(home, ["regrade"])]}
             runs |= {name: [measure(home, arguments) for _ in range(3)] for name, arguments in READS.items()}
-            runs["add a cell"] = [add_cell(home, f"added{time.time_ns()}") for _ in range(3)]
+            runs["add a cell"] = [
+                measure(home, ["import", str(cell_file(home, f"added{time.time_ns()}"))]) for _ in range(3)
+            ]
             results[cells] = {
                 name: {
                     "seconds": round(statistics.median(s for s, _ in values), 2),

@@ -1,19 +1,15 @@
 """The real Dagster UI and daemon."""
 
-import json
-import os
 import re
 import shutil
-import urllib.request
-from pathlib import Path
 
 import duckdb
 import psutil
 
-from retcal_assets.defs.grid import cell_key
 from retcal_assets.defs.instance import open_instance
 from retcal_assets.study.folder import Study
-from retcal_assets_tests.driver import free_port, listens, wait_for
+from retcal_assets_tests.defs.browsing import browsing
+from retcal_assets_tests.driver import free_port, wait_for
 from retcal_assets_tests.faults.outcome import stored
 from retcal_assets_tests.scripted import SETTINGS, events, make_study, write_arm
 
@@ -27,77 +23,75 @@ def rows(home, query):
         return None
 
 
-def graphql(port, query, **variables):
-    body = json.dumps({"query": query, "variables": variables}).encode()
-    request = urllib.request.Request(
-        f"http://127.0.0.1:{port}/graphql", body, {"Content-Type": "application/json"}
-    )
-    with urllib.request.urlopen(request) as response:
-        return json.load(response)["data"]
+def test_a_new_user_goes_from_an_empty_study_to_a_reason(retcal, home, browser, tmp_path):
+    retcal("init")
+    retcal.configure(SETTINGS.format(size=24) + '[gate]\nprotocol = "pooled_k2"\n')
+    arms = {"parent": {}, "tuned": {"ability": 0.2, "noise": 0.2}}
+    with browsing(retcal, browser, tmp_path) as (_, tab):
+        for name, script in arms.items():
+            write_arm(home / "models" / name, **script)
+            tab.launch("add_arm", name, f"models/{name}")
+            tab.ends("Success")
+        tab.launch("draw_screens")
+        tab.ends("Success")
+
+        (hold := home / "models/hold-parent-3").touch()
+        tab.launch("fill_grid")
+        wait_for(lambda: len(events(home, "generate")) == 3)
+        tab.click("Terminate")
+        tab.click("Terminate 1 run")
+        tab.ends("Canceled", "cancelled")
+        hold.unlink()
+        assert len(stored(home)) == 2
+        tab.open("assets/completions?view=partitions")
+        tab.shows("2 of 8", picture="grid")
+
+        tab.launch("fill_grid")
+        tab.ends("Success")
+        tab.launch("gate", "tuned")
+        tab.ends("Success", "gated")
+        tab.open("assets/gate_verdicts")
+        ((reason,),) = rows(home, "SELECT reason FROM gate_verdicts")
+        tab.shows(f"tuned against parent: fail. {reason}", str(home / "report.html"), picture="verdict")
+        assert (home / "report.html").exists()
+
+        tab.open("assets/pooled_readout?view=lineage&lineageScope=upstream&lineageDepth=5")
+        tab.shows("frozen_screens", "authenticated_composites", "completions", "grades", picture="lineage")
+        tab.open("assets/pooled_readout")
+        tab.page.get_by_text("Show Markdown").first.click()
+        tab.page.locator("img[src^='data:image/png']").wait_for()
+        tab.shows(picture="readout")
 
 
-def launch_cell(port, arm, screen):
-    parameters = {
-        "selector": {
-            "repositoryLocationName": "retcal",
-            "repositoryName": "__repository__",
-            "jobName": "__ASSET_JOB",
-            "assetSelection": [{"path": ["completions"]}],
-        },
-        "executionMetadata": {"tags": [{"key": "dagster/partition", "value": cell_key(arm, screen)}]},
-    }
-    query = "mutation ($p: ExecutionParams!) { launchRun(executionParams: $p) { __typename } }"
-    assert graphql(port, query, p=parameters)["launchRun"]["__typename"] == "LaunchRunSuccess"
-
-
-def test_the_ui_shows_the_study_and_runs_cells_beside_two_commands(retcal, home, browser, tmp_path):
+def test_a_cell_from_the_grid_runs_beside_two_commands(retcal, home, browser, tmp_path):
     make_study(retcal, {"parent": {"seconds": 0.5}, "tuned": {"noise": 0.3, "seconds": 0.5}}, size=24)
     retcal("run", "--screen", "1")
-    pictures, port = Path(os.environ.get("RETCAL_SCREENSHOTS", tmp_path)), free_port()
-    with retcal.serving("ui", "--port", port, log=tmp_path / "ui.log") as server:
-        wait_for(lambda: listens(port))
+    with browsing(retcal, browser, tmp_path) as (server, tab):
         family = psutil.Process(server.pid).children(recursive=True)
         addresses = {
             c.laddr.ip for p in family if p.is_running() for c in p.net_connections() if c.status == "LISTEN"
         }
         assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
-        assert "--port" in retcal("ui", "--port", port, code=2).err
+        assert "--port" in retcal("ui", "--port", tab.port, code=2).err
 
-        page = browser.new_page(viewport={"width": 1700, "height": 1000})
-        page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
-        page.set_default_timeout(120_000)
-        page.goto(
-            f"http://127.0.0.1:{port}/assets/pooled_readout?view=lineage&lineageScope=upstream&lineageDepth=5"
-        )
-        for asset in ("frozen_screens", "authenticated_composites", "completions", "grades"):
-            page.get_by_text(asset, exact=True).first.wait_for()
-        page.screenshot(path=pictures / "lineage.png")
-        page.goto(f"http://127.0.0.1:{port}/assets/pooled_readout")
-        page.get_by_text("Show Markdown").first.click()
-        page.locator("img[src^='data:image/png']").wait_for()
-        page.screenshot(path=pictures / "readout.png")
-
-        page.goto(f"http://127.0.0.1:{port}/assets/completions?view=partitions&partition=tuned%7C2")
-        page.get_by_text("Materialized (2)").wait_for()
-        page.get_by_text("Missing (2)").wait_for()
-        page.screenshot(path=pictures / "grid.png")
-        page.get_by_role("button", name=re.compile("Materialize")).first.click()
-        page.get_by_role("button", name="Launch 1 run").click()
-        wait_for(
-            lambda: rows(home, "SELECT count(*) FROM grades WHERE arm = 'tuned' AND screen = '2'") == [(24,)],
-            pause=2,
-        )
-        page.close()
-
+        tab.open("assets/completions?view=partitions&partition=tuned%7C2")
+        tab.shows("Materialized (2)", "Missing (2)")
+        (hold := home / "models/hold-tuned-1").touch()
+        tab.click(re.compile("Materialize"))
+        tab.click("Launch 1 run")
+        wait_for(lambda: len(events(home, "generate")) == 3)
+        tab.page.close()
         retcal("screen", "new")
-        launch_cell(port, "parent", "3")
         commands = [retcal.start("run"), retcal.start("run")]
+        assert all(any("Waiting" in line for line in command.stderr) for command in commands)
+        hold.unlink()
         for command in commands:
             _, errors = command.communicate()
             assert command.returncode == 0, errors
         instance = open_instance(Study(home))
         wait_for(lambda: all(run.is_finished for run in instance.get_runs()), pause=1)
         assert all(run.is_success for run in instance.get_runs())
+    assert rows(home, "SELECT count(*) FROM grades") == [(6 * 24,)]
     assert len(stored(home)) == 6
     work = [event["kind"] for event in events(home) if event["kind"] != "load"]
     assert work == ["generate", "generated"] * 6
