@@ -11,6 +11,7 @@ import dagster as dg
 import yaml
 from platformdirs import user_cache_path
 
+from retcal_assets.defs import storage
 from retcal_assets.defs.jobs import AUTOMATION_TAG
 from retcal_assets.defs.runs import sweep
 from retcal_assets.errors import RetcalError
@@ -59,7 +60,8 @@ def _connect(study: Study, home: Path) -> dg.DagsterInstance:
     (home / "dagster.new").write_text(yaml.safe_dump(_settings(study, home)))
     (home / "dagster.new").rename(home / "dagster.yaml")
     try:
-        return dg.DagsterInstance.from_config(str(home))
+        with storage.migrations_read_once():
+            return dg.DagsterInstance.from_config(str(home))
     except Exception as error:
         cause = str(error.__cause__ or error).splitlines()[0]
         if study.config.cluster:
@@ -70,10 +72,12 @@ def _connect(study: Study, home: Path) -> dg.DagsterInstance:
 
 
 def _settings(study: Study, home: Path) -> dict[str, object]:
-    events = {
-        "module": "retcal_assets.defs.event_log",
-        "class": "EventLog",
-        "config": {"base_dir": str(home / "events")},
+    local = {
+        key: {"module": storage.__name__, "class": kind.__name__, "config": {"base_dir": str(home / folder)}}
+        for key, kind, folder in (
+            ("run_storage", storage.Runs, "history"),
+            ("event_log_storage", storage.Events, "events"),
+        )
     }
     shared = {"postgres": {"postgres_url": {"env": POSTGRES_VARIABLE}}}
     return {
@@ -90,5 +94,5 @@ def _settings(study: Study, home: Path) -> dict[str, object]:
             "class": "NoOpComputeLogManager",
         },
         "python_logs": {"managed_python_loggers": ["retcal_assets"], "python_log_level": "INFO"},
-        **({"storage": shared} if study.config.cluster else {"event_log_storage": events}),
+        **({"storage": shared} if study.config.cluster else local),
     }

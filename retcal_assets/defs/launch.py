@@ -1,6 +1,7 @@
 """Running a job in this process, in the study's own instance, so that the UI shows it like any other."""
 
 import uuid
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ class Launch:
 
     def __init__(self, study: Study, name: str, only: list[str] | None = None, **configs: dg.Config) -> None:
         self._study, self._configs, self._id = study, configs, str(uuid.uuid4())
+        self._reported: Sequence[dg.EventLogEntry] = []
         needs_device = isinstance(asked := configs.get("gate_verdicts"), GateQuestion) and not asked.screens
         assets = [*jobs.ASSETS, gate_asset(POOL if needs_device else None)]
         resources = {"study": study_resource(study), "io_manager": dg.mem_io_manager}
@@ -46,11 +48,14 @@ class Launch:
         except BaseException:
             sweep(study, instance)
             raise
+        finally:
+            self._reported = instance.all_logs(self._id, dg.DagsterEventType.ASSET_MATERIALIZATION)
+            instance.dispose()
         return self
 
     def reported(self, key: str) -> Any:
         """A value from the metadata that the run's assets gave, also if it failed afterwards."""
-        for entry in open_instance(self._study).all_logs(self._id, dg.DagsterEventType.ASSET_MATERIALIZATION):
+        for entry in self._reported:
             if entry.asset_materialization and (found := entry.asset_materialization.metadata.get(key)):
                 return found.value
         return None

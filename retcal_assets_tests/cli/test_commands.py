@@ -55,6 +55,18 @@ assert not {{"dagster", "torch"}} & sys.modules.keys()
     assert result.returncode == 0, result.stderr
 
 
+def test_an_import_draws_no_chart_and_loads_nothing_that_it_does_not_use(retcal, home):
+    retcal("init", "--parent", "clean_parent")
+    program = f"""
+import sys
+from retcal_assets.cli import invoke
+assert invoke(["--home", {str(home)!r}, "import", {str(ROOT / "data/published")!r}]) == 0
+assert not (loaded := {{"hypothesis", "vl_convert", "altair", "openpyxl", "torch"}} & sys.modules.keys()), loaded
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+
+
 def test_no_failure_reads_as_a_verdict(published, monkeypatch):
     from retcal_assets.cli import invoke
     from retcal_assets.study import status

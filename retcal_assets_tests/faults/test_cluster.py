@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from retcal_assets.study.folder import Study
 from retcal_assets_tests.driver import Retcal, end, free_port, listens, wait_for
 from retcal_assets_tests.faults.outcome import outcome, stored
 from retcal_assets_tests.scripted import SETTINGS, events, write_arm
@@ -48,6 +49,15 @@ def servers(tmp_path):
             started.callback(end, subprocess.Popen(command, **options))
         wait_for(lambda: listens(redis) and listens(postgres))
         yield f"redis://127.0.0.1:{redis}/0", f"postgresql://retcal@127.0.0.1:{postgres}/postgres"
+
+
+def test_the_broker_hands_no_long_arm_to_a_second_worker(servers, retcal, home):
+    from retcal_assets.study.cluster import _app
+
+    retcal("init")
+    retcal.configure('[cluster]\nbroker = "{}"\npostgres = "{}"\nworkers = 2\n'.format(*servers))
+    with _app(Study(home)).connection_for_read() as connection:
+        assert connection.default_channel.qos.visibility_timeout > 365 * 86_400
 
 
 def test_a_study_survives_the_loss_of_a_worker(servers, unrun, retcal, home, tmp_path, monkeypatch):

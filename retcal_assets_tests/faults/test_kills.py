@@ -12,10 +12,12 @@ import pytest
 from retcal_assets.cli import invoke
 from retcal_assets.defs.instance import open_instance
 from retcal_assets.study.folder import Study
+from retcal_assets_tests.conftest import FORMAT_1
 from retcal_assets_tests.driver import Retcal, wait_for
 from retcal_assets_tests.faults.outcome import outcome, stored
 from retcal_assets_tests.scripted import events
 from retcal_assets_tests.study.tables import write_grades
+from retcal_assets_tests.test_released import gives_the_same_answers
 
 
 def running(pid):
@@ -86,6 +88,21 @@ def test_kill_9(start, unrun, tmp_path, command, kills):
         assert all(run.is_finished for run in open_instance(Study(home)).get_runs())
 
 
+@pytest.mark.kills
+def test_a_study_of_format_1_survives_kills_while_it_is_first_written_to(start, tmp_path):
+    """That is when its completions are graded again, and its warehouse is made anew."""
+    process, began = start(shutil.copytree(FORMAT_1, tmp_path / "calm"), ["regrade"]), time.monotonic()
+    process.join()
+    duration, retcal = time.monotonic() - began, Retcal(tmp_path / "killed")
+    for share in (0.3, 0.5, 0.7, 0.85):
+        shutil.rmtree(retcal.home, ignore_errors=True)
+        process = start(shutil.copytree(FORMAT_1, retcal.home), ["regrade"])
+        process.join(duration * share)
+        process.kill()
+        process.join()
+        gives_the_same_answers(retcal)
+
+
 def test_ctrl_c_stops_cleanly(unrun, finished, retcal, home):
     shutil.copytree(unrun, home)
     (hold := home / "models/hold-parent-2").touch()
@@ -96,6 +113,7 @@ def test_ctrl_c_stops_cleanly(unrun, finished, retcal, home):
     assert (process.returncode, "Traceback" in errors, "Interrupted" in errors) == (130, False, True)
     assert not running(events(home)[0]["pid"])
     assert len(stored(home)) == 1
+    assert open_instance(Study(home)).get_runs(limit=1)[0].status.value == "CANCELED"
     hold.unlink()
     retcal("run")
     assert outcome(home) == outcome(finished.home)
