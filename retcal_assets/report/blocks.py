@@ -71,6 +71,11 @@ def number(value: float | None, form: str = ".2f") -> str:
     return "n/a" if value is None else format(value, form)
 
 
+def points(value: float, sign: str = "") -> str:
+    """A score, a total or a delta: whole where tasks are right or wrong, and else a fraction."""
+    return f"{round(value, 2) or value:{sign}.9g}"
+
+
 def interval(low: float | None, high: float | None) -> str:
     return "n/a" if low is None else f"{signed(low)} to {signed(high)}"
 

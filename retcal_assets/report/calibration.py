@@ -12,6 +12,7 @@ from retcal_assets.report.blocks import (
     drawn,
     interval,
     number,
+    points,
     signed,
     table_of,
 )
@@ -90,7 +91,7 @@ def _deltas(readout: Readout) -> Figure:
         pairs.sort(key=lambda item: order[item[1].screen])
     return Figure(
         "Each arm on each screen",
-        f"A delta is an arm's correct count minus that of {readout.parent} on the same screen. An arm's "
+        f"A delta is an arm's total score minus that of {readout.parent} on the same screen. An arm's "
         "weights are the same in all of its bars, so their spread is noise. A bar past the dashed line "
         "would fail a gate that used that screen alone.",
         table_of(
@@ -99,9 +100,9 @@ def _deltas(readout: Readout) -> Figure:
             lambda item: [
                 item[0],
                 item[1].screen,
-                str(item[1].arm_correct),
-                str(item[1].control_correct),
-                f"{item[1].delta:+}",
+                points(item[1].arm_correct),
+                points(item[1].control_correct),
+                points(item[1].delta, "+"),
             ],
             "the last screens:",
         ),
@@ -156,7 +157,7 @@ def _comparisons(compared: list[Compared]) -> Listing:
             listing(result["screens"], 4),
         ]
 
-    header = ["Arm", "Finding", "Mean delta", "95% interval", "Screen size", "Lost", "Gained", "McNemar p"]
+    header = ["Arm", "Finding", "Mean delta", "95% interval", "Screen size", "Lost", "Gained", "Paired p"]
     return table_of([*header, "Graded leniently", "Screens"], compared, row, "the first")
 
 

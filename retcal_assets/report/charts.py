@@ -6,6 +6,7 @@ validating with it would take about as long again as drawing does.
 
 import base64
 
+from retcal_assets.report.blocks import points
 from retcal_assets.report.drawing import (
     BAND,
     CENTRED,
@@ -64,7 +65,7 @@ def delta_bars(readout: Readout, width: int) -> Spec:
             "arm": arm_labels[arm],
             "screen": screen_labels[pair.screen],
             "delta": pair.delta,
-            "text": f"{pair.delta:+}" if pair.delta else "0",
+            "text": points(pair.delta, "+") if pair.delta else "0",
         }
         for arm in arms
         for pair in readout.pairs[arm]
@@ -78,7 +79,7 @@ def delta_bars(readout: Readout, width: int) -> Spec:
         "scale": {"domain": [min(-band, *deltas) - margin, max(0, *deltas) + margin], "nice": False},
         "axis": {
             "title": f"Delta, of {readout.size:,} tasks",
-            "tickMinStep": 1,
+            "tickMinStep": int(all(delta % 1 == 0 for delta in deltas)),
             "tickCount": 6 if upright else 4,
         },
     }

@@ -6,7 +6,7 @@ from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import StoredScreen
 from retcal_assets.store.schema import Row
 from retcal_assets.study.comparison import describe
-from retcal_assets.study.gate.attempts import Attempt
+from retcal_assets.study.gate.attempts import Attempt, Party, party
 from retcal_assets.study.gate.history import History
 from retcal_assets.study.pairing import Pairing, pair
 from retcal_assets.study.readout import Readout, study_readout
@@ -35,6 +35,7 @@ class Gate:
 
     attempt: Attempt
     verdict: str
+    """Besides a gate's own, `void` and `unfinished`."""
     against: dict[str, Row]
     """The stored result for each control. Empty while the attempt is unfinished."""
     replaced: bool
@@ -96,17 +97,23 @@ def _compare(catalog: Catalog, readout: Readout) -> tuple[list[Compared], list[s
     return compared, warnings
 
 
+def shown_verdict(result: Row, key: str = "verdict") -> str:
+    """A void pass is on record as undecided, which would not say that the screens are to blame."""
+    return "unfinished" if not result.get(key) else "void" if result.get("void") else result[key]
+
+
 def _gate(catalog: Catalog, history: History, attempt: Attempt) -> Gate:
-    brief, arm = history.brief(attempt), attempt.arm.name
-    against = history.results.get(attempt.attempt_id, {}).get("against", {})
-    pinned = catalog.pinned.get(arm)
-    replaced = arm not in catalog.grid or attempt.tree_sha256 not in (None, pinned and pinned.tree_sha256)
-    screens = [catalog.screens[name] for name in brief["screens"] if name in catalog.screens]
+    result = history.results.get(attempt.attempt_id, {})
+    against, stored = result.get("against", {}), attempt.screens if attempt.retrospective else []
+
+    def still_named(one: Party) -> bool:
+        return one.name in catalog.grid and one.same_as(party(catalog, one.name, stored))
+
+    replaced = not still_named(attempt.arm)
+    screens = [catalog.screens[name] for name in result.get("screens", []) if name in catalog.screens]
     pairings = [
-        pair(catalog, arm, control, screens)
-        for control in against
-        if not replaced and control in catalog.grid
+        pair(catalog, attempt.arm.name, control.name, screens)
+        for control in attempt.controls
+        if not replaced and still_named(control)
     ]
-    return Gate(
-        attempt, brief["verdict"], against, replaced, [pairing for pairing in pairings if pairing.cells]
-    )
+    return Gate(attempt, shown_verdict(result), against, replaced, [one for one in pairings if one.cells])

@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from retcal_assets.names import listing
 from retcal_assets.report.blocks import counted, interval, signed, without_folders
 from retcal_assets.report.evidence import Compared, Evidence, Gate
+from retcal_assets.stats.judgement import worst
 from retcal_assets.store.catalog import Catalog
 
 _MOST_NAMED, _MOST_WARNINGS = 4, 20
 _VERBS = {
     "fail": "failed the gate",
+    "void": "got a void pass, which does not count",
     "undecided": "got no decision from the gate",
     "unfinished": "did not finish the gate",
     "pass": "passed the gate",
@@ -55,12 +57,14 @@ def _verdicts(evidence: Evidence) -> list[str]:
     if not gates:
         return []
     gated = Counter(gate.attempt.arm.name for gate in gates)
+    names = {attempt.origin: attempt.arm.name for attempt in reversed(evidence.history.attempts)}
     groups: dict[str, list[str]] = {}
     for gate in gates:
-        attempt = gate.attempt
+        attempt, first = gate.attempt, names[gate.attempt.origin]
         remarks = [
             *[f"against {_names([c.name for c in attempt.controls])}"] * (gated[attempt.arm.name] > 1),
             *[f"attempt {attempt.attempt}"] * (attempt.attempt > 1),
+            *[f"first gated as {first}"] * (first != attempt.arm.name),
             *["since replaced or removed"] * gate.replaced,
         ]
         name = attempt.arm.name + (f" ({', '.join(remarks)})" if remarks else "")
@@ -71,7 +75,8 @@ def _verdicts(evidence: Evidence) -> list[str]:
 
 def _reason(gate: Gate) -> str:
     """From the control that decided the verdict; of several, the one that the arm did worst against."""
-    deciding = [name for name, result in gate.against.items() if result["verdict"] == gate.verdict]
+    verdict = worst(result["verdict"] for result in gate.against.values())
+    deciding = [name for name, result in gate.against.items() if result["verdict"] == verdict]
     control = min(deciding, key=lambda name: gate.against[name]["pooled_delta"])
     reason: str = gate.against[control]["reason"]
     stored = ", on stored screens" * gate.attempt.retrospective

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 
+from retcal_assets.report.blocks import points
 from retcal_assets.report.evidence import Evidence
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.catalog import Catalog
@@ -18,10 +19,14 @@ MOST_TEXT, _MOST_ANSWER = 2000, 200
 @dataclass(frozen=True)
 class Answer:
     arm: str
-    correct: bool
+    score: float
     parsed: str | None
     completion: str | None
     cap_contact: bool | None
+
+    @property
+    def mark(self) -> str:
+        return {0.0: "wrong", 1.0: "right"}.get(self.score, f"scored {points(self.score)}")
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ class Flip:
 
     @property
     def direction(self) -> str:
-        return "gained" if self.arm.correct else "lost"
+        return "gained" if self.arm.score > self.control.score else "lost"
 
 
 @dataclass(frozen=True)
@@ -64,7 +69,7 @@ def find_flips(evidence: Evidence) -> Flips:
     ]
     chosen = list(islice(filter(None, chain.from_iterable(zip_longest(*streams))), MOST_FLIPS))
     order = list(dict.fromkeys(flip.pair for flip in chosen))
-    return Flips(sorted(chosen, key=lambda flip: (order.index(flip.pair), flip.arm.correct)), total)
+    return Flips(sorted(chosen, key=lambda flip: (order.index(flip.pair), flip.direction == "gained")), total)
 
 
 def _flips(catalog: Catalog, arm: str, control: str, screens: list[CellPair]) -> Iterator[Flip]:
@@ -72,7 +77,7 @@ def _flips(catalog: Catalog, arm: str, control: str, screens: list[CellPair]) ->
         ours, theirs = _answers(catalog, arm, our_cell), _answers(catalog, control, their_cell)
         for task in task_rows(catalog, screen):
             task_id = task["task_id"]
-            if ours[task_id].correct != theirs[task_id].correct:
+            if ours[task_id].score != theirs[task_id].score:
                 yield Flip(
                     f"{arm} vs {control}",
                     screen.screen,
@@ -89,17 +94,18 @@ def _answers(catalog: Catalog, arm: str, cell: Cell) -> dict[str, Answer]:
     assert cell.grading, "only graded cells have flips"
     written = catalog.lake.read(tables.COMPLETIONS, cell.batch).filter(cell=cell.cell)
     completions = dict(written.select("task_id", "completion").iter_rows())
-    lenient = catalog.config.grading.rule == "lenient" and cell.grading.lenient
-    correct, parsed = ("lenient_correct", "lenient_parsed") if lenient else ("strict_correct", "parsed")
+    rule = catalog.config.grading.rule
+    parsed = "lenient_parsed" if rule == "lenient" and cell.grading.lenient else "parsed"
+    grades = catalog.lake.read(tables.GRADES, cell.grading.batch).filter(cell=cell.cell).sort("task_id")
     return {
         row["task_id"]: Answer(
             arm,
-            row[correct],
+            score,
             row[parsed] and _clip(row[parsed], _MOST_ANSWER),
             (text := completions.get(row["task_id"])) and _clip(text, MOST_TEXT),
             row["cap_contact"],
         )
-        for row in catalog.lake.read(tables.GRADES, cell.grading.batch).filter(cell=cell.cell).to_dicts()
+        for row, score in zip(grades.to_dicts(), cell.grading.values(rule), strict=True)
     }
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from retcal_assets.names import listing
 from retcal_assets.report import plots
 from retcal_assets.report.blocks import (
     Figure,
@@ -14,7 +15,7 @@ from retcal_assets.report.blocks import (
     table_of,
     without_folders,
 )
-from retcal_assets.report.evidence import Evidence, Gate
+from retcal_assets.report.evidence import Evidence, Gate, shown_verdict
 from retcal_assets.report.plots import Span
 from retcal_assets.store.schema import Row
 from retcal_assets.study.gate import wording
@@ -43,38 +44,40 @@ def show_gates(evidence: Evidence) -> GateSection | None:
     if not evidence.gates:
         return None
     history, latest = evidence.history, evidence.gates[:_MOST_CARDS]
-    results = {
-        gate.attempt.attempt_id: history.present(gate.attempt)
-        for gate in latest
-        if gate.verdict != "unfinished"
-    }
+    results = {gate.attempt.attempt_id: history.present(gate.attempt) for gate in latest if gate.against}
     notes = wording.family_lines(list(results.values()))
     if len(latest) < len(evidence.gates):
         notes.append(f"These are the newest {len(latest)} of {len(evidence.gates):,} gated arms.")
-    cards = [_card(gate, results.get(gate.attempt.attempt_id), evidence.warnings) for gate in latest]
+    cards = [_card(gate, results.get(gate.attempt.attempt_id), evidence) for gate in latest]
     return GateSection(cards, notes, _timeline(history.rows()))
 
 
-def _card(gate: Gate, result: Row | None, warned: list[str]) -> Card:
-    attempt = gate.attempt
+def _card(gate: Gate, result: Row | None, evidence: Evidence) -> Card:
+    attempt, history = gate.attempt, evidence.history
     notes = ["The study no longer has these weights or results under this name."] * gate.replaced
+    notes += [
+        f"The same attempt is on record as {twin.arm.name} against {listing(twin.names[1:])}: "
+        f"{shown_verdict(history.results.get(twin.attempt_id, {}))}. It counts once."
+        for twin in history.attempts
+        if twin.origin == attempt.origin and twin.attempt_id != attempt.attempt_id
+    ][-_MOST_OTHERS:]
     if result is None:
-        notes.append("This attempt has no verdict yet. Asking for the same gate again resumes it.")
-        return Card(
-            attempt.arm.name, gate.verdict, f"{attempt.protocol}, attempt {attempt.attempt}", [], notes
-        )
+        notes.append("This attempt has no verdict under this name. Asking for the same gate again resumes it.")
+        terms = f"{attempt.protocol}, attempt {attempt.attempt}"
+        return Card(attempt.arm.name, gate.verdict, terms, [], notes)
     others = wording.attempt_lines(result)
     if len(others) > _MOST_OTHERS:
         others[:-_MOST_OTHERS] = [f"Also on record: {len(others) - _MOST_OTHERS:,} older attempts."]
+    warnings = [without_folders(text) for text in result["warnings"] if text not in evidence.warnings]
     return Card(
         attempt.arm.name,
         gate.verdict,
         f"{wording.headline(result)}, {moment(result['started_at'])} UTC",
         [
-            (name, against["verdict"], wording.control_lines(against))
+            (name, "void" if result["void"] else against["verdict"], wording.control_lines(against))
             for name, against in result["against"].items()
         ],
-        [*notes, *others, *(without_folders(text) for text in result["warnings"] if text not in warned)],
+        [*notes, *others, *warnings],
     )
 
 
@@ -88,14 +91,14 @@ def _timeline(rows: list[Row]) -> Figure:
             row["pooled_delta"],
             row["low"],
             row["high"],
-            row["control_verdict"],
+            shown_verdict(row, "control_verdict"),
             row["band"],
         )
         for row in judged
     ]
 
     def cells(row: Row) -> list[Value]:
-        verdict = row["control_verdict"] or "unfinished"
+        verdict = shown_verdict(row, "control_verdict")
         return [
             str(row["number"]),
             row["arm"],

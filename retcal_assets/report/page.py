@@ -24,6 +24,7 @@ from retcal_assets.report.gates import show_gates
 from retcal_assets.report.provenance import provenance_figures
 from retcal_assets.report.skills import skill_figures
 from retcal_assets.study.folder import SETTINGS_FILE, Study
+from retcal_assets.study.gate.course import record_verdicts
 
 
 def write_report(study: Study, path: Path) -> None:
@@ -31,6 +32,8 @@ def write_report(study: Study, path: Path) -> None:
     target = Path(os.path.realpath(path))
     _refuse_own_files(study, target)
     staging = target.parent / f".report.{uuid.uuid4().hex}.new"
+    if study.config.suite.corpora:
+        record_verdicts(study)  # A corpus may have come to hold the screens of a pass.
     page = _render(study)
     try:
         if target.exists() and not target.is_file():

@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import PureWindowsPath
 
 from retcal_assets.names import listing
-from retcal_assets.report.blocks import Figure, Styled, Value, counted, table_of, without_folders
+from retcal_assets.report.blocks import Figure, Styled, Value, counted, points, table_of, without_folders
 from retcal_assets.report.charts import MOST_SCREENS
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import StoredScreen
@@ -114,12 +114,13 @@ def _scores(catalog: Catalog) -> Figure:
         def score(screen: str) -> str:
             cell = catalog.grid[arm].get(screen)
             correct = cell and cell.correct(catalog.config.grading.rule)
-            return "" if correct is None else f"{correct}/{catalog.screens[screen].size}"
+            return "" if correct is None else f"{points(correct)}/{catalog.screens[screen].size}"
 
         return [arm, *map(score, screens)]
 
     return Figure(
         "Correct counts",
+        "A partial score counts as that share of a task. "
         "A blank is a cell that is missing or ungraded. It never counts as zero.",
         table_of(["Arm", *screens], catalog.arms if screens else [], row, "the first"),
         note=f"These are the last {len(screens)} of {len(answered):,} screens."

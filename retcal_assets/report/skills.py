@@ -54,9 +54,9 @@ def _heat_map(title: str, results: Mapping[str, Row]) -> list[Figure]:
     return [
         Figure(
             title,
-            "Tasks gained minus tasks lost, over all of an arm's screens. "
+            "The tasks on which an arm scored higher minus those on which it scored lower, over all its screens. "
             + (
-                "A star marks a loss that is significant after Holm's correction."
+                "A star marks a loss in total score that is significant after Holm's correction."
                 if cells[0].alert
                 else "No skill's loss is significant after Holm's correction."
             ),

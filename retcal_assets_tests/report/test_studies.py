@@ -2,6 +2,7 @@
 
 from retcal_assets.report.blocks import MOST_ROWS
 from retcal_assets.report.flips import MOST_FLIPS, MOST_TEXT
+from retcal_assets.scoring import SCORERS
 from retcal_assets.study.folder import Study
 from retcal_assets.study.gate.attempts import GateRequest, open_attempts
 from retcal_assets_tests.conftest import ROOT
@@ -185,4 +186,29 @@ def test_markup_stays_text_and_long_text_is_cut(retcal, home, tmp_path, open_rep
     drawn = page.locator("#skills .wide text").all_text_contents()
     assert {"constructor", "__proto__", "toString"} <= set(drawn)
     assert any(label.startswith("</pre></text>") for label in drawn)
+    assert_fits(page)
+
+
+def test_partial_scores(retcal, home, tmp_path, monkeypatch, open_report):
+    def thirds(reply, expected):
+        return (answer := reply.split()[-1]), len(answer) / len(expected)
+
+    monkeypatch.setitem(SCORERS, "strict", thirds)
+    retcal("init", "--parent", "base")
+    answers = {"base": ["xxx"] * 20 + ["xx"] * 20, "hurt": ["xx"] * 20 + ["x"] * 19 + ["xxx"]}
+    for seed in (1, 2):
+        tasks = [{"id": n, "question": f"Sum {n} of {seed}?", "answer": "xxx"} for n in range(40)]
+        retcal("screen", "add", write_lines(tmp_path / f"seed{seed}.jsonl", tasks))
+        for arm, written in answers.items():
+            lines = [{"id": n, "text": f"ANSWER: {answer}"} for n, answer in enumerate(written)]
+            retcal("import", write_lines(tmp_path / f"seed{seed}_{arm}.jsonl", lines))
+    retcal("gate", "hurt", "--screen", "1", "--screen", "2", code=1)
+    page = open_report(home)
+    assert page.inner_text("h1") == "hurt failed the gate."
+    row = table(page, "Each arm on each screen")[0]
+    assert (row["Correct"], row["Parent correct"], row["Delta"]) == ("20.67", "33.33", "-12.67")
+    assert "-12.67" in page.locator("#deltas .wide text").all_text_contents()
+    assert table(page, "Correct counts")[0]["1"] == "33.33/40"
+    assert [page.locator(f".flip[data-direction={way}]").count() for way in ("lost", "gained")] == [78, 2]
+    assert set(page.locator(".answer .badge").all_text_contents()) == {"right", "scored 0.67", "scored 0.33"}
     assert_fits(page)
