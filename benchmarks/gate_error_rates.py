@@ -14,8 +14,9 @@ import numpy as np
 
 from retcal_assets.stats.intervals import delta_interval
 from retcal_assets.stats.judgement import judge
+from retcal_assets.stats.noise import noise_from_pairs, noise_from_sd
 from retcal_assets.stats.pairs import Differences, PairedScreen
-from retcal_assets.stats.planning import PROTOCOLS, noise_from_pairs, noise_from_sd, plan
+from retcal_assets.stats.planning import PROTOCOLS, plan
 from retcal_assets.stats.readout import calibrate
 from retcal_assets.stats.rules import Rule, most_screens
 from retcal_assets.stats.rules import looks as look_counts

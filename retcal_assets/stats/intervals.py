@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from retcal_assets.stats.pairs import Differences, PairedScreen
 from retcal_assets.stats.variance import sample_variance
@@ -41,7 +41,7 @@ def delta_interval(
     if (variance := sample_variance(deltas)) is None:
         return None
     n = len(deltas)
-    margin = float(special.stdtrit(n - 1, 1 - TAIL)) * math.sqrt(variance / n)
+    margin = float(scipy.special.stdtrit(n - 1, 1 - TAIL)) * math.sqrt(variance / n)
     return Interval(sum(deltas) / n - margin, sum(deltas) / n + margin, "student_t")
 
 
@@ -54,7 +54,7 @@ def paired_interval(differences: Differences, screens: int, adaptive: bool = Fal
         low, high = -_score_limit(tasks, gained, lost, tail), _score_limit(tasks, lost, gained, tail)
         return Interval(size * low, size * high, f"paired_score{suffix}")
     # The added square stands for large differences that are too rare to have shown, as in Wilson's interval.
-    t = float(special.stdtrit(max(tasks - 1, 1), 1 - tail))
+    t = float(scipy.special.stdtrit(max(tasks - 1, 1), 1 - tail))
     margin = t * math.sqrt(max(squares - total**2 / tasks, 0) + t * t)
     low, high = max(total - margin, -tasks), min(total + margin, tasks)
     return Interval(low / screens, high / screens, f"paired_t{suffix}")
@@ -70,7 +70,7 @@ def score_rejects(tasks: int, lost: Any, gained: Any, gain: float, tail: float =
 
 @lru_cache
 def _critical(tail: float) -> float:
-    return float(special.ndtri(tail)) ** 2
+    return float(scipy.special.ndtri(tail)) ** 2
 
 
 @lru_cache(maxsize=1 << 16)
@@ -87,14 +87,14 @@ def _score_limit(tasks: int, lost: int, gained: int, tail: float) -> float:
 
 def spread_exceeds(spread: Fraction, variance: Fraction, screens: int, tail: float) -> bool:
     """Whether the sample variance of that many deltas is significantly above `variance`."""
-    return spread * (screens - 1) > variance * float(special.chdtri(screens - 1, tail))
+    return spread * (screens - 1) > variance * float(scipy.special.chdtri(screens - 1, tail))
 
 
 def flip_sd_interval(variance: Fraction, tasks: int, screens: int) -> tuple[float, float]:
     """Clopper-Pearson limits, taking the variance over all `tasks` as a count of flips among them."""
     flips = min(float(variance * screens), tasks)
-    low = float(special.betaincinv(flips, tasks - flips + 1, TAIL)) if flips else 0.0
-    high = float(special.betaincinv(flips + 1, tasks - flips, 1 - TAIL)) if flips < tasks else 1.0
+    low = float(scipy.special.betaincinv(flips, tasks - flips + 1, TAIL)) if flips else 0.0
+    high = float(scipy.special.betaincinv(flips + 1, tasks - flips, 1 - TAIL)) if flips < tasks else 1.0
     size = tasks / screens
     return math.sqrt(low * size), math.sqrt(max(high * size, float(variance)))
 
@@ -105,7 +105,8 @@ def pooled_sd_interval(variance: Fraction, arms: Sequence[Sequence[PairedScreen]
         return 0.0, 0.0
     freedom = _effective_freedom([screens for screens in arms if len(screens) > 1])
     low, high = (
-        math.sqrt(variance * freedom / float(special.chdtri(freedom, tail))) for tail in (TAIL, 1 - TAIL)
+        math.sqrt(variance * freedom / float(scipy.special.chdtri(freedom, tail)))
+        for tail in (TAIL, 1 - TAIL)
     )
     return low, high
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from functools import lru_cache
 
-from scipy import special
+import scipy
 
 from retcal_assets.stats.pairs import Differences
 
@@ -16,10 +16,10 @@ def p_value(differences: Differences) -> float:
     """Two-sided. With partial scores it is the normal limit of the same test, that each sign is a coin toss."""
     _, lost, gained, total, squares = differences
     if not differences.whole:
-        return 2 * float(special.ndtr(-abs(total) / math.sqrt(squares))) if squares else 1.0
+        return 2 * float(scipy.special.ndtr(-abs(total) / math.sqrt(squares))) if squares else 1.0
     if lost == gained:
         return 1.0
-    return min(1.0, 2 * float(special.bdtr(min(lost, gained), lost + gained, 0.5)))
+    return min(1.0, 2 * float(scipy.special.bdtr(min(lost, gained), lost + gained, 0.5)))
 
 
 def holm(skills: Mapping[str, Differences]) -> dict[str, float]:

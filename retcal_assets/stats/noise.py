@@ -25,7 +25,7 @@ class Noise:
     size: int
     sd: float
     """Of one screen's delta, when nothing is lost."""
-    skills: dict[str, SkillNoise] = field(default_factory=dict)
+    skills: dict[str, SkillNoise] = field(default_factory=dict, hash=False)
     totals: bool = False
     """Whether the pair has only totals, so that its gate sees no flips."""
 

@@ -3,31 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.stats.mcnemar import ALPHA
-from retcal_assets.stats.noise import Noise, loss_models, noise_from_pairs, noise_from_sd
+from retcal_assets.stats.noise import Noise, loss_models
 from retcal_assets.stats.power import MOST_SCREENS, Detection, detect, false_alert
 from retcal_assets.stats.rules import Rule, protocol_screens
-from retcal_assets.stats.simulation import GATES, Gates, simulate
+from retcal_assets.stats.simulation import GATES, simulate
 from retcal_assets.stats.thresholds import check_positive, exact
 from retcal_assets.stats.variance import screens_for
-
-__all__ = [
-    "PROTOCOLS",
-    "Detection",
-    "ErrorRates",
-    "Noise",
-    "Plan",
-    "Point",
-    "any_wrong",
-    "error_rates",
-    "noise_from_pairs",
-    "noise_from_sd",
-    "plan",
-]
 
 PROTOCOLS = ("single_screen", "pooled_k2", "pooled_k3", "calibrated", "sequential")
 _LOSSES_IN_BANDS = (0, 0.5, 1, 1.5, 2, 2.5, 3)
@@ -82,10 +69,12 @@ def error_rates(rule: Rule, noise: Noise, stored_screens: int | None = None) -> 
     if noise.totals and rule.screens_needed is None:
         # Rounding undoes the square root, so that a variance exactly on a threshold stays on it.
         rule = replace(rule, screens_needed=screens_for(exact(round(noise.sd**2, 9)), rule.band))
-    gates = simulate(rule, noise, loss_models(noise, 0)[0], stored_screens)
-    harmless = _summarize(gates, 0)
-    harmed = _point(rule, noise, float(min(2 * rule.band, Fraction(noise.size))), stored_screens)
-    alerts = _skill_loss_cost(rule, noise, gates) if rule.fail_on_skill_loss else 0.0
+    # The simulation draws all skills as one, so pairs that differ only in their skills share it.
+    harmless, harmed = (
+        _point(rule, replace(noise, skills={}), loss, stored_screens)
+        for loss in (0.0, float(min(2 * rule.band, Fraction(noise.size))))
+    )
+    alerts = _skill_loss_cost(rule, noise, stored_screens) if rule.fail_on_skill_loss else 0.0
     return ErrorRates(
         false_fail=harmless.fail + alerts,
         missed_loss=_passing(harmed),
@@ -138,10 +127,7 @@ def plan(
     unavailable = {}
     costs = None
     if noise.skills:
-        harmless = loss_models(noise, 0)[0]
-        costs = {
-            rule.protocol: _skill_loss_cost(rule, noise, simulate(rule, noise, harmless)) for rule in rules
-        }
+        costs = {rule.protocol: _skill_loss_cost(rule, noise) for rule in rules}
     else:
         unavailable["skill_loss_cost"] = f"it needs each skill's flips, and is at most about {ALPHA / 2:.1%}"
     if (detection := detect(noise, loss, false_fail, miss)) is None:
@@ -161,19 +147,17 @@ def plan(
     )
 
 
+@lru_cache(maxsize=1 << 12)
 def _point(rule: Rule, noise: Noise, loss: float, stored_screens: int | None = None) -> Point:
     """Under the loss model that errs more: by failing a loss within the band, or passing one beyond it."""
-    points = [
-        _summarize(simulate(rule, noise, model, stored_screens), loss) for model in loss_models(noise, loss)
-    ]
+    points = []
+    for model in loss_models(noise, loss):
+        gates = simulate(rule, noise, model, stored_screens)
+        means = (float(each.mean()) for each in (gates.failed, ~gates.decided, gates.screens, gates.looks))
+        points.append(Point(loss, *means))
     if loss <= float(rule.band):
         return max(points, key=lambda point: (point.fail, point.undecided))
     return max(points, key=lambda point: (_passing(point), point.undecided))
-
-
-def _summarize(gates: Gates, loss: float) -> Point:
-    means = (float(values.mean()) for values in (gates.failed, ~gates.decided, gates.screens, gates.looks))
-    return Point(float(loss), *means)
 
 
 def _passing(point: Point) -> float:
@@ -181,10 +165,11 @@ def _passing(point: Point) -> float:
     return abs(round(1 - point.fail - point.undecided, 9))
 
 
-def _skill_loss_cost(rule: Rule, noise: Noise, gates: Gates) -> float:
+def _skill_loss_cost(rule: Rule, noise: Noise, stored_screens: int | None = None) -> float:
     """An approximation, which takes alerts as independent of the total and of when the gate stopped."""
     if noise.size < 2 * rule.band:
         return 0.0
+    gates = simulate(rule, replace(noise, skills={}), loss_models(noise, 0)[0], stored_screens)
     exposed = ~gates.failed & (gates.screens >= (protocol_screens(rule.protocol) or 0))
     screens, counts = np.unique(gates.screens[exposed], return_counts=True)
     return (

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import special
 
 from retcal_assets.stats.mcnemar import ALPHA
 from retcal_assets.stats.noise import Chances, Noise, loss_models
@@ -38,9 +38,10 @@ def false_alert(noise: Noise, screens: int) -> float:
     flips = np.unique(np.concatenate([counts for counts, _ in spreads]).clip(0))
     # The most gains that still leave a loss significant lie within a few of the normal approximation's.
     gains = (
-        np.floor((flips + special.ndtri(tail) * np.sqrt(flips)) / 2).astype(int) + np.arange(-2, 3)[:, None]
+        np.floor((flips + scipy.special.ndtri(tail) * np.sqrt(flips)) / 2).astype(int)
+        + np.arange(-2, 3)[:, None]
     )
-    below = special.bdtr(gains.clip(0, flips), flips, 0.5)
+    below = scipy.special.bdtr(gains.clip(0, flips), flips, 0.5)
     alerting = np.where(below <= tail, below, 0).max(axis=0)
     quiet = math.prod(1 - float(pmf @ alerting[np.searchsorted(flips, counts)]) for counts, pmf in spreads)
     return 1 - quiet
@@ -50,7 +51,7 @@ def detect(noise: Noise, loss: float, false_fail: float, miss: float) -> Detecti
     """The fewest pooled screens that meet both rates under either loss model, up to `MOST_SCREENS`."""
     harmless, harmed = loss_models(noise, 0)[0], loss_models(noise, loss)
     # The normal approximation with the harmless arm's SD tells where to start, well below the answer.
-    errors = -float(special.ndtri(false_fail) + special.ndtri(miss))
+    errors = -float(scipy.special.ndtri(false_fail) + scipy.special.ndtri(miss))
     least_sd = math.sqrt(max(0, noise.sd**2 - loss**2 / noise.size))
     start = math.ceil(0.8 * min(errors * least_sd / loss, MOST_SCREENS) ** 2) - 2
     screens = max(1, start)

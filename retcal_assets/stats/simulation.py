@@ -1,8 +1,10 @@
 """Many gates at once under the gate's own rules, to learn how often each verdict comes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +27,7 @@ class Gates:
     looks: NDArray[np.int64]
 
 
+@lru_cache(maxsize=4)
 def simulate(rule: Rule, noise: Noise, chances: Chances, stored_screens: int | None = None) -> Gates:
     """Seeded, so the same arguments give the same gates. All skills are drawn as one."""
     random = np.random.default_rng(_SEED)
@@ -32,9 +35,10 @@ def simulate(rule: Rule, noise: Noise, chances: Chances, stored_screens: int | N
     tasks = np.diff([0, *counts])[:, None] * chances.tasks
     rate = chances.lost + chances.gained
     flips = random.binomial(tasks, min(rate, 1.0), (len(counts), GATES))
-    lost = random.binomial(flips, chances.lost / rate if rate else 0.0)
-    sums = lost.cumsum(axis=0), (flips - lost).cumsum(axis=0)
-    gates = replay(rule, counts, chances.tasks, *sums, noise.totals, stored_screens is not None)
+    # The draws take most of the time, so a look's losses are drawn only if some gate gets that far.
+    losses = accumulate(random.binomial(row, chances.lost / rate if rate else 0.0) for row in flips)
+    sums = ((lost, flipped - lost) for lost, flipped in zip(losses, accumulate(flips), strict=True))
+    gates = replay(rule, counts, chances.tasks, sums, noise.totals, stored_screens is not None)
     if noise.size < 2 * rule.band:
         # Even a control that gets everything right has too little to lose.
         never = np.zeros(GATES, dtype=bool)
@@ -46,26 +50,24 @@ def replay(
     rule: Rule,
     counts: Sequence[int],
     size: int,
-    lost: NDArray[np.int64],
-    gained: NDArray[np.int64],
+    sums: Iterable[tuple[NDArray[np.int64], NDArray[np.int64]]],
     totals: bool,
     stored: bool,
+    gates: int = GATES,
 ) -> Gates:
-    """Judge gates on one skill. `lost` and `gained` are running sums: a row per look, a column per gate."""
-    decided, failed = np.zeros((2, lost.shape[1]), dtype=bool)
-    screens, taken = np.zeros((2, lost.shape[1]), dtype=np.int64)
-    for count, lost_so_far, gained_so_far in zip(counts, lost, gained, strict=True):
-        total, flips, tasks = gained_so_far - lost_so_far, lost_so_far + gained_so_far, count * size
-        squares = (
-            (float(tasks) * flips - total.astype(float) ** 2) / (tasks - 1)
-            if tasks > 1
-            else flips.astype(float)
-        )
+    """Judge gates on one skill. `sums` has, for each look, the tasks that each gate has lost and gained so far."""
+    decided, failed = np.zeros((2, gates), dtype=bool)
+    screens, taken = np.zeros((2, gates), dtype=np.int64)
+    for count, (lost, gained) in zip(counts, sums, strict=True):
+        total, flips, tasks = gained - lost, lost + gained, count * size
+        squares = (float(tasks) * flips - total.astype(float) ** 2) / (tasks - 1) if tasks > 1 else flips
         screens[~decided] = count
         taken[~decided] += 1
         stopping = ~decided & stands(rule, count, total, None if totals else squares / count)
         if stored and not totals and not protocol_screens(rule.protocol) and rule.band < size:
-            stopping |= score_rejects(tasks, lost_so_far, gained_so_far, -float(rule.band) / size)
+            stopping |= score_rejects(tasks, lost, gained, -float(rule.band) / size)
         failed |= stopping & (total < math.ceil(-rule.band * count))
         decided |= stopping
+        if decided.all():
+            break
     return Gates(decided, failed, screens, taken)

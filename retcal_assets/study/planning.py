@@ -5,7 +5,8 @@ from pathlib import Path
 
 from retcal_assets.config import Config
 from retcal_assets.errors import RetcalError
-from retcal_assets.stats.planning import Noise, Plan, error_rates, noise_from_pairs, noise_from_sd, plan
+from retcal_assets.stats.noise import Noise, noise_from_pairs, noise_from_sd
+from retcal_assets.stats.planning import Plan, error_rates, plan
 from retcal_assets.stats.rules import Rule
 from retcal_assets.stats.thresholds import REFERENCE_SIZE
 from retcal_assets.store.catalog import Catalog

@@ -75,6 +75,7 @@ def test_too_little_to_compare():
 
 def test_no_slow_import():
     code = (
-        "import sys; from retcal_assets.stats import planning, readout; print('scipy.stats' in sys.modules)"
+        "import sys; from retcal_assets.stats import judgement, planning, readout; "
+        "print({'scipy.stats', 'scipy.special'} & sys.modules.keys())"
     )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

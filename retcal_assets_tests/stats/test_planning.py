@@ -9,15 +9,8 @@ from scipy import stats
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.stats.judgement import judge
-from retcal_assets.stats.noise import Noise, SkillNoise
-from retcal_assets.stats.planning import (
-    PROTOCOLS,
-    any_wrong,
-    error_rates,
-    noise_from_pairs,
-    noise_from_sd,
-    plan,
-)
+from retcal_assets.stats.noise import Noise, SkillNoise, noise_from_pairs, noise_from_sd
+from retcal_assets.stats.planning import PROTOCOLS, any_wrong, error_rates, plan
 from retcal_assets.stats.power import detect, false_alert
 from retcal_assets.stats.rules import Rule, looks
 from retcal_assets.stats.simulation import replay
@@ -39,15 +32,8 @@ def test_the_planner_judges_as_the_gate_does(protocol, stored, per_task):
         lost, gained = random.binomial(40, random.random((2, 1, 40)) ** 2, (2, 8, 40))
         counts = looks(rule, stored)
         rows = np.array(counts) - 1
-        gates = replay(
-            rule,
-            counts,
-            104,
-            lost.cumsum(axis=0)[rows],
-            gained.cumsum(axis=0)[rows],
-            not per_task,
-            bool(stored),
-        )
+        sums = zip(lost.cumsum(axis=0)[rows], gained.cumsum(axis=0)[rows], strict=True)
+        gates = replay(rule, counts, 104, sums, not per_task, bool(stored), 40)
         for n in range(40):
             flips = list(zip(lost[:stored, n].tolist(), gained[:stored, n].tolist(), strict=True))
             screens = graded(*flips) if per_task else totals(*(up - down for down, up in flips))
