@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from retcal_assets.errors import RetcalError
+from retcal_assets.files import read_json
 from retcal_assets.hashing import digest
 
 MODEL_CONFIG = "config.json"
@@ -30,23 +31,16 @@ def is_left_out(name: str) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in LEFT_OUT)
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_object(path: Path) -> dict[str, Any]:
     """Read a file that must hold one JSON object."""
-    try:
-        value = json.loads(path.read_bytes())
-    except json.JSONDecodeError as error:
-        raise RetcalError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).") from error
-    except UnicodeDecodeError as error:
-        raise RetcalError(f"{path}: not JSON text.") from error
-    except OSError as error:
-        raise RetcalError(f"{path}: cannot be read ({error.strerror}).") from error
+    value = read_json(path)
     if not isinstance(value, dict):
         raise RetcalError(f"{path}: expected a JSON object.")
     return value
 
 
-def optional_json(path: Path) -> dict[str, Any]:
-    return read_json(path) if path.is_file() else {}
+def optional_object(path: Path) -> dict[str, Any]:
+    return read_object(path) if path.is_file() else {}
 
 
 def indexed_shards(folder: Path) -> set[str]:
@@ -55,7 +49,7 @@ def indexed_shards(folder: Path) -> set[str]:
     for index in folder.glob("*.safetensors.index.json"):
         if is_left_out(index.name):
             continue
-        weight_map = read_json(index).get("weight_map")
+        weight_map = read_object(index).get("weight_map")
         if not isinstance(weight_map, dict) or not all(isinstance(v, str) for v in weight_map.values()):
             raise RetcalError(f"{index}: expected a weight_map from tensor names to file names.")
         for name in set(weight_map.values()):

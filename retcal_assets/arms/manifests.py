@@ -8,7 +8,7 @@ from pathlib import Path
 from threading import Event
 
 from retcal_assets.arms.composite import File, differences, tree_digest
-from retcal_assets.arms.layout import read_json
+from retcal_assets.arms.layout import read_object
 from retcal_assets.errors import RetcalError
 
 _BLOCK_BYTES = 1 << 18
@@ -39,7 +39,7 @@ def hash_files(folder: Path, names: Sequence[str]) -> tuple[File, ...]:
 
 def read_receipt(path: Path) -> tuple[File, ...]:
     """A receipt's `output_files`, once they are shown to give its `output_tree_sha256`."""
-    receipt = read_json(path)
+    receipt = read_object(path)
     entries, stated = receipt.get("output_files"), receipt.get("output_tree_sha256")
     if not isinstance(entries, list) or not isinstance(stated, str):
         raise RetcalError(f"{path}: a receipt needs the list output_files and the digest output_tree_sha256.")

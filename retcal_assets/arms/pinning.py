@@ -13,7 +13,7 @@ from retcal_assets.arms.layout import (
     UNLOADED_FORMATS,
     indexed_shards,
     model_weights,
-    read_json,
+    read_object,
     select_files,
 )
 from retcal_assets.arms.manifests import check_receipt, hash_files, read_receipt
@@ -110,7 +110,7 @@ def _check_weights(found: _Found) -> None:
 
 def _find_base(adapter: _Found, base: str | None) -> _Found:
     path = adapter.folder / ADAPTER_CONFIG
-    config = read_json(path)
+    config = read_object(path)
     if (kind := config.get("peft_type", "LORA")) != "LORA":
         raise RetcalError(f"{path}: the adapter is {kind}, and only LoRA runs. Merge it into its base.")
     named = config.get("base_model_name_or_path")

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from safetensors import safe_open
 
-from retcal_assets.arms.layout import ADAPTER_CONFIG, ADAPTER_WEIGHTS, read_header, read_json
+from retcal_assets.arms.layout import ADAPTER_CONFIG, ADAPTER_WEIGHTS, read_header, read_object
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing
 
@@ -24,7 +24,7 @@ _SECOND_COPY = re.compile(
 
 def check_init(adapter: Path, also: tuple[str, ...] = ()) -> None:
     """Raise if the adapter was trained on a changed base, unless its init is one of `also`."""
-    init = read_json(adapter / ADAPTER_CONFIG).get("init_lora_weights") or False
+    init = read_object(adapter / ADAPTER_CONFIG).get("init_lora_weights") or False
     if str(init).lower() not in _PLAIN_INITS + also:
         raise RetcalError(
             f"The adapter {adapter} was trained on a base that init_lora_weights = {init!r} had changed, "

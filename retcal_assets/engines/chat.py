@@ -6,7 +6,7 @@ from typing import Any
 
 from transformers import AutoTokenizer
 
-from retcal_assets.arms.layout import MODEL_CONFIG, optional_json
+from retcal_assets.arms.layout import MODEL_CONFIG, optional_object
 from retcal_assets.engines.loading import read_config
 from retcal_assets.engines.protocol import EngineSpec, Generation
 from retcal_assets.engines.staging import has_tokenizer
@@ -82,10 +82,10 @@ class Chat:
 
 
 def _configured_stops(folder: Path) -> set[int]:
-    config = optional_json(folder / MODEL_CONFIG)
+    config = optional_object(folder / MODEL_CONFIG)
     stops: set[int] = set()
     for settings in (
-        optional_json(folder / "generation_config.json"),
+        optional_object(folder / "generation_config.json"),
         config,
         config.get("text_config") or {},
     ):

@@ -27,13 +27,10 @@ def _rotary_switch(config: Any) -> float:
     That is longrope's original length. Dynamic scaling starts only past the context, which no prompt may.
     """
     rotary = getattr(config, "rope_parameters", None) or {}
-    kinds = [
-        kind for kind in (rotary, *rotary.values()) if isinstance(kind, dict)
-    ]  # One, or one per layer type.
-    lengths = [
-        kind["original_max_position_embeddings"] for kind in kinds if kind.get("rope_type") == "longrope"
-    ]
-    return float(min(lengths, default=math.inf))
+    # One, or one per layer type.
+    kinds = [kind for kind in (rotary, *rotary.values()) if isinstance(kind, dict)]
+    long = [kind for kind in kinds if kind.get("rope_type") == "longrope"]
+    return float(min((kind["original_max_position_embeddings"] for kind in long), default=math.inf))
 
 
 class _EachStep(LogitsProcessor):

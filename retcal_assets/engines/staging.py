@@ -13,7 +13,7 @@ from retcal_assets.arms.layout import (
     ADAPTER_WEIGHTS,
     MODEL_CONFIG,
     read_header,
-    read_json,
+    read_object,
     select_files,
 )
 from retcal_assets.engines.protocol import EngineSpec
@@ -63,7 +63,7 @@ def _link(folder: Path, names: Collection[str], target: Path, runs_code: bool) -
 
 def _refuse_foreign_code(path: Path) -> None:
     """An `auto_map` entry `owner/repo--module.Class` runs code from another repository's cache."""
-    if "--" in str(read_json(path).get("auto_map", "")):
+    if "--" in str(read_object(path).get("auto_map", "")):
         raise RetcalError(
             f"{path}: auto_map names code in another repository, which the digest cannot cover. "
             "Copy that code into the checkpoint and name it there."

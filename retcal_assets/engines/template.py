@@ -9,7 +9,7 @@ from typing import Any
 
 from jinja2 import TemplateError
 
-from retcal_assets.arms.layout import optional_json
+from retcal_assets.arms.layout import optional_object
 from retcal_assets.errors import RetcalError
 from retcal_assets.scoring.reply import open_thinking
 from retcal_assets.tasks import Message, Prompt
@@ -76,7 +76,7 @@ def _read_template(folder: Path) -> str | None:
     if (path := folder / "chat_template.jinja").is_file():
         return path.read_text(encoding="utf-8")
     for name in ("tokenizer_config.json", "chat_template.json"):
-        template = optional_json(folder / name).get("chat_template")
+        template = optional_object(folder / name).get("chat_template")
         if isinstance(template, list):
             template = next((entry["template"] for entry in template if entry["name"] == "default"), None)
         if template:

@@ -14,13 +14,7 @@ from vllm.lora.request import LoRARequest
 from vllm.platforms import current_platform
 from vllm.sampling_params import RequestOutputKind
 
-from retcal_assets.arms.layout import (
-    ADAPTER_CONFIG,
-    ADAPTER_WEIGHTS,
-    MODEL_CONFIG,
-    read_header,
-    read_json,
-)
+from retcal_assets.arms.layout import ADAPTER_CONFIG, ADAPTER_WEIGHTS, MODEL_CONFIG, read_header, read_object
 from retcal_assets.engines.adapters import check_init
 from retcal_assets.engines.chat import Chat
 from retcal_assets.engines.loading import check_adapter
@@ -148,7 +142,7 @@ def _arguments(spec: EngineSpec, device: str) -> dict[str, Any]:
     if device == "cpu":
         # Left alone, vLLM compiles for minutes and takes most of the machine's memory.
         defaults |= {"enforce_eager": True, "kv_cache_memory_bytes": 2 << 30}
-    if "vision_config" in read_json(spec.model / MODEL_CONFIG):
+    if "vision_config" in read_object(spec.model / MODEL_CONFIG):
         defaults["language_model_only"] = True
     fixed: dict[str, Any] = {
         "model": str(spec.model),
@@ -198,7 +192,7 @@ def _refuse_whole_weights(adapter: Path) -> None:
 
 def _lora_rank(adapter: Path) -> int:
     """The smallest rank that vLLM offers and the adapter fits in."""
-    config = read_json(adapter / ADAPTER_CONFIG)
+    config = read_object(adapter / ADAPTER_CONFIG)
     rank = max([config.get("r", 8), *(config.get("rank_pattern") or {}).values()])
     if rank > _LORA_RANKS[-1]:
         raise RetcalError(f"{adapter} has rank {rank}, and vLLM stops at {_LORA_RANKS[-1]}. {_ADVICE}")

@@ -1,16 +1,15 @@
 """The pieces that the page is made of, and how values are written in them."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from markupsafe import Markup
 
 from retcal_assets.report.drawing import NARROW, WIDE, Spec, to_svg
 
 MOST_ROWS = 200
-T = TypeVar("T")
 
 _PATH_START = r"""(?:(?<![^\s"'(=:,\[])|(?<=\w/)|(?<=://))"""
 # Folders' names may hold inner spaces.
@@ -45,17 +44,16 @@ class Figure:
     note: str = ""
 
 
-def table_of(
-    header: Sequence[str], items: Sequence[T], row: Callable[[T], Sequence[Value]], kept: str
-) -> Listing:
-    """The first items as rows. `kept` says which those are, as in "the newest"."""
-    note = f"The table shows {kept} {MOST_ROWS} of {len(items):,} rows. `retcal sql` reaches them all."
-    return Listing(header, [row(item) for item in items[:MOST_ROWS]], note if len(items) > MOST_ROWS else "")
+def table_of(header: Sequence[str], rows: Iterable[Sequence[Value]], kept: str) -> Listing:
+    """The first rows. `kept` says which those are, as in "the newest"."""
+    rows = list(rows)
+    note = f"The table shows {kept} {MOST_ROWS} of {len(rows):,} rows. `retcal sql` reaches them all."
+    return Listing(header, rows[:MOST_ROWS], note if len(rows) > MOST_ROWS else "")
 
 
-def drawn(chart: Callable[[int], Spec]) -> dict[str, Markup]:
+def drawn(chart: Callable[..., Spec], *data: object) -> dict[str, Markup]:
     """A chart for a desk and one for a phone, since scaling one down would leave its text unreadable."""
-    return {"wide": Markup(to_svg(chart(WIDE))), "narrow": Markup(to_svg(chart(NARROW)))}
+    return {name: Markup(to_svg(chart(*data, width))) for name, width in (("wide", WIDE), ("narrow", NARROW))}
 
 
 def without_folders(text: str) -> str:

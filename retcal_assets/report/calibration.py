@@ -18,11 +18,12 @@ from retcal_assets.report.blocks import (
 )
 from retcal_assets.report.evidence import Compared, Evidence
 from retcal_assets.report.plots import Span
-from retcal_assets.stats.planning import noise_from_pairs, plan
+from retcal_assets.stats.noise import noise_from_pairs
+from retcal_assets.stats.planning import plan
 from retcal_assets.store.schema import Row
 from retcal_assets.study.gate.requests import screens_per_look
 from retcal_assets.study.gate.wording import percent
-from retcal_assets.study.planning import Basis, measured_basis
+from retcal_assets.study.planning import measured_basis
 from retcal_assets.study.readout import Readout
 
 _MOST_SPANS = 25
@@ -43,14 +44,13 @@ def delta_figures(evidence: Evidence) -> list[Figure]:
 def rate_figures(evidence: Evidence) -> list[Figure]:
     """At the calibration's noise, or else at that of the latest gate."""
     catalog, readout = evidence.catalog, evidence.readout
+    gate = next((gate for gate in evidence.gates if gate.pairings), None)
     if readout and (basis := measured_basis(readout)):
-        band, whose = readout.band, "this study's"
-    elif gate := next((gate for gate in evidence.gates if gate.pairings), None):
-        noise = noise_from_pairs([pairing.screens(gate.attempt.grading) for pairing in gate.pairings])
-        if not noise:
-            return []
-        basis, band, whose = (
-            Basis(noise, gate.attempt.start_screens),
+        noise, start, band, whose = basis.noise, basis.start_screens, readout.band, "this study's"
+    elif gate and (found := noise_from_pairs([one.screens(gate.attempt.grading) for one in gate.pairings])):
+        noise, start, band, whose = (
+            found,
+            gate.attempt.start_screens,
             gate.attempt.rule.band,
             "the latest gate's",
         )
@@ -58,16 +58,14 @@ def rate_figures(evidence: Evidence) -> list[Figure]:
         return []
     title = "How often each protocol fails an arm"
     try:
-        planned = plan(
-            basis.noise, band, start_screens=basis.start_screens, screens_per_look=screens_per_look(catalog)
-        )
+        planned = plan(noise, band, start_screens=start, screens_per_look=screens_per_look(catalog))
     except RetcalError as error:
         return [Figure(title, str(error), Listing([], []))]
     undecided = max(point.undecided for point in planned.curves["calibrated"])
     rows = [
         [protocol, f"{point.loss:.4g}", percent(point.fail), percent(point.undecided), f"{point.screens:.1f}"]
-        for protocol, points in planned.curves.items()
-        for point in points
+        for protocol, curve in planned.curves.items()
+        for point in curve
     ]
     return [
         Figure(
@@ -77,7 +75,7 @@ def rate_figures(evidence: Evidence) -> list[Figure]:
             f"{percent(planned.curves['calibrated'][0].fail)} under the calibrated protocol. "
             f"Each point is from {planned.method}.",
             Listing(["Protocol", "True loss", "Fails", "Undecided", "Screens used"], rows),
-            drawn(lambda width: plots.fail_curves(planned, width)),
+            drawn(plots.fail_curves, planned),
             f"Not failing is not passing: calibrated is undecided up to {undecided:.0%} of the time."
             * (undecided >= 0.01),
         )
@@ -85,28 +83,21 @@ def rate_figures(evidence: Evidence) -> list[Figure]:
 
 
 def _deltas(readout: Readout) -> Figure:
-    pairs = [(arm, pair) for arm, screens in readout.pairs.items() for pair in screens]
+    rows = [
+        [arm, pair.screen, points(pair.arm_correct), points(pair.control_correct), points(pair.delta, "+")]
+        for arm, screens in readout.pairs.items()
+        for pair in screens
+    ]
     order = {screen: -index for index, screen in enumerate(readout.screens)}
-    if len(pairs) > MOST_ROWS:
-        pairs.sort(key=lambda item: order[item[1].screen])
+    if len(rows) > MOST_ROWS:
+        rows.sort(key=lambda row: order[row[1]])
     return Figure(
         "Each arm on each screen",
         f"A delta is an arm's total score minus that of {readout.parent} on the same screen. An arm's "
         "weights are the same in all of its bars, so their spread is noise. A bar past the dashed line "
         "would fail a gate that used that screen alone.",
-        table_of(
-            ["Arm", "Screen", "Correct", "Parent correct", "Delta"],
-            pairs,
-            lambda item: [
-                item[0],
-                item[1].screen,
-                points(item[1].arm_correct),
-                points(item[1].control_correct),
-                points(item[1].delta, "+"),
-            ],
-            "the last screens:",
-        ),
-        drawn(lambda width: charts.delta_bars(readout, width)),
+        table_of(["Arm", "Screen", "Correct", "Parent correct", "Delta"], rows, "the last screens:"),
+        drawn(charts.delta_bars, readout),
         charts.left_out(readout),
     )
 
@@ -118,15 +109,9 @@ def _finding(one: Compared) -> str:
 
 
 def _pooled(readout: Readout, compared: list[Compared]) -> Figure:
+    band = float(readout.band)
     items = [
-        Span(
-            one.arm,
-            one.result["pooled_delta"],
-            one.result["low"],
-            one.result["high"],
-            _finding(one),
-            float(readout.band),
-        )
+        Span(one.arm, one.result["pooled_delta"], one.result["low"], one.result["high"], _finding(one), band)
         for one in compared[:_MOST_SPANS]
     ]
     methods = sorted({method for one in compared if (method := one.result["interval_method"])})
@@ -136,7 +121,7 @@ def _pooled(readout: Readout, compared: list[Compared]) -> Figure:
         "below zero; intervals are not adjusted for the number of arms. The orange line is the band."
         + (f" Method: {listing(methods).replace('_', ' ')}." if methods else ""),
         _comparisons(compared),
-        drawn(lambda width: plots.spans(items, width, f"Mean delta, of {readout.size:,} tasks")),
+        drawn(plots.spans, items, f"Mean delta, of {readout.size:,} tasks"),
         f"The chart shows the {len(items)} lowest of {len(compared):,} arms." * (len(items) < len(compared)),
     )
 
@@ -158,7 +143,7 @@ def _comparisons(compared: list[Compared]) -> Listing:
         ]
 
     header = ["Arm", "Finding", "Mean delta", "95% interval", "Screen size", "Lost", "Gained", "Paired p"]
-    return table_of([*header, "Graded leniently", "Screens"], compared, row, "the first")
+    return table_of([*header, "Graded leniently", "Screens"], map(row, compared), "the first")
 
 
 def _readings(readout: Readout) -> Figure:
@@ -169,6 +154,16 @@ def _readings(readout: Readout) -> Figure:
     shown = [flag for flag in shown if flag["arm"] in arms]
     items = [Span(arm, None, flag["low"], flag["high"], "mean ± 2 SD") for arm, flag in arms.items()]
     items += [Span(flag["arm"], flag["delta"], None, None, f"reading {_place(flag)}") for flag in shown]
+    rows = [
+        [
+            flag["arm"],
+            flag["screen"],
+            f"{flag['delta']:+g}",
+            interval(flag["low"], flag["high"]),
+            _place(flag),
+        ]
+        for flag in flags
+    ]
     inside = sum(flag["inside"] for flag in judged)
     return Figure(
         "Earlier readings",
@@ -176,19 +171,8 @@ def _readings(readout: Readout) -> Figure:
         "It explains a reading that lies within 2 SDs of its arm's mean delta."
         if judged
         else "None of the earlier readings can be checked yet.",
-        table_of(
-            ["Arm", "Screen", "Reading", "Mean ± 2 SD", "Lies"],
-            flags,
-            lambda flag: [
-                flag["arm"],
-                flag["screen"],
-                f"{flag['delta']:+g}",
-                interval(flag["low"], flag["high"]),
-                _place(flag),
-            ],
-            "those outside first:",
-        ),
-        drawn(lambda width: plots.spans(items, width, f"Delta, of {readout.size:,} tasks")) if items else {},
+        table_of(["Arm", "Screen", "Reading", "Mean ± 2 SD", "Lies"], rows, "those outside first:"),
+        drawn(plots.spans, items, f"Delta, of {readout.size:,} tasks") if items else {},
         f"The chart shows {len(shown):,} of {len(flags):,} readings." * (0 < len(shown) < len(flags)),
     )
 

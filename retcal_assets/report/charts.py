@@ -1,22 +1,22 @@
-"""The main chart: each arm's delta on each screen, with the band.
-
-The Dagster UI gets it on every run and import. It is plain Vega-Lite because importing Altair and
-validating with it would take about as long again as drawing does.
-"""
+"""The main chart: each arm's delta on each screen, with the band. The Dagster UI gets it too."""
 
 import base64
 
 from retcal_assets.report.blocks import points
 from retcal_assets.report.drawing import (
     BAND,
+    BAND_LABEL,
+    BAND_LINE,
     CENTRED,
     GREY,
     INK,
     LINES,
     NARROW,
-    VERMILION,
     Spec,
+    amount,
+    category,
     labels,
+    layer,
     to_png,
 )
 from retcal_assets.study.readout import Readout
@@ -72,75 +72,39 @@ def delta_bars(readout: Readout, width: int) -> Spec:
         if pair.screen in screen_labels
     ]
     band, deltas = float(readout.band), [bar["delta"] for bar in bars]
-    margin = (0.1 if upright else 0.16) * (max(0, *deltas) - min(-band, *deltas))
-    on_scale = {
-        "field": "delta",
-        "type": "quantitative",
-        "scale": {"domain": [min(-band, *deltas) - margin, max(0, *deltas) + margin], "nice": False},
-        "axis": {
-            "title": f"Delta, of {readout.size:,} tasks",
-            "tickMinStep": int(all(delta % 1 == 0 for delta in deltas)),
-            "tickCount": 6 if upright else 4,
-        },
+    low, high = min(-band, *deltas), max(0, *deltas)
+    margin = (0.1 if upright else 0.16) * (high - low)
+    ticks = {"tickMinStep": int(all(delta % 1 == 0 for delta in deltas)), "tickCount": 6 if upright else 4}
+    title = f"Delta, of {readout.size:,} tasks"
+    scaled = {
+        value: amount("delta", {"title": title, **ticks}, domain=[low - margin, high + margin], nice=False)
     }
-    by_screen = {"field": "screen", "type": "nominal", "scale": {"domain": list(screen_labels.values())}}
-    placed = {
-        group: {
-            "field": "arm",
-            "type": "nominal",
-            "scale": {"domain": list(arm_labels.values()), "paddingInner": 0.25, "paddingOuter": 0.15},
-            "axis": {"title": None, "labelAngle": 0, "labelExpr": LINES}
-            | ({} if upright else {"labelOffset": {"expr": CENTRED}}),
-        },
-        f"{group}Offset": by_screen,
-        value: on_scale,
+    axis = {"title": None, "labelAngle": 0, "labelExpr": LINES, "labelOffset": 0 if upright else CENTRED}
+    placed = scaled | {
+        group: category("arm", arm_labels.values(), paddingInner=0.25, paddingOuter=0.15) | {"axis": axis},
+        f"{group}Offset": category("screen", screen_labels.values()),
     }
-    longest = max(map(len, screen_labels.values()))
-    shades = {
-        **by_screen,
-        # One hue from light to dark keeps the screens' order readable without telling colours apart.
-        "scale": {
-            "domain": list(screen_labels.values()),
-            "range": _blues(len(screens)),
-        },
-        "legend": {"title": "Screen", "symbolType": "square", "columns": max(1, width // (7 * longest + 36))},
-    }
-
-    def line(at: float, **mark: object) -> Spec:
-        return {"data": {"values": [{"delta": at}]}, "mark": mark, "encoding": {value: on_scale}}
-
-    shaded = line(-band, type="rect", color=BAND)
-    shaded["encoding"][f"{value}2"] = {"datum": 0}
-    caption = {"type": "text", "text": f"band {-band:.3g}", "color": VERMILION, "fontWeight": "bold"}
-    caption_place = {"x": width, "align": "left", "dx": 6} if upright else {"y": 0, "dy": -8}
-    numbers = [
-        {
-            "data": {"values": [bar for bar in bars if (bar["delta"] < 0) == (side < 0)]},
-            "mark": {"type": "text", "fontSize": 11, "color": INK, "baseline": "middle"}
-            | ({"dy": -9 * side} if upright else {"dx": 4 * side, "align": "left" if side > 0 else "right"}),
-            "encoding": {**placed, "text": {"field": "text"}},
-        }
-        for side in (-1, 1)
-        if not upright or width / len(arms) / len(screens) > 22
+    # One hue from light to dark keeps the screens' order readable without telling colours apart.
+    shades = category("screen", screen_labels.values(), scheme={"name": "blues", "extent": [0.2, 1.2]})
+    columns = max(1, width // (7 * max(map(len, screen_labels.values())) + 36))
+    shades["type"], shades["legend"] = (
+        "ordinal",
+        {"title": "Screen", "symbolType": "square", "columns": columns},
+    )
+    edge = [{"delta": -band}]
+    place = {"x": width, "align": "left", "dx": 6} if upright else {"y": 0, "dy": -8}
+    layers = [
+        layer(edge, {"type": "rect", "color": BAND}, **scaled, **{f"{value}2": {"datum": 0}}),
+        layer(bars, {"type": "bar"}, **placed, color=shades),
+        layer([{"delta": 0}], {"type": "rule", "color": GREY}, **scaled),
+        layer(edge, BAND_LINE, **scaled),
+        layer(edge, BAND_LABEL | place | {"text": f"band {-band:.3g}"}, **scaled),
     ]
-    return {
-        "width": width if upright else width - 40,
-        "height": 250 if upright else len(arms) * max(48, 18 * len(screens)),
-        "layer": [
-            shaded,
-            {"data": {"values": bars}, "mark": "bar", "encoding": {**placed, "color": shades}},
-            line(0, type="rule", color=GREY),
-            line(-band, type="rule", color=VERMILION, strokeDash=[6, 4], strokeWidth=1.5),
-            line(-band, **caption, **caption_place, fontSize=12),
-            *numbers,
-        ],
-    }
-
-
-def _blues(count: int) -> list[str]:
-    light, dark = (140, 196, 232), (8, 58, 110)
-    shares = [index / (count - 1) for index in range(count)] if count > 1 else [0.6]
-    return [
-        "#" + "".join(f"{round(a + (b - a) * share):02x}" for a, b in zip(light, dark, strict=True))
-        for share in shares
-    ]
+    if not upright or width / len(arms) / len(screens) > 22:
+        for side, align in ((-1, "right"), (1, "left")):
+            beside = {"dy": -9 * side} if upright else {"dx": 4 * side, "align": align}
+            mark = {"type": "text", "fontSize": 11, "color": INK, "baseline": "middle", **beside}
+            on_side = [bar for bar in bars if (bar["delta"] < 0) == (side < 0)]
+            layers.append(layer(on_side, mark, **placed, text={"field": "text"}))
+    height = 250 if upright else len(arms) * max(48, 18 * len(screens))
+    return {"layer": layers, "width": width if upright else width - 40, "height": height}

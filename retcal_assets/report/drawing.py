@@ -1,7 +1,10 @@
-"""What all charts share: colours, labels that fit, and turning a Vega-Lite specification into a picture."""
+"""What all charts share: colours, labels that fit, and turning a Vega-Lite specification into a picture.
+
+The specifications are plain dicts: building and validating them with Altair takes as long as drawing does.
+"""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 from xml.etree import ElementTree
 
@@ -18,8 +21,11 @@ WIDE, NARROW = 900, 250
 
 LINES = "split(datum.label, '\\n')"
 """The expression that shows a label from `labels` on its lines."""
-CENTRED = f"-7 * (length({LINES}) - 1)"
+CENTRED = {"expr": f"-7 * (length({LINES}) - 1)"}
 """The offset that centres those lines on their row."""
+
+BAND_LINE: Spec = {"type": "rule", "color": VERMILION, "strokeDash": [6, 4], "strokeWidth": 1.5}
+BAND_LABEL: Spec = {"type": "text", "color": VERMILION, "fontWeight": "bold", "fontSize": 12}
 
 _FONT = "Helvetica, Arial, Liberation Sans, sans-serif"
 _TEXT = {"labelFontSize": 12, "labelColor": INK, "titleFontSize": 12, "titleColor": GREY}
@@ -31,6 +37,18 @@ _THEME = {
     | {"labelPadding": 6, "titlePadding": 8, "labelLimit": 0},
     "legend": {**_TEXT, "titleFontWeight": "normal", "orient": "top", "title": None, "labelLimit": 0},
 }
+
+
+def layer(values: Sequence[Spec], mark: Spec, **encoding: Spec) -> Spec:
+    return {"data": {"values": values}, "mark": mark, "encoding": encoding}
+
+
+def category(field: str, domain: Iterable[str], **scale: object) -> Spec:
+    return {"field": field, "type": "nominal", "scale": {"domain": list(domain), **scale}}
+
+
+def amount(field: str, axis: Spec, **scale: object) -> Spec:
+    return {"field": field, "type": "quantitative", "axis": axis, "scale": scale}
 
 
 def labels(names: Iterable[str], width: int, lines: int = 2) -> dict[str, str]:

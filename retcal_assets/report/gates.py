@@ -62,7 +62,9 @@ def _card(gate: Gate, result: Row | None, evidence: Evidence) -> Card:
         if twin.origin == attempt.origin and twin.attempt_id != attempt.attempt_id
     ][-_MOST_OTHERS:]
     if result is None:
-        notes.append("This attempt has no verdict under this name. Asking for the same gate again resumes it.")
+        notes.append(
+            "This attempt has no verdict under this name. Asking for the same gate again resumes it."
+        )
         terms = f"{attempt.protocol}, attempt {attempt.attempt}"
         return Card(attempt.arm.name, gate.verdict, terms, [], notes)
     others = wording.attempt_lines(result)
@@ -120,8 +122,8 @@ def _timeline(rows: list[Row]) -> Figure:
         "Every attempt",
         "The mean delta against each control over time, with its 95% interval. "
         "The orange tick is the band. A repeated attempt never replaces an earlier one.",
-        table_of([*header, "Started (UTC)", "Weights"], numbered[::-1], cells, "the newest"),
-        drawn(lambda width: plots.spans(items, width, "Mean delta, in tasks per screen")) if items else {},
+        table_of([*header, "Started (UTC)", "Weights"], map(cells, numbered[::-1]), "the newest"),
+        drawn(plots.spans, items, "Mean delta, in tasks per screen") if items else {},
         f"The chart shows the last {len(items)} finished of the table's {len(rows):,} rows."
         * (0 < len(items) < len(rows)),
     )

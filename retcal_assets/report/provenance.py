@@ -41,7 +41,7 @@ def _arms(catalog: Catalog) -> Figure:
     return Figure(
         "Arms",
         "An arm is authenticated when retcal ran all of its cells itself, on files that matched the digest.",
-        table_of(["Arm", "Weights", "Cells", "Source", "Tree digest (SHA-256)"], arms, row, "the first"),
+        table_of(["Arm", "Weights", "Cells", "Source", "Tree digest (SHA-256)"], map(row, arms), "the first"),
     )
 
 
@@ -65,7 +65,7 @@ def _screens(catalog: Catalog) -> Figure:
     return Figure(
         "Screens",
         "A receipt records what a screen's prompts were checked against when it was frozen.",
-        table_of(header, list(catalog.screens.values())[::-1], row, "the last"),
+        table_of(header, map(row, reversed(catalog.screens.values())), "the last"),
     )
 
 
@@ -85,15 +85,14 @@ def _settings(catalog: Catalog) -> Figure:
     groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for arm, cell in catalog.cells():
         groups[cell.conditions, cell.provenance].append(arm)
-
-    def row(key: tuple[str, str]) -> list[Value]:
-        arms = groups[key]
-        return [listing(dict.fromkeys(arms)), f"{len(arms):,}", *(_listed(json.loads(part)) for part in key)]
-
+    rows = [
+        [listing(dict.fromkeys(arms)), f"{len(arms):,}", *(_listed(json.loads(part)) for part in key)]
+        for key, arms in groups.items()
+    ]
     return Figure(
         "Engine settings",
         f"Cells are compared only if their known settings agree. Grading is {catalog.config.grading.rule}.",
-        table_of(["Arms", "Cells", "Settings", "Made with"], list(groups), row, "the first"),
+        table_of(["Arms", "Cells", "Settings", "Made with"], rows, "the first"),
     )
 
 
@@ -110,19 +109,17 @@ def _scores(catalog: Catalog) -> Figure:
     answered = {cell.screen for _, cell in catalog.cells()}
     screens = [name for name in catalog.screens if name in answered][-MOST_SCREENS:]
 
-    def row(arm: str) -> list[Value]:
-        def score(screen: str) -> str:
-            cell = catalog.grid[arm].get(screen)
-            correct = cell and cell.correct(catalog.config.grading.rule)
-            return "" if correct is None else f"{points(correct)}/{catalog.screens[screen].size}"
+    def score(arm: str, screen: str) -> str:
+        cell = catalog.grid[arm].get(screen)
+        correct = cell and cell.correct(catalog.config.grading.rule)
+        return "" if correct is None else f"{points(correct)}/{catalog.screens[screen].size}"
 
-        return [arm, *map(score, screens)]
-
+    rows = [[arm, *(score(arm, screen) for screen in screens)] for arm in catalog.arms if screens]
     return Figure(
         "Correct counts",
         "A partial score counts as that share of a task. "
         "A blank is a cell that is missing or ungraded. It never counts as zero.",
-        table_of(["Arm", *screens], catalog.arms if screens else [], row, "the first"),
+        table_of(["Arm", *screens], rows, "the first"),
         note=f"These are the last {len(screens)} of {len(answered):,} screens."
         * (len(screens) < len(answered)),
     )

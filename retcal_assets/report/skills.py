@@ -61,9 +61,11 @@ def _heat_map(title: str, results: Mapping[str, Row]) -> list[Figure]:
                 else "No skill's loss is significant after Holm's correction."
             ),
             table_of(
-                ["Arm", "Skill", "Tasks", "Lost", "Gained", "Net", "p", "Holm p"], cells, row, "the lowest"
+                ["Arm", "Skill", "Tasks", "Lost", "Gained", "Net", "p", "Holm p"],
+                map(row, cells),
+                "the lowest",
             ),
-            drawn(lambda width: plots.heat_map(shown, width)),
+            drawn(plots.heat_map, shown),
             note * (len(shown) < len(cells)),
         )
     ]

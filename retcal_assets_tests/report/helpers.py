@@ -2,6 +2,10 @@
 
 import json
 
+from retcal_assets.store import lake_tables
+from retcal_assets.study.folder import Study
+from retcal_assets.study.gate.requests import checked_request, open_attempts
+
 
 def import_rows(retcal, header, rows, *options):
     path = retcal.home.parent / "rows.csv"
@@ -13,6 +17,13 @@ def import_totals(retcal, correct, *options):
     """`correct` gives each arm's counts, of 104, on screens 1, 2 and so on."""
     rows = [(arm, n, count, 104) for arm, counts in correct.items() for n, count in enumerate(counts, 1)]
     import_rows(retcal, "arm,screen,correct,total", rows, *options)
+
+
+def begin_gate(home, arm, screens, protocol=None):
+    """Record an attempt and no verdict, as a gate that was interrupted does."""
+    with Study(home).writing() as (catalog, batch):
+        (begun,), _ = open_attempts(catalog, checked_request(catalog, [arm], [], screens, protocol), None)
+        batch.add(lake_tables.ATTEMPTS, [{"attempt_id": begun.attempt_id, "plan": begun.model_dump_json()}])
 
 
 def write_lines(path, records):

@@ -4,10 +4,7 @@ import json
 
 import pytest
 
-from retcal_assets.store import lake_tables
-from retcal_assets.study.folder import Study
-from retcal_assets.study.gate.requests import checked_request, open_attempts
-from retcal_assets_tests.report.helpers import import_rows, table
+from retcal_assets_tests.report.helpers import begin_gate, import_rows, table
 from retcal_assets_tests.scripted import make_study
 
 SINGLE = ("--protocol", "single_screen")
@@ -57,11 +54,7 @@ def test_one_attempt_under_two_names(twins, retcal, home, open_report):
 
 
 def test_an_attempt_that_finished_under_another_name(twins, retcal, home, open_report):
-    study = Study(home)
-    with study.writing() as (catalog, batch):
-        request = checked_request(catalog, ["hurt"], against=[], screens=["1"], protocol="single_screen")
-        (begun,), _ = open_attempts(catalog, request, None)
-        batch.add(lake_tables.ATTEMPTS, [{"attempt_id": begun.attempt_id, "plan": begun.model_dump_json()}])
+    begin_gate(home, "hurt", ["1"], "single_screen")
     retcal("gate", "again", "--screen", "1", *SINGLE, code=1)
     page = open_report(home)
     assert page.inner_text("h1") == (

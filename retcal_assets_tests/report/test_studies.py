@@ -3,12 +3,11 @@
 from retcal_assets.report.blocks import MOST_ROWS
 from retcal_assets.report.flips import MOST_FLIPS, MOST_TEXT
 from retcal_assets.scoring import SCORERS
-from retcal_assets.study.folder import Study
-from retcal_assets.study.gate.attempts import GateRequest, open_attempts
 from retcal_assets_tests.conftest import ROOT
 from retcal_assets_tests.models import write_stand_in
 from retcal_assets_tests.report.helpers import (
     assert_fits,
+    begin_gate,
     import_rows,
     import_totals,
     sections,
@@ -93,16 +92,14 @@ def test_gates_only_and_an_arm_that_is_then_removed(retcal, home, open_report):
 def test_an_unfinished_gate_and_a_damaged_batch_are_named(retcal, home, open_report):
     retcal("init", "--parent", "base")
     import_totals(retcal, {"base": [70, 72], "tuned": [69, 73]})
-    study = Study(home)
-    request = GateRequest(["tuned"], ["base"], study.config.gate, ["1", "2"])
-    study.lake.commit(open_attempts(study.catalog(), request, None)[1])
+    begin_gate(home, "tuned", ["1", "2"])
     import_rows(retcal, "arm,screen,delta", [("tuned", "old", -3)])
     (readings,) = home.glob("data/lake/*/readings.parquet")
     readings.write_bytes(b"cut short")
     page = open_report(home)
     assert page.inner_text("h1") == "tuned did not finish the gate."
     assert table(page, "Every attempt")[0]["Verdict"] == "unfinished"
-    assert f"{readings.parent.name} under data/lake is damaged" in page.inner_text(".warnings")
+    assert "readings.parquet is damaged" in page.inner_text(".warnings")
 
 
 def test_a_loss_outside_the_readouts_suite_still_leads(retcal, home, open_report):
