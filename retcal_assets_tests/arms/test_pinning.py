@@ -114,7 +114,7 @@ def test_a_hub_id_is_pinned_to_its_commit_and_then_needs_no_network(small_model,
         (lambda m: write_index(m, "model.safetensors", "b.safetensors"), "lacks shards.*b.safetensors"),
         (lambda m: write_index(m, "../b.safetensors"), "outside"),
         (lambda m: write_index(m, "b.bin"), "not safetensors"),
-        (lambda m: (m / "model.safetensors.index.json").write_text("{\n,"), "index.json, line 2"),
+        (lambda m: (m / "model.safetensors.index.json").write_text("{\n,"), "index.json:2: broken JSON"),
         (lambda m: (m / "adapter_model.safetensors").touch(), "both a whole model and an adapter"),
     ],
 )
