@@ -9,6 +9,7 @@ WORKERS ?= 2
 .venv/.ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(PIP) --editable .
+	$(BIN)/python -m compileall -q retcal_assets
 	touch $@
 
 .venv/.ready-dev: .venv/.ready

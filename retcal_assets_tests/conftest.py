@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -9,6 +10,11 @@ from retcal_assets_tests.driver import Retcal
 ROOT = Path(__file__).parent.parent
 FORMAT_1 = ROOT / "retcal_assets_tests/fixtures/study_format_1"
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+# Each test worker has one core, and a process with torch and Dagster in it has millions of lasting objects.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ |= {"OMP_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1"}
+gc.set_threshold(200_000)
 
 
 @pytest.fixture(scope="session")

@@ -41,12 +41,20 @@ def write_arm(folder, **script):
 
 def make_study(retcal, arms, screens=2, size=104, settings=""):
     """`settings` continues the [engine] section."""
+    # Here, since each engine's process imports this module.
+    from retcal_assets.arms import pin
+    from retcal_assets.study.arms import add_arm
+    from retcal_assets.study.folder import Study
+    from retcal_assets.study.screens import draw, load_suite
+
     retcal("init")
     retcal.configure(SETTINGS.format(size=size) + settings)
+    study = Study(retcal.home)
     for name, script in arms.items():
-        retcal("arm", "add", name, write_arm(retcal.home / "models" / name, **script))
+        folder = write_arm(study.home / "models" / name, **script)
+        add_arm(study, name, pin(str(folder), home=study.home), for_gate=False)
     if screens:
-        retcal("screen", "new", "--count", screens)
+        draw(study, load_suite(study), screens, "calibration", "screen new")
 
 
 def events(home, kind=None):

@@ -86,11 +86,6 @@ def gate(study: Study, question: GateQuestion) -> tuple[list[Row], RetcalError |
 
 
 def write_report(study: Study, path: Path | None = None) -> Path:
-    """Where there are corpora, passes are checked against them first."""
     target = (path or study.home / REPORT_FILE).resolve()
-    Launch(
-        study,
-        "gate" if study.config.suite.corpora else "write_report",
-        report=ReportOptions(path=str(target)),
-    ).run()
+    Launch(study, "write_report", report=ReportOptions(path=str(target))).run()
     return target

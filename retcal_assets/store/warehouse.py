@@ -183,10 +183,14 @@ def _claim_names(connection: Connection) -> None:
         "CREATE SCHEMA IF NOT EXISTS retcal; CREATE TABLE IF NOT EXISTS retcal.tables (name TEXT)"
     )
     ours = {name for (name,) in connection.sql("SELECT name FROM retcal.tables").fetchall()}
-    for name in ({table.name for table in TABLES} | {view.name for view in VIEWS}) - ours:
-        connection.execute(f"INSERT INTO retcal.tables (name) VALUES ('{name}')")
-        query = "SELECT table_type FROM information_schema.tables WHERE table_schema = 'main' AND lower(table_name) = ?"
-        for (kind,) in connection.execute(query, [name]).fetchall():
+    if not (new := ({table.name for table in TABLES} | {view.name for view in VIEWS}) - ours):
+        return
+    connection.execute("INSERT INTO retcal.tables (name) VALUES " + ", ".join(f"('{name}')" for name in new))
+    for name, kind in connection.sql(
+        "SELECT lower(table_name), 'TABLE' FROM duckdb_tables WHERE schema_name = 'main' UNION ALL "
+        "SELECT lower(view_name), 'VIEW' FROM duckdb_views WHERE schema_name = 'main'"
+    ).fetchall():
+        if name in new:
             kept = f"{name}_{datetime.now(UTC):%Y%m%d%H%M%S}"
-            connection.execute(f"ALTER {'VIEW' if kind == 'VIEW' else 'TABLE'} {name} RENAME TO {kept}")
+            connection.execute(f"ALTER {kind} {name} RENAME TO {kept}")
             log.warning("The warehouse already had a table %s. It is now called %s.", name, kept)

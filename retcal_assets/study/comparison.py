@@ -59,6 +59,7 @@ def describe(pairing: Pairing, rule: GradingRule) -> Row:
         lenient = fmean(screen.delta for screen in pairing.screens("lenient"))
     return {
         **asdict(compare(screens)),
+        "exact_test": all(each.whole for screen in screens for each in (screen.skills or {}).values()),
         "screen_size": round(fmean(screen.size for screen in screens)),
         "arm_correct": [screen.arm_correct for screen in screens],
         "against_correct": [screen.control_correct for screen in screens],
@@ -95,8 +96,9 @@ def side_notes(result: Mapping[str, Any]) -> list[str]:
     """Sentences on flips, format and cap contacts, for those that are known."""
     notes = []
     if result["lost"] is not None:
+        test = "exact McNemar" if result.get("exact_test", True) else "on the scores,"
         notes.append(
-            f"Tasks lost: {result['lost']}, gained: {result['gained']} (exact McNemar p = {result['p_value']:.3g})."
+            f"Tasks lost: {result['lost']}, gained: {result['gained']} ({test} p = {result['p_value']:.3g})."
         )
     if result["format_delta"] == 0:
         notes.append("Lenient grading gives the same delta.")

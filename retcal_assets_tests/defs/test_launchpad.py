@@ -50,7 +50,9 @@ class Launchpad:
 @pytest.fixture(scope="module")
 def prepared(tmp_path_factory):
     retcal = Retcal(tmp_path_factory.mktemp("prepared") / "study")
-    make_study(retcal, {"parent": {}, "tuned": {"noise": 0.3}}, size=24)
+    make_study(retcal, {"parent": {}, "tuned": {"noise": 0.3}}, screens=0, size=24)
+    retcal("arm", "add", "tuned", retcal.home / "models/tuned")
+    retcal("screen", "new", "--count", 2)
     return retcal.home
 
 

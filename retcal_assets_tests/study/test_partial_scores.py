@@ -41,7 +41,7 @@ def test_statistics_and_verdicts_follow_the_scores(retcal):
     ]
     close, far = retcal("gate", "close", "far", *on(1, 2, 3), "--json", code=1).lines
     assert (close["verdict"], far["verdict"], far["against"]["parent"]["deltas"]) == ("pass", "fail", deltas)
-    assert "FAIL" in retcal("gate", "far", "--protocol", "sequential", code=1).out
+    assert "McNemar" not in retcal("gate", "far", "--protocol", "sequential", code=1).out
 
 
 def test_a_score_out_of_range_is_an_error(retcal, monkeypatch):
