@@ -8,7 +8,7 @@ from retcal_assets.files.limits import (
     MAX_TABLE_BYTES,
     MAX_TABLE_ROWS,
 )
-from retcal_assets.files.rows import Sheet, SheetRow, cell_text, column_name
+from retcal_assets.files.rows import Sheet, SheetRow, cell_text, cell_value, column_name
 from retcal_assets.files.sheets import NoHeaderError, read_records, read_table
 from retcal_assets.files.text import check_file, read_lines, shown
 from retcal_assets.files.writing import write_csv
@@ -23,6 +23,7 @@ __all__ = [
     "Sheet",
     "SheetRow",
     "cell_text",
+    "cell_value",
     "check_file",
     "column_name",
     "parse_json",

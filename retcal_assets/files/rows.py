@@ -53,6 +53,15 @@ def column_name(header: str) -> str:
     return re.sub(r"[\W_]+", "_", words.casefold().replace("%", " percent ")).strip("_")
 
 
+def cell_value(value: object) -> object:
+    """A workbook cell's value as text, whatever its format. Other values stay as they are."""
+    if not isinstance(value, SheetCell):
+        return value
+    if value.fault:
+        raise RetcalError(value.fault)
+    return str(value)
+
+
 def cell_text(value: object) -> str:
     """A typed value from a workbook, Parquet or JSON, as a spreadsheet would show it."""
     if isinstance(value, SheetCell):
@@ -80,9 +89,7 @@ class SheetRow:
         """The cell, which must not be empty."""
         if not (cell := self.cells.get(column)):
             raise RetcalError(f"{self.where}: {column} is empty.")
-        if isinstance(cell, SheetCell) and cell.fault:
-            raise RetcalError(cell.fault)
-        return str(cell)
+        return str(cell_value(cell))
 
     def boolean(self, column: str) -> bool:
         value = _BOOLEANS.get(_folded(self._spelling(column)))

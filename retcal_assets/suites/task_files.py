@@ -27,6 +27,8 @@ VOCABULARY = ("vocabulary", "surface")
 # Leaving one of these out would ask a question that cannot be answered.
 QUESTION_PARTS = (*PROMPT, "context", "passage", "choices", "options")
 _LABELS = (*ID, *SKILL, *VOCABULARY, "level")
+# A spreadsheet keeps 15 digits.
+_NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 
 Located = tuple[str, Candidate]
 
@@ -93,9 +95,9 @@ def parse_task(
     messages = _chat(row[field], where) if is_chat else [Message("user", _text(row, PROMPT, where))]
     answered = _field(row, ANSWER) or ""
     used = [field, answered, _add_system(messages, row, where), *_LABELS]
-    level = files.cell_text(row.get("level"))
+    level = files.cell_text(files.cell_value(row.get("level")))
     task = Task(
-        Prompt(_text(row, ID, where) or default_id, tuple(messages)),
+        Prompt(_task_id(row, where) or default_id, tuple(messages)),
         skill=_text(row, SKILL, where) or DEFAULT_SKILL,
         expected=_answer(_text(row, ANSWER, where), where),
         vocabulary=_text(row, VOCABULARY, where) or None,
@@ -128,12 +130,19 @@ def _by_column(record: Mapping[str, object], where: str) -> dict[str, object]:
     return row
 
 
+def _task_id(row: Mapping[str, object], where: str) -> str:
+    """A workbook's number is its value, as in a table of results: 1000, even if it is shown as 1,000."""
+    value = files.cell_value(row.get(_field(row, ID) or ID[0]))
+    return value if isinstance(value, str) and _NUMBER.fullmatch(value) else _text(row, ID, where)
+
+
 def _add_system(messages: list[Message], row: Mapping[str, object], where: str) -> str | None:
     """Put the row's system message first, and return the column that held it."""
-    name, text = _field(row, SYSTEM), _text(row, SYSTEM, where)
+    name = _field(row, SYSTEM)
     # A word or two under `system` is a label, such as the name of a model.
-    if name is None or (name == "system" and not is_prose(text)):
+    if name is None or (name == "system" and not is_prose(str(row[name]).strip())):
         return None
+    text = _text(row, SYSTEM, where)
     if not any(shows(message.content, text) for message in messages):
         if messages[0].role == "system":
             raise RetcalError(f"{where}: {name} and messages hold different system messages. Keep one.")
@@ -150,7 +159,7 @@ def _rows(path: Path) -> Iterator[tuple[str, Mapping[str, object]]]:
 
 
 def _field(row: Mapping[str, object], names: Sequence[str]) -> str | None:
-    return next((name for name in names if files.cell_text(row.get(name)).strip()), None)
+    return next((name for name in names if files.cell_text(files.cell_value(row.get(name))).strip()), None)
 
 
 def _text(row: Mapping[str, object], names: Sequence[str], where: str) -> str:

@@ -28,6 +28,7 @@ _ABOUT_THE_TASK = re.compile(
     r"|answer_(text|sentence)"
 )
 _POINTERS = ("this {}", "these {}", "following {}", "{} above", "{} below", "according to the {}")
+_EMPTY = ("", "[]", "{}")
 
 
 @dataclass
@@ -40,7 +41,7 @@ class Unread:
 
     def add(self, row: Mapping[str, object], task: Task, where: str) -> None:
         """`row` holds the columns that `task` was not made from."""
-        if not (given := {name: value for name, value in row.items() if any(_texts(value))}):
+        if not (given := {name: value for name, value in row.items() if _is_given(value)}):
             return
         shown = _words(" ".join(message.content for message in task.prompt.messages))
         if needed := list(dict.fromkeys(_needed(given, task, shown))):
@@ -88,7 +89,7 @@ def _needed(row: Mapping[str, object], task: Task, shown: str, parent: str = "")
         elif _NEEDED_IF_PROSE.fullmatch(name) or any(f" {form.format(name)} " in shown for form in _POINTERS):
             # A `text` that holds the question is the row as it was rendered for training.
             rendered = name.split("_")[-1] == "text" and shows(str(value), task.prompt.question)
-            parts = [] if rendered else list(filter(is_prose, _texts(value)))
+            parts = [] if rendered else list(filter(is_prose, _texts(files.cell_value(value))))
         else:
             parts = []
         if any(_words(part) not in shown for part in parts):
@@ -99,11 +100,16 @@ def _needed(row: Mapping[str, object], task: Task, shown: str, parent: str = "")
                 yield from _needed(inner, task, shown, f"{parent}{key}.")
 
 
+def _is_given(value: object) -> bool:
+    """How a workbook shows a cell, and whether it can, matters only if the cell is needed."""
+    return value.strip() not in _EMPTY if isinstance(value, str) else any(_texts(value))
+
+
 def _texts(value: object) -> Iterator[str]:
     if isinstance(value, Mapping | list | tuple | set):
         for inner in value.values() if isinstance(value, Mapping) else value:
             yield from _texts(inner)
-    elif (text := files.cell_text(value).strip()) not in ("", "[]", "{}"):
+    elif (text := files.cell_text(value).strip()) not in _EMPTY:
         yield text
 
 

@@ -11,7 +11,7 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.suites import freeze_file, name_for_file, read_tasks
 from retcal_assets.suites.hashes import DEFAULT_INSTRUCTION
 from retcal_assets.suites.task_files import parse_task
-from retcal_assets_tests.suites.helpers import owned, write_lines
+from retcal_assets_tests.suites.helpers import owned, write_lines, write_workbook
 
 ROWS = [
     {"ID": "007", "Question": "Café or tea?\nPick one.", "Answer": "ANSWER: café", "Kind": "drinks"},
@@ -47,6 +47,29 @@ def test_every_format_gives_the_same_screen(tmp_path):
         ("008", "digits", "007"),
     ]
     assert tasks[0].prompt.question == f"Café or tea?\nPick one.\n\n{DEFAULT_INSTRUCTION}"
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "form", "plain"),
+    [
+        ("id", 1000, "#,##0", "1000"),
+        ("id", 1000, "0.00E+00", "1000"),
+        ("id", 7, "000", "007"),
+        ("level", 2, "0.00", "2"),
+        ("answer", 1000, "#,##0", '"1,000"'),
+    ],
+)
+def test_a_workbooks_id_is_its_value_and_its_answer_as_shown(tmp_path, column, value, form, plain):
+    row = {"question": "q", "expected": "a"}
+    (tmp_path / "q.csv").write_text(f"{column},question,expected\n{plain},q,a\n")
+    path = write_workbook(tmp_path / "q.xlsx", row, column, value, form)
+    assert read_tasks(path) == read_tasks(tmp_path / "q.csv")
+
+
+@pytest.mark.parametrize(("value", "message"), [(10**19, "cannot tell how"), ("=2*3", "never calculated")])
+def test_a_workbooks_id_must_be_known(tmp_path, value, message):
+    with pytest.raises(RetcalError, match=message):
+        read_tasks(write_workbook(tmp_path / "q.xlsx", {"question": "q", "answer": "a"}, "id", value, "0"))
 
 
 def test_defaults_and_typed_answers(tmp_path):

@@ -1,11 +1,12 @@
 import logging
+from datetime import date
 
 import polars as pl
 import pytest
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.suites import read_tasks
-from retcal_assets_tests.suites.helpers import suite, write_lines
+from retcal_assets_tests.suites.helpers import suite, write_lines, write_workbook
 
 ROW = {"question": "Who left first, according to the memo?", "answer": "B"}
 USER = {"role": "user", "content": "Who left first, Ada or Bo?"}
@@ -71,6 +72,34 @@ def test_other_columns_change_nothing_and_are_named(tmp_path, warnings, row, ext
     assert not warnings.text
     assert read(tmp_path, row | extra) == plain
     assert f"not read: {', '.join(extra)}." in warnings.text
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "form"),
+    [
+        ("added", date(2025, 3, 9), 14),
+        ("history", date(2025, 3, 9), "d-mmm"),
+        ("system", 0.75, "# ?/?"),
+        ("weight", 2 / 3, "General"),
+        ("length", "=LEN(B2)", "General"),
+    ],
+)
+def test_an_unread_cell_of_a_workbook_may_have_any_format(tmp_path, warnings, column, value, form):
+    assert read_tasks(write_workbook(tmp_path / "q.xlsx", ROW, column, value, form)) == read(tmp_path, ROW)
+    assert f"not read: {column}." in warnings.text
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "message"),
+    [
+        ("story", TALE, "would not see story"),
+        ("story", "=Z1", "A2 was never calculated"),
+        ("option_1", date(2025, 3, 9), "cannot tell how cell A2 is shown"),
+    ],
+)
+def test_a_needed_cell_of_a_workbook_is_refused(tmp_path, column, value, message):
+    with pytest.raises(RetcalError, match=message):
+        read_tasks(write_workbook(tmp_path / "q.xlsx", ROW, column, value, 14))
 
 
 def test_a_system_column_reaches_the_model(tmp_path):
