@@ -2,7 +2,6 @@
 
 import csv
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -10,8 +9,10 @@ from typing import NamedTuple
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.files.limits import MAX_LINE_LENGTH, MAX_TABLE_BYTES, MAX_TABLE_ROWS, check_extent
-from retcal_assets.files.rows import cell_text
-from retcal_assets.files.text import check_file, read_lines, shown, storable
+from retcal_assets.files.parquet import PARQUET, read_parquet_lines
+from retcal_assets.files.text import check_file, read_lines, reading, shown
+
+ZIP, OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
 class Line(NamedTuple):
@@ -33,14 +34,14 @@ class Grid:
 
 def read_grids(path: Path) -> list[Grid]:
     head = check_file(path, MAX_TABLE_BYTES)
-    if head.startswith(b"PAR1"):
-        return [Grid(_filled(path, "Parquet", _parquet_lines(path)))]
-    if head.startswith(b"PK\x03\x04"):
+    if head.startswith(PARQUET):
+        return [Grid(_filled(path, "Parquet", enumerate(read_parquet_lines(path))))]
+    if head.startswith(ZIP):
         from retcal_assets.files.workbooks import read_sheets
 
-        with _reading(path, kind := "an .xlsx workbook"):
+        with reading(path, kind := "an .xlsx workbook"):
             return [Grid(_filled(path, kind, rows), name, seen) for name, seen, rows in read_sheets(path)]
-    if head.startswith(b"\xd0\xcf\x11\xe0"):
+    if head.startswith(OLD_EXCEL):
         raise RetcalError(
             f"{shown(path)}: this is an .xls or a locked workbook. Save it as plain .xlsx or CSV."
         )
@@ -50,7 +51,7 @@ def read_grids(path: Path) -> list[Grid]:
 
 def count_csv_rows(path: Path, separator: str, header_line: int) -> int:
     """Count the rows below the header, up to just over the limit. It is far quicker than keeping them."""
-    with _reading(path, "CSV"):
+    with reading(path, "CSV"):
         lines = islice(read_lines(path, MAX_TABLE_BYTES), header_line, None)
         rows = filter(any, csv.reader(lines, delimiter=separator, skipinitialspace=True))
         return sum(1 for _ in islice(rows, MAX_TABLE_ROWS + 1))
@@ -58,7 +59,7 @@ def count_csv_rows(path: Path, separator: str, header_line: int) -> int:
 
 def _filled(path: Path, kind: str, lines: Iterator[tuple[int, list[str]]]) -> Iterator[Line]:
     name = shown(path)
-    with _reading(path, kind):
+    with reading(path, kind):
         for number, cells in lines:
             written = len(cells)
             while cells and not cells[-1]:
@@ -82,28 +83,3 @@ def _csv_lines(path: Path, separator: str) -> Iterator[tuple[int, list[str]]]:
             f"{shown(path)}:{number}: a quoted cell does not end where it should ({error}). "
             "Close the quote, and double any quote inside it."
         ) from error
-
-
-@contextmanager
-def _reading(path: Path, kind: str) -> Iterator[None]:
-    try:
-        yield
-    except (RetcalError, MemoryError):
-        raise
-    except Exception as error:
-        reason = storable(str(error)).partition("\n")[0][:200]
-        raise RetcalError(f"{shown(path)}: cannot read it as {kind}: {reason}") from error
-
-
-def _parquet_lines(path: Path) -> Iterator[tuple[int, list[str]]]:
-    import pyarrow.parquet
-
-    with path.open("rb") as source:
-        file = pyarrow.parquet.ParquetFile(source)
-        check_extent(shown(path), file.metadata.num_rows, len(file.schema_arrow))
-        number = 0
-        yield number, [name.strip() for name in file.schema_arrow.names]
-        for batch in file.iter_batches(batch_size=4096, use_threads=False):
-            for values in zip(*(column.to_pylist() for column in batch.columns), strict=True):
-                number += 1
-                yield number, [cell_text(value).strip() for value in values]

@@ -3,6 +3,7 @@
 import re
 import stat
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -26,6 +27,18 @@ def storable(text: str) -> str:
 def shown(path: Path) -> str:
     """A path as text that can be printed and stored."""
     return storable(str(path))
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Name the file in whatever error a library has for a damaged one."""
+    try:
+        yield
+    except (RetcalError, MemoryError):
+        raise
+    except Exception as error:
+        reason = storable(str(error)).partition("\n")[0][:200]
+        raise RetcalError(f"{shown(path)}: cannot read it as {kind}: {reason}") from error
 
 
 def check_file(path: Path, max_bytes: int | None, head: int = 4096) -> bytes:

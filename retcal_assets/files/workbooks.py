@@ -5,6 +5,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
+from datetime import time
 from decimal import ROUND_HALF_UP, Context, Decimal
 from itertools import repeat
 from pathlib import Path
@@ -61,7 +62,7 @@ def _lines(name: str, rows: Iterator[Any], sources: Iterator[Any], stale: bool) 
         cells = [_cell(f"{name}:{number}", cell) if cell.value is not None else "" for cell in row]
         for index, (cell, written) in enumerate(zip(row, source, strict=False)):
             missing = cell.value is None and cell.data_type != "str"
-            if written.data_type == "f" and (missing or (stale and cell.value == 0)):
+            if written.data_type == "f" and (missing or (stale and cell.value in (0, time()))):
                 cells[index] = SheetCell(
                     "0",
                     fault=f"{name}:{number}: the formula in cell {cell.coordinate} was never calculated. "

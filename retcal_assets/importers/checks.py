@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.files import MAX_SCREEN_TASKS, cell_text
-from retcal_assets.importers.bundle import ImportedTask
+from retcal_assets.importers.bundle import ImportedCell, ImportedTask
 
 MAX_TOKENS = 2**31 - 1
 FAILED_FINISHES = ("abort", "error", "content_filter")
@@ -43,15 +43,13 @@ def check_size(size: int, where: str) -> None:
         raise RetcalError(f"{where}: the screen is over the limit of {MAX_SCREEN_TASKS:,} tasks. Split it.")
 
 
-def tasks_by_cell(
-    results: Iterable[tuple[str, str, ImportedTask]],
-) -> dict[tuple[str, str], tuple[ImportedTask, ...]]:
+def cells_of(results: Iterable[tuple[str, str, ImportedTask]]) -> list[ImportedCell]:
     """Group (arm, screen, task) by cell, refusing a task that a cell has twice."""
     cells: dict[tuple[str, str], dict[str, ImportedTask]] = {}
     for arm, screen, task in results:
         tasks = cells.setdefault((arm, screen), {})
-        if first := tasks.get(task.task_id):
+        if (first := tasks.setdefault(task.task_id, task)) is not task:
             raise RetcalError(f"{task.where}: task {task.task_id[:100]!r} is repeated from {first.where}.")
-        tasks[task.task_id] = task
         check_size(len(tasks), task.where)
-    return {cell: tuple(tasks.values()) for cell, tasks in cells.items()}
+    found = {place: tuple(tasks.values()) for place, tasks in cells.items()}
+    return [ImportedCell(*place, tasks[0].where, len(tasks), tasks=tasks) for place, tasks in found.items()]

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from pydantic import AliasChoices, BaseModel, Field, model_validator
 from retcal_assets.errors import RetcalError
 from retcal_assets.files import read_json_lines, shown
 from retcal_assets.importers.bundle import ImportedCell, ImportedTask
-from retcal_assets.importers.checks import FAILED_FINISHES, Label, TokenCount, tasks_by_cell, validated
+from retcal_assets.importers.checks import FAILED_FINISHES, Label, TokenCount, cells_of, validated
 from retcal_assets.importers.naming import UNNAMED
 from retcal_assets.scoring.reply import with_reasoning
 
@@ -32,15 +33,13 @@ class _Output(BaseModel):
         """A server that parts the reasoning from the reply gives no text if the reasoning was cut off."""
         if not isinstance(given, dict):
             return given
-        reasoning = next(
-            (text for key in _REASONING if isinstance(text := given.get(key), str) and text), None
+        thought = next(
+            (given[key] for key in _REASONING if given.get(key) and isinstance(given[key], str)), ""
         )
         reply = next((given[key] for key in _TEXT if given.get(key) is not None), "")
-        return (
-            given | {"text": with_reasoning(reasoning, reply)}
-            if reasoning and isinstance(reply, str)
-            else given
-        )
+        if thought and isinstance(reply, str):
+            return given | {"text": with_reasoning(thought, reply)}
+        return given
 
 
 class _Line(BaseModel):
@@ -50,19 +49,8 @@ class _Line(BaseModel):
     outputs: list[_Output] | None = None
 
 
-def is_completion(record: Mapping[str, object]) -> bool:
-    text = {"text", "completion", "reasoning_content"} & set(record) or {"content", "reasoning"} <= set(
-        record
-    )
-    plain = bool(text) and not {"correct", "is_correct"} & set(record)
-    return bool({"id", "task_id"} & set(record)) and ("outputs" in record or plain)
-
-
 def read_completions(path: Path) -> list[ImportedCell]:
-    return [
-        ImportedCell(arm, screen, shown(path), len(tasks), tasks=tasks)
-        for (arm, screen), tasks in tasks_by_cell(_results(path)).items()
-    ]
+    return [replace(cell, where=shown(path)) for cell in cells_of(_results(path))]
 
 
 def _results(path: Path) -> Iterator[tuple[str, str, ImportedTask]]:

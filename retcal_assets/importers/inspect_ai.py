@@ -3,7 +3,7 @@
 import sys
 import zipfile
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.files import MAX_FILE_BYTES, cell_text, parse_json, shown
 from retcal_assets.importers.bundle import ImportedTask
 from retcal_assets.importers.checks import Label, TokenCount, check_size, validated
-from retcal_assets.importers.inspect_settings import Header, conditions, identity, setting_warnings, unfit
+from retcal_assets.importers.inspect_settings import Header, conditions, identity, unfit
 from retcal_assets.importers.logs import Log, Sample, Scoring, content_id, skill_in
 from retcal_assets.names import listing, name_from
 
@@ -105,15 +105,6 @@ class _Sample(BaseModel):
                 scorer = cell_text(event.name)
             elif scorer and event.event == "model":
                 yield scorer, cell_text(event.model)
-
-
-def is_log(document: Mapping[str, object]) -> bool:
-    return "eval" in document and ("status" in document or "plan" in document)
-
-
-def is_archive(path: Path, head: bytes) -> bool:
-    first_member = head[30:].startswith((b"_journal/", b"header.json", b"samples/"))
-    return head.startswith(b"PK\x03\x04") and (first_member or path.suffix.lower() == ".eval")
 
 
 def read_document(path: Path, document: dict[str, Any]) -> Log:
@@ -208,11 +199,10 @@ def _log(name: str, header: Header, samples: Iterable[_Sample]) -> Log:
         )
         for metric, scored in scores.items()
     ]
-    warnings = setting_warnings(header, name)
+    warnings = []
     if (most := max(epochs.values())) > 1:
         warnings.append(f"{name}: the {most} epochs of each sample agree, and count as one task.")
-    arm, provenance = identity(header, cached)
-    provenance |= {"dialogue": True} if dialogue else {}
+    arm, provenance = identity(header, cached, dialogue)
     task_name = header.eval.task.rpartition("/")[2]
     return Log(TOOL, task_name, name, name, arm, name_from(task_name), scorings, provenance, warnings)
 
@@ -246,11 +236,7 @@ def _task(sample: _Sample, name: str, header: Header) -> ImportedTask:
     stop = choice.stop_reason if choice and choice.stop_reason != "unknown" else None
     n_tokens = output.usage.output_tokens if output.usage else None
     limit = header.generation().get("max_tokens")
-    capped: bool | None
-    if stop is not None:
-        capped = stop == "max_tokens"
-    else:
-        capped = n_tokens >= limit if n_tokens is not None and isinstance(limit, int) else None
+    spent = n_tokens >= limit if n_tokens is not None and isinstance(limit, int) else None
     return ImportedTask(
         content_id(document),
         f"{name}: sample {sample.id}, epoch {sample.epoch}",
@@ -259,6 +245,6 @@ def _task(sample: _Sample, name: str, header: Header) -> ImportedTask:
         expected=cell_text(targets[0] if len(targets) == 1 else targets) or None,
         completion=choice.message.text() if choice else "" if sample.output else None,
         finish_reason=stop,
-        cap_contact=capped,
+        cap_contact=spent if stop is None else stop == "max_tokens",
         n_tokens=n_tokens,
     )

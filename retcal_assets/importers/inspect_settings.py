@@ -7,8 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from retcal_assets.files import cell_text
-from retcal_assets.importers.logs import Settings, quantization_in
-from retcal_assets.importers.naming import arm_for
+from retcal_assets.importers.logs import Settings, described
 
 # These decide how requests travel or what is logged, and cannot change a reply.
 _TRANSPORT = {
@@ -93,39 +92,33 @@ class Header(BaseModel):
         ]
         return options[0] if options else {}
 
-    def samples_replies(self) -> bool:
-        """Providers sample unless told not to, and `hf` has a switch of its own for that."""
-        switched_off = self.provider() == "hf" and self.eval.model_args.get("do_sample") is False
-        return not switched_off and self.generation().get("temperature") != 0
 
-
-def identity(header: Header, cache_used: bool) -> tuple[str, Settings]:
-    """The arm's default name, and its provenance."""
+def identity(header: Header, cache_used: bool, dialogue: bool) -> tuple[str, Settings]:
     spec, arguments = header.eval, header.eval.model_args
-    model = cell_text(arguments.get("model_path")) or spec.model.partition("/")[2] or spec.model
-    quantization = quantization_in(arguments)
-    dtype = cell_text(arguments.get("dtype") or arguments.get("torch_dtype"))
     steps = [step.params for step in header.plan.steps]
-    provenance: Settings = {
-        "model": model.rstrip("/"),
-        "revision": arguments.get("revision"),
-        "dtype": None if dtype == "auto" else dtype,
-        "quantization": quantization,
-        "task_arguments": spec.task_args,
-        "epochs": spec.config.get("epochs"),
-        "cached": cache_used or any(part.get("cache") for part in (header.generation(), *steps)),
-        "api": header.provider() not in _IN_PROCESS,
-        "tool_version": spec.packages.get("inspect_ai"),
-        "versions": spec.packages,
-    }
-    arm = arm_for(model, arguments.get("revision"), quantization)
-    return arm, {key: value for key, value in provenance.items() if value}
+    return described(
+        cell_text(arguments.get("model_path")) or spec.model.partition("/")[2] or spec.model,
+        arguments.get("revision"),
+        cell_text(arguments.get("dtype") or arguments.get("torch_dtype")),
+        arguments,
+        task_arguments=spec.task_args,
+        epochs=spec.config.get("epochs"),
+        cached=cache_used or any(part.get("cache") for part in (header.generation(), *steps)),
+        api=header.provider() not in _IN_PROCESS,
+        dialogue=dialogue,
+        tool_version=spec.packages.get("inspect_ai"),
+        versions=spec.packages,
+    )
 
 
 def conditions(header: Header, scorer: str, graders: Set[str]) -> Settings:
-    spec, sampling = header.eval, header.samples_replies()
+    spec = header.eval
     rest = {key: value for key, value in header.generation().items() if key not in _TRANSPORT}
     temperature = rest.pop("temperature", "default")
+    # Providers sample unless told not to, and `hf` has a switch of its own for that.
+    sampling = temperature != 0 and not (
+        header.provider() == "hf" and spec.model_args.get("do_sample") is False
+    )
     roles = spec.model_roles or {}
     given = {key.replace("-", "_"): value for key, value in spec.model_args.items()}
     return {
@@ -174,10 +167,3 @@ def unfit(header: Header, scorer: str, graders: Set[str]) -> str | None:
             "Score every log with one grader, as with --model-role grader=MODEL."
         )
     return None
-
-
-def setting_warnings(header: Header, name: str) -> list[str]:
-    if not header.samples_replies():
-        return []
-    switch = "-M do_sample=false" if header.provider() == "hf" else "--temperature 0"
-    return [f"{name}: the replies were sampled, so some flips are chance. Prefer {switch}."]

@@ -51,14 +51,6 @@ class _Row(BaseModel, extra="allow"):
         return next(iter(self.arguments.values()), {})
 
 
-def is_results(document: Mapping[str, object]) -> bool:
-    return "results" in document and "configs" in document
-
-
-def is_sample(record: Mapping[str, object]) -> bool:
-    return "doc_id" in record and ("resps" in record or "filtered_resps" in record or "doc_hash" in record)
-
-
 def read_runs(results_files: Sequence[Path], samples_files: Sequence[Path], warnings: list[str]) -> list[Log]:
     """A results file stands for all tasks of its run, and a samples file for its own."""
     runs = {path.resolve(): (path, _results(path), dict[str, Path]()) for path in results_files}
@@ -109,9 +101,7 @@ def _results_beside(path: Path, stamp: str | None) -> Path | None:
     """`--output_path name.json` puts that name where `results` usually stands."""
     stamped = sorted(path.parent.glob(f"*_{stamp}.json")) if stamp else []
     siblings = [file for file in stamped if file != path and not file.name.startswith("samples_")]
-    return next(
-        (sibling for sibling in siblings if sibling.name.startswith("results_")), next(iter(siblings), None)
-    )
+    return min(siblings, key=lambda file: not file.name.startswith("results_"), default=None)
 
 
 def _all_samples(path: Path, groups: Mapping[str, str]) -> dict[str, Path]:
@@ -137,16 +127,13 @@ def _total_log(path: Path, results: Results, task: str, screen: str) -> Log:
         "--log_samples lets retcal pair the tasks."
     )
     arm, provenance = identity(results)
-    warnings = [warning, *_run_warnings(where, results, scorings)]
-    return Log(TOOL, task, where, where, arm, name_from(screen), scorings, provenance, warnings)
+    return Log(TOOL, task, where, where, arm, name_from(screen), scorings, provenance, [warning])
 
 
 def _lone_log(path: Path, task: str) -> Log:
     where = shown(path)
     warning = f"{where}: no results file lies beside it, so its prompt settings and its length go unchecked."
-    scorings = _scorings(path)
-    warnings = [warning, *_sampling_warnings(where, scorings)]
-    return Log(TOOL, task, where, where, UNNAMED, name_from(task), scorings, {}, warnings)
+    return Log(TOOL, task, where, where, UNNAMED, name_from(task), _scorings(path), {}, [warning])
 
 
 def _log(path: Path, task: str, screen: str, results_path: Path, results: Results) -> Log:
@@ -172,26 +159,7 @@ def _log(path: Path, task: str, screen: str, results_path: Path, results: Result
         unfit = results.not_a_score(task, scoring.metric)
         scorings.append(replace(scoring, conditions=scoring.conditions | settings, unfit=unfit))
     arm, provenance = identity(results)
-    warnings = _run_warnings(run, results, scorings)
-    return Log(TOOL, task, where, run, arm, name_from(screen), scorings, provenance, warnings)
-
-
-def _run_warnings(where: str, results: Results, scorings: list[Scoring]) -> list[str]:
-    warnings = _sampling_warnings(where, scorings)
-    if results.config.use_cache:
-        warnings.append(
-            f"{where}: lm-eval ran with --use_cache. Its cache does not tell models apart, so these responses "
-            "are another model's if that cache was shared."
-        )
-    return warnings
-
-
-def _sampling_warnings(where: str, scorings: list[Scoring]) -> list[str]:
-    if any(scoring.conditions.get("sampling") for scoring in scorings):
-        return [
-            f"{where}: the replies were sampled, so some flips are chance. Prefer do_sample=false,temperature=0."
-        ]
-    return []
+    return Log(TOOL, task, where, run, arm, name_from(screen), scorings, provenance)
 
 
 def _scorings(path: Path, skill: str | None = None) -> list[Scoring]:

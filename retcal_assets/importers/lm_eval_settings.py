@@ -7,8 +7,7 @@ from typing import Any
 from pydantic import BaseModel, Field, JsonValue
 
 from retcal_assets.files import cell_text
-from retcal_assets.importers.logs import Settings, quantization_in
-from retcal_assets.importers.naming import arm_for
+from retcal_assets.importers.logs import Settings, described
 
 _TOKEN_LIMITS = ("max_gen_toks", "max_new_tokens", "max_tokens", "max_completion_tokens")
 _TEMPLATES = {
@@ -112,33 +111,27 @@ class Results(BaseModel):
 
 
 def identity(results: Results) -> tuple[str, Settings]:
-    """The arm's default name, and its provenance."""
     arguments, run = results.model_arguments(), results.config.model_extra or {}
     base = cell_text(arguments.get("pretrained") or arguments.get("model"))
     adapter = cell_text(arguments.get("peft") or arguments.get("delta") or arguments.get("lora_local_path"))
     model = adapter or base or results.model_name or ""
-    revision = arguments.get("revision") or run.get("model_revision")
-    quantization = quantization_in(arguments)
-    path = f"{model}/{arguments['subfolder']}" if arguments.get("subfolder") else model
-    dtype = cell_text(run.get("model_dtype") or arguments.get("dtype")).removeprefix("torch.")
     versions = {"lm_eval": results.lm_eval_version, "transformers": results.transformers_version}
-    provenance: Settings = {
-        "model": path.rstrip("/"),
-        "base_model": base.rstrip("/") if adapter else None,
-        "revision": revision,
-        "hub_commit": run.get("model_sha"),
-        "dtype": None if dtype == "auto" else dtype,
-        "quantization": quantization,
-        "batch_size": run.get("batch_size"),
-        "chat_template_sha256": results.chat_template_sha,
-        "chat_template": cell_text(results.chat_template or None),
-        "context_length": results.context_limit() or cell_text(results.max_length),
-        "cached": cell_text(results.config.use_cache or None) or False,
-        "api": results.api,
-        "tool_version": results.lm_eval_version,
-        "versions": {name: version for name, version in versions.items() if version not in (None, "N/A")},
-    }
-    return arm_for(path, revision, quantization), {key: value for key, value in provenance.items() if value}
+    return described(
+        f"{model}/{arguments['subfolder']}" if arguments.get("subfolder") else model,
+        arguments.get("revision") or run.get("model_revision"),
+        cell_text(run.get("model_dtype") or arguments.get("dtype")).removeprefix("torch."),
+        arguments,
+        base_model=base.rstrip("/") if adapter else None,
+        hub_commit=run.get("model_sha"),
+        batch_size=run.get("batch_size"),
+        chat_template_sha256=results.chat_template_sha,
+        chat_template=cell_text(results.chat_template or None),
+        context_length=results.context_limit() or cell_text(results.max_length),
+        cached=cell_text(results.config.use_cache or None),
+        api=results.api,
+        tool_version=results.lm_eval_version,
+        versions={name: version for name, version in versions.items() if version not in (None, "N/A")},
+    )
 
 
 def decoding(arguments: dict[str, Any]) -> Settings:

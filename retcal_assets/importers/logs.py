@@ -1,8 +1,9 @@
 """What evaluation logs have in common: choosing one scoring, and turning its samples into a cell."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from pydantic import JsonValue
 
@@ -11,11 +12,17 @@ from retcal_assets.files import cell_text
 from retcal_assets.hashing import canonical_json, digest
 from retcal_assets.importers.bundle import ImportedCell, ImportedTask, ImportOptions
 from retcal_assets.importers.checks import check_size
+from retcal_assets.importers.naming import arm_for
 from retcal_assets.names import listing
 
 Settings = dict[str, JsonValue]
 
 _SKILL_FIELDS = ("skill", "subject", "category", "family", "topic")
+_GREEDY = {
+    "lm-eval": "do_sample=false,temperature=0",
+    "inspect": "--temperature 0",
+    "inspect/hf": "-M do_sample=false",
+}
 # Inspect scores N, no answer, as 0.
 _GRADES = {
     **dict.fromkeys(("1", "1.0", "c", "true", "yes"), True),
@@ -69,9 +76,19 @@ def skill_in(fields: Mapping[str, object]) -> str | None:
     return next((value for key in _SKILL_FIELDS if isinstance(value := fields.get(key), str) and value), None)
 
 
-def quantization_in(model_args: Mapping[str, object]) -> str | None:
-    flags = [f"{bits}bit" for bits in (4, 8) if str(model_args.get(f"load_in_{bits}bit")).lower() == "true"]
-    return next(iter(flags), cell_text(model_args.get("quantization") or model_args.get("gguf_file")) or None)
+def described(
+    model: str, revision: Any, dtype: str, arguments: Mapping[str, object], **rest: JsonValue
+) -> tuple[str, Settings]:
+    """The arm's default name, and what is known of its provenance. `arguments` are the model's."""
+    flags = [f"{bits}bit" for bits in (4, 8) if str(arguments.get(f"load_in_{bits}bit")).lower() == "true"]
+    quantization = next(iter(flags), cell_text(arguments.get("quantization") or arguments.get("gguf_file")))
+    provenance = rest | {
+        "model": model.rstrip("/"),
+        "revision": revision,
+        "dtype": None if dtype == "auto" else dtype,
+        "quantization": quantization,
+    }
+    return arm_for(model, revision, quantization), {key: value for key, value in provenance.items() if value}
 
 
 def read_logs(logs: Sequence[Log], options: ImportOptions, warnings: list[str]) -> list[ImportedCell]:
@@ -100,13 +117,24 @@ def read_logs(logs: Sequence[Log], options: ImportOptions, warnings: list[str]) 
             continue
         any_chosen |= chosen
         cells.setdefault((log.run, log.screen), []).append((log, scorings[0], tasks))
-        warnings += log.warnings
+        warnings += [*log.warnings, *_setting_warnings(log)]
     if unsettled and not any_chosen:
         # Every arm's log of a task has the same choices, and one mention is enough.
         distinct = {str(error).partition(": ")[2]: str(error) for error in reversed(unsettled)}
         raise RetcalError("\n".join(sorted(distinct.values())[:8]))
     warnings += [f"left out {error}" for error in unsettled]
     return [_cell(parts, warnings) for parts in cells.values()]
+
+
+def _setting_warnings(log: Log) -> Iterator[str]:
+    if any(scoring.conditions.get("sampling") for scoring in log.scorings):
+        switch = _GREEDY.get(f"{log.tool}/{log.scorings[0].conditions.get('backend')}", _GREEDY[log.tool])
+        yield f"{log.run}: the replies were sampled, so some flips are chance. Prefer {switch}."
+    if log.tool == "lm-eval" and log.provenance.get("cached"):
+        yield (
+            f"{log.run}: lm-eval ran with --use_cache. Its cache does not tell models apart, so these responses "
+            "are another model's if that cache was shared."
+        )
 
 
 def _check_offered(logs: Sequence[Log], options: ImportOptions) -> None:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from retcal_assets.errors import RetcalError
@@ -27,12 +27,16 @@ def name_in(row: SheetRow, column: str) -> str:
     return unicodedata.normalize("NFC", row.text(column)) if column in row.cells else UNNAMED
 
 
-def place(arm: str, screen: str) -> str:
-    """A cell in a message."""
-    return " on ".join(
-        f"{kind} {name}" if name else f"the one {kind} (there is no {kind} column)"
-        for kind, name in (("arm", arm), ("screen", screen))
-    )
+def check_distinct(items: Iterable[ImportedCell | Reading]) -> None:
+    """A table has one row for an arm on a screen."""
+    seen: dict[tuple[str, str], ImportedCell | Reading] = {}
+    for item in items:
+        if (first := seen.setdefault((item.arm, item.screen), item)) is not item:
+            place = " on ".join(
+                f"{kind} {name}" if name else f"the one {kind} (there is no {kind} column)"
+                for kind, name in (("arm", item.arm), ("screen", item.screen))
+            )
+            raise RetcalError(f"{item.where}: {place} is repeated from {first.where}.")
 
 
 def arm_for(model: str, revision: object = None, quantization: str | None = None) -> str:

@@ -1,6 +1,7 @@
 """The OpenAI batch format, which `vllm run-batch` uses: requests out, completions back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from pydantic import BaseModel, Field
 from retcal_assets.errors import RetcalError
 from retcal_assets.files import cell_text, read_json_lines
 from retcal_assets.importers.bundle import ImportedCell, ImportedTask
-from retcal_assets.importers.checks import FAILED_FINISHES, Label, TokenCount, tasks_by_cell, validated
+from retcal_assets.importers.checks import FAILED_FINISHES, Label, TokenCount, cells_of, validated
 from retcal_assets.importers.naming import UNNAMED
 from retcal_assets.names import listing
 from retcal_assets.scoring.reply import with_reasoning
@@ -70,10 +71,6 @@ def batch_request(
     return {"custom_id": custom_id, "method": "POST", "url": "/v1/chat/completions", "body": body}
 
 
-def is_output(record: Mapping[str, object]) -> bool:
-    return "custom_id" in record and ("response" in record or "error" in record)
-
-
 def read_outputs(paths: Sequence[Path]) -> list[ImportedCell]:
     """Merge the output files of one arm. A success makes up for a failure of the same request."""
     answered: dict[str, tuple[Path, str, ImportedTask]] = {}
@@ -106,18 +103,10 @@ def read_outputs(paths: Sequence[Path]) -> list[ImportedCell]:
             f"{listing(missing, 20)}. The first says: {reason[:300]} "
             "Run them again, and pass the output of that retry along with this file."
         )
-    cells = tasks_by_cell((UNNAMED, screen, task) for _, screen, task in answered.values())
+    conditions, provenance = {"tool": "openai-batch"}, {"model": min(models, default=None)}
     return [
-        ImportedCell(
-            arm,
-            screen,
-            tasks[0].where.rpartition(":")[0],
-            len(tasks),
-            tasks=tasks,
-            conditions={"tool": "openai-batch"},
-            provenance={"model": min(models, default=None)},
-        )
-        for (arm, screen), tasks in cells.items()
+        replace(cell, where=cell.where.rpartition(":")[0], conditions=conditions, provenance=provenance)
+        for cell in cells_of((UNNAMED, screen, task) for _, screen, task in answered.values())
     ]
 
 

@@ -37,9 +37,7 @@ def grade(text: str, expected: str, thinking: bool = False, scorer: str | None =
     parsed, score = SCORERS[scorer or "strict"](reply, expected)
     if not 0 <= score <= 1:
         raise RetcalError(f"The scorer {scorer} gave {score!r}, which is not a number from 0 to 1.")
-    other = (
-        (parsed, score)
-        if scorer
-        else lenient.score(read_reply(text, thinking) if thinking else reply, expected)
-    )
+    if scorer:
+        return Grade(parsed, float(score), parsed, score == 1)
+    other = lenient.score(read_reply(text, thinking) if thinking else reply, expected)
     return Grade(parsed, float(score), other[0], other[1] == 1)

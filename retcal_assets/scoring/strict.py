@@ -6,13 +6,9 @@ _ANSWER_LINE = re.compile(r"(?<![^\r\n])ANSWER:([^\r\n]*)")
 
 
 def score(reply: str, expected: str) -> tuple[str | None, float]:
-    answer = _answer(reply)
+    lines = _ANSWER_LINE.findall(reply)
+    answer = (before_tags(lines[-1]).lstrip() or None) if lines else None
     return answer, answer is not None and _normalized(answer) == _normalized(expected)
-
-
-def _answer(text: str) -> str | None:
-    lines = _ANSWER_LINE.findall(text)
-    return (before_tags(lines[-1]).lstrip() or None) if lines else None
 
 
 def before_tags(line: str) -> str:

@@ -4,12 +4,11 @@ import hashlib
 import re
 from array import array
 from collections.abc import Collection, Iterator, Mapping
-from functools import lru_cache
 from pathlib import Path
 
 from retcal_assets import files
 from retcal_assets.errors import RetcalError
-from retcal_assets.suites import parquet
+from retcal_assets.files import parquet
 from retcal_assets.suites.chat import read_turns
 from retcal_assets.suites.hashes import text_hash
 
@@ -23,7 +22,6 @@ _FIELDS = CHAT_FIELDS + PROMPT_FIELDS + PREFERENCE_FIELDS
 _TURN_BREAK = re.compile(
     r"<\|im_start\|>\w*|<start_of_turn>\w*|<end_of_turn>|<\|\w+\|>|\[/?INST\]|</?s>|### [A-Z]\w+:"
 )
-_column_name = lru_cache(maxsize=256)(files.column_name)
 
 
 class Corpus:
@@ -59,7 +57,7 @@ class Corpus:
         else:
             rows = files.read_json_lines(self.path, limit_size=False)
         for where, row in rows:
-            texts = list(_prompts({_column_name(name): value for name, value in row.items()}, where))
+            texts = list(_prompts({files.column_name(name): value for name, value in row.items()}, where))
             pieces = {piece for text in texts for piece in (text, *_TURN_BREAK.split(text))}
             yield where, {text_hash(piece) for piece in pieces if piece.strip()}
 

@@ -5,8 +5,9 @@ import importlib
 import importlib.util
 import random
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Mapping
+from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
@@ -14,7 +15,7 @@ from retcal_assets.config import SuiteConfig
 from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import digest
 from retcal_assets.suites.rng import Rng
-from retcal_assets.suites.suite import Candidate, Suite, chosen_skills, even_quotas, generated, identity
+from retcal_assets.suites.suite import Candidate, Suite, generated, identity
 from retcal_assets.suites.task_files import parse_task
 from retcal_assets.suites.unread import Unread
 
@@ -30,7 +31,6 @@ def load_generator(target: str, config: SuiteConfig, home: Path) -> Suite:
     skills = getattr(module, "SKILLS", None) or config.skills or [function_name]
     if not isinstance(skills, list | tuple | dict) or not all(isinstance(s, str) and s for s in skills):
         raise RetcalError(f"{module_name}: SKILLS must be a list of names.")
-    quotas = even_quotas(config, chosen_skills(config, list(dict.fromkeys(skills)), target))
     unread = Unread()
 
     def make(seed: int, skill: str, place: int, attempt: int) -> Candidate:
@@ -48,14 +48,15 @@ def load_generator(target: str, config: SuiteConfig, home: Path) -> Suite:
         unread.warn(target)
         return Candidate.of(task)
 
-    if any(make(0, skill, place, 0) != make(0, skill, place, 0) for skill in quotas for place in range(3)):
+    base = f"{target}@{_version(module)}"
+    suite = generated(target, base, config, list(dict.fromkeys(skills)), make)
+    if any(make(0, skill, n, 0) != make(0, skill, n, 0) for skill in suite.quotas for n in range(3)):
         raise RetcalError(
             f"{target} gave different tasks for one seed. Take all randomness from its `rng` argument."
         )
-    name = identity(
-        f"{target}@{_version(module)}", config, quotas, list(getattr(module, "SKILLS", [function_name]))
-    )
-    return Suite(target, name, quotas, generated(config, quotas, make))
+    # Skills that only the settings name are no default, so they are part of the identity.
+    own_skills = list(getattr(module, "SKILLS", [function_name]))
+    return replace(suite, identity=identity(base, config, suite.quotas, own_skills))
 
 
 def _version(module: ModuleType) -> str:
@@ -69,8 +70,9 @@ def _version(module: ModuleType) -> str:
 def _import(name: str, home: Path) -> ModuleType:
     """Import from the study folder, else from the environment."""
     path = home / (name if name.endswith(".py") else name.replace(".", "/") + ".py")
+    sys.path.insert(0, str(home))
     try:
-        with _on_import_path(home), redirect_stdout(sys.stderr):
+        with redirect_stdout(sys.stderr):
             # A study's own file bypasses the module cache, where another study's may have the same name.
             spec = importlib.util.spec_from_file_location(f"retcal_suite_{digest(str(path))[:12]}", path)
             if spec is None or not path.is_file():
@@ -82,12 +84,5 @@ def _import(name: str, home: Path) -> ModuleType:
         raise RetcalError(
             f"study.toml: suite.generator: cannot import {name!r} from {home} or the environment: {error!r}."
         ) from error
-
-
-@contextmanager
-def _on_import_path(folder: Path) -> Iterator[None]:
-    sys.path.insert(0, str(folder))
-    try:
-        yield
     finally:
-        sys.path.remove(str(folder))
+        sys.path.remove(str(home))

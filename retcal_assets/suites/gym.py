@@ -3,6 +3,7 @@
 import io
 from collections.abc import Mapping
 from contextlib import redirect_stdout
+from dataclasses import replace
 from importlib import metadata
 
 from pydantic import JsonValue
@@ -11,7 +12,7 @@ from retcal_assets.config import SuiteConfig
 from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import digest
 from retcal_assets.suites.rng import Rng
-from retcal_assets.suites.suite import Candidate, Suite, chosen_skills, even_quotas, generated, identity
+from retcal_assets.suites.suite import Candidate, Suite, generated
 from retcal_assets.suites.task_files import parse_task
 
 # A generator with a scorer of its own usually accepts many answers. These ones only compare with the stored
@@ -79,19 +80,13 @@ def load_gym(generators: Mapping[str, Mapping[str, JsonValue]], config: SuiteCon
             raise RetcalError(f"{where}: reasoning-gym raised {error!r}.") from error
         return Candidate.of(parse_task({"question": item["question"], "answer": item["answer"]}, where)[0])
 
-    quotas = even_quotas(config, chosen_skills(config, sorted(generators), "suite.gym"))
-    for skill in quotas:
+    base = f"gym@{metadata.version('reasoning-gym')} generators={digest(dict(generators))[:8]}"
+    suite = generated("suite.gym", base, config, sorted(generators), make)
+    for skill in suite.quotas:
         make(0, skill, 0, 0)
     notes = tuple(
         f"reasoning-gym's {skill} can give other tasks for the same seed. Frozen screens do not change."
-        for skill in quotas
+        for skill in suite.quotas
         if skill in UNREPEATABLE
     )
-    base = f"gym@{metadata.version('reasoning-gym')} generators={digest(dict(generators))[:8]}"
-    return Suite(
-        "gym",
-        identity(base, config, quotas, list(generators)),
-        quotas,
-        generated(config, quotas, make),
-        notes,
-    )
+    return replace(suite, name="gym", notes=notes)

@@ -104,7 +104,7 @@ def check_size(size: int) -> None:
         )
 
 
-def even_quotas(config: SuiteConfig, skills: Sequence[str]) -> dict[str, int]:
+def _even_quotas(config: SuiteConfig, skills: Sequence[str]) -> dict[str, int]:
     """Share the screen equally among the skills. The first ones take the remainder."""
     size = config.size or DEFAULT_SIZE
     check_size(size)
@@ -118,9 +118,14 @@ def even_quotas(config: SuiteConfig, skills: Sequence[str]) -> dict[str, int]:
 
 
 def generated(
-    config: SuiteConfig, quotas: Mapping[str, int], make: Callable[[int, str, int, int], Candidate]
-) -> Source:
-    """The source of a suite whose tasks come from `make(seed, skill, place, attempt)`."""
+    name: str,
+    base: str,
+    config: SuiteConfig,
+    skills: Sequence[str],
+    make: Callable[[int, str, int, int], Candidate],
+) -> Suite:
+    """A suite whose tasks come from `make(seed, skill, place, attempt)`. Its identity starts with `base`."""
+    quotas = _even_quotas(config, chosen_skills(config, skills, name))
 
     def attempts(seed: int, skill: str, place: int) -> Iterator[Candidate]:
         for attempt in range(MAX_ATTEMPTS):
@@ -136,4 +141,4 @@ def generated(
     def source(seed: int, skill: str, _taken: Container[str]) -> Iterator[Iterator[Candidate]]:
         return (attempts(seed, skill, place) for place in range(quotas[skill]))
 
-    return source
+    return Suite(name, identity(base, config, quotas, skills), quotas, source)

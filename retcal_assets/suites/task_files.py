@@ -6,9 +6,9 @@ from pathlib import Path
 
 from retcal_assets import files
 from retcal_assets.errors import RetcalError
+from retcal_assets.files import parquet
 from retcal_assets.names import name_from
 from retcal_assets.scoring import grade
-from retcal_assets.suites import parquet
 from retcal_assets.suites.chat import other_fields, read_turns
 from retcal_assets.suites.hashes import MARKER
 from retcal_assets.suites.suite import Candidate

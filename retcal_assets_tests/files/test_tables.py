@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from retcal_assets.errors import RetcalError
-from retcal_assets.files import MAX_LINE_LENGTH, MAX_TABLE_BYTES, SheetRow, read_table, write_csv
+from retcal_assets.files import SheetRow, read_table, write_csv
+from retcal_assets.files.limits import MAX_LINE_LENGTH, MAX_TABLE_BYTES
 
 EXPECT = {"arm", "task_id"}
 PLAIN = "arm,task_id,note\nZürich,007,café crème\nbase,8,\n"
@@ -100,9 +101,9 @@ def test_a_row_of_data_is_not_the_header_for_holding_a_columns_name(tmp_path):
 
 def test_parquet_cells_are_text(tmp_path):
     frame = pl.DataFrame({"Arm": ["007"], "task_id": [8.0], "ok": [False], "no": [None], "all": [["é"]]})
-    frame.write_parquet(tmp_path / "t")
+    frame.with_columns(x=pl.lit(0.1, pl.Float32)).write_parquet(tmp_path / "t")
     (row,) = read_table(tmp_path / "t", EXPECT).rows
-    assert row.cells == {"arm": "007", "task_id": "8", "ok": "false", "all": '["é"]'}
+    assert row.cells == {"arm": "007", "task_id": "8", "ok": "false", "all": '["é"]', "x": "0.1"}
 
 
 @pytest.mark.parametrize(

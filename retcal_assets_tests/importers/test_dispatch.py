@@ -4,6 +4,8 @@ import copy
 import json
 import random
 import shutil
+import subprocess
+import sys
 
 import polars as pl
 import pytest
@@ -146,3 +148,29 @@ def test_any_damage_gives_a_result_or_a_named_error(tmp_path, kind):
         path.write_bytes(with_damaged_bytes(data, rng))
         outcomes.add(check(path, **options))
     assert False in outcomes
+
+
+LOADED = """
+import pathlib, sys
+import retcal_assets.study.imports.fitting
+from retcal_assets.importers import ImportOptions, read_results
+
+read_results([pathlib.Path(sys.argv[1])], ImportOptions())
+print(*(name.rpartition(".")[2] for name in sys.modules))
+"""
+
+
+def test_a_csv_file_loads_no_other_reader(tmp_path):
+    path = write(tmp_path / "t.csv", "arm,screen,correct,total\na,1,5,9\n")
+    loaded = subprocess.check_output([sys.executable, "-c", LOADED, path], text=True).split()
+    unused = {
+        "openpyxl",
+        "pyarrow",
+        "scipy",
+        "inspect_ai",
+        "lm_eval",
+        "openai_batch",
+        "completions",
+        "core13",
+    }
+    assert not unused.intersection(loaded)

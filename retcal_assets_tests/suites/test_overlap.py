@@ -110,7 +110,7 @@ def test_a_task_in_a_corpus_is_drawn_again(tmp_path, shape, suffix):
         ("c.jsonl", '{"messages": [{"content": "a"}]}\n', r"c.jsonl:1: message 1 has no role"),
         ("c.jsonl", '{"prompt": "a"}\n{"prompt"\n', r"c.jsonl:2: broken JSON"),
         ("c.jsonl", "", "holds no prompts"),
-        ("c.parquet", "words", "cannot be read as Parquet"),
+        ("c.parquet", "words", "cannot read it as Parquet"),
         ("c.jsonl", None, "c.jsonl: cannot read"),
     ],
 )

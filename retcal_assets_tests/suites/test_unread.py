@@ -124,6 +124,13 @@ def test_a_decimal_answer_keeps_its_digits_and_is_named(tmp_path, warnings):
     assert "row 1: the answer is a decimal number, which is graded as '0.1'" in warnings.text
 
 
+def test_text_beside_a_timestamp_is_not_lost(tmp_path):
+    data = pl.struct(story=pl.lit(TALE), made=pl.lit(0).cast(pl.Datetime("ns")))
+    pl.DataFrame([ROW]).with_columns(data=data).write_parquet(tmp_path / "q.parquet")
+    with pytest.raises(RetcalError, match=r"would not see data\.story"):
+        read_tasks(tmp_path / "q.parquet")
+
+
 def test_an_answer_that_no_reply_can_hold_is_refused(tmp_path):
     with pytest.raises(RetcalError, match="cannot be graded"):
         read(tmp_path, ROW | {"answer": "<think>"})

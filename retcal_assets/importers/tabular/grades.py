@@ -3,18 +3,14 @@
 from retcal_assets.errors import RetcalError
 from retcal_assets.files import Sheet, SheetRow, cell_text
 from retcal_assets.importers.bundle import ImportedCell, ImportedTask
-from retcal_assets.importers.checks import MAX_TOKENS, tasks_by_cell
+from retcal_assets.importers.checks import MAX_TOKENS, cells_of
 from retcal_assets.importers.naming import name_in
 
 _TEXTS = ("skill", "prompt", "expected", "parsed", "completion")
 
 
 def read_grades(table: Sheet) -> list[ImportedCell]:
-    cells = tasks_by_cell((name_in(row, "arm"), name_in(row, "screen"), _task(row)) for row in table.rows)
-    return [
-        ImportedCell(arm, screen, tasks[0].where, len(tasks), tasks=tasks)
-        for (arm, screen), tasks in cells.items()
-    ]
+    return cells_of((name_in(row, "arm"), name_in(row, "screen"), _task(row)) for row in table.rows)
 
 
 def _task(row: SheetRow) -> ImportedTask:
@@ -26,11 +22,7 @@ def _task(row: SheetRow) -> ImportedTask:
         task_id=row.text("task_id"),
         where=row.where,
         correct=row.boolean("correct"),
-        skill=given.get("skill"),
-        prompt=given.get("prompt"),
-        expected=given.get("expected"),
-        parsed=given.get("parsed"),
-        completion=given.get("completion"),
         cap_contact=row.boolean("cap_contact") if row.cells.get("cap_contact") else None,
         n_tokens=n_tokens,
+        **given,
     )

@@ -3,12 +3,12 @@
 from retcal_assets.errors import RetcalError
 from retcal_assets.files import MAX_SCREEN_TASKS, Sheet
 from retcal_assets.importers.bundle import Reading
-from retcal_assets.importers.naming import name_in, place
+from retcal_assets.importers.naming import check_distinct, name_in
 from retcal_assets.importers.tabular.totals import NOTES, refuse_spill
 
 
 def read_readings(table: Sheet) -> list[Reading]:
-    readings: dict[tuple[str, str], Reading] = {}
+    readings = []
     for row in table.rows:
         refuse_spill(table, row, "delta", lambda beside, _: beside in NOTES)
         reading = Reading(name_in(row, "arm"), name_in(row, "screen"), row.number("delta"), row.where)
@@ -16,8 +16,6 @@ def read_readings(table: Sheet) -> list[Reading]:
             raise RetcalError(
                 f"{row.where}: a delta of {reading.delta:g} is more tasks than a screen can have."
             )
-        if (first := readings.setdefault((reading.arm, reading.screen), reading)) is not reading:
-            raise RetcalError(
-                f"{row.where}: {place(reading.arm, reading.screen)} is repeated from {first.where}."
-            )
-    return list(readings.values())
+        readings.append(reading)
+    check_distinct(readings)
+    return readings

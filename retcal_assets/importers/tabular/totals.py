@@ -11,24 +11,15 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.files import Sheet, SheetRow, column_name
 from retcal_assets.importers.bundle import ImportedCell
 from retcal_assets.importers.checks import check_size
-from retcal_assets.importers.naming import name_in, place
+from retcal_assets.importers.naming import check_distinct, name_in
 from retcal_assets.names import listing
 
 _SUMS = {"total", "totals", "grand_total"}
 _SUMMARIES = _SUMS | {"sum", "mean", "average", "avg", "median", "overall"}
 NOTES = {"note", "notes", "comment", "comments", "remark", "remarks"}
-_NOT_SCREENS = {"arm", "sd", "std", "stdev", "min", "max", "delta", "diff", "rank", "n", "date", "lr"}
-_NOT_SCREENS |= {
-    "step",
-    "steps",
-    "epoch",
-    "epochs",
-    "params",
-    "parameters",
-    "learning_rate",
-    *_SUMMARIES,
-    *NOTES,
-}
+_STATISTICS = {"sd", "std", "stdev", "min", "max", "delta", "diff", "rank", "n"}
+_TRAINING = {"date", "step", "steps", "epoch", "epochs", "params", "parameters", "lr", "learning_rate"}
+_NOT_SCREENS = {"arm", *_STATISTICS, *_TRAINING, *_SUMMARIES, *NOTES}
 _SHARE = re.compile(
     r"(^|_)(per_?cent[a-z]*|pct|perc|pro[cz]ent|po(u?)rcent[a-z]*|acc(uracy)?|rate|ratio|frac(tion)?|share"
     r"|proportion|pp|pass_(at_)?[0-9]+)($|_|[0-9])"
@@ -182,11 +173,9 @@ def _cell(table: Sheet, row: SheetRow, screen: str, column: str, size: int) -> I
 
 
 def _consistent(cells: list[ImportedCell]) -> list[ImportedCell]:
-    seen: dict[tuple[str, str], ImportedCell] = {}
+    check_distinct(cells)
     screens: dict[str, ImportedCell] = {}
     for cell in cells:
-        if (first := seen.setdefault((cell.arm, cell.screen), cell)) is not cell:
-            raise RetcalError(f"{cell.where}: {place(cell.arm, cell.screen)} is repeated from {first.where}.")
         if (first := screens.setdefault(cell.screen, cell)).size != cell.size:
             raise RetcalError(
                 f"{cell.where}: screen {cell.screen!r} has a total of {cell.size} here "
