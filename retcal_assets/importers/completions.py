@@ -1,7 +1,6 @@
 """Completions for a frozen screen, as JSON Lines: `id`, and `text` either beside it or in `outputs[0]`."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +12,7 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.files import read_json_lines, shown
 from retcal_assets.importers.bundle import ImportedCell, ImportedTask
 from retcal_assets.importers.checks import FAILED_FINISHES, Label, TokenCount, cells_of, validated
-from retcal_assets.importers.naming import UNNAMED
+from retcal_assets.importers.naming import UNNAMED, composed
 from retcal_assets.scoring.reply import with_reasoning
 
 _FILE_NAME = re.compile(r"seed([^_]+)_(.+)")
@@ -54,7 +53,7 @@ def read_completions(path: Path) -> list[ImportedCell]:
 
 
 def _results(path: Path) -> Iterator[tuple[str, str, ImportedTask]]:
-    named = _FILE_NAME.fullmatch(unicodedata.normalize("NFC", shown(Path(path.stem))))
+    named = _FILE_NAME.fullmatch(shown(Path(path.stem)))
     screen, arm = named.groups() if named else (UNNAMED, UNNAMED)
     for where, record in read_json_lines(path):
         line = validated(_Line, record, where)
@@ -75,4 +74,4 @@ def _results(path: Path) -> Iterator[tuple[str, str, ImportedTask]]:
             cap_contact=None if unknown else bool(output.truncated) or output.finish_reason == "length",
             n_tokens=output.n_tokens,
         )
-        yield line.arm or arm, line.screen or screen, task
+        yield composed(line.arm or arm), composed(line.screen or screen), task

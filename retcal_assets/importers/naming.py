@@ -22,9 +22,14 @@ _GENERIC_FOLDER = re.compile(
 )
 
 
+def composed(name: str) -> str:
+    """Some systems store an accent apart from its letter, which must not matter."""
+    return unicodedata.normalize("NFC", name)
+
+
 def name_in(row: SheetRow, column: str) -> str:
-    """A row's arm or screen. Some systems store an accent apart from its letter, which must not matter."""
-    return unicodedata.normalize("NFC", row.text(column)) if column in row.cells else UNNAMED
+    """A row's arm or screen."""
+    return composed(row.text(column)) if column in row.cells else UNNAMED
 
 
 def check_distinct(items: Iterable[ImportedCell | Reading]) -> None:
@@ -41,7 +46,7 @@ def check_distinct(items: Iterable[ImportedCell | Reading]) -> None:
 
 def arm_for(model: str, revision: object = None, quantization: str | None = None) -> str:
     """The last part of a model's name, with what it takes to tell it from its siblings."""
-    parts = [part for part in re.split(r"[/\\]", unicodedata.normalize("NFC", model)) if part.strip(".")]
+    parts = [part for part in re.split(r"[/\\]", composed(model)) if part.strip(".")]
     if not parts:
         return UNNAMED
     start = len(parts) - 1

@@ -112,11 +112,7 @@ def parse_task(
     unread = unread or Unread()
     rest = {name: value for name, value in row.items() if name not in used and value != row[field]}
     unread.add(rest | (other_fields(row[field], where) if is_chat else {}), task, where)
-    if isinstance(row[answered], float) and not unread.respelled:
-        unread.respelled = (
-            f"{where}: the answer is a decimal number, which is graded as {task.expected!r}. "
-            "Give answers as text where their spelling matters."
-        )
+    unread.check_spelling(task, row[answered], where)
     return task, is_chat
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
@@ -36,7 +37,9 @@ class Unread:
     """What the rows of one source lose on their way to being tasks."""
 
     columns: dict[str, None] = field(default_factory=dict)
-    respelled: str = ""
+    _spellings: dict[str, str] = field(default_factory=dict)
+    """The first warning of each kind."""
+    _skills: dict[str, str] = field(default_factory=dict)
     _said: set[str] = field(default_factory=set)
 
     def add(self, row: Mapping[str, object], task: Task, where: str) -> None:
@@ -51,13 +54,34 @@ class Unread:
             )
         self.columns |= dict.fromkeys(given)
 
+    def check_spelling(self, task: Task, answer: object, where: str) -> None:
+        """`answer` is what the row gives. Spellings are frozen as they are, so a doubtful one is only named."""
+        if isinstance(answer, float):
+            self._spellings.setdefault(
+                "decimal",
+                f"{where}: the answer is a decimal number, which is graded as {task.expected!r}. "
+                "Give answers as text where their spelling matters.",
+            )
+        if not unicodedata.is_normalized("NFC", task.expected):
+            self._spellings.setdefault(
+                "accent",
+                f"{where}: the answer {task.expected[:60]!r} has accents stored apart from their letters, so a "
+                "reply that looks the same can be graded as wrong. Convert the file to Unicode NFC.",
+            )
+        key = unicodedata.normalize("NFKC", task.skill).casefold().rstrip(".")
+        if (first := self._skills.setdefault(key, task.skill)) != task.skill:
+            self._spellings.setdefault(
+                "skill",
+                f"{where}: the skills {first!r} and {task.skill!r} look alike, but are kept apart. Is one a typo?",
+            )
+
     def warn(self, source: str) -> None:
         """Say what has not been said yet."""
         names = listing(self.columns, 100)
         unread = (
             f"{source}: these columns are not read: {names}. Write what the model needs into the question."
         )
-        for message in (unread if self.columns else "", self.respelled):
+        for message in (unread if self.columns else "", *self._spellings.values()):
             if message and message not in self._said:
                 self._said.add(message)
                 log.warning("%s", message)

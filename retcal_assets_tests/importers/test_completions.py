@@ -21,6 +21,12 @@ def test_the_file_name_gives_screen_and_arm(tmp_path):
     assert (task.task_id, task.completion, task.correct, task.cap_contact) == ("1", " 5\n", None, None)
 
 
+def test_an_accent_stored_apart_names_the_same_arm(tmp_path):
+    lines = [LINE | {"arm": "caf\xe9"}, LINE | {"id": 2, "arm": "cafe\u0301"}]
+    (cell,) = read(write(tmp_path / "run.jsonl", lines), screen="1").cells
+    assert (cell.arm, cell.size) == ("caf\xe9", 2)
+
+
 def test_another_name_needs_options(tmp_path):
     line = {"id": "a", "outputs": [{"text": "", "finish_reason": "length"}]}
     path = write(tmp_path / "run.jsonl", [line])

@@ -124,6 +124,19 @@ def test_a_decimal_answer_keeps_its_digits_and_is_named(tmp_path, warnings):
     assert "row 1: the answer is a decimal number, which is graded as '0.1'" in warnings.text
 
 
+@pytest.mark.parametrize(
+    ("change", "warning"),
+    [
+        ({"answer": "Zoe\u0308"}, "accents stored apart"),
+        ({"skill": "Memos."}, "the skills 'memos' and 'Memos.' look alike"),
+    ],
+)
+def test_a_doubtful_spelling_is_named(tmp_path, warnings, change, warning):
+    read(tmp_path, CHAT | {"skill": "memos"}, ROW | change)
+    assert "q.jsonl:2: " in warnings.text
+    assert warning in warnings.text
+
+
 def test_text_beside_a_timestamp_is_not_lost(tmp_path):
     data = pl.struct(story=pl.lit(TALE), made=pl.lit(0).cast(pl.Datetime("ns")))
     pl.DataFrame([ROW]).with_columns(data=data).write_parquet(tmp_path / "q.parquet")

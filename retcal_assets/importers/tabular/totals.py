@@ -1,7 +1,6 @@
 """Totals: one row per arm and screen, or one row per arm with a column per screen."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,7 +10,7 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.files import Sheet, SheetRow, column_name
 from retcal_assets.importers.bundle import ImportedCell
 from retcal_assets.importers.checks import check_size
-from retcal_assets.importers.naming import check_distinct, name_in
+from retcal_assets.importers.naming import check_distinct, composed, name_in
 from retcal_assets.names import listing
 
 _SUMS = {"total", "totals", "grand_total"}
@@ -134,7 +133,7 @@ def read_wide_totals(table: Sheet, total: int | None, warnings: list[str]) -> li
 def _screen_columns(table: Sheet) -> dict[str, str]:
     """One cell that is a number makes a column a screen, so that a typo in another is reported."""
     return {
-        column: unicodedata.normalize("NFC", header)
+        column: composed(header)
         for column, header in zip(table.columns, table.headers, strict=True)
         if column not in _NOT_SCREENS
         and any(_NUMBER.fullmatch(row.cells.get(column, "")) for row in table.rows)
