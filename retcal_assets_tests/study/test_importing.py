@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from retcal_assets.errors import RetcalError
 from retcal_assets.importers import ImportOptions, read_results
 from retcal_assets.study.folder import Study, create_study
-from retcal_assets.study.imports.fitting import Import
-from retcal_assets.study.publishing import sources
+from retcal_assets.study.imports.fitting import import_results
+from retcal_assets.study.publishing import _changes
 from retcal_assets_tests import scripted
 from retcal_assets_tests.driver import Retcal
 from retcal_assets_tests.study.tables import on, write_grades, write_totals
@@ -179,14 +179,13 @@ def test_any_sequence_of_imports_is_stored_whole_or_refused(tmp_path_factory, fi
         study = Study(home)
         try:
             bundle = read_results([path], ImportOptions())
-            result = Import(study.catalog(), bundle, None, screen_named=False)
+            import_results(study, [path], ImportOptions(), None)
         except RetcalError as error:
             assert "in.csv" in str(error)
             continue
-        study.lake.commit(result.changes)
         catalog = study.catalog()
         assert all(cell.screen in catalog.grid[cell.arm] for cell in bundle.cells)
-        assert not Import(catalog, bundle, None, screen_named=False).changes
-        for source in sources(catalog):
-            if source.versions:
-                source.table.validate(source.load(list(source.versions)))
+        assert not import_results(study, [path], ImportOptions(), None).changes
+        for change in _changes(catalog, None):
+            for frame in change.rows:
+                change.table.validate(frame)
