@@ -49,24 +49,23 @@ def gate(
     `home` is the study folder: by default `$RETCAL_HOME`, or else the working directory.
     """
     from retcal_assets.defs import launch
-    from retcal_assets.defs.gate import GateQuestion
-    from retcal_assets.defs.inputs import ArmInput
     from retcal_assets.errors import RetcalError
     from retcal_assets.study.folder import Study, find_home
 
     study = Study(find_home(home))
     if source is not None:
-        weights = ArmInput(
-            name=arm, source=os.fspath(source), base=os.fspath(base) if base else None, for_gate=True
-        )
+        weights = {
+            "name": arm,
+            "source": os.fspath(source),
+            "base": base and os.fspath(base),
+            "for_gate": True,
+        }
         launch.Launch(study, "add_arm", authenticated_composites=weights).run()
     elif base is not None:
         raise RetcalError("`base` goes with `source`.")
     against, screens = (
         [names] if isinstance(names, str) else list(map(str, names)) for names in (against, screens)
     )
-    question = GateQuestion(
-        arms=[arm], against=against, screens=screens, protocol=protocol, band=band, redraw=redraw
-    )
-    (details,), _ = launch.gate(study, question)
+    rule = {"protocol": protocol, "band": None if band is None else float(band), "redraw": bool(redraw)}
+    (details,), _ = launch.gate(study, arms=[arm], against=against, screens=screens, **rule)
     return GateResult(arm, details["verdict"], details)

@@ -4,15 +4,3 @@ from retcal_assets.arms.authentication import Authenticated, authenticate
 from retcal_assets.arms.composite import Composite, File, Tree, tree_digest
 from retcal_assets.arms.layout import is_complete, signature
 from retcal_assets.arms.pinning import pin
-
-__all__ = [
-    "Authenticated",
-    "Composite",
-    "File",
-    "Tree",
-    "authenticate",
-    "is_complete",
-    "pin",
-    "signature",
-    "tree_digest",
-]

@@ -1,12 +1,11 @@
 """What is recorded about an arm's files, and the digests that identify them."""
 
 import hashlib
-import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from typing import Any, Self
 
-from retcal_assets.errors import RetcalError
+from pydantic import TypeAdapter
+
 from retcal_assets.hashing import canonical_json, digest
 from retcal_assets.names import listing
 
@@ -19,10 +18,9 @@ class File:
     sha256: str
 
 
-def tree_digest(files: Iterable[File | Mapping[str, Any]]) -> str:
+def tree_digest(files: Iterable[File]) -> str:
     """SHA-256 of the files' names, sizes and hashes, in name order."""
-    records = (f if isinstance(f, File) else File(f["name"], f["size"], f["sha256"]) for f in files)
-    return digest([asdict(file) for file in sorted(records)])
+    return digest([asdict(file) for file in sorted(files)])
 
 
 def differences(expected: Iterable[File], found: Iterable[File]) -> str:
@@ -68,13 +66,9 @@ class Composite:
     def to_json(self) -> str:
         return canonical_json(asdict(self))
 
-    @classmethod
-    def from_json(cls, text: str) -> Self:
-        def tree(value: dict[str, Any]) -> Tree:
-            return Tree(value["source"], value["revision"], tuple(File(**file) for file in value["files"]))
+    @staticmethod
+    def from_json(text: str) -> "Composite":
+        return _COMPOSITE.validate_json(text)
 
-        try:
-            record = json.loads(text)
-            return cls(tree(record["weights"]), tree(record["base"]) if record["base"] else None)
-        except (ValueError, KeyError, TypeError) as error:
-            raise RetcalError(f"The record of an arm's files is damaged: {error!r}.") from error
+
+_COMPOSITE = TypeAdapter(Composite)

@@ -1,11 +1,12 @@
 """What all commands share: the root options, the study, and the exit codes."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 if TYPE_CHECKING:
+    from retcal_assets.defs.launch import Launch
     from retcal_assets.study.folder import Study
 
 ERROR = 2
@@ -80,3 +81,9 @@ def study_of(context: typer.Context) -> "Study":
     from retcal_assets.study.folder import Study
 
     return Study(home_of(context))
+
+
+def launch(study: "Study", job: str, **configs: dict[str, Any]) -> "Launch":
+    from retcal_assets.defs.launch import Launch
+
+    return Launch(study, job, **configs).run()

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from retcal_assets.cli.app import AsJson, Names, group, study_of
+from retcal_assets.cli.app import AsJson, Names, group, launch, study_of
 from retcal_assets.cli.output import say, show_json, show_table
 
 app = group("Pin, list and re-authenticate weights.\n\nExample: retcal arm add tuned ./checkpoint-500")
@@ -31,12 +31,8 @@ def add(
     Example: retcal arm add tuned ./adapter --base Qwen/Qwen3.5-4B
     """
     study = study_of(context)
-
-    from retcal_assets.defs.inputs import ArmInput
-    from retcal_assets.defs.launch import Launch
-
-    weights = ArmInput(name=name, source=source, revision=revision, base=base, receipt=receipt)
-    Launch(study, "add_arm", authenticated_composites=weights).run()
+    weights = {"name": name, "source": source, "revision": revision, "base": base, "receipt": receipt}
+    launch(study, "add_arm", authenticated_composites=weights)
     say(f"Pinned {name} to {study.catalog().pinned[name].tree_sha256}")
 
 
@@ -98,10 +94,5 @@ def remove(context: typer.Context, name: Name) -> None:
 
     Example: retcal arm remove tuned
     """
-    study = study_of(context)
-
-    from retcal_assets.defs.inputs import ArmInput
-    from retcal_assets.defs.launch import Launch
-
-    Launch(study, "add_arm", authenticated_composites=ArmInput(name=name, remove=True)).run()
+    launch(study_of(context), "add_arm", authenticated_composites={"name": name, "remove": True})
     say(f"Removed {name}.")

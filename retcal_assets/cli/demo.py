@@ -28,9 +28,6 @@ def demo(context: typer.Context) -> None:
     """
     from retcal_assets.arms.rounding import write_rounded_copy
     from retcal_assets.defs import launch
-    from retcal_assets.defs.cells import CellChoice
-    from retcal_assets.defs.gate import GateQuestion
-    from retcal_assets.defs.inputs import ArmInput, ScreenInput
     from retcal_assets.study.arms import authenticate_arm
     from retcal_assets.study.folder import SETTINGS_FILE, Study, create_study
     from retcal_assets.study.readout import read_out
@@ -49,12 +46,12 @@ def demo(context: typer.Context) -> None:
             log.info("Rounding a copy to %d bits.", COPIES[name])
             write_rounded_copy(authenticate_arm(study, PARENT).model, folder, COPIES[name])
         if name not in catalog.pinned:
-            launch.Launch(study, "add_arm", authenticated_composites=ArmInput(name=name, source=source)).run()
-    launch.Launch(study, "draw_screens", frozen_screens=ScreenInput(count=len(SCREENS), seed=1)).run()
-    launch.fill_grid(study, CellChoice(arms=[PARENT, *COPIES], screens=SCREENS))
+            launch.Launch(study, "add_arm", authenticated_composites={"name": name, "source": source}).run()
+    launch.Launch(study, "draw_screens", frozen_screens={"count": len(SCREENS), "seed": 1}).run()
+    launch.fill_grid(study, arms=[PARENT, *COPIES], screens=SCREENS)
     show_readout(read_out(study.catalog(), PARENT))
     say()
-    results, error = launch.gate(study, GateQuestion(arms=list(COPIES)))
+    results, error = launch.gate(study, arms=list(COPIES))
     show_verdicts(results)
     if error:
         raise error

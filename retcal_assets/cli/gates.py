@@ -45,11 +45,10 @@ def gate(
     study = study_of(context)
 
     from retcal_assets.defs import launch
-    from retcal_assets.defs.gate import GateQuestion
     from retcal_assets.study.gate.wording import as_markdown, overall
 
     names = {"arms": arms, "against": against or [], "screens": screen or []}
-    results, error = launch.gate(study, GateQuestion(**names, protocol=protocol, band=band, redraw=redraw))
+    results, error = launch.gate(study, **names, protocol=protocol, band=band, redraw=redraw)
     warn(warning for result in results for warning in result["warnings"])
     if as_json:
         for result in results:

@@ -1,16 +1,13 @@
 """`retcal screen`."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from retcal_assets.cli.app import AsJson, RoleOption, group, study_of
+from retcal_assets.cli.app import AsJson, RoleOption, group, launch, study_of
 from retcal_assets.cli.output import say, show_json, show_table
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing
-
-if TYPE_CHECKING:
-    from retcal_assets.study.folder import Study
 
 app = group("Draw, freeze, list and export screens.\n\nExample: retcal screen new --count 4")
 
@@ -29,7 +26,9 @@ def new(
     Example: retcal screen new --seed 1 --count 4
     """
     study = study_of(context)
-    names = _freeze(study, count=count, seed=seed, role=role)
+    names = launch(
+        study, "draw_screens", frozen_screens={"count": count, "seed": seed, "role": role}
+    ).reported("names")
     screen = study.catalog().screens[names[0]]
     say(f"Frozen, with {screen.size} tasks of {screen.suite} each: screen {listing(names)}.")
 
@@ -47,15 +46,10 @@ def add(
 
     Example: retcal screen add quiz.jsonl --name quiz
     """
-    names = _freeze(study_of(context), files=files, name=name, role=role)
-    say(f"Frozen: screen {listing(names)}.")
-
-
-def _freeze(study: "Study", **config: Any) -> list[str]:
-    from retcal_assets.defs.inputs import ScreenInput
-    from retcal_assets.defs.launch import Launch
-
-    return list(Launch(study, "draw_screens", frozen_screens=ScreenInput(**config)).run().reported("names"))
+    run = launch(
+        study_of(context), "draw_screens", frozen_screens={"files": files, "name": name, "role": role}
+    )
+    say(f"Frozen: screen {listing(run.reported('names'))}.")
 
 
 @app.command("list")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from retcal_assets.cli.app import Names, RoleOption, home_of, study_of
+from retcal_assets.cli.app import Names, RoleOption, home_of, launch, study_of
 from retcal_assets.cli.output import say
 
 
@@ -40,11 +40,10 @@ def run(
     study = study_of(context)
 
     from retcal_assets.cli.results import show_readout
-    from retcal_assets.defs.cells import CellChoice
     from retcal_assets.defs.launch import fill_grid
     from retcal_assets.study.readout import study_readout
 
-    fill_grid(study, CellChoice(arms=arm or [], screens=screen or []))
+    fill_grid(study, arms=arm or [], screens=screen or [])
     if readout := study_readout(study.catalog()):
         show_readout(readout)
     else:
@@ -76,18 +75,12 @@ def import_(
 
     Example: retcal import out/base out/tuned --filter flexible-extract
     """
-    study = study_of(context)
-
-    from retcal_assets.defs.inputs import ImportInput
-    from retcal_assets.defs.launch import Launch
-    from retcal_assets.defs.results import ReadoutOptions
-
-    choices = {"metrics": metric or [], "filters": filter_ or []}
-    config = ImportInput(paths=paths, arm=arm, screen=screen, **choices, total=total, role=role)
-    launch = Launch(
-        study, "import_results", imported_results=config, pooled_readout=ReadoutOptions(chart=False)
+    config: dict[str, object] = {"paths": paths, "metrics": metric or [], "filters": filter_ or []}
+    config |= {"arm": arm, "screen": screen, "total": total, "role": role}
+    run = launch(
+        study_of(context), "import_results", imported_results=config, pooled_readout={"chart": False}
     )
-    for line in launch.run().reported("imported"):
+    for line in run.reported("imported"):
         say(line)
 
 
@@ -100,10 +93,9 @@ def regrade(context: typer.Context) -> None:
     """
     study = study_of(context)
 
-    from retcal_assets.defs.launch import Launch
     from retcal_assets.study.grades import rule_differences
 
-    graded = Launch(study, "refresh").run().reported("cells_graded")
+    graded = launch(study, "refresh").reported("cells_graded")
     differing, without = rule_differences(study.catalog())
     say(
         f"The {study.config.grading.rule} grade governs; the two rules differ on {differing} tasks. "

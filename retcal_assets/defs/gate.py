@@ -75,22 +75,10 @@ def verdicts(context: dg.OpExecutionContext, study: Study, outcome: Outcome) -> 
     if ids:
         context.instance.add_run_tags(context.run.run_id, {"retcal/verdict": metadata["verdict"]})
         context.log.info(metadata["reason"])
-    shown = [
-        "arm",
-        "against",
-        "attempt",
-        "verdict",
-        "reason",
-        "protocol",
-        "band",
-        "pooled_delta",
-        "low",
-        "high",
-    ]
     return [[row["attempt_id"], row["verdict"]] for row in rows], metadata | {
         "report": dg.MetadataValue.path(study.path(REPORT_FILE)),
         "next": "The asset report writes that page. The job gate does so after each verdict.",
         "dagster/row_count": len(rows),
         "attempts": ids,
-        "verdicts": preview(rows, shown),
+        "verdicts": preview(rows, list(tables.GATE_VERDICTS.dtypes)),
     }

@@ -10,10 +10,8 @@ import dagster as dg
 from dagster._core.errors import DagsterAssetCheckFailedError
 
 from retcal_assets.defs import jobs
-from retcal_assets.defs.cells import CellChoice
-from retcal_assets.defs.gate import GateQuestion, gate_asset
+from retcal_assets.defs.gate import gate_asset
 from retcal_assets.defs.instance import open_instance
-from retcal_assets.defs.results import ReportOptions
 from retcal_assets.defs.runs import POOL, run_lease, study_resource, sweep, wait_for_slot
 from retcal_assets.errors import RetcalError
 from retcal_assets.store.schema import Row
@@ -23,12 +21,12 @@ from retcal_assets.study.grades import needs_grading
 
 
 class Launch:
-    """One run of a job, or of the `only` assets of it. `configs` are by asset."""
+    """One run of a job, or of the `only` assets of it. `configs` are by asset, as in the Launchpad."""
 
-    def __init__(self, study: Study, name: str, only: list[str] | None = None, **configs: dg.Config) -> None:
+    def __init__(self, study: Study, name: str, only: list[str] | None = None, **configs: Row) -> None:
         self._study, self._configs, self._id = study, configs, str(uuid.uuid4())
         self._reported: Sequence[dg.EventLogEntry] = []
-        needs_device = isinstance(asked := configs.get("gate_verdicts"), GateQuestion) and not asked.screens
+        needs_device = not configs.get("gate_verdicts", {}).get("screens")
         assets = [*jobs.ASSETS, gate_asset(POOL if needs_device else None)]
         resources = {"study": study_resource(study), "io_manager": dg.mem_io_manager}
         self._job = dg.Definitions(
@@ -38,7 +36,7 @@ class Launch:
     def run(self) -> "Launch":
         """Raise what the assets raise. A failed check fails the run, but has said its piece as a warning."""
         study, instance = self._study, open_instance(self._study)
-        config = jobs.ops(**{name: one.model_dump(exclude_none=True) for name, one in self._configs.items()})
+        config = jobs.ops(**self._configs)
         config["loggers"] = {"console": {"config": {"log_level": "CRITICAL"}}}
         if any(op.pool for op in self._job.graph.iterate_op_defs()):
             wait_for_slot(study, instance)
@@ -61,7 +59,7 @@ class Launch:
         return None
 
 
-def fill_grid(study: Study, choice: CellChoice) -> None:
+def fill_grid(study: Study, **choice: Any) -> None:
     """What the other arms finished is graded and read out, also when one failed."""
     try:
         Launch(study, "fill_grid", completions=choice).run()
@@ -71,7 +69,7 @@ def fill_grid(study: Study, choice: CellChoice) -> None:
         raise
 
 
-def gate(study: Study, question: GateQuestion) -> tuple[list[Row], RetcalError | None]:
+def gate(study: Study, **question: Any) -> tuple[list[Row], RetcalError | None]:
     """The verdicts, and the error that kept any arm from one."""
     launch, failure = Launch(study, "gate", ["gate_verdicts"], gate_verdicts=question), None
     try:
@@ -87,5 +85,5 @@ def gate(study: Study, question: GateQuestion) -> tuple[list[Row], RetcalError |
 
 def write_report(study: Study, path: Path | None = None) -> Path:
     target = (path or study.home / REPORT_FILE).resolve()
-    Launch(study, "write_report", report=ReportOptions(path=str(target))).run()
+    Launch(study, "write_report", report={"path": str(target)}).run()
     return target

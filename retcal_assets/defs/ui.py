@@ -48,15 +48,7 @@ def serve(study: Study, port: int) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     print(f"The Dagster UI is starting at http://{LOOPBACK}:{port}. Ctrl-C stops it.", flush=True)
     warnings.filterwarnings("ignore", "Function `dev_command` is superseded")
-    arguments = [
-        "dev",
-        "-w",
-        "workspace.yaml",
-        "--host",
-        LOOPBACK,
-        "--port",
-        str(port),
-        "--log-level",
-        "warning",
-    ]
-    cli(arguments, standalone_mode=False)
+    cli(
+        f"dev -w workspace.yaml --host {LOOPBACK} --port {port} --log-level warning".split(),
+        standalone_mode=False,
+    )

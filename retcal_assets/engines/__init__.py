@@ -4,16 +4,3 @@ from retcal_assets.engines.devices import default_device, default_dtype, detect_
 from retcal_assets.engines.locks import Device, claim_device
 from retcal_assets.engines.process import EngineHandle, start_engine
 from retcal_assets.engines.protocol import Engine, EngineSpec, Generation
-
-__all__ = [
-    "Device",
-    "Engine",
-    "EngineHandle",
-    "EngineSpec",
-    "Generation",
-    "claim_device",
-    "default_device",
-    "default_dtype",
-    "detect_engine",
-    "start_engine",
-]

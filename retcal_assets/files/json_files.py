@@ -4,12 +4,15 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.files.limits import INT64, MAX_FILE_BYTES, MAX_JSON_DEPTH
 from retcal_assets.files.text import read_lines, shown, storable
 
+Model = TypeVar("Model", bound=BaseModel)
 _NEEDS_CARE = re.compile(r"\\u[dD][89a-fA-F]|[0-9]{19}")
 
 
@@ -45,6 +48,17 @@ def parse_json(text: str, name: str, first_line: int = 1) -> Any:
         ) from error
     except RecursionError as error:
         raise RetcalError(f"{name}:{first_line}: JSON nested over {MAX_JSON_DEPTH} levels deep.") from error
+
+
+def validated(model: type[Model], value: object, where: str) -> Model:
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        field = ".".join(str(part) for part in problem["loc"]) or "the record"
+        cause = problem["msg"].partition(" or instance of")[0].replace("Input should", "should")
+        cause = "is missing" if problem["type"] == "missing" else f"is wrong: {cause}"
+        raise RetcalError(f"{where}: {field} {cause}.") from error
 
 
 def _record(where: str, value: object) -> tuple[str, dict[str, Any]]:

@@ -84,6 +84,8 @@ class SheetRow:
     where: str
     cells: dict[str, str]
     """An empty cell may be left out, unless its column was expected."""
+    unnamed: str = ""
+    """What stands under no header, such as a row's number or a remark."""
 
     def text(self, column: str) -> str:
         """The cell, which must not be empty."""

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain, islice, pairwise
+from itertools import chain, islice, pairwise, zip_longest
 from pathlib import Path
 
 from retcal_assets.errors import RetcalError
@@ -157,4 +157,5 @@ def _rows(
                 f"{where}: the row has {len(cells)} cells, and the header {len(columns)}. "
                 "Put quotes around a cell that holds the separator, and give each column a name."
             )
-        yield SheetRow(where, blank | filled)
+        unnamed = [cell for column, cell in zip_longest(columns, cells) if cell and not column]
+        yield SheetRow(where, blank | filled, " ".join(unnamed))

@@ -2,5 +2,3 @@
 
 from retcal_assets.importers.bundle import ImportOptions
 from retcal_assets.importers.dispatch import read_results
-
-__all__ = ["ImportOptions", "read_results"]

@@ -1,9 +1,9 @@
 """Checks that several formats share: the shape of a record, repeated tasks, the size of a screen."""
 
 from collections.abc import Iterable
-from typing import Annotated, TypeVar
+from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import BeforeValidator, Field
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.files import MAX_SCREEN_TASKS, cell_text
@@ -13,7 +13,6 @@ MAX_TOKENS = 2**31 - 1
 FAILED_FINISHES = ("abort", "error", "content_filter")
 """Reasons for which a completion ended that are not the model's doing."""
 
-Model = TypeVar("Model", bound=BaseModel)
 TokenCount = Annotated[int, Field(ge=0, le=MAX_TOKENS)]
 Label = Annotated[
     str,
@@ -25,17 +24,6 @@ Label = Annotated[
 
 class NotResultsError(RetcalError):
     """The file is sound but holds no results. In a folder it is passed over."""
-
-
-def validated(model: type[Model], value: object, where: str) -> Model:
-    try:
-        return model.model_validate(value)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        field = ".".join(str(part) for part in problem["loc"]) or "the record"
-        cause = problem["msg"].partition(" or instance of")[0].replace("Input should", "should")
-        cause = "is missing" if problem["type"] == "missing" else f"is wrong: {cause}"
-        raise RetcalError(f"{where}: {field} {cause}.") from error
 
 
 def check_size(size: int, where: str) -> None:

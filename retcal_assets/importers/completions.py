@@ -9,9 +9,9 @@ from typing import Any
 from pydantic import AliasChoices, BaseModel, Field, model_validator
 
 from retcal_assets.errors import RetcalError
-from retcal_assets.files import read_json_lines, shown
+from retcal_assets.files import read_json_lines, shown, validated
 from retcal_assets.importers.bundle import ImportedCell, ImportedTask
-from retcal_assets.importers.checks import FAILED_FINISHES, Label, TokenCount, cells_of, validated
+from retcal_assets.importers.checks import FAILED_FINISHES, Label, TokenCount, cells_of
 from retcal_assets.importers.naming import UNNAMED, composed
 from retcal_assets.scoring.reply import with_reasoning
 

@@ -11,9 +11,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from retcal_assets.errors import RetcalError
-from retcal_assets.files import MAX_FILE_BYTES, cell_text, parse_json, shown
+from retcal_assets.files import MAX_FILE_BYTES, cell_text, parse_json, shown, validated
 from retcal_assets.importers.bundle import ImportedTask
-from retcal_assets.importers.checks import Label, TokenCount, check_size, validated
+from retcal_assets.importers.checks import Label, TokenCount, check_size
 from retcal_assets.importers.inspect_settings import Header, conditions, identity, unfit
 from retcal_assets.importers.logs import Log, Sample, Scoring, content_id, skill_in
 from retcal_assets.names import listing, name_from

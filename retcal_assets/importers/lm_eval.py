@@ -10,9 +10,9 @@ from typing import Any
 from pydantic import BaseModel, field_validator
 
 from retcal_assets.errors import RetcalError
-from retcal_assets.files import cell_text, read_json, read_json_lines, shown
+from retcal_assets.files import cell_text, read_json, read_json_lines, shown, validated
 from retcal_assets.importers.bundle import RANKED, ImportedTask
-from retcal_assets.importers.checks import Label, check_size, validated
+from retcal_assets.importers.checks import Label, check_size
 from retcal_assets.importers.lm_eval_settings import Results, conditions, decoding, identity
 from retcal_assets.importers.lm_eval_totals import total_scorings
 from retcal_assets.importers.logs import Log, Sample, Scoring, Settings, content_id, skill_in

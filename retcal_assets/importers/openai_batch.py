@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from retcal_assets.errors import RetcalError
-from retcal_assets.files import cell_text, read_json_lines
+from retcal_assets.files import cell_text, read_json_lines, validated
 from retcal_assets.importers.bundle import ImportedCell, ImportedTask
-from retcal_assets.importers.checks import FAILED_FINISHES, Label, TokenCount, cells_of, validated
+from retcal_assets.importers.checks import FAILED_FINISHES, Label, TokenCount, cells_of
 from retcal_assets.importers.naming import UNNAMED
 from retcal_assets.names import listing
 from retcal_assets.scoring.reply import with_reasoning

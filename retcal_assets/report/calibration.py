@@ -23,8 +23,7 @@ from retcal_assets.stats.planning import plan
 from retcal_assets.store.schema import Row
 from retcal_assets.study.gate.requests import screens_per_look
 from retcal_assets.study.gate.wording import percent
-from retcal_assets.study.planning import measured_basis
-from retcal_assets.study.readout import Readout
+from retcal_assets.study.readout import Readout, start_screens
 
 _MOST_SPANS = 25
 
@@ -45,15 +44,10 @@ def rate_figures(evidence: Evidence) -> list[Figure]:
     """At the calibration's noise, or else at that of the latest gate."""
     catalog, readout = evidence.catalog, evidence.readout
     gate = next((gate for gate in evidence.gates if gate.pairings), None)
-    if readout and (basis := measured_basis(readout)):
-        noise, start, band, whose = basis.noise, basis.start_screens, readout.band, "this study's"
-    elif gate and (found := noise_from_pairs([one.screens(gate.attempt.grading) for one in gate.pairings])):
-        noise, start, band, whose = (
-            found,
-            gate.attempt.start_screens,
-            gate.attempt.rule.band,
-            "the latest gate's",
-        )
+    if readout and (noise := noise_from_pairs(list(readout.pairs.values()))):
+        start, band, whose = start_screens(readout.calibration), readout.band, "this study's"
+    elif gate and (noise := noise_from_pairs([one.screens(gate.attempt.grading) for one in gate.pairings])):
+        start, band, whose = gate.attempt.start_screens, gate.attempt.rule.band, "the latest gate's"
     else:
         return []
     title = "How often each protocol fails an arm"

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from retcal_assets.store.catalog import Catalog
-from retcal_assets.store.records import StoredScreen
 from retcal_assets.store.schema import Row
 from retcal_assets.study.comparison import describe
 from retcal_assets.study.gate.attempts import Attempt, Party, party
@@ -78,10 +77,7 @@ def gather(catalog: Catalog) -> Evidence:
 
 def _compare(catalog: Catalog, readout: Readout) -> tuple[list[Compared], list[str]]:
     """A readout covers one suite, but a loss on any other must show as well."""
-    kinds: dict[tuple[str | None, int], list[StoredScreen]] = {(readout.suite, readout.size): []}
-    for screen in catalog.screens.values():
-        if screen.role == "calibration":
-            kinds.setdefault(screen.kind, []).append(screen)
+    kinds = {(readout.suite, readout.size): [], **catalog.calibration}
     compared, warnings = [], []
     for index, screens in enumerate(kinds.values()):
         pairings = [

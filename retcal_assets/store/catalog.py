@@ -112,6 +112,15 @@ class Catalog:
     def cells(self) -> list[tuple[str, Cell]]:
         return [(arm, cell) for arm, cells in self.grid.items() for cell in cells.values()]
 
+    @cached_property
+    def calibration(self) -> dict[tuple[str | None, int], list[StoredScreen]]:
+        """The calibration screens, by kind."""
+        kinds: dict[tuple[str | None, int], list[StoredScreen]] = {}
+        for screen in self.screens.values():
+            if screen.role == "calibration":
+                kinds.setdefault(screen.kind, []).append(screen)
+        return kinds
+
     def gated_only(self, arm: str) -> bool:
         """Such an arm is no part of the calibration: `run` passes it over, and nothing of it is missing."""
         calibrated = any(self.screens[name].role == "calibration" for name in self.grid[arm])

@@ -8,35 +8,8 @@ TASK_ID = text("task_id", "The task's id within its screen.")
 CELL = sha256("cell", "The cell's key: a hash of weights, screen and settings, or of imported results.")
 SIZE = count("size", "Tasks on the screen.")
 ROLE = text("role", "What the screen is for.", choices=("calibration", "gate"))
-SUITE = text("suite", "The suite and its version. Null if unknown.", nullable=True)
-SEED = count("seed", "The seed of a drawn screen.", nullable=True)
-SCREEN_SHA256 = sha256("screen_sha256", "Hash of the frozen tasks. Null if not frozen here.", nullable=True)
-RECEIPT = text("receipt", "The overlap receipt, as JSON.", nullable=True)
-ORIGIN = text("origin", "The command, file or schedule tick that the screen came from.")
-SKILL = text("skill", "The skill tested; `all` if an import names none.")
-PROMPT = text("prompt", "The last user message.", nullable=True)
-EXPECTED = text("expected", "The right answer, without its marker.", nullable=True)
-MESSAGES = text("messages", "The whole chat, as JSON.", nullable=True)
-VOCABULARY = text("vocabulary", "The kind of symbols that the task uses.", nullable=True)
-LEVEL = Column("level", "BIGINT", "The task's difficulty within its skill.", nullable=True)
-SCORER = text("scorer", "What scores the reply. Null for the strict and lenient rules.", nullable=True)
-CONDITIONS = text("conditions", "What cells must share to pair (engine, decoding, metric), as JSON.")
-PROVENANCE = text("provenance", "Dtype, device, library versions or the imported file, as JSON.")
-LOAD_SECONDS = number("load_seconds", "Time to load the model, on the first cell of a load.", minimum=0)
-GENERATE_SECONDS = number("generate_seconds", "Time to answer the screen.", minimum=0)
-COMPLETION = text("completion", "The graded text: prefill plus generation.", nullable=True)
-FINISH_REASON = text("finish_reason", "Why generation ended.", nullable=True)
 CAP_CONTACT = flag("cap_contact", "The completion reached the token limit.", nullable=True)
 N_TOKENS = count("n_tokens", "Tokens generated.", nullable=True)
-N_PROMPT_TOKENS = count("n_prompt_tokens", "Tokens in the prompt.", nullable=True)
-PARSED = text("parsed", "The strict answer before normalization. Null if unparsed.", nullable=True)
-STRICT_CORRECT = flag("strict_correct", "The strict grade; for imported grades, the other tool's.")
-LENIENT_PARSED = text("lenient_parsed", "The answer that lenient grading found.", nullable=True)
-LENIENT_CORRECT = flag("lenient_correct", "The lenient grade. Null without a completion.", nullable=True)
-SCORE = Column("score", "DOUBLE", "The task's score, from 0 to 1.", minimum=0, maximum=1)
-UNPARSED = count("unparsed", "Completions without a strict answer.", nullable=True)
-CAP_CONTACTS = count("cap_contacts", "Completions that reached the token limit.", nullable=True)
-DELTA = number("delta", "The arm's correct count minus the parent's.", nullable=False)
 ATTEMPT_ID = sha256("attempt_id", "Identifies the attempt.")
 READOUT_FIGURES = (
     text("parent", "The arm that deltas are measured against."),
@@ -65,14 +38,14 @@ SCREENS = Table(
     (
         SCREEN,
         ROLE,
-        SUITE,
-        SEED,
+        text("suite", "The suite and its version. Null if unknown.", nullable=True),
+        count("seed", "The seed of a drawn screen.", nullable=True),
         SIZE,
-        SCREEN_SHA256,
+        sha256("screen_sha256", "Hash of the frozen tasks. Null if not frozen here.", nullable=True),
         sha256("ids_sha256", "Hash of the sorted task ids. Null if only totals are known.", nullable=True),
         Column("skills", "VARCHAR[]", "Each task's skill, in order of task id.", nullable=True),
-        RECEIPT,
-        ORIGIN,
+        text("receipt", "The overlap receipt, as JSON.", nullable=True),
+        text("origin", "The command, file or schedule tick that the screen came from."),
     ),
 )
 TASKS = Table(
@@ -82,14 +55,14 @@ TASKS = Table(
     (
         SCREEN,
         TASK_ID,
-        SKILL,
-        PROMPT,
-        EXPECTED,
-        MESSAGES,
+        text("skill", "The skill tested; `all` if an import names none."),
+        text("prompt", "The last user message.", nullable=True),
+        text("expected", "The right answer, without its marker.", nullable=True),
+        text("messages", "The whole chat, as JSON.", nullable=True),
         sha256("prompt_sha256", "The prompt's identity in overlap checks.", nullable=True),
-        VOCABULARY,
-        LEVEL,
-        SCORER,
+        text("vocabulary", "The kind of symbols that the task uses.", nullable=True),
+        Column("level", "BIGINT", "The task's difficulty within its skill.", nullable=True),
+        text("scorer", "What scores the reply. Null for the strict and lenient rules.", nullable=True),
     ),
 )
 CELLS = Table(
@@ -106,17 +79,25 @@ CELLS = Table(
         text("detail", "The most that is known.", choices=("totals", "grades", "completions")),
         count("total_correct", "The count, if only the total is known.", nullable=True),
         sha256("text_sha256", "Hash of the completions.", nullable=True),
-        CONDITIONS,
-        PROVENANCE,
-        LOAD_SECONDS,
-        GENERATE_SECONDS,
+        text("conditions", "What cells must share to pair (engine, decoding, metric), as JSON."),
+        text("provenance", "Dtype, device, library versions or the imported file, as JSON."),
+        number("load_seconds", "Time to load the model, on the first cell of a load.", minimum=0),
+        number("generate_seconds", "Time to answer the screen.", minimum=0),
     ),
 )
 COMPLETIONS = Table(
     "completions",
     "What a model wrote for a task of a cell in the same batch.",
     ("cell", "task_id"),
-    (CELL, TASK_ID, COMPLETION, FINISH_REASON, CAP_CONTACT, N_TOKENS, N_PROMPT_TOKENS),
+    (
+        CELL,
+        TASK_ID,
+        text("completion", "The graded text: prefill plus generation.", nullable=True),
+        text("finish_reason", "Why generation ended.", nullable=True),
+        CAP_CONTACT,
+        N_TOKENS,
+        count("n_prompt_tokens", "Tokens in the prompt.", nullable=True),
+    ),
 )
 GRADINGS = Table(
     "gradings",
@@ -127,8 +108,8 @@ GRADINGS = Table(
         count("grader_version", "Null if the grades were imported as they are.", nullable=True),
         Column("strict", "VARCHAR", "1 for each task with full marks, in order of task id.", pattern="[01]+"),
         Column("lenient", "VARCHAR", "The same under lenient grading.", nullable=True, pattern="[01]+"),
-        UNPARSED,
-        CAP_CONTACTS,
+        count("unparsed", "Completions without a strict answer.", nullable=True),
+        count("cap_contacts", "Completions that reached the token limit.", nullable=True),
         Column("scores", "DOUBLE[]", "Each task's score, if any lies between 0 and 1.", nullable=True),
     ),
 )
@@ -136,9 +117,24 @@ GRADES = Table(
     "grades",
     "The grade of a task, for a grading in the same batch.",
     ("cell", "task_id"),
-    (CELL, TASK_ID, PARSED, STRICT_CORRECT, LENIENT_PARSED, LENIENT_CORRECT, CAP_CONTACT, N_TOKENS, SCORE),
+    (
+        CELL,
+        TASK_ID,
+        text("parsed", "The strict answer before normalization. Null if unparsed.", nullable=True),
+        flag("strict_correct", "The strict grade; for imported grades, the other tool's."),
+        text("lenient_parsed", "The answer that lenient grading found.", nullable=True),
+        flag("lenient_correct", "The lenient grade. Null without a completion.", nullable=True),
+        CAP_CONTACT,
+        N_TOKENS,
+        Column("score", "DOUBLE", "The task's score, from 0 to 1.", minimum=0, maximum=1),
+    ),
 )
-READINGS = Table("readings", "An earlier single-screen reading.", ("arm", "screen"), (ARM, SCREEN, DELTA))
+READINGS = Table(
+    "readings",
+    "An earlier single-screen reading.",
+    ("arm", "screen"),
+    (ARM, SCREEN, number("delta", "The arm's correct count minus the parent's.", nullable=False)),
+)
 READOUTS = Table("readouts", "The readout's figures, each time that they change.", (), READOUT_FIGURES)
 ATTEMPTS = Table(
     "attempts",

@@ -35,6 +35,10 @@ class Table:
     key: tuple[str, ...]
     columns: tuple[Column, ...]
 
+    def pick(self, names: str) -> list[Column]:
+        """These of its columns, for a table that is derived from it."""
+        return [next(column for column in self.columns if column.name == name) for name in names.split()]
+
     @cached_property
     def dtypes(self) -> "dict[str, pl.DataType]":
         import polars as pl

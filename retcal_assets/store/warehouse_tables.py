@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from retcal_assets.store import lake_tables as lake
-from retcal_assets.store.lake_tables import ARM, SCREEN, TASK_ID
+from retcal_assets.store.lake_tables import ARM, SCREEN
 from retcal_assets.store.schema import Column, Table, count, flag, number, sha256, text
 
 VERDICT_CHOICES = ("pass", "fail", "undecided")
@@ -36,33 +36,16 @@ SCREENS = Table(
     "screens",
     "One row per screen, imported ones too.",
     ("screen",),
-    (
-        SCREEN,
-        lake.ROLE,
-        lake.SUITE,
-        lake.SEED,
-        lake.SIZE,
-        lake.SCREEN_SHA256,
-        lake.RECEIPT,
-        lake.ORIGIN,
-        CREATED_AT,
-    ),
+    (*lake.SCREENS.pick("screen role suite seed size screen_sha256 receipt origin"), CREATED_AT),
 )
 FROZEN_SCREENS = Table(
     "frozen_screens",
     "One row per task. For an imported screen, what its file did not say is null.",
     ("screen", "task_id"),
     (
-        SCREEN,
-        TASK_ID,
-        lake.SKILL,
-        lake.PROMPT,
-        lake.EXPECTED,
+        *lake.TASKS.pick("screen task_id skill prompt expected"),
         lake.ROLE,
-        lake.MESSAGES,
-        lake.VOCABULARY,
-        lake.LEVEL,
-        lake.SCORER,
+        *lake.TASKS.pick("messages vocabulary level scorer"),
     ),
 )
 CELLS = Table(
@@ -75,14 +58,9 @@ CELLS = Table(
         lake.ROLE,
         lake.SIZE,
         count("correct", "Tasks right under the governing grade. Null until graded.", nullable=True),
-        lake.UNPARSED,
-        lake.CAP_CONTACTS,
+        *lake.GRADINGS.pick("unparsed cap_contacts"),
         AUTHENTICATED,
-        lake.CONDITIONS,
-        lake.PROVENANCE,
-        lake.LOAD_SECONDS,
-        lake.GENERATE_SECONDS,
-        lake.CELL,
+        *lake.CELLS.pick("conditions provenance load_seconds generate_seconds cell"),
         CREATED_AT,
         number("score", "The sum of the tasks' scores: `correct`, plus any partial credit.", minimum=0),
     ),
@@ -99,19 +77,12 @@ GRADES = Table(
     ("arm", "screen", "task_id"),
     (
         ARM,
-        SCREEN,
-        TASK_ID,
-        lake.SKILL,
-        lake.EXPECTED,
-        lake.PARSED,
+        *lake.TASKS.pick("screen task_id skill expected"),
+        *lake.GRADES.pick("parsed"),
         flag("correct", "Full marks under the governing grade, which `study.toml` chooses."),
-        lake.CAP_CONTACT,
-        lake.N_TOKENS,
-        lake.STRICT_CORRECT,
-        lake.LENIENT_PARSED,
-        lake.LENIENT_CORRECT,
+        *lake.GRADES.pick("cap_contact n_tokens strict_correct lenient_parsed lenient_correct"),
         lake.ROLE,
-        lake.SCORE,
+        *lake.GRADES.pick("score"),
     ),
 )
 POOLED_READOUT = Table(
@@ -178,19 +149,7 @@ GATE_VERDICTS = Table(
     ),
 )
 
-TABLES = (
-    AUTHENTICATED_COMPOSITES,
-    SCREENS,
-    FROZEN_SCREENS,
-    CELLS,
-    COMPLETIONS,
-    GRADES,
-    POOLED_READOUT,
-    READOUT_HISTORY,
-    HISTORICAL_READINGS,
-    STABILITY_FLAGS,
-    GATE_VERDICTS,
-)
+TABLES = tuple(value for value in list(globals().values()) if isinstance(value, Table))
 
 
 @dataclass(frozen=True)

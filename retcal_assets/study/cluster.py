@@ -92,14 +92,8 @@ def serve(study: Study, device: str | None) -> None:
     app.task(name="run_arm")(work)
     name = f"retcal-{os.getpid()}@{socket.gethostname()}"
     log.info("Worker %s serves %s from the %s queue.", name, device, QUEUE)
-    options = [
-        "--pool=solo",
-        f"--queues={QUEUE}",
-        f"--hostname={name}",
-        "--without-mingle",
-        "--without-gossip",
-    ]
-    app.worker_main(["--quiet", "worker", *options])
+    options = f"--pool=solo --queues={QUEUE} --hostname={name} --without-mingle --without-gossip"
+    app.worker_main(["--quiet", "worker", *options.split()])
 
 
 def _files(study: Study, task: str) -> list[Path]:

@@ -156,10 +156,6 @@ def choose_screens(
     """The screens to pool, and warnings about others that the arms share."""
     if named:
         return one_kind(catalog.require_screens(named)), []
-    kinds: dict[tuple[str | None, int], list[StoredScreen]] = {}
-    for screen in catalog.screens.values():
-        if screen.role == "calibration":
-            kinds.setdefault(screen.kind, []).append(screen)
 
     def shared(screens: list[StoredScreen]) -> int:
         answered = [screen for screen in screens if screen.screen in catalog.grid[control]]
@@ -169,7 +165,7 @@ def choose_screens(
         last_drawn = max((screen.batch for screen in screens if screen.seed is not None), default="")
         return shared(screens) > 0, last_drawn, shared(screens)
 
-    chosen, *others = sorted(kinds.values(), key=preference, reverse=True) or [[]]
+    chosen, *others = sorted(catalog.calibration.values(), key=preference, reverse=True) or [[]]
     left_out = [screen.screen for screens in others if shared(screens) for screen in screens]
     if not left_out:
         return chosen, []

@@ -1,34 +1,22 @@
 """Planning gates from a study's own noise, or from a stated one."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from retcal_assets.config import Config
 from retcal_assets.errors import RetcalError
-from retcal_assets.stats.noise import Noise, noise_from_pairs, noise_from_sd
+from retcal_assets.stats.noise import noise_from_pairs, noise_from_sd
 from retcal_assets.stats.planning import Plan, error_rates, plan
 from retcal_assets.stats.rules import Rule
 from retcal_assets.stats.thresholds import REFERENCE_SIZE
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.study.folder import SETTINGS_FILE, Study
 from retcal_assets.study.gate.requests import screens_per_look
-from retcal_assets.study.readout import Readout, gate_band, start_screens, study_readout
+from retcal_assets.study.readout import gate_band, start_screens, study_readout
 from retcal_assets.study.screens import taken_prompts
 from retcal_assets.suites import Suite
 
 REFERENCE_SD = 4.3
 """The published study's noise on 104 tasks, which stands in before a study has measured its own."""
-
-
-@dataclass(frozen=True)
-class Basis:
-    noise: Noise
-    start_screens: int
-
-
-def measured_basis(readout: Readout) -> Basis | None:
-    noise = noise_from_pairs(list(readout.pairs.values()))
-    return Basis(noise, start_screens(readout.calibration)) if noise else None
 
 
 def plan_gates(
@@ -46,19 +34,18 @@ def plan_gates(
     readout = study_readout(catalog) if catalog else None
     if sd is not None:
         noise = noise_from_sd(sd, size or (readout.size if readout else REFERENCE_SIZE))
-        basis = Basis(noise, start_screens(None))
     elif size is not None:
         raise RetcalError("--size goes with --sd. The study's own noise is for its own screens.")
-    elif measured := readout and measured_basis(readout):
-        basis = measured
+    elif measured := readout and noise_from_pairs(list(readout.pairs.values())):
+        noise = measured
     else:
         raise RetcalError(
             "The study has not measured its noise yet. Calibrate it first, or state an SD with --sd."
         )
     return plan(
-        basis.noise,
-        gate_band(catalog.config if catalog else Config(), basis.noise.size, band),
-        start_screens=basis.start_screens,
+        noise,
+        gate_band(catalog.config if catalog else Config(), noise.size, band),
+        start_screens=start_screens(readout.calibration if readout and sd is None else None),
         screens_per_look=screens_per_look(catalog) if catalog else 1,
         loss=loss,
         false_fail=false_fail,

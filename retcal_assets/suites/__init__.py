@@ -5,16 +5,3 @@ from retcal_assets.suites.hashes import prompt_hash, screen_hash
 from retcal_assets.suites.loading import BUILT_IN, load_suite
 from retcal_assets.suites.suite import Suite
 from retcal_assets.suites.task_files import name_for_file, read_tasks
-
-__all__ = [
-    "BUILT_IN",
-    "Screen",
-    "Suite",
-    "draw_screens",
-    "freeze_file",
-    "load_suite",
-    "name_for_file",
-    "prompt_hash",
-    "read_tasks",
-    "screen_hash",
-]

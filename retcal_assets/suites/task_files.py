@@ -151,7 +151,9 @@ def _rows(path: Path) -> Iterator[tuple[str, Mapping[str, object]]]:
         return files.read_json_lines(path)
     if parquet.is_parquet(path):
         return parquet.read_parquet_rows(path, (*PROMPT, *ANSWER, *_LABELS), others=True)
-    return ((row.where, row.cells) for row in files.read_table(path, PROMPT).rows)
+    # A row's number says nothing, but other text must be named among what is not read.
+    rows = files.read_table(path, PROMPT).rows
+    return ((r.where, r.cells | {"without_a_header": r.unnamed.lstrip("0123456789")}) for r in rows)
 
 
 def _field(row: Mapping[str, object], names: Sequence[str]) -> str | None:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 import pytest
 
-from retcal_assets.arms import Composite, authenticate, is_complete, pin, signature, tree_digest
+from retcal_assets.arms import Composite, File, authenticate, is_complete, pin, signature, tree_digest
 from retcal_assets.arms.manifests import read_receipt
 from retcal_assets.errors import RetcalError
 from retcal_assets_tests.conftest import SMALL_MODEL
@@ -32,12 +32,13 @@ def write_index(folder, *shards):
 
 
 def write_receipt(path, files):
-    path.write_text(json.dumps({"output_files": files, "output_tree_sha256": tree_digest(files)}))
+    stated = tree_digest(File(**file) for file in files)
+    path.write_text(json.dumps({"output_files": files, "output_tree_sha256": stated}))
     return path
 
 
 def test_digest_is_the_hash_of_sorted_compact_ascii_json():
-    files = [{"name": "é", "size": 2, "sha256": "bb"}, {"name": "a/b", "size": 1, "sha256": "aa"}]
+    files = [File("é", 2, "bb"), File("a/b", 1, "aa")]
     text = rb'[{"name":"a/b","sha256":"aa","size":1},{"name":"\u00e9","sha256":"bb","size":2}]'
     assert tree_digest(files) == hashlib.sha256(text).hexdigest()
 
@@ -162,9 +163,9 @@ def test_receipts(model, tmp_path):
         pin(str(model), home=tmp_path, receipt=receipt)
     for listed, message in [
         (files[1:], "receipt states"),
-        ([{}], "entry 1"),
+        ([{}], "output_files.0.name is missing"),
         (files * 2, "twice"),
-        (0, "needs"),
+        (0, "output_files is wrong"),
     ]:
         edit_json(receipt, output_files=listed)
         with pytest.raises(RetcalError, match=message):

@@ -113,10 +113,9 @@ def test_published_figures_alone_give_the_readout(retcal):
 
 def test_published_digests_are_the_receipts(reference):
     from retcal_assets.arms import tree_digest
+    from retcal_assets.arms.manifests import read_receipt
 
-    manifests = {
-        path.stem: json.loads(path.read_text())["output_files"] for path in reference.glob("receipts/*")
-    }
+    manifests = {path.stem: read_receipt(path) for path in reference.glob("receipts/*")}
     published = json.loads((ROOT / "data/published/digests.json").read_text())
     assert len(published) == 5
     assert {arm: tree_digest(files) for arm, files in manifests.items()} == published

@@ -159,3 +159,10 @@ def test_pools_and_generators_follow_the_same_rules(tmp_path, warnings):
     assert "own:noted: these columns are not read: mood." in warnings.text
     with pytest.raises(RetcalError, match="would not see story"):
         suite(tmp_path, generator="own:told")
+
+
+@pytest.mark.parametrize(("beside", "warned"), [("0", False), ("Ann has two pears.", True)])
+def test_text_under_no_header_is_named_and_a_row_number_is_not(retcal, tmp_path, beside, warned):
+    (quiz := tmp_path / "quiz.csv").write_text(f",question,answer\n{beside},How many pears?,2\n")
+    retcal("init")
+    assert ("not read: without_a_header" in retcal("screen", "add", quiz).err) == warned

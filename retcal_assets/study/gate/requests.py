@@ -167,5 +167,4 @@ def _draft(catalog: Catalog, request: GateRequest, arm: str, fresh: Kind | None)
 
 @lru_cache(maxsize=1)
 def _calibration(catalog: Catalog, parent: str, kind: Kind, band: float | None) -> Calibration:
-    screens = [s for s in catalog.screens.values() if s.role == "calibration" and s.kind == kind]
-    return read_screens(catalog, parent, screens, band=band).calibration
+    return read_screens(catalog, parent, catalog.calibration.get(kind, []), band=band).calibration
