@@ -18,7 +18,10 @@ def build(config: Config) -> dg.Definitions:
     scaffolds = jobs.scaffolds(config.parent)
     names = [name for name in jobs.JOBS if config.cluster or name != "completions_on_workers"]
     return dg.Definitions(
-        assets=[*jobs.ASSETS, gate_asset(POOL)],
+        assets=dg.map_asset_specs(
+            lambda spec: spec.replace_attributes(description=jobs.linked(spec.description)),
+            [*jobs.ASSETS, gate_asset(POOL)],
+        ),
         jobs=[*(jobs.job(name, scaffolds.get(name)) for name in names), automation.gate_checkpoint],
         schedules=[automation.rescreen_schedule(config)],
         sensors=[automation.checkpoint_sensor(config), automation.catch_up],

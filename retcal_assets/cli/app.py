@@ -83,7 +83,7 @@ def study_of(context: typer.Context) -> "Study":
     return Study(home_of(context))
 
 
-def launch(study: "Study", job: str, **configs: dict[str, Any]) -> "Launch":
+def launch(study: "Study", job: str, **configs: Any) -> "Launch":
     from retcal_assets.defs.launch import Launch
 
     return Launch(study, job, **configs).run()

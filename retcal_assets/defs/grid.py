@@ -13,9 +13,14 @@ from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import Cell
 from retcal_assets.study.pairing import missing_cells
 
-GRID = dg.MultiPartitionsDefinition(
-    {name: dg.DynamicPartitionsDefinition(name=name) for name in ("arm", "screen")}
-)
+
+class _Grid(dg.MultiPartitionsDefinition):
+    def get_tags_for_partition_key(self, partition_key: str) -> dict[str, str]:
+        """Dagster copies a backfill's first arm and screen tags to all its runs, which then run that cell alone."""
+        return {"dagster/partition": partition_key}
+
+
+GRID = _Grid({name: dg.DynamicPartitionsDefinition(name=name) for name in ("arm", "screen")})
 PARENTS = {
     "completions": ["frozen_screens", "authenticated_composites"],
     "grades": ["completions", "imported_results"],

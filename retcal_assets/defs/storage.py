@@ -60,7 +60,7 @@ class Events(_Pooled, ConsolidatedSqliteEventLogStorage):
     def store_event(self, event: dg.EventLogEntry) -> None:
         super().store_event(event)
         # The UI watches this file, and the event is only in its write-ahead log so far.
-        os.utime(self.get_db_path())
+        os.utime(self.get_db_path())  # type: ignore[no-untyped-call]
 
     def has_table(self, table_name: str) -> bool:
         return sqlalchemy.inspect(self._engine).has_table(table_name)

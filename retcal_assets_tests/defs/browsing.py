@@ -26,7 +26,10 @@ class Tab:
 
     def launch(self, job, *answers):
         """Open the job's Launchpad, put each answer in place of a `<...>` of its scaffold, and launch it."""
-        self.open(f"locations/retcal/jobs/{job}/playground")
+        self.open(f"locations/retcal/jobs/{job}")
+        self.page.evaluate("localStorage.clear()")  # Or it would show what was filled in last time.
+        self.page.locator(f"a[href$='/{job}/playground']").click()
+        self.page.get_by_role("button", name="Launch Run").wait_for()
         editor = self.page.locator(".CodeMirror").first
         editor.wait_for()
         if answers:
@@ -53,6 +56,6 @@ def browsing(retcal, browser, folder):
         browser.new_page(viewport={"width": 1700, "height": 1000}, reduced_motion="reduce") as page,
     ):
         page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(90_000)
         wait_for(lambda: listens(port))
         yield server, Tab(page, port, Path(os.environ.get("RETCAL_SCREENSHOTS", folder)))

@@ -67,7 +67,7 @@ def test_every_field_is_described_and_every_asset_says_what_to_do():
         for op in assets.node_def.iterate_op_defs():
             fields = getattr(op.config_schema.as_field().config_type, "fields", {})
             assert all(field.description for field in fields.values()), op.name
-    steps = [f"`{name}`" for name in (*jobs.JOBS, "pooled_readout")] + ["Gate an arm", "Materialize"]
+    steps = [f"/jobs/{name}/playground" for name in jobs.JOBS] + ["go on to", "Gate an arm", "Materialize"]
     for spec in DEFINITIONS.resolve_all_asset_specs():
         assert any(step in spec.description for step in steps), spec.key
 

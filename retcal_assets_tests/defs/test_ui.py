@@ -46,8 +46,14 @@ def test_a_new_user_goes_from_an_empty_study_to_a_reason(retcal, home, browser, 
         tab.open("assets/completions?view=partitions")
         tab.shows("2 of 8", picture="grid")
 
-        tab.launch("fill_grid")
-        tab.ends("Success")
+        tab.open("locations/retcal/jobs/fill_grid")
+        tab.click(re.compile("Materialize all"))
+        for dimension in range(2):
+            tab.page.get_by_role("button", name="All", exact=True).nth(dimension).click()
+        tab.click("Launch backfill")
+        wait_for(lambda: rows(home, "SELECT n_screens FROM pooled_readout") == [(4,)], pause=1)
+        assert sorted(event["arm"] for event in events(home, "load")) == ["parent", "parent", "tuned"]
+
         tab.launch("gate", "tuned")
         tab.ends("Success", "gated")
         tab.open("assets/gate_verdicts")
@@ -64,7 +70,11 @@ def test_a_new_user_goes_from_an_empty_study_to_a_reason(retcal, home, browser, 
 
 
 def test_a_cell_from_the_grid_runs_beside_two_commands(retcal, home, browser, tmp_path):
-    make_study(retcal, {"parent": {"seconds": 0.5}, "tuned": {"noise": 0.3, "seconds": 0.5}}, size=24)
+    make_study(
+        retcal, {"parent": {"seconds": 0.5}, "tuned": {"noise": 0.3, "seconds": 0.5}}, screens=0, size=24
+    )
+    retcal("arm", "add", "tuned", home / "models/tuned")
+    retcal("screen", "new", "--count", 2)
     retcal("run", "--screen", "1")
     with browsing(retcal, browser, tmp_path) as (server, tab):
         family = psutil.Process(server.pid).children(recursive=True)
