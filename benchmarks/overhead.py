@@ -13,7 +13,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -75,9 +74,11 @@ def add_cell(folder: Path, cells: int) -> float:
     if not (home := folder / str(cells)).exists():
         build(home, cells)
     retcal(home, "regrade")
-    return statistics.median(
-        retcal(home, "import", cell_file(home, f"added{time.time_ns()}")) for _ in range(REPEATS)
-    )
+    seconds = []
+    for _ in range(REPEATS):
+        seconds.append(retcal(home, "import", cell_file(home, "added")))
+        retcal(home, "arm", "remove", "added")
+    return statistics.median(seconds)
 
 
 def main() -> None:

@@ -17,11 +17,13 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 from retcal_assets.hashing import digest
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.lake import Changes
 from retcal_assets.store.records import Cell
+from retcal_assets.store.schema import Table
 from retcal_assets.study.folder import create_study
 from retcal_assets.study.grades import add_grades, completions_hash, summarize
 from retcal_assets.study.screens import add_screen
@@ -36,6 +38,9 @@ READS = {
 }
 
 
+@patch.object(
+    Table, "validate", lambda _, frame: frame
+)  # Set-up is not measured, and this is most of its time.
 def build(home: Path, cells: int) -> None:
     lake, rng = create_study(home, "parent", "core13").lake, random.Random(0)
     for number in range(cells // len(ARMS)):

@@ -3,6 +3,7 @@
 So a child does the work and reports its exit code. If it ends without a report, that is an error.
 """
 
+import atexit
 import gc
 import io
 import os
@@ -50,14 +51,16 @@ def _work(report: int, lifeline: int) -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # Most objects are the libraries' own, and searching those for garbage takes a quarter of a short command.
-    gc.set_threshold(200_000)
+    gc.set_threshold(3_000_000)
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Its idle threads would spin.
 
     from retcal_assets.cli import invoke
 
     code = invoke(sys.argv[1:])
     os.write(report, bytes([code]))
-    gc.freeze()
-    sys.exit(code)
+    # Taking the libraries apart, object by object, would add a tenth to a short command.
+    atexit._run_exitfuncs()
+    os._exit(code)
 
 
 def _fail(message: str) -> NoReturn:

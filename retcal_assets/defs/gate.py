@@ -80,5 +80,5 @@ def verdicts(context: dg.OpExecutionContext, study: Study, outcome: Outcome) -> 
         "next": "The asset report writes that page. The job gate does so after each verdict.",
         "dagster/row_count": len(rows),
         "attempts": ids,
-        "verdicts": preview(rows, list(tables.GATE_VERDICTS.dtypes)),
+        "verdicts": preview(rows, ["arm", "against", "attempt", "verdict", "pooled_delta", "low", "high"]),
     }

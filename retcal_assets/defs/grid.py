@@ -1,6 +1,7 @@
 """The calibration's grid of arms and screens, and keeping Dagster's picture of it in step with the lake."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 import dagster as dg
@@ -62,6 +63,7 @@ def register(instance: dg.DagsterInstance, catalog: Catalog) -> None:
         instance.report_runless_asset_event(evaluation)
 
 
+@lru_cache(maxsize=1)
 def missing(catalog: Catalog) -> list[str]:
     arms, screens = dimensions(catalog)
     cells = ((arm, screen, catalog.grid[arm].get(screen)) for arm in arms for screen in screens)
@@ -144,6 +146,4 @@ def reconcile(instance: dg.DagsterInstance, catalog: Catalog, most: int) -> bool
 
 
 def _has(asset: str, cell: Cell | None) -> bool:
-    return cell is not None and (
-        asset == "completions" or cell.grading is not None or cell.detail == "totals"
-    )
+    return cell is not None and (asset == "completions" or cell.graded)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 
@@ -15,6 +16,7 @@ class Differences(NamedTuple):
     squares: float
 
     @classmethod
+    @lru_cache(maxsize=4096)
     def flips(cls, tasks: int, lost: int, gained: int) -> Self:
         """The special case of right or wrong."""
         return cls(tasks, lost, gained, gained - lost, gained + lost)

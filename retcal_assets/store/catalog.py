@@ -36,6 +36,7 @@ class Catalog:
 
         screens = {row["screen"]: StoredScreen(**row) for row in self.rows(tables.SCREENS)}
         self.screens = {name: screens[name] for name in sorted(screens, key=name_order)}
+        self.prompt_keys = {row["screen"]: row["keys"] for row, *_ in self._rows[tables.PROMPT_KEYS.name]}
         self.readings: dict[tuple[str, str], float] = {
             (row["arm"], row["screen"]): row["delta"]
             for row in self.rows(tables.READINGS)
@@ -72,16 +73,17 @@ class Catalog:
     def stored_cells(self) -> list[Cell]:
         """Every cell whose screen is here, whatever settings it was made under."""
         gradings = {
-            row["cell"]: Grading(**row, batch=name) for row, name, _ in self._rows[tables.GRADINGS.name]
+            row["cell"]: Grading(*row.values(), name) for row, name, _ in self._rows[tables.GRADINGS.name]
         }
-
-        def grading(key: str, batch: str) -> Grading | None:
-            # Grades from before a cell was run again belong to completions that were lost.
-            return gradings[key] if key in gradings and gradings[key].batch >= batch else None
-
         return [
-            Cell(**row, grading=grading(row["cell"], name), batch=name, created_at=created_at)
-            for row, name, created_at in self._rows[tables.CELLS.name]
+            # Grades from before a cell was run again belong to completions that were lost.
+            Cell(
+                *row.values(),
+                found if (found := gradings.get(row["cell"])) and found.batch >= name else None,
+                name,
+                time,
+            )
+            for row, name, time in self._rows[tables.CELLS.name]
             if (screen := self.screens.get(row["screen"]))
             and row["size"] == screen.size
             and row["answered"] in (None, screen.screen_sha256, screen.ids_sha256)

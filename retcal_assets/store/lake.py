@@ -20,12 +20,14 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pydantic_core import from_json, to_json
+
 from retcal_assets.config import FORMAT_VERSION, refuse_newer_format
 from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import canonical_json
 from retcal_assets.names import listing
 from retcal_assets.store.formats import upgraded
-from retcal_assets.store.lake_tables import SMALL
+from retcal_assets.store.lake_tables import PROMPT_KEYS, SMALL, TASKS
 from retcal_assets.store.schema import TIME_FORMAT, Row, Table
 
 if TYPE_CHECKING:
@@ -83,7 +85,8 @@ class Lake:
         # In this order, a batch that another command is adding is never taken for a lost one.
         latest, names = self._latest(), self._names()
         self._check_sequence(names, latest)
-        known = self._batches
+        if (known := self._batches) is not None and names == list(known):
+            return known
         if known is None:
             known = {
                 name: batch for name, batch in self._read_cache().items() if batch.stamp == self._stamp(name)
@@ -179,7 +182,7 @@ class Lake:
     def _names(self) -> list[str]:
         if not self.root.is_dir():
             return []
-        return sorted(entry.name for entry in os.scandir(self.root) if _BATCH.fullmatch(entry.name))
+        return sorted(filter(_BATCH.fullmatch, os.listdir(self.root)))  # noqa: PTH208
 
     def _stamp(self, name: str) -> str:
         # The change time cannot be set back, so an edit that restores the modification time still shows.
@@ -213,6 +216,8 @@ class Lake:
             data = self._bytes(name, file, sha256)
             if table := _SMALL_FILES.get(file):
                 rows[table.name] = upgraded(table, pl.read_parquet(data), manifest["format"]).to_dicts()
+            elif file == f"{TASKS.name}.parquet":
+                rows[PROMPT_KEYS.name] = _prompt_keys(pl.read_parquet(data))
         return Batch(stamp, manifest["created_at"], rows)
 
     def _read_cache(self) -> dict[str, Batch]:
@@ -222,14 +227,21 @@ class Lake:
             return {}
         if checksum != _cache_checksum(body):
             return {}
-        return {name: Batch(*fields) for name, fields in json.loads(body).items()}
+        return {name: Batch(*fields) for name, fields in from_json(body).items()}
 
     def _write_cache(self, batches: Mapping[str, Batch]) -> None:
-        body = json.dumps({name: (b.stamp, b.created_at, b.rows) for name, b in batches.items()}).encode()
+        body = to_json({name: (b.stamp, b.created_at, b.rows) for name, b in batches.items()})
         # The cache only saves time. A read-only study does without, and the checksum rejects a torn write.
         with suppress(OSError):
             self._cache.parent.mkdir(exist_ok=True)
             self._cache.write_bytes(_cache_checksum(body) + b"\n" + body)
+
+
+def _prompt_keys(tasks: "pl.DataFrame") -> list[Row]:
+    keys: defaultdict[str, list[str | None]] = defaultdict(list)
+    for screen, prompt, answer in tasks.sort("task_id")["screen", "prompt", "expected"].rows():
+        keys[screen].append(_sha256(repr((prompt.split(), answer)).encode())[:16] if prompt else None)
+    return [{"screen": screen, "keys": found} for screen, found in keys.items() if any(found)]
 
 
 def _cache_checksum(body: bytes) -> bytes:

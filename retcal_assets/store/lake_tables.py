@@ -148,6 +148,9 @@ VERDICTS = Table(
     ("attempt_id",),
     (ATTEMPT_ID, text("result", "The verdict, as JSON.")),
 )
+PROMPT_KEYS = Table(
+    "prompt_keys", "Derived, not stored: a hash of each task's prompt and answer, by id.", (), ()
+)
 
 SMALL = (ARMS, SCREENS, CELLS, GRADINGS, READINGS, READOUTS, ATTEMPTS, VERDICTS)
 """The tables that every command loads whole. The per-task ones are read on demand."""

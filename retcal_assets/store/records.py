@@ -1,4 +1,4 @@
-"""The rows of the lake's small tables, as objects. `store/lake_tables.py` says what each field means."""
+"""The rows of the lake's small tables, as objects. `store/lake_tables.py` says what each field means, in their order."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -99,6 +99,10 @@ class Cell(NamedTuple):
     @property
     def authenticated(self) -> bool:
         return self.identity is not None
+
+    @property
+    def graded(self) -> bool:
+        return self.grading is not None or self.total_correct is not None
 
     def correct(self, rule: GradingRule) -> float | None:
         """The sum of the scores: an integer, unless some are partial. None until the cell is graded."""

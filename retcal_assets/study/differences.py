@@ -7,7 +7,6 @@ from statistics import fmean
 
 from retcal_assets.config import GradingRule
 from retcal_assets.stats.pairs import Differences, PairedScreen, tidy
-from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import Cell, StoredScreen
 
@@ -65,20 +64,14 @@ def task_by_task(
 @lru_cache(maxsize=64)
 def repeated_tasks(catalog: Catalog, names: tuple[str, ...]) -> dict[Place, Place]:
     """For each task that an earlier one of these screens has too, its place there."""
-    screens = [catalog.screens[name] for name in names]
-    if len(screens) < 2 or all(screen.frozen or not screen.ids_sha256 for screen in screens):
+    if all(catalog.screens[name].frozen for name in names):
         return {}  # Frozen screens share no prompt.
-    first: dict[tuple[str, str | None], Place] = {}
+    first: dict[str, Place] = {}
     repeats = {}
-    for screen in screens:
-        rows = catalog.lake.read(tables.TASKS, screen.batch).filter(screen=screen.screen).sort("task_id")
-        keys = [
-            prompt and (" ".join(prompt.split()), answer)
-            for prompt, answer in rows["prompt", "expected"].rows()
-        ]
-        uses = Counter(keys)
+    for name in names:
+        uses = Counter(keys := catalog.prompt_keys.get(name, ()))
         for index, key in enumerate(keys):
             # A prompt that several tasks of one screen have does not tell them apart.
-            if key and uses[key] == 1 and first.setdefault(key, (screen.screen, index))[0] != screen.screen:
-                repeats[screen.screen, index] = first[key]
+            if key and uses[key] == 1 and first.setdefault(key, (name, index))[0] != name:
+                repeats[name, index] = first[key]
     return repeats

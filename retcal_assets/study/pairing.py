@@ -33,7 +33,7 @@ class Pairing:
             return task_by_task(self.cells, rule, self.repeats, without)
         return [paired(*cells, rule) for cells in self.cells]
 
-    @property
+    @cached_property
     def repeats(self) -> dict[Place, Place]:
         graded = tuple(screen.screen for screen, a, b in self.cells if a.grading and b.grading)
         return repeated_tasks(self.catalog, graded)
@@ -42,10 +42,8 @@ class Pairing:
     def may_repeat_unseen(self) -> bool:
         """Whether screens have the same task ids, and no prompts to tell if the tasks are the same."""
         screens = [screen for screen, _, _ in self.cells if screen.ids_sha256 and not screen.frozen]
-        return len({screen.ids_sha256 for screen in screens}) < len(screens) and any(
-            not self.catalog.lake.read(tables.TASKS, s.batch).filter(screen=s.screen)["prompt"].count()
-            for s in screens
-        )
+        alike = len({screen.ids_sha256 for screen in screens}) < len(screens)
+        return alike and any(screen.screen not in self.catalog.prompt_keys for screen in screens)
 
     @cached_property
     def replies(self) -> dict[Place, tuple[str, str]]:
@@ -116,24 +114,19 @@ def pair(catalog: Catalog, arm: str, control: str, screens: Iterable[StoredScree
     pairing, candidates = Pairing(catalog, arm, control), []
     for screen in screens:
         ours, theirs = catalog.grid[arm].get(screen.screen), catalog.grid[control].get(screen.screen)
-        pairing.missing += [
-            (name, screen.screen)
-            for name, cell in ((arm, ours), (control, theirs))
-            if not cell or cell.correct(rule) is None
-        ]
-        if not ours or not theirs or None in (ours.correct(rule), theirs.correct(rule)):
-            continue
-        left, right = _conditions(ours, rule), _conditions(theirs, rule)
-        if cause := conflict(left, right):
+        if not (ours and theirs and ours.graded and theirs.graded):
+            both = ((arm, ours), (control, theirs))
+            pairing.missing += [(name, screen.screen) for name, cell in both if not cell or not cell.graded]
+        elif cause := conflict(left := _conditions(ours, rule), right := _conditions(theirs, rule)):
             pairing.refusals.append(f"{arm} and {control} do not pair on screen {screen.screen}: {cause}.")
         else:
-            candidates.append((screen, ours, theirs, _merged(left, right)))
-    for usual, _ in Counter(conditions for *_, conditions in candidates).most_common(1):
-        for screen, ours, theirs, conditions in candidates:
+            candidates.append(((screen, ours, theirs), _merged(left, right)))
+    for usual, _ in Counter(conditions for _, conditions in candidates).most_common(1):
+        for cells, conditions in candidates:
             if cause := conflict(conditions, usual):
-                pairing.refusals.append(f"Screen {screen.screen} is not pooled with the others: {cause}.")
+                pairing.refusals.append(f"Screen {cells[0].screen} is not pooled with the others: {cause}.")
             else:
-                pairing.cells.append((screen, ours, theirs))
+                pairing.cells.append(cells)
                 usual = _merged(usual, conditions)
     return pairing
 
