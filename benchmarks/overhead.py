@@ -22,7 +22,7 @@ import retcal_assets
 from retcal_assets.study.folder import create_study
 
 LIBRARIES = [sys.executable, "-c", "import dagster, duckdb, polars, pandera.polars"]
-REPEATS = 5
+REPEATS = 7
 
 
 def cpu_seconds(command: Sequence[object]) -> float:

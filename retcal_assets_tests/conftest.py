@@ -17,6 +17,11 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 gc.set_threshold(200_000)
 
 
+def pytest_collection_modifyitems(items):
+    """The UI's tests mostly wait for Dagster's daemon, so they start first, beside the others."""
+    items.sort(key=lambda item: item.path.name != "test_ui.py")
+
+
 @pytest.fixture(scope="session")
 def reference():
     """The published study's files, which are read in place."""

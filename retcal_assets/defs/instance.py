@@ -87,6 +87,7 @@ def _settings(study: Study, home: Path) -> dict[str, object]:
             "pools": {"default_limit": parallel_arms(study.config), "granularity": "op"},
             "runs": {"tag_concurrency_limits": [{"key": AUTOMATION_TAG, "limit": 1}]},
         },
+        "run_queue": {"dequeue_interval_seconds": 1},
         # This ends a run that was killed while starting, before it had a lease.
         "run_monitoring": {"enabled": True, "poll_interval_seconds": 30},
         "compute_logs": {

@@ -43,8 +43,10 @@ class Launch:
         try:
             with run_lease(study, self._id), suppress(DagsterAssetCheckFailedError):
                 self._job.execute_in_process(config, instance, run_id=self._id)
-        except BaseException:
+        except BaseException as error:
             sweep(study, instance)
+            if isinstance(error, dg.DagsterResourceFunctionError):
+                raise error.user_exception from None
             raise
         finally:
             self._reported = instance.all_logs(self._id, dg.DagsterEventType.ASSET_MATERIALIZATION)

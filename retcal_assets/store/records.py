@@ -1,7 +1,7 @@
-"""The rows of the lake's small tables, as objects. `store/lake_tables.py` says what each field means, in their order."""
+"""The rows of the lake's small tables, as objects. Their fields are those of `store/lake_tables.py`, in order."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from retcal_assets.config import GradingRule
@@ -47,10 +47,15 @@ class StoredScreen:
     @cached_property
     def skill_masks(self) -> dict[str, int]:
         """For each skill, its tasks' bits in a grading that is read as a binary number."""
-        masks: dict[str, int] = {}
-        for bit, skill in enumerate(reversed(self.skills or [])):
-            masks[skill] = masks.get(skill, 0) | 1 << bit
-        return dict(sorted(masks.items()))
+        return _masks(tuple(self.skills or ()))
+
+
+@lru_cache(maxsize=16)
+def _masks(skills: tuple[str, ...]) -> dict[str, int]:
+    masks: dict[str, int] = {}
+    for bit, skill in enumerate(reversed(skills)):
+        masks[skill] = masks.get(skill, 0) | 1 << bit
+    return dict(sorted(masks.items()))
 
 
 class Grading(NamedTuple):

@@ -142,9 +142,8 @@ def _is_held(error: BaseException) -> bool:
 
 @retry(retry=retry_if_exception(_is_held), stop=stop_after_delay(0.6), wait=wait_fixed(0.1), reraise=True)
 def _write(path: Path, changes: Callable[[], Iterable[Change]]) -> None:
-    if not path.exists() or _too_new(path):
-        _create(path)
-    with connect(path) as connection:
+    target = path if path.exists() and not _too_new(path) else _staged(path)
+    with connect(target) as connection:
         connection.begin()
         _claim_names(connection)
         for change in changes():
@@ -152,6 +151,9 @@ def _write(path: Path, changes: Callable[[], Iterable[Change]]) -> None:
         for view in VIEWS:
             connection.execute(f"CREATE OR REPLACE VIEW {view.name} AS {view.query}")
         connection.commit()
+        if target != path:
+            connection.execute("CHECKPOINT")  # Closing would say nothing of a failure to do so.
+    target.replace(path)
 
 
 def _too_new(path: Path) -> bool:
@@ -160,8 +162,8 @@ def _too_new(path: Path) -> bool:
     return header[8:12] == b"DUCK" and int.from_bytes(header[12:], "little") > _OLDEST_STORAGE
 
 
-def _create(path: Path) -> None:
-    """Make the file anew, with all that an existing one holds."""
+def _staged(path: Path) -> Path:
+    """Where to make the file anew, with all that an existing one holds."""
     staging = path.with_name(f"{path.name}.new")
     for stale in (staging, Path(f"{staging}.wal")):
         stale.unlink(missing_ok=True)
@@ -173,8 +175,7 @@ def _create(path: Path) -> None:
     else:
         # A write-ahead log without its database would make the new one unopenable.
         set_aside(path)
-        connect(staging).close()
-    staging.replace(path)
+    return staging
 
 
 def _claim_names(connection: Connection) -> None:

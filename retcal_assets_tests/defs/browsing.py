@@ -39,6 +39,8 @@ class Tab:
                 filled = filled.replace(blank, answer)
             editor.evaluate("(editor, text) => editor.CodeMirror.setValue(text)", filled)
         self.click("Launch Run")
+        if job == "fill_grid":
+            self.click("Confirm")  # That no partition is chosen.
         self.page.wait_for_url("**/runs/*")
 
     def ends(self, status, picture=None):

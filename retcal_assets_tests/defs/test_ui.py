@@ -44,7 +44,7 @@ def test_a_new_user_goes_from_an_empty_study_to_a_reason(retcal, home, browser, 
         hold.unlink()
         assert len(stored(home)) == 2
         tab.open("assets/completions?view=partitions")
-        tab.shows("2 of 8", picture="grid")
+        tab.shows("Materialized (2)", "Missing (6)", picture="grid")
 
         tab.open("locations/retcal/jobs/fill_grid")
         tab.click(re.compile("Materialize all"))

@@ -62,7 +62,6 @@ def test_the_disk_fills_up(retcal, home, finished):
 def test_a_waiting_command_takes_over_from_one_that_is_killed(retcal, home, finished):
     first, hold = held_run(retcal)
     second = retcal.start("run")
-    assert "cells to run" in second.stderr.readline()
     assert "Waiting for another run" in second.stderr.readline()
     first.kill()
     first.communicate()

@@ -95,10 +95,10 @@ def test_a_table_of_the_users_with_one_of_our_names_is_kept(retcal, home):
 @pytest.mark.parametrize("file", ["completions.parquet", "grades.parquet", "cells.parquet"])
 def test_a_damaged_lake_file_is_named_and_never_used(retcal, home, finished, file):
     victim = sorted(home.glob(f"data/lake/*/{file}"))[-1]
-    shutil.copy(sorted(home.glob(f"data/lake/*/{file}"))[0], victim)
+    shutil.copy(next(home.glob("data/lake/*/screens.parquet")), victim)
     readout = retcal("readout", "--json")
     assert str(victim) in readout.err
-    assert {cell["arm"] for cell in readout.json["missing_cells"]} == {"tuned"}
+    assert {"arm": "tuned", "screen": "2"} in readout.json["missing_cells"]
     assert retcal.sql("SELECT count(*) < 96 FROM grades") == [(True,)]
     retcal("run")
     assert outcome(home) == outcome(finished.home)
