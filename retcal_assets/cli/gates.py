@@ -106,25 +106,16 @@ def plan(
         show_json(asdict(result))
         return
     say(f"For screens of {result.size} tasks and a band of {result.band:.4g}, from {result.method}.")
-    for title, field in (
-        ("Chance of failing", "fail"),
-        ("Chance of undecided", "undecided"),
-        ("Mean screens", "screens"),
+    for title, field, form in (
+        ("Chance of failing", "fail", ".1%"),
+        ("Chance of undecided", "undecided", ".1%"),
+        ("Mean screens", "screens", ".1f"),
     ):
         say()
-        show_table(
-            [f"{title}, at a true loss of", *(f"{step:.3g}" for step in result.losses)],
-            [
-                [
-                    name,
-                    *(
-                        format(getattr(point, field), ".1f" if field == "screens" else ".1%")
-                        for point in curve
-                    ),
-                ]
-                for name, curve in result.curves.items()
-            ],
-        )
+        rows = [
+            [name, *(format(getattr(p, field), form) for p in curve)] for name, curve in result.curves.items()
+        ]
+        show_table([f"{title}, at a true loss of", *(f"{step:.3g}" for step in result.losses)], rows)
     say()
     if result.skill_loss_cost:
         costs = ", ".join(f"{name} {percent(cost)}" for name, cost in result.skill_loss_cost.items())

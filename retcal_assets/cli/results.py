@@ -30,17 +30,11 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
     from retcal_assets.study.status import cell_rows
 
     catalog = study_of(context).catalog()
-    cells = cell_rows(catalog)
+    cells = list(cell_rows(catalog))
     warn(filter(None, [catalog.settings_notice()]))
     if as_json:
-        show_json(
-            {
-                "parent": catalog.config.parent,
-                "arms": catalog.arms,
-                "screens": list(catalog.screens),
-                "cells": cells,
-            }
-        )
+        names = {"parent": catalog.config.parent, "arms": catalog.arms, "screens": list(catalog.screens)}
+        show_json({**names, "cells": cells})
         return
     text = {
         (c["arm"], c["screen"]): f"{c['correct']}/{c['size']}{'*' * (not c['authenticated'])}"
@@ -67,12 +61,8 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
         f"{len(catalog.arms)} arms, {len(labels)} screens: {states.count('done')} cells done, "
         f"{states.count('ungraded')} ungraded, {states.count('missing')} missing."
         + f" Gate screens have {len(cells) - len(states)} more." * bool(gated)
-        + (" `retcal run` grades the ungraded." * ("ungraded" in states))
-        + (
-            " * marks imported, unauthenticated cells."
-            if any(c["authenticated"] is False for c in cells)
-            else ""
-        )
+        + " `retcal run` grades the ungraded." * ("ungraded" in states)
+        + " * marks imported, unauthenticated cells." * any(c["authenticated"] is False for c in cells)
     )
 
 
@@ -138,31 +128,17 @@ def show_readout(result: "Readout") -> None:
     }
     for name, note in notes.items():
         value = getattr(calibration, name)
-        shown = (
-            "-"
-            if value is None
-            else f"{value:.4f}"
-            if "_sd_" in name
-            else f"{value:.4g}"
-            if isinstance(value, float)
-            else value
-        )
+        form = ".4f" if "_sd_" in name else ".4g" if isinstance(value, float) else ""
+        shown = figure(value, form) or "-"
         print(f"{name:<23}{shown:<15}{calibration.unavailable.get(name, note)}")
-    if result.flags:
+    rows = []
+    for flag in result.flags:
+        place = flag["reason"] or ("inside" if flag["inside"] else "outside")
+        span = interval(flag["low"], flag["high"], "+.2f")
+        rows.append([flag["arm"], flag["screen"], f"{flag['delta']:+g}", span, place])
+    if rows:
         say()
-        show_table(
-            ["earlier reading", "screen", "delta", "arm's range", "flag"],
-            [
-                [
-                    flag["arm"],
-                    flag["screen"],
-                    f"{flag['delta']:+g}",
-                    interval(flag["low"], flag["high"], "+.2f"),
-                    flag["reason"] or ("inside" if flag["inside"] else "outside"),
-                ]
-                for flag in result.flags
-            ],
-        )
+        show_table(["earlier reading", "screen", "delta", "arm's range", "flag"], rows)
     say()
     say(result.summary())
 
@@ -227,12 +203,8 @@ def sql(
         show_json([dict(zip(answer.columns, map(_jsonable, row), strict=True)) for row in answer.rows])
     else:
         show_table(answer.columns, answer.rows[:_TABLE_ROWS])
-        if len(answer.rows) > _TABLE_ROWS:
-            warn(
-                [
-                    f"These are the first {_TABLE_ROWS} of {len(answer.rows)} rows. --format csv or json prints all."
-                ]
-            )
+        if (count := len(answer.rows)) > _TABLE_ROWS:
+            warn([f"These are the first {_TABLE_ROWS} of {count} rows. --format csv or json prints all."])
 
 
 def _jsonable(value: object) -> object:

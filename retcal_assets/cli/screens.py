@@ -1,6 +1,6 @@
 """`retcal screen`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -92,18 +92,13 @@ def export(
     if (format_ == "openai-batch") != (model is not None):
         raise RetcalError("--format openai-batch and --model go together.")
     study = study_of(context)
-    engine = study.config.engine
+    settings: dict[str, Any] = {
+        "max_tokens": study.config.engine.max_new_tokens,
+        "thinking": study.config.engine.thinking,
+    }
     for prompt in (task.prompt for task in frozen_tasks(study.catalog(), name)):
         if model is not None:
-            show_json(
-                batch_request(
-                    prompt,
-                    screen=name,
-                    model=model,
-                    max_tokens=engine.max_new_tokens,
-                    thinking=engine.thinking,
-                )
-            )
+            show_json(batch_request(prompt, screen=name, model=model, **settings))
         else:
             prefill = {"continue_final_message": True} if prompt.prefill else {}
             show_json({"id": prompt.task_id, "messages": prompt.chat(), **prefill})

@@ -1,13 +1,14 @@
 """The jobs: what the Launchpad offers, and what commands, the API and the automation launch."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import dagster as dg
 
 from retcal_assets.defs import cells, inputs, results
 
-ASSETS = dg.load_assets_from_modules([inputs, cells, results])
+ASSETS: Sequence[Any] = dg.load_assets_from_modules([inputs, cells, results])
 """All but the gate, which is made with or without the pool."""
 AUTOMATION_TAG = "retcal/automation"
 

@@ -47,21 +47,15 @@ def pooled_readout(config: ReadoutOptions, study: dg.ResourceParam[Study]) -> Re
 
             metadata["chart"] = dg.MetadataValue.md(main_chart_markdown(readout))
     change = protocol_change(study.catalog())
+    doubts = [*readout.refusals, *readout.calibration.warnings] if readout else []
+    changed = ["The protocol went from {} to {}.".format(*change)] if change else []
     return result(
         rows,
         {"dagster/row_count": len(rows), **metadata},
         check("lake_intact", study.lake.damage.values()),
         check("grid_complete", grid.missing(study.catalog()), warn=True),
-        check(
-            "noise_as_expected",
-            [*readout.refusals, *readout.calibration.warnings] if readout else [],
-            warn=True,
-        ),
-        check(
-            "protocol_unchanged",
-            ["The protocol went from {} to {}.".format(*change)] if change else [],
-            warn=True,
-        ),
+        check("noise_as_expected", doubts, warn=True),
+        check("protocol_unchanged", changed, warn=True),
     )
 
 

@@ -7,10 +7,7 @@ import math
 import re
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, overload
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.stats.thresholds import check_positive
@@ -80,16 +77,10 @@ def totals_screens(rule: Rule) -> int | None:
     return protocol_screens(rule.protocol)
 
 
-@overload
-def stands(rule: Rule, screens: int, total: Fraction, variance: Fraction | None) -> bool: ...
-@overload
-def stands(
-    rule: Rule, screens: int, total: NDArray[np.int64], variance: NDArray[np.float64] | None
-) -> NDArray[np.bool_] | bool: ...
 def stands(rule: Rule, screens: int, total: Any, variance: Any) -> Any:
     """Whether the mean decides at this look.
 
-    `total` is the sum of the deltas, and `variance` is `flip_sd` squared, or None from totals.
+    `total` is the sum of the deltas, and `variance` is `flip_sd` squared, or None from totals: fractions or arrays.
     """
     if variance is None or protocol_screens(rule.protocol):
         return screens >= (totals_screens(rule) or math.inf)

@@ -72,17 +72,15 @@ class Catalog:
     @cached_property
     def stored_cells(self) -> list[Cell]:
         """Every cell whose screen is here, whatever settings it was made under."""
-        gradings = {
-            row["cell"]: Grading(*row.values(), name) for row, name, _ in self._rows[tables.GRADINGS.name]
-        }
-        return [
+        rows = self._rows[tables.GRADINGS.name]
+        gradings = {row["cell"]: Grading._make((*row.values(), name)) for row, name, _ in rows}
+
+        def grading(key: str, batch: str) -> Grading | None:
             # Grades from before a cell was run again belong to completions that were lost.
-            Cell(
-                *row.values(),
-                found if (found := gradings.get(row["cell"])) and found.batch >= name else None,
-                name,
-                time,
-            )
+            return found if (found := gradings.get(key)) and found.batch >= batch else None
+
+        return [
+            Cell._make((*row.values(), grading(row["cell"], name), name, time))
             for row, name, time in self._rows[tables.CELLS.name]
             if (screen := self.screens.get(row["screen"]))
             and row["size"] == screen.size

@@ -60,11 +60,10 @@ def _generate(
             model=weights.model,
             adapter=weights.adapter,
             dtype=dtype,
-            max_new_tokens=settings.max_new_tokens,
-            max_model_len=settings.max_model_len,
-            thinking=settings.thinking,
             quantization=quantization,
-            trust_remote_code=settings.trust_remote_code,
+            **settings.model_dump(
+                include={"max_new_tokens", "max_model_len", "thinking", "trust_remote_code"}
+            ),
             batch_size=settings.batch_size,
             options=settings.vllm if setup.engine == "vllm" else {},
         )

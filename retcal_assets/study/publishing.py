@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import polars as pl
 
 from retcal_assets.hashing import digest
 from retcal_assets.store import lake_tables as lake
@@ -18,9 +20,6 @@ from retcal_assets.study.folder import Study
 from retcal_assets.study.gate.history import History
 from retcal_assets.study.readout import study_readout
 from retcal_assets.study.status import composite_rows
-
-if TYPE_CHECKING:
-    import polars as pl
 
 _CELLS_AT_ONCE = 500
 Cells = Sequence[tuple[str, Cell]]
@@ -68,8 +67,6 @@ def _version(catalog: Catalog, batches: int | None = None) -> list[Any]:
 
 def _changes(catalog: Catalog, since: list[Any] | None) -> Iterator[Change]:
     """Only tables whose sources have new rows are written, and in the large ones only the cells concerned."""
-    import polars as pl
-
     anew = not since or since != _version(catalog, since[0])
     new = set(catalog.batches[since[0] if since and not anew else 0 :])
 
@@ -123,7 +120,7 @@ def _changes(catalog: Catalog, since: list[Any] | None) -> Iterator[Change]:
         yield Change(tables.GRADES, (_grades(catalog, part) for part in _parts(graded)), outdated)
 
 
-def _lazily(table: Table, rows: Callable[[], list[Row]]) -> "Iterator[pl.DataFrame]":
+def _lazily(table: Table, rows: Callable[[], list[Row]]) -> Iterator[pl.DataFrame]:
     yield table.frame(rows())
 
 
@@ -131,7 +128,7 @@ def _parts(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
     return (items[start : start + _CELLS_AT_ONCE] for start in range(0, len(items), _CELLS_AT_ONCE))
 
 
-def _cells(catalog: Catalog, cells: Cells) -> "pl.DataFrame":
+def _cells(catalog: Catalog, cells: Cells) -> pl.DataFrame:
     rule = catalog.config.grading.rule
     rows = [
         {
@@ -148,22 +145,20 @@ def _cells(catalog: Catalog, cells: Cells) -> "pl.DataFrame":
     return tables.CELLS.frame(rows)
 
 
-def _gather(catalog: Catalog, table: Table, wanted: Sequence[Row], on: str) -> "pl.DataFrame":
+def _gather(catalog: Catalog, table: Table, wanted: Sequence[Row], on: str) -> pl.DataFrame:
     """The rows of `table` that belong to each of `wanted`, which names its batch, joined to its other fields."""
-    import polars as pl
-
     batches = sorted({row["batch"] for row in wanted})
     frames = [catalog.lake.read(table, batch).lazy().with_columns(batch=pl.lit(batch)) for batch in batches]
     return pl.concat(frames).join(pl.LazyFrame(wanted), on=["batch", on], maintain_order="left").collect()
 
 
-def _tasks(catalog: Catalog, names: Sequence[str]) -> "pl.DataFrame":
+def _tasks(catalog: Catalog, names: Sequence[str]) -> pl.DataFrame:
     screens = [catalog.screens[name] for name in dict.fromkeys(names)]
     wanted = [{"batch": s.batch, "screen": s.screen, "role": s.role} for s in screens]
     return _gather(catalog, lake.TASKS, wanted, "screen")
 
 
-def _per_task(catalog: Catalog, table: Table, cells: Cells) -> "pl.DataFrame":
+def _per_task(catalog: Catalog, table: Table, cells: Cells) -> pl.DataFrame:
     wanted = []
     for arm, cell in cells:
         batch = cell.grading.batch if table is lake.GRADES and cell.grading else cell.batch
@@ -171,9 +166,7 @@ def _per_task(catalog: Catalog, table: Table, cells: Cells) -> "pl.DataFrame":
     return _gather(catalog, table, wanted, "cell")
 
 
-def _grades(catalog: Catalog, cells: Cells) -> "pl.DataFrame":
-    import polars as pl
-
+def _grades(catalog: Catalog, cells: Cells) -> pl.DataFrame:
     tasks = _tasks(catalog, [cell.screen for _, cell in cells])[
         "screen", "task_id", "skill", "expected", "role"
     ]

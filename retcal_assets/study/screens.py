@@ -60,7 +60,7 @@ def draw(study: Study, suite: suites.Suite, seeds: Sequence[int] | int, role: st
         if new := [seed for seed in seeds if str(seed) not in catalog.screens]:
             drawn = suites.draw_screens(suite, new, taken_prompts(catalog), _corpora(study))
             for seed, screen in zip(new, drawn, strict=True):
-                _add_frozen(batch, str(seed), screen, role, origin, suite.identity, seed)
+                add_screen(batch, str(seed), screen, role, origin, suite.identity, seed)
     return [str(seed) for seed in seeds]
 
 
@@ -83,7 +83,7 @@ def freeze_files(study: Study, paths: Sequence[Path], given_name: str | None, ro
             if known:
                 _check_same_tasks(catalog, known, tasks, path)
             screen = suites.freeze_file(path, taken, _corpora(study), **framing)
-            _add_frozen(batch, name, screen, known.role if known else role or "calibration", path.name)
+            add_screen(batch, name, screen, known.role if known else role or "calibration", path.name)
             taken |= {suites.prompt_hash(task.prompt): name for task in tasks}
             added[name] = screen.sha256
     return names
@@ -99,14 +99,16 @@ def check_role(known: StoredScreen | None, role: str | None, where: str) -> None
 def add_screen(
     changes: Changes,
     name: str,
-    tasks: Sequence[Row] | int,
+    tasks: suites.Screen | Sequence[Row] | int,
     role: str,
     origin: str,
     suite: str | None = None,
     seed: int | None = None,
-    frozen: suites.Screen | None = None,
 ) -> StoredScreen:
-    """Add a screen from its rows in the `tasks` table, or from its size if no more is known."""
+    """Add a screen from its frozen tasks, their rows in the `tasks` table, or its size if no more is known."""
+    frozen = None
+    if isinstance(tasks, suites.Screen):
+        frozen, tasks = tasks, [_task_row(task) for task in tasks.tasks]
     rows = [] if isinstance(tasks, int) else tasks
     by_id = sorted(rows, key=lambda row: row["task_id"])
     screen = StoredScreen(
@@ -172,30 +174,14 @@ def verify_screens(catalog: Catalog, names: Iterable[str]) -> dict[str, str]:
     return problems
 
 
-def _add_frozen(
-    changes: Changes,
-    name: str,
-    screen: suites.Screen,
-    role: str,
-    origin: str,
-    suite: str | None = None,
-    seed: int | None = None,
-) -> None:
-    rows = [
-        {
-            "task_id": task.task_id,
-            "skill": task.skill,
-            "prompt": task.prompt.question,
-            "expected": task.expected,
-            "messages": json.dumps(task.prompt.chat(), ensure_ascii=False),
-            "prompt_sha256": suites.prompt_hash(task.prompt),
-            "vocabulary": task.vocabulary,
-            "level": task.level,
-            "scorer": task.scorer,
-        }
-        for task in screen.tasks
-    ]
-    add_screen(changes, name, rows, role, origin, suite, seed, screen)
+def _task_row(task: Task) -> Row:
+    return {
+        **vars(task),
+        "task_id": task.task_id,
+        "prompt": task.prompt.question,
+        "messages": json.dumps(task.prompt.chat(), ensure_ascii=False),
+        "prompt_sha256": suites.prompt_hash(task.prompt),
+    }
 
 
 def _check_same_tasks(catalog: Catalog, known: StoredScreen, tasks: Sequence[Task], path: Path) -> None:

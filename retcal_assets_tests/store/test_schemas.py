@@ -3,6 +3,7 @@ from pandera.errors import SchemaError
 
 from retcal_assets.store import lake_tables
 from retcal_assets.store.lake import Changes, Lake
+from retcal_assets.store.records import Cell, Grading
 
 GRADE = {"cell": "a" * 64, "task_id": "t", "strict_correct": True}
 
@@ -38,3 +39,8 @@ def test_the_cache_never_hides_damage_or_supplies_it(tmp_path):
     lake = Lake(root, cache)
     assert len(lake.batches()) == 19
     assert [str(victim) in message for message in lake.damage.values()] == [True]
+
+
+@pytest.mark.parametrize(("record", "table"), [(Cell, lake_tables.CELLS), (Grading, lake_tables.GRADINGS)])
+def test_records_start_with_their_tables_columns_in_order(record, table):
+    assert list(record._fields[: len(table.columns)]) == list(table.dtypes)
