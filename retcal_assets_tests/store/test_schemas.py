@@ -5,7 +5,7 @@ from retcal_assets.store import lake_tables
 from retcal_assets.store.lake import Changes, Lake
 from retcal_assets.store.records import Cell, Grading
 
-GRADE = {"cell": "a" * 64, "task_id": "t", "strict_correct": True}
+GRADE = {"cell": "a" * 64, "task_id": "t", "strict_correct": True, "score": 1.0}
 
 
 @pytest.mark.parametrize(
