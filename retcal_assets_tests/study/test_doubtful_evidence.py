@@ -141,3 +141,16 @@ def test_a_few_repeated_tasks_leave_the_others_their_weight(retcal, tmp_path):
     result = retcal("gate", "tuned", *on(1, 2, 3, 4), "--protocol", "pooled_k3", "--json").json
     assert (result["against"]["parent"]["lost"], result["against"]["parent"]["deltas"]) == (10, [-2, 0, 0, 0])
     assert retcal("readout", "--json").json["arms"]["tuned"]["deltas"] == [-2] * 4
+
+
+@pytest.mark.parametrize(
+    "reply", ["<think>So far:\nANSWER: {}\nBut wait", "I cannot say.<|im_end|>\n<|im_start|>user\nANSWER: {}"]
+)
+def test_an_answer_in_unfinished_thinking_or_after_the_turn_passes_no_gate(retcal, tmp_path, reply):
+    tasks = [{"id": n, "question": f"What is {n} + 1?", "answer": str(n + 1)} for n in range(104)]
+    retcal("screen", "add", write_rows(tmp_path / "quiz.jsonl", tasks))
+    for arm, form in (("parent", "<think>Easy.</think>ANSWER: {}"), ("tuned", reply)):
+        replies = [{"id": task["id"], "text": form.format(task["answer"])} for task in tasks]
+        retcal("import", write_rows(tmp_path / "replies.jsonl", replies), "--arm", arm, "--screen", "quiz")
+    against = retcal("gate", "tuned", "--screen", "quiz", "--json", code=1).json["against"]["parent"]
+    assert (against["against_correct"], against["arm_correct"]) == ([104], [0])
