@@ -18,11 +18,15 @@ _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 def main() -> NoReturn:
     try:
-        (reports, report), (lifeline, held) = os.pipe(), os.pipe()
-        child = os.fork()
-    except OSError as error:
-        _fail(f"retcal cannot start: {error.strerror}.")
-    if not child:
+        _supervise()
+    except BaseException as error:
+        _fail(f"retcal cannot run: {error!r}. This is no verdict.")
+
+
+def _supervise() -> NoReturn:
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If the caller ignores it, no child can be waited for.
+    (reports, report), (lifeline, held) = os.pipe(), os.pipe()
+    if not (child := os.fork()):
         os.close(held)
         _work(report, lifeline)
     for number in _STOPS:

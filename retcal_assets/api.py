@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any, Literal
 
 StrPath = str | os.PathLike[str]
@@ -66,6 +67,10 @@ def gate(
     against, screens = (
         [names] if isinstance(names, str) else list(map(str, names)) for names in (against, screens)
     )
-    rule = {"protocol": protocol, "band": None if band is None else float(band), "redraw": bool(redraw)}
+    rule = {
+        "protocol": protocol,
+        "band": float(band) if isinstance(band, Real) else band,
+        "redraw": bool(redraw),
+    }
     (details,), _ = launch.gate(study, arms=[arm], against=against, screens=screens, **rule)
     return GateResult(arm, details["verdict"], details)

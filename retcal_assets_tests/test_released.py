@@ -6,6 +6,8 @@ import shutil
 
 import pytest
 
+from retcal_assets.study.folder import Study
+from retcal_assets.study.gate.history import History
 from retcal_assets_tests.conftest import FORMAT_1
 from retcal_assets_tests.scripted import events
 from retcal_assets_tests.study.tables import on
@@ -47,3 +49,11 @@ def test_it_goes_on_and_a_verdict_of_a_corrected_rule_is_not_repeated(retcal):
     retcal("screen", "new")
     retcal("run")
     assert retcal("readout", "--json").json["arms"]["tuned"]["screens"] == ["1", "2", "3"]
+
+
+def test_an_attempt_that_was_finished_under_another_name_for_its_control(home):
+    history = History(Study(home).catalog())
+    attempt = history.attempts[0]
+    before, result = history.present(attempt), history.results[attempt.attempt_id]
+    result["against"] = {"twin": result["against"]["parent"]}
+    assert history.present(attempt) == before

@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -189,12 +189,10 @@ def sql(
     answer = run_query(study_of(context), query)
     if format_ == "csv":
         # A file gets the text as it is, but a terminal would obey it.
-        shown = [
-            [printable(v) if isinstance(v, str) else v for v in row]
-            for row in answer.rows
-            if sys.stdout.isatty()
-        ]
-        write_csv(answer.columns, shown or answer.rows, sys.stdout)
+        rows: list[Sequence[Any]] = [answer.columns, *answer.rows]
+        if sys.stdout.isatty():
+            rows = [[printable(v) if isinstance(v, str) else v for v in row] for row in rows]
+        write_csv(rows[0], rows[1:], sys.stdout)
     elif format_ == "json":
         if repeated := [name for name in answer.columns if answer.columns.count(name) > 1]:
             raise RetcalError(

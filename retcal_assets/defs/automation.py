@@ -89,8 +89,7 @@ def rescreen_schedule(config: Config) -> dg.ScheduleDefinition:
             return dg.SkipReason("The last re-screen has not finished.")
         # With its seed in the config, a run that is tried again draws no second screen.
         (seed,) = next_seeds(catalog, 1)
-        choice = {"arms": arms if listed else [], "screens": [str(seed)]}
-        run_config = ops(frozen_screens={"count": 1, "seed": seed}, completions=choice)
+        run_config = ops(frozen_screens={"seed": seed}, completions={"screens": [str(seed)]})
         return dg.RunRequest(context.scheduled_execution_time.isoformat(), run_config)
 
     return schedule

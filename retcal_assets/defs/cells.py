@@ -51,7 +51,9 @@ def completions(
     for arm, screen in partitions:
         if arm in (config.arms or [arm]) and screen in (config.screens or [screen]):
             work.setdefault(arm, []).append(screen)
-    work = work if partitions else pending_work(catalog, config.arms, config.screens)
+    listed = study.config.schedule.arms if study.config.schedule and context.job_name == "rescreen" else []
+    arms = config.arms or (listed and [study.config.parent, *listed])
+    work = work if partitions else pending_work(catalog, arms, config.screens)
     places = [(arm, screen) for arm in work for screen in work[arm]]
     count = sum(arm not in catalog.grid or catalog.lacks(arm, screen) for arm, screen in places)
     log.info("%s", f"{count} cells to run." if count else "Every cell is stored, so no model is loaded.")

@@ -69,7 +69,10 @@ def authenticated_composites(
     if config.name is not None and config.remove:
         arms.remove_arm(study, config.name)
     elif config.source is not None:
-        name, receipt = check_name(config.name or "", "arm"), Path(config.receipt) if config.receipt else None
+        name, receipt = (
+            check_name(config.name or "", "arm"),
+            None if config.receipt is None else Path(config.receipt),
+        )
         composite = pin(
             config.source, home=study.home, revision=config.revision, base=config.base, receipt=receipt
         )
@@ -128,9 +131,9 @@ def frozen_screens(
         raise RetcalError("Set either count, to draw screens, or files, to freeze them.")
     if config.files:
         names = screens.freeze_files(study, list(map(Path, config.files)), config.name, config.role)
-    elif config.count:
+    elif count := config.count or int(context.job_name == "rescreen"):
         suite, tick = screens.load_suite(study), context.run.tags.get("dagster/run_key")
-        seeds = config.count if config.seed is None else range(config.seed, config.seed + config.count)
+        seeds = count if config.seed is None else range(config.seed, config.seed + count)
         origin = f"schedule {tick or context.run.run_id}" if context.job_name == "rescreen" else "screen new"
         names = screens.draw(study, suite, seeds, config.role or "calibration", origin)
         for note in filter(None, [*suite.notes, pool_power(study.catalog(), suite)]):

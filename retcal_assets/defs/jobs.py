@@ -36,7 +36,7 @@ def ops(**configs: dict[str, Any]) -> dict[str, Any]:
 
 
 def scaffolds(parent: str) -> dict[str, dict[str, Any]]:
-    """What each job's Launchpad opens with."""
+    """What each job's Launchpad opens with. Dagster shows none for a job with partitioned assets."""
     return {
         "add_arm": ops(
             authenticated_composites={
@@ -46,8 +46,6 @@ def scaffolds(parent: str) -> dict[str, dict[str, Any]]:
         ),
         "draw_screens": ops(frozen_screens={"count": 4}),
         "gate": ops(gate_verdicts={"arms": ["<the name of the arm to gate>"], "against": [parent]}),
-        "import_results": ops(imported_results={"paths": ["<a file or folder of results>"]}),
-        "rescreen": ops(frozen_screens={"count": 1}),
     }
 
 

@@ -47,6 +47,8 @@ class Launch:
             sweep(study, instance)
             if isinstance(error, dg.DagsterResourceFunctionError):
                 raise error.user_exception from None
+            if isinstance(error, dg.DagsterInvalidConfigError):
+                raise RetcalError(error.errors[0].message) from error
             raise
         finally:
             self._reported = instance.all_logs(self._id, dg.DagsterEventType.ASSET_MATERIALIZATION)

@@ -41,8 +41,11 @@ def study_resource(given: Study | None = None) -> dg.ResourceDefinition:
                 yield study
             finally:
                 # Assets write to the lake. What is derived from it follows once, however the run ends.
-                publish(study)
-                grid.register(instance, study.catalog())
+                try:
+                    publish(study)
+                    grid.register(instance, study.catalog())
+                except Exception as error:  # Dagster would pass it over in silence.
+                    log.warning("The warehouse or the UI's grid could not be updated: %s", error)
 
     return opened
 

@@ -9,6 +9,7 @@ import logging
 import re
 import shutil
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -85,11 +86,11 @@ class Warehouse:
 
     def _stamp(self) -> list[int]:
         stat = self.path.stat()
-        return [stat.st_size, stat.st_mtime_ns, Path(f"{self.path}.wal").exists()]
+        return [stat.st_size, stat.st_mtime_ns, Path(f"{self.path.resolve()}.wal").exists()]
 
     def _update(self, changes: Changes) -> None:
         if "?" not in str(self.path):
-            return _write(self.path, lambda: changes(self.version()))
+            return _write(self.path.resolve(), lambda: changes(self.version()))
         # DuckDB takes the rest of such a path for a URL's query, and would write its log somewhere else.
         with TemporaryDirectory() as folder:
             copy = Path(folder, self.path.name)
@@ -142,8 +143,15 @@ def _is_held(error: BaseException) -> bool:
 
 @retry(retry=retry_if_exception(_is_held), stop=stop_after_delay(0.6), wait=wait_fixed(0.1), reraise=True)
 def _write(path: Path, changes: Callable[[], Iterable[Change]]) -> None:
-    target = path if path.exists() and not _too_new(path) else _staged(path)
-    with connect(target) as connection:
+    staging = path.with_name(f"{path.name}.new")
+    for stale in (staging, Path(f"{staging}.wal")):
+        stale.unlink(missing_ok=True)
+    if not path.exists():
+        # A write-ahead log without its database would make the new one unopenable.
+        set_aside(path)
+    elif _too_new(path):
+        _convert(path, staging)
+    with connect(target := path if path.exists() else staging) as connection:
         connection.begin()
         _claim_names(connection)
         for change in changes():
@@ -162,20 +170,17 @@ def _too_new(path: Path) -> bool:
     return header[8:12] == b"DUCK" and int.from_bytes(header[12:], "little") > _OLDEST_STORAGE
 
 
-def _staged(path: Path) -> Path:
-    """Where to make the file anew, with all that an existing one holds."""
-    staging = path.with_name(f"{path.name}.new")
-    for stale in (staging, Path(f"{staging}.wal")):
-        stale.unlink(missing_ok=True)
-    if path.exists():
-        with connect(path) as connection:
-            literal = str(staging).replace("'", "''")
+def _convert(path: Path, staging: Path) -> None:
+    """Copy it into the older format, unless a table of the user's cannot be. It stays locked until replaced."""
+    with connect(path) as connection:
+        ((name,),) = connection.sql("SELECT replace(current_database(), '\"', '\"\"')").fetchall()
+        literal = str(staging).replace("'", "''")
+        with suppress(duckdb.Error):
             connection.execute(f"CHECKPOINT; ATTACH '{literal}' AS copy (STORAGE_VERSION 'v1.0.0')")
-            connection.execute("COPY FROM DATABASE warehouse TO copy; DETACH copy")
-    else:
-        # A write-ahead log without its database would make the new one unopenable.
-        set_aside(path)
-    return staging
+            connection.execute(f'COPY FROM DATABASE "{name}" TO copy; DETACH copy')
+            shutil.copymode(path, staging)
+            staging.replace(path)
+    staging.unlink(missing_ok=True)
 
 
 def _claim_names(connection: Connection) -> None:

@@ -177,3 +177,12 @@ def test_plan_needs_no_study(retcal):
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/**/*.toml")), ids=lambda path: path.parent.name)
 def test_example_settings_are_valid(path):
     assert load_config(path) != Config()
+
+
+def test_csv_on_a_terminal_shows_escapes_in_its_header_too(published, monkeypatch, capsys):
+    from retcal_assets.cli import invoke
+
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    query = "PIVOT (SELECT chr(27) || 'x' AS a) ON a USING min(a)"
+    assert invoke(["--home", str(published.home), "sql", query, "--format", "csv"]) == 0
+    assert capsys.readouterr().out.split() == ["\\x1bx"] * 2

@@ -149,3 +149,20 @@ def test_another_dtype_is_another_series_but_hides_no_attempt(retcal):
         ["fail"],
     )
     assert "the study lacks: baad" in again.err
+
+
+def test_a_corpus_that_is_missing_stops_a_new_pass_and_no_old_one(retcal, home):
+    gate = ["gate", "good", "--protocol", "single_screen", "--json"]
+    (screen,) = retcal(*gate).json["screens"]
+    retcal.configure(
+        (home / "study.toml").read_text().replace("[engine]", 'corpora = ["gone.jsonl"]\n[engine]')
+    )
+    assert "gone.jsonl, in suite.corpora, is missing" in retcal(*gate).err
+    assert "in suite.corpora, is missing" in retcal(*gate, "--screen", screen, code=2).err
+
+
+def test_arguments_of_the_wrong_kind_are_refused(retcal, home):
+    assert "a file is needed" in retcal.refuses("arm", "add", "x", home / "models/good", "--receipt", "")
+    for wrong in ({"band": "wide"}, {"protocol": 3}):
+        with pytest.raises(retcal_assets.RetcalError, match=next(iter(wrong))):
+            retcal_assets.gate("good", home=home, **wrong)

@@ -165,3 +165,9 @@ def test_the_schedule_runs_unconfigured_and_a_tick_that_is_tried_again_draws_no_
     assert len(events(home, "load")) == 2
     retcal("arm", "remove", "parent")
     assert "no weights for the arm parent" in schedule(context).skip_message
+
+
+def test_a_rescreen_by_hand_draws_a_screen_and_runs_the_schedules_arms(launch, retcal):
+    retcal.configure(SETTINGS.format(size=24) + '[schedule]\ncron = "0 3 * * *"\narms = ["parent"]\n')
+    assert launch("rescreen").success
+    assert retcal.sql("SELECT arm, max(screen) FROM cells GROUP BY 1") == [("parent", "3")]

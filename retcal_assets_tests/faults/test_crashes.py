@@ -1,6 +1,7 @@
 """A process that ends without a verdict never exits as if it had one."""
 
 import resource
+import signal
 
 import pytest
 
@@ -26,3 +27,8 @@ def test_too_little_memory(retcal, megabytes):
     process = retcal.start("gate", "tuned", preexec_fn=cap)
     _, errors = process.communicate(timeout=120)
     assert process.returncode not in (0, 1, 3), errors
+
+
+def test_a_caller_that_ignores_its_children_gets_the_commands_own_code(retcal):
+    process = retcal.start("--version", preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN))
+    assert (process.communicate()[1], process.returncode) == ("", 0)

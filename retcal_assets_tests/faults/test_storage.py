@@ -176,3 +176,24 @@ def test_the_warehouse_is_in_a_format_that_duckdb_1_opens(retcal, home):
         [("v1.0.0+",)],
         [(96, "mine")],
     )
+
+
+@pytest.mark.parametrize("column", ["note TEXT", "note VARIANT"])
+def test_a_linked_warehouse_of_a_newer_format_keeps_its_tables_and_its_mode(retcal, home, tmp_path, column):
+    (home / "warehouse.duckdb").unlink()
+    (home / "warehouse.duckdb").symlink_to(real := tmp_path / "shared.duckdb")
+    with duckdb.connect(real) as warehouse:
+        warehouse.execute(f"CREATE TABLE notes ({column}); INSERT INTO notes VALUES ('mine')")
+    real.chmod(0o600)
+    retcal("regrade")
+    assert execute(home, "SELECT count(*), min(note::TEXT) FROM grades, notes") == [(96, "mine")]
+    assert (real.stat().st_mode & 0o777, list(tmp_path.glob("shared.*"))) == (0o600, [real])
+
+
+def test_a_warehouse_that_fails_in_an_unforeseen_way_is_warned_of(retcal, monkeypatch, capsys):
+    from retcal_assets.cli import invoke
+    from retcal_assets.defs import runs
+
+    monkeypatch.setattr(runs, "publish", lambda _: 1 / 0)
+    assert invoke(["--home", str(retcal.home), "regrade"]) == 0
+    assert "could not be updated: division by zero" in capsys.readouterr().err

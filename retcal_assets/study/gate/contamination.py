@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable
 from functools import cache
 
+from retcal_assets.errors import RetcalError
 from retcal_assets.store.schema import Row
 from retcal_assets.study.folder import Study
 from retcal_assets.study.screens import task_rows
@@ -25,9 +26,14 @@ class Contamination:
         catalog = self._study.catalog()
         if not (screen := catalog.screens.get(name)) or not screen.ids_sha256:
             return None
-        checked = {corpus["sha256"] for corpus in json.loads(screen.receipt or "{}").get("corpora", [])}
+        checked = {c["sha256"]: c["name"] for c in json.loads(screen.receipt or "{}").get("corpora", [])}
         for path in map(self._study.path, self._study.config.suite.corpora):
-            if self._sha256(path) not in checked:
+            if not path.is_file():
+                if path.name not in checked.values():
+                    raise RetcalError(
+                        f"{path}, in suite.corpora, is missing, so screen {name} cannot be checked against it."
+                    )
+            elif self._sha256(path) not in checked:
                 corpus = self._index(path)
                 if held := sum(
                     corpus.holds(_hashes(row)) for row in task_rows(catalog, screen) if row["prompt"]

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import canonical_json
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.study import screens
@@ -64,8 +65,13 @@ def record_verdicts(study: Study, attempts: Sequence[Attempt] = ()) -> None:
         results = history.results | new
         for attempt in history.attempts:
             if (result := results.get(attempt.attempt_id)) and result["verdict"] == "pass":
-                earlier = history.outcomes.get(attempt.origin, {}).get("void")
-                if cause := earlier or contamination.found_in(result["screens"]):
-                    log.warning("The pass of %s is void: %s.", attempt.arm.name, cause)
-                    new[attempt.attempt_id] = voided(result, cause)
+                try:
+                    earlier = history.outcomes.get(attempt.origin, {}).get("void")
+                    if cause := earlier or contamination.found_in(result["screens"]):
+                        log.warning("The pass of %s is void: %s.", attempt.arm.name, cause)
+                        new[attempt.attempt_id] = voided(result, cause)
+                except RetcalError as error:
+                    if attempt.attempt_id in new:
+                        raise
+                    log.warning("%s Earlier passes stand as they are.", error)
         batch.add(tables.VERDICTS, [{"attempt_id": key, "result": canonical_json(new[key])} for key in new])

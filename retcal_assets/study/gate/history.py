@@ -7,7 +7,7 @@ from retcal_assets.stats.planning import any_wrong
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.schema import Row
-from retcal_assets.study.gate.attempts import Attempt
+from retcal_assets.study.gate.attempts import Attempt, Party
 
 
 class History:
@@ -59,12 +59,7 @@ class History:
         return {
             **self.brief(attempt),
             **result,
-            "against": {
-                control.name: {
-                    key: value for key, value in result["against"][control.name].items() if key != "marks"
-                }
-                for control in attempt.controls
-            },
+            "against": {control.name: _against(result, control) for control in attempt.controls},
             "tree_sha256": attempt.tree_sha256,
             "earlier_verdicts": [self.brief(other)["verdict"] for other in earlier],
             "other_attempts": [self.brief(other) for other in others.values()],
@@ -94,6 +89,16 @@ class History:
                 ).items()
             ]
         return rows
+
+
+def _against(result: Row, control: Party) -> Row:
+    """In format 1, an attempt could be finished under another name for its control, with that one's marks."""
+    found = result["against"].get(control.name) or next(
+        each
+        for each in result["against"].values()
+        if control.same_as(Party(name=control.name, marks=each["marks"]))
+    )
+    return {key: value for key, value in found.items() if key != "marks"}
 
 
 def _chance_wrong(result: Row) -> float | None:
