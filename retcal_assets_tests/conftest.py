@@ -80,7 +80,7 @@ def browser():
     if not executable:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH")
     with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=executable)
+        launched = playwright.chromium.launch(executable_path=executable, args=["--disable-gpu"])
         yield launched
         launched.close()
 

@@ -44,7 +44,12 @@ class Launchpad:
         return resolver.get_status(dg.AssetKey(asset), cell and grid.cell_key(*cell)) != StaleStatus.FRESH
 
     def catch_up(self):
-        return automation.catch_up(dg.build_sensor_context(self.instance))
+        with dg.build_sensor_context(self.instance) as context:
+            return automation.catch_up(context)
+
+    def tick(self):
+        with dg.build_schedule_context(self.instance, datetime(2026, 1, 1, tzinfo=UTC)) as context:
+            return DEFINITIONS.resolve_schedule_def("rescreen_schedule")(context)
 
 
 @pytest.fixture(scope="module")
@@ -155,16 +160,14 @@ def test_stale_means_stale(launch, retcal, home, tmp_path):
 def test_the_schedule_runs_unconfigured_and_a_tick_that_is_tried_again_draws_no_second_screen(
     launch, retcal, home
 ):
-    schedule = DEFINITIONS.resolve_schedule_def("rescreen_schedule")
-    context = dg.build_schedule_context(launch.instance, datetime(2026, 1, 1, tzinfo=UTC))
-    request = schedule(context)
+    request = launch.tick()
     for _ in range(2):
         assert launch("rescreen", request.run_config, {"dagster/run_key": "tick"}).success
     assert retcal.sql("SELECT screen FROM screens WHERE origin = 'schedule tick'") == [("3",)]
     assert retcal.sql("SELECT arm, screen FROM cells ORDER BY 1") == [("parent", "3"), ("tuned", "3")]
     assert len(events(home, "load")) == 2
     retcal("arm", "remove", "parent")
-    assert "no weights for the arm parent" in schedule(context).skip_message
+    assert "no weights for the arm parent" in launch.tick().skip_message
 
 
 def test_a_rescreen_by_hand_draws_a_screen_and_runs_the_schedules_arms(launch, retcal):
