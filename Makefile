@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
-WORKERS ?= 3
+WORKERS ?= 2
 
 .PHONY: demo test test-vllm test-kills test-cluster test-slow lint format docs bench bench-core13 bench-vllm bench-scale bench-overhead bench-demo
 
