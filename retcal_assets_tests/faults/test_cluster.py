@@ -55,7 +55,9 @@ def test_the_broker_hands_no_long_arm_to_a_second_worker(servers, retcal, home):
     from retcal_assets.study.cluster import _app
 
     retcal("init")
-    retcal.configure('[cluster]\nbroker = "{}"\npostgres = "{}"\nworkers = 2\n'.format(*servers))
+    retcal.configure(
+        SETTINGS.format(size=24) + '[cluster]\nbroker = "{}"\npostgres = "{}"\nworkers = 2\n'.format(*servers)
+    )
     with _app(Study(home)).connection_for_read() as connection:
         assert connection.default_channel.qos.visibility_timeout > 365 * 86_400
 
