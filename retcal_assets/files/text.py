@@ -4,7 +4,7 @@ import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import chardet
@@ -17,6 +17,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 _ENCODINGS += ["cp1252", "cp1251", "cp1254", "cp932", "gb18030", "cp949", "cp950"]
 _SAMPLE_BYTES = 8 << 20
+_detect = lru_cache(1)(partial(chardet.detect, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS))
 
 
 def storable(text: str) -> str:
@@ -61,9 +62,7 @@ def check_file(path: Path, max_bytes: int | None, head: int = 4096) -> bytes:
 
 def read_lines(path: Path, max_bytes: int | None, max_line: int = MAX_LINE_LENGTH) -> Iterator[str]:
     """Stream a text file's lines, with every kind of line end turned into a line feed."""
-    found = chardet.detect(
-        check_file(path, max_bytes, _SAMPLE_BYTES), max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS
-    )
+    found = _detect(check_file(path, max_bytes, _SAMPLE_BYTES))
     try:
         with path.open(encoding=found["encoding"] or "utf-8") as file:
             for number, line in enumerate(iter(partial(file.readline, max_line + 1), ""), 1):

@@ -211,7 +211,7 @@ def _final_answer(target: str) -> str:
 def _disagreement(known: Cell, new: Cell) -> str | None:
     if cause := conflict(known.conditions, new.conditions):
         return cause
-    if known.correct("strict") is None:
+    if not known.graded:
         return "that cell has yet to be graded, which `retcal run` does"
     if known.correct("strict") != new.correct("strict"):
         return f"it has {new.correct('strict')} correct, not {known.correct('strict')}"
