@@ -1,8 +1,7 @@
 """What every statistic is computed from: the differences between two arms' scores, task by task."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import NamedTuple, Self
 
 
@@ -16,7 +15,6 @@ class Differences(NamedTuple):
     squares: float
 
     @classmethod
-    @lru_cache(maxsize=4096)
     def flips(cls, tasks: int, lost: int, gained: int) -> Self:
         """The special case of right or wrong."""
         return cls(tasks, lost, gained, gained - lost, gained + lost)
@@ -36,7 +34,24 @@ class Differences(NamedTuple):
         return self.squares == self.lost + self.gained
 
 
-@dataclass(frozen=True, slots=True)
+class FlipBits(Mapping[str, Differences]):
+    """Each skill's right-or-wrong differences, kept as a bit for each task, so that many screens pool at once."""
+
+    def __init__(self, masks: Mapping[str, int], lost: int, gained: int) -> None:
+        self.masks, self.lost, self.gained = masks, lost, gained
+
+    def __getitem__(self, skill: str) -> Differences:
+        mask = self.masks[skill]
+        return Differences.flips(*(bits.bit_count() for bits in (mask, mask & self.lost, mask & self.gained)))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.masks)
+
+    def __len__(self) -> int:
+        return len(self.masks)
+
+
+@dataclass(slots=True)
 class PairedScreen:
     screen: str
     size: int

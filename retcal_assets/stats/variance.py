@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 
-from retcal_assets.stats.pairs import Differences, PairedScreen
+from retcal_assets.stats.pairs import Differences, FlipBits, PairedScreen
 
 
 def sample_variance(values: Sequence[float]) -> Fraction | None:
@@ -27,6 +27,13 @@ def pooled_variance(groups: Iterable[Sequence[float]]) -> Fraction | None:
 
 def pooled_skills(screens: Sequence[PairedScreen]) -> Mapping[str, Differences] | None:
     """Each skill's differences over all `screens`. None unless there are some, all with per-task grades."""
+    bits = [screen.skills for screen in screens if isinstance(screen.skills, FlipBits)]
+    if bits and len(bits) == len(screens) and all(each.masks is bits[0].masks for each in bits):
+        width = screens[0].size // 8 + 1
+        masks = {name: int.from_bytes(m.to_bytes(width) * len(bits)) for name, m in bits[0].masks.items()}
+        lost = int.from_bytes(b"".join(each.lost.to_bytes(width) for each in bits))
+        gained = int.from_bytes(b"".join(each.gained.to_bytes(width) for each in bits))
+        return dict(FlipBits(masks, lost, gained))
     parts: dict[str, list[Differences]] = defaultdict(list)
     for screen in screens:
         if screen.skills is None:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from statistics import fmean
 
 from retcal_assets.config import GradingRule
-from retcal_assets.stats.pairs import Differences, PairedScreen, tidy
+from retcal_assets.stats.pairs import Differences, FlipBits, PairedScreen, tidy
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import Cell, StoredScreen
 
@@ -17,19 +17,13 @@ Place = tuple[str, int]
 
 
 def paired(screen: StoredScreen, ours: Cell, theirs: Cell, rule: GradingRule) -> PairedScreen:
-    skills = None
     if ours.grading and theirs.grading:
         if ours.grading.scores or theirs.grading.scores:
             return task_by_task([(screen, ours, theirs)], rule, {})[0]
         a, b = int(ours.grading.bits(rule), 2), int(theirs.grading.bits(rule), 2)
-        lost, gained = b & ~a, a & ~b
-        skills = {
-            skill: Differences.flips(mask.bit_count(), (lost & mask).bit_count(), (gained & mask).bit_count())
-            for skill, mask in screen.skill_masks.items()
-        }
-    return PairedScreen(
-        screen.screen, screen.size, ours.correct(rule) or 0, theirs.correct(rule) or 0, skills
-    )
+        skills = FlipBits(screen.skill_masks, b & ~a, a & ~b)
+        return PairedScreen(screen.screen, screen.size, a.bit_count(), b.bit_count(), skills)
+    return PairedScreen(screen.screen, screen.size, ours.correct(rule) or 0, theirs.correct(rule) or 0, None)
 
 
 def task_by_task(
