@@ -1,7 +1,8 @@
 """A task, and the part of it that an engine may see."""
 
+import json
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Message(NamedTuple):
@@ -15,6 +16,10 @@ class Prompt:
 
     task_id: str
     messages: tuple[Message, ...]
+    tools: str | None = None
+    """The tools on offer, as a JSON list in OpenAI's form. The chat template writes them in its own."""
+    max_new_tokens: int | None = None
+    """A token limit of its own, in place of the study's."""
 
     @property
     def prefill(self) -> str:
@@ -28,6 +33,10 @@ class Prompt:
 
     def chat(self) -> list[dict[str, str]]:
         return [message._asdict() for message in self.messages]
+
+    def offered(self) -> dict[str, Any]:
+        """The `tools` argument of a request or a template, if there are any."""
+        return {"tools": json.loads(self.tools)} if self.tools else {}
 
 
 @dataclass(frozen=True)

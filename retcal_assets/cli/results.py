@@ -42,7 +42,7 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
         else c["state"]
         for c in cells
     }
-    labels = {name: name + " (gate)" * (screen.role == "gate") for name, screen in catalog.screens.items()}
+    labels = {name: name + f" ({s.role})" * (s.role != "calibration") for name, s in catalog.screens.items()}
     if len(catalog.arms) <= max(len(labels), 6):
         header = ["screen", *catalog.arms]
         rows = [
@@ -55,7 +55,7 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
         show_table(header, rows[-_GRID_ROWS:])
     if len(rows) > _GRID_ROWS:
         say(f"These are the last {_GRID_ROWS} of {len(rows)} rows; --json has all.")
-    gated = {name for name, screen in catalog.screens.items() if screen.role == "gate"}
+    gated = {name for name, screen in catalog.screens.items() if screen.role != "calibration"}
     states = [cell["state"] for cell in cells if cell["screen"] not in gated]
     say(
         f"{len(catalog.arms)} arms, {len(labels)} screens: {states.count('done')} cells done, "

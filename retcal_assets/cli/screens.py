@@ -101,4 +101,4 @@ def export(
             show_json(batch_request(prompt, screen=name, model=model, **settings))
         else:
             prefill = {"continue_final_message": True} if prompt.prefill else {}
-            show_json({"id": prompt.task_id, "messages": prompt.chat(), **prefill})
+            show_json({"id": prompt.task_id, "messages": prompt.chat(), **prompt.offered(), **prefill})

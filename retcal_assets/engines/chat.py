@@ -45,27 +45,29 @@ class Chat:
             self._encoded[prompt] = self._tokenizer.encode(text, add_special_tokens=False)
         return self._encoded[prompt]
 
+    def limit(self, prompt: Prompt) -> int:
+        return prompt.max_new_tokens or self._spec.max_new_tokens
+
     def check(self, prompts: Sequence[Prompt], context: int | None, vocabulary: int) -> None:
         """Raise unless each prompt is made of the model's tokens and leaves room for the token limit."""
-        budget = self._spec.max_new_tokens
         for prompt in prompts:
             if max(self.encode(prompt), default=vocabulary) >= vocabulary:
                 raise RetcalError(
                     f"The tokenizer does not fit the model: it does not write task {prompt.task_id} "
                     f"in the model's {vocabulary} tokens."
                 )
-        if context and (long := [p for p in prompts if len(self.encode(p)) + budget > context]):
+        if context and (long := [p for p in prompts if len(self.encode(p)) + self.limit(p) > context]):
             longest = max(long, key=lambda prompt: len(self.encode(prompt)))
             raise RetcalError(
                 f"{len(long)} of {len(prompts)} prompts do not fit the context of {context} tokens. The "
                 f"longest, task {longest.task_id}, has {len(self.encode(longest))}, and max_new_tokens "
-                f"is {budget}. Lower max_new_tokens, or raise max_model_len if the model allows it."
+                f"is {self.limit(longest)}. Lower max_new_tokens, or raise max_model_len if the model allows it."
             )
 
     def generation(self, prompt: Prompt, tokens: Sequence[int]) -> Generation:
         """Decode new tokens, which end in a stop token or at the limit."""
         stopped = bool(tokens) and tokens[-1] in self.stop_ids
-        if not stopped and len(tokens) != self._spec.max_new_tokens:
+        if not stopped and len(tokens) != self.limit(prompt):
             raise RetcalError(f"The engine cut task {prompt.task_id} short after {len(tokens)} tokens.")
         written = list(tokens[:-1] if stopped else tokens)
         ids = self.encode(prompt)

@@ -18,7 +18,7 @@ from retcal_assets.engines.prefixes import find_families
 
 # In these, tokens meet only in plain or sliding-window attention. Each is tested against `generate`.
 MODEL_TYPES = frozenset(
-    {"gemma", "gemma3_text", "granite", "llama", "mistral", "olmo2", "phi3", "qwen2", "qwen3", "smollm3"}
+    {"gemma", "gemma3_text", "granite", "granitemoehybrid", "llama", "mistral", "olmo2", "phi3", "qwen2", "qwen3", "smollm3"}
 )
 
 _PASS_TOKENS = 768
@@ -41,6 +41,7 @@ def can_pack(model: Any) -> bool:
         and not any(kind in rotary for kind in ("dynamic", "longrope"))
         and not getattr(config, "use_bidirectional_attention", False)
         and getattr(config, "is_causal", True)
+        and "linear_attention" not in (getattr(config, "layer_types", None) or ())
         and _windows_agree(model)
     )
 
@@ -62,12 +63,11 @@ class _Job:
 
 
 class PackedDecoder:
-    def __init__(self, model: Any, stop_ids: frozenset[int], max_new_tokens: int, rows: int | None) -> None:
+    def __init__(self, model: Any, stop_ids: frozenset[int], rows: int | None) -> None:
         AttentionInterface.register("retcal_packed", attend)
         model.set_attn_implementation("retcal_packed")
         self._model = model
         self._stop_ids = stop_ids
-        self._max_new_tokens = max_new_tokens
         self._rows = rows or _DEFAULT_ROWS
         self._prefixes: dict[tuple[int, ...], Layers] = {}
         config = model.config
@@ -76,10 +76,10 @@ class PackedDecoder:
             2 * config.num_hidden_layers * config.num_key_value_heads * head_size * model.dtype.itemsize
         )
 
-    def decode(self, prompts: Sequence[list[int]], advance: Callable[[int], None]) -> list[list[int]]:
+    def decode(self, prompts: Sequence[list[int]], limits: Sequence[int], advance: Callable[[int], None]) -> list[list[int]]:
         """Each prompt's new tokens, up to and including its stop token."""
         written: list[list[int]] = [[] for _ in prompts]
-        jobs = self._jobs(prompts, advance)
+        jobs = self._jobs(prompts, limits, advance)
         waiting, active = next(jobs, None), list[_Job]()
         while waiting or active:
             while waiting and self._has_room(active, waiting):
@@ -94,7 +94,7 @@ class PackedDecoder:
             for end, choice in zip(ends, self._forward(batch, ends), strict=True):
                 job, token = tokens[end]
                 written[token.row].append(choice)
-                if choice in self._stop_ids or len(written[token.row]) == self._max_new_tokens:
+                if choice in self._stop_ids or len(written[token.row]) == limits[token.row]:
                     job.rows -= 1
                     finished += 1
                 else:
@@ -111,7 +111,7 @@ class PackedDecoder:
             and sum(job.block.capacity for job in jobs) * self._token_bytes <= _ACTIVE_BYTES
         )
 
-    def _jobs(self, prompts: Sequence[list[int]], advance: Callable[[int], None]) -> Iterator[_Job]:
+    def _jobs(self, prompts: Sequence[list[int]], limits: Sequence[int], advance: Callable[[int], None]) -> Iterator[_Job]:
         for shared, members in find_families(prompts):
             prefix = self._prefix(tuple(prompts[members[0]][:shared]), advance)
             rows = deque(members)
@@ -119,7 +119,7 @@ class PackedDecoder:
                 queue, count, room = list[Token](), 0, 0
                 while rows and count < self._rows:
                     prompt = prompts[rows[0]]
-                    needed = len(prompt) - shared + self._max_new_tokens
+                    needed = len(prompt) - shared + limits[rows[0]]
                     if count and room + needed > _BLOCK_TOKENS:
                         break
                     row = rows.popleft()

@@ -44,42 +44,43 @@ class _EachStep(LogitsProcessor):
 
 
 class PlainDecoder:
-    def __init__(self, model: Any, stop_ids: frozenset[int], max_new_tokens: int, rows: int | None) -> None:
+    def __init__(self, model: Any, stop_ids: frozenset[int], rows: int | None) -> None:
         self._model = model
         self._stop_ids = stop_ids
         self._rows = rows or _DEFAULT_ROWS
-        self._longest_batched = _rotary_switch(model.config.get_text_config()) - max_new_tokens
+        self._longest_batched = _rotary_switch(model.config.get_text_config())
         self._pad_id = min(stop_ids, default=0)
         # Replaced rather than overridden: `generate` fills unset options from the checkpoint's own.
         model.generation_config = GenerationConfig(  # type: ignore[no-untyped-call]
             do_sample=False,
             num_beams=1,
             use_cache=True,
-            max_new_tokens=max_new_tokens,
             eos_token_id=sorted(stop_ids) or None,
             pad_token_id=self._pad_id,
         )
 
-    def decode(self, prompts: Sequence[list[int]], advance: Callable[[int], None]) -> list[list[int]]:
+    def decode(self, prompts: Sequence[list[int]], limits: Sequence[int], advance: Callable[[int], None]) -> list[list[int]]:
         """Each prompt's new tokens, up to and including its stop token."""
         # Like lengths waste the least padding, and the longest go first so that memory runs out early.
-        order = sorted(range(len(prompts)), key=lambda row: -len(prompts[row]))
+        order = sorted(range(len(prompts)), key=lambda row: (-limits[row], -len(prompts[row])))
         written: dict[int, list[int]] = {}
         while len(written) < len(order):
             start = len(written)
-            alone = len(prompts[order[start]]) > self._longest_batched
-            rows = order[start : start + (1 if alone else self._rows)]
-            written.update(zip(rows, self._batch([prompts[row] for row in rows], advance), strict=True))
+            limit = limits[order[start]]
+            alone = len(prompts[order[start]]) + limit > self._longest_batched
+            rows = [row for row in order[start : start + (1 if alone else self._rows)] if limits[row] == limit]
+            written.update(zip(rows, self._batch([prompts[row] for row in rows], limit, advance), strict=True))
             advance(len(rows))
         return [written[row] for row in range(len(prompts))]
 
-    def _batch(self, prompts: list[list[int]], advance: Callable[[int], None]) -> list[list[int]]:
+    def _batch(self, prompts: list[list[int]], limit: int, advance: Callable[[int], None]) -> list[list[int]]:
         width, device = len(prompts[0]), self._model.device
         ids = [[self._pad_id] * (width - len(prompt)) + prompt for prompt in prompts]
         mask = [[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts]
         output = self._model.generate(
             input_ids=torch.tensor(ids, device=device),
             attention_mask=torch.tensor(mask, device=device),
+            max_new_tokens=limit,
             logits_processor=LogitsProcessorList([_EachStep(advance)]),
         )
         return [self._until_stop(row) for row in output[:, width:].tolist()]

@@ -27,7 +27,7 @@ class Template:
     """The first template that `folders` hold."""
 
     def __init__(self, folders: Sequence[Path], tokenizer: Any, thinking: bool | None) -> None:
-        source = next(filter(None, map(_read_template, folders)), None)
+        source = next(filter(None, map(read_template, folders)), None)
         if source is None:
             raise RetcalError(
                 f"{folders[-1]} has no chat template. Put the one that it was trained with in "
@@ -45,19 +45,21 @@ class Template:
         causes = []
         for in_parts in (False, True):  # Multimodal templates may read only a list of parts.
             try:
-                trial = self._apply(marked, prompt.prefill, in_parts)
+                trial = self._apply(marked, prompt, in_parts)
                 seen = set(map(int, _SEEN_MARK.findall(trial)))
                 if lost := [role for i, (role, text) in enumerate(turns) if text.strip() and i not in seen]:
                     raise ValueError(f"it leaves out the {lost[0]} message, which the model would never see.")
+                if any(tool["function"]["name"] not in trial for tool in prompt.offered().get("tools", ())):
+                    raise ValueError("it leaves out the tools, which the model would never see.")
                 opener = "" if open_thinking(prompt.prefill) else open_thinking(_SEEN_MARK.split(trial)[-1])
-                return self._apply(turns, prompt.prefill, in_parts), opener
+                return self._apply(turns, prompt, in_parts), opener
             except (TemplateError, TypeError, ValueError) as error:
                 causes.append(str(error).partition("\n")[0])
         raise RetcalError(f"The chat template refuses task {prompt.task_id}: {causes[0]}")
 
-    def _apply(self, turns: Sequence[Message], prefill: str, in_parts: bool) -> str:
+    def _apply(self, turns: Sequence[Message], prompt: Prompt, in_parts: bool) -> str:
         # Some templates trim a message. The prefill is graded as written, so the model must see it so.
-        body = prefill.rstrip()
+        body = prompt.prefill.rstrip()
         text: str = self._tokenizer.apply_chat_template(
             [
                 {"role": role, "content": [{"type": "text", "text": content}] if in_parts else content}
@@ -67,12 +69,18 @@ class Template:
             tokenize=False,
             add_generation_prompt=not body,
             continue_final_message=bool(body),
+            **prompt.offered(),
             **self._switches,
         )
-        return text + prefill[len(body) :]
+        return text + prompt.prefill[len(body) :]
+
+    def write(self, chat: list[dict[str, Any]], **options: Any) -> str:
+        """A chat as it stands, such as one with a finished reply."""
+        options = self._switches | options
+        return str(self._tokenizer.apply_chat_template(chat, chat_template=self._source, tokenize=False, **options))
 
 
-def _read_template(folder: Path) -> str | None:
+def read_template(folder: Path) -> str | None:
     if (path := folder / "chat_template.jinja").is_file():
         return path.read_text(encoding="utf-8")
     for name in ("tokenizer_config.json", "chat_template.json"):

@@ -6,6 +6,7 @@ from importlib.metadata import version
 import torch
 
 from retcal_assets.engines.chat import Chat
+from retcal_assets.engines.linear import prepack
 from retcal_assets.engines.loading import load_model
 from retcal_assets.engines.packed import PackedDecoder, can_pack
 from retcal_assets.engines.plain import PlainDecoder
@@ -28,7 +29,9 @@ class TransformersEngine:
         self._context = min(filter(None, (trained, spec.max_model_len)), default=None)
         self._vocabulary = model.get_input_embeddings().weight.shape[0]
         decoder = PackedDecoder if can_pack(model) else PlainDecoder
-        self._decoder = decoder(model, self._chat.stop_ids, spec.max_new_tokens, spec.batch_size)
+        if decoder is PackedDecoder:
+            prepack(model, keep_weights=spec.adapter is not None)
+        self._decoder = decoder(model, self._chat.stop_ids, spec.batch_size)
 
     def versions(self) -> dict[str, str]:
         names = ["torch", "transformers", "tokenizers", *(["peft"] if self._spec.adapter else [])]
@@ -39,9 +42,10 @@ class TransformersEngine:
 
     def generate(self, prompts: Sequence[Prompt], advance: Callable[[int], None]) -> list[Generation]:
         self.check(prompts)
+        encoded, limits = list(map(self._chat.encode, prompts)), list(map(self._chat.limit, prompts))
         try:
             with torch.inference_mode():
-                written = self._decoder.decode([self._chat.encode(prompt) for prompt in prompts], advance)
+                written = self._decoder.decode(encoded, limits, advance)
         except torch.OutOfMemoryError as error:
             raise RetcalError("The device ran out of memory. Lower batch_size under [engine].") from error
         return [self._chat.generation(*pair) for pair in zip(prompts, written, strict=True)]

@@ -106,7 +106,7 @@ class VllmEngine:
         self._llm.reset_prefix_cache()
         for row, prompt in enumerate(prompts):
             tokens = tokens_input(self._chat.encode(prompt))
-            self._engine.add_request(str(row), tokens, self._sampling(), lora_request=self._adapter)
+            self._engine.add_request(str(row), tokens, self._sampling(prompt), lora_request=self._adapter)
         done: dict[int, Generation] = {}
         while self._engine.has_unfinished_requests():
             finished = [output for output in self._engine.step() if output.finished]
@@ -120,10 +120,10 @@ class VllmEngine:
             advance(len(finished))
         return [done[row] for row in range(len(prompts))]
 
-    def _sampling(self) -> Any:
+    def _sampling(self, prompt: Prompt) -> Any:
         return vllm.SamplingParams(
             temperature=0,
-            max_tokens=self._spec.max_new_tokens,
+            max_tokens=self._chat.limit(prompt),
             # vLLM's own choice of stop tokens gives way to the one that both engines share.
             ignore_eos=True,
             stop_token_ids=sorted(self._chat.stop_ids),

@@ -61,7 +61,8 @@ def batch_request(
         "model": model,
         "messages": prompt.chat(),
         "temperature": 0,
-        "max_completion_tokens": max_tokens,
+        "max_completion_tokens": prompt.max_new_tokens or max_tokens,
+        **prompt.offered(),
     }
     if prompt.prefill:
         body |= {"continue_final_message": True, "add_generation_prompt": False}

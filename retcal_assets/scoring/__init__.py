@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from retcal_assets.errors import RetcalError
-from retcal_assets.scoring import lenient, strict
-from retcal_assets.scoring.reply import read_reply
+from retcal_assets.scoring import json_value, language, lenient, number, rules, strict, tool_call
+from retcal_assets.scoring.reply import after_thinking, read_reply
 
 GRADER_VERSION = 2
 """Raise this whenever some text would get another score."""
@@ -13,7 +13,15 @@ GRADER_VERSION = 2
 Scorer = Callable[[str, str], tuple[str | None, float]]
 """Given a reply and what is expected, the answer that it finds there, if any, and a score from 0 to 1."""
 
-SCORERS: dict[str, Scorer] = {"strict": strict.score, "lenient": lenient.score}
+SCORERS: dict[str, Scorer] = {
+    "strict": strict.score,
+    "lenient": lenient.score,
+    "rules": rules.score,
+    "number": number.score,
+    "language": language.score,
+    "json": json_value.score,
+    "tool_call": tool_call.score,
+}
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,7 @@ def grade(text: str, expected: str, thinking: bool = False, scorer: str | None =
 
     `thinking`: the prompt seems to have opened a thinking block. The strict rule takes no such guess.
     """
-    reply = read_reply(text)
+    reply = after_thinking(text) if scorer == "tool_call" else read_reply(text)
     parsed, score = SCORERS[scorer or "strict"](reply, expected)
     if not 0 <= score <= 1:
         raise RetcalError(f"The scorer {scorer} gave {score!r}, which is not a number from 0 to 1.")

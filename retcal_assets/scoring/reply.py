@@ -39,6 +39,7 @@ _OWN_HEADER = re.compile(
     r"(?:<[|\uff5c]?(?i:assistant)[|\uff5c]?>"
     r"|<\|?\w*(?:start|turn)\w*\|?>(?:assistant|model)(?:<\|(?:end_header_id|end_of_role|im_sep)\|>)?)?"
 )
+_TO_TOOL = re.compile(r" to=functions\.\w")
 _ANSWERED = re.compile(r"(?i:answer)\**:\**\s*\S")
 _PLAIN_TURN = re.compile(r"\n(?:user\n|(?:### )?(?:User|Human|USER|Instruction):)")
 
@@ -90,6 +91,54 @@ def opened_by_prompt(texts: Iterable[str]) -> bool:
         next((m for m in _markers(text) if m[1] in ("opens", "closes", "ends")), None) for text in texts
     )
     return any(first and first[1] == "closes" and first[2] for first in firsts)
+
+
+def after_thinking(text: str) -> str:
+    """What follows the last thought, with its markers. A tool call is made of those."""
+    ends = [marker.end() for marker, kind, word in _markers(text) if kind == "closes" and word]
+    rest = text[ends[-1] :] if ends else text
+    return "" if open_thinking(rest) and not calls_tool(rest) else rest
+
+
+def calls_tool(text: str) -> bool:
+    """Whether it addresses a tool in a message's header, which leaves no reply to read."""
+    return bool(_TO_TOOL.search(text))
+
+
+def thinking_is_broken(text: str, opened: bool) -> bool:
+    """Whether a block stays open, or a second one is closed that was never opened."""
+    closed = False
+    for _, kind, word in _markers(text):
+        if kind == "ends":
+            break
+        if kind == "closes" and word and closed and not opened:
+            return True
+        if kind in ("opens", "closes"):
+            opened, closed = kind == "opens", closed or (kind == "closes" and bool(word))
+    return opened
+
+
+def runs_on(text: str) -> bool:
+    """Whether words follow the end of the turn, or the next speaker's name does."""
+    header = _OWN_HEADER.match(text)
+    start = header.end() if header else 0
+    end = next((m.end() for m, kind, _ in _markers(text, start) if kind == "ends" and _ends_turn(m)), None)
+    spoken = end is not None and _MARKER.sub("", text[start:end]).strip()
+    return bool((spoken and _MARKER.sub("", text[end:]).strip()) or _PLAIN_TURN.search(text))
+
+
+def control_tokens(text: str, keeps_end: bool) -> list[str]:
+    """The markers that are no part of thinking or of a tool call. `keeps_end`: less those that close the text."""
+    found = [m for m, kind, _ in _markers(text) if kind == "unknown" or (kind == "ends" and _ends_turn(m))]
+    end = len(text)
+    while keeps_end and found and not text[found[-1].end() : end].strip():
+        end = found.pop().start()
+    return [] if calls_tool(text) else [marker[0] for marker in found if "python_tag" not in marker[0]]
+
+
+def _ends_turn(marker: re.Match[str]) -> bool:
+    """Some families close the reply with a marker of its own, before the turn ends."""
+    return not _REPLY.search(marker[0].lower())
 
 
 def with_reasoning(reasoning: str | None, reply: str) -> str:

@@ -18,9 +18,12 @@ def upgraded(table: Table, frame: "pl.DataFrame", version: int) -> "pl.DataFrame
     if version < 2:
         # Format 1 knew only right and wrong, by the strict and lenient rules.
         added = {
-            tables.TASKS: pl.lit(None, pl.String).alias("scorer"),
-            tables.GRADINGS: pl.lit(None, pl.List(pl.Float64)).alias("scores"),
-            tables.GRADES: pl.col("strict_correct").cast(pl.Float64).alias("score"),
+            tables.TASKS: [
+                pl.lit(None, tables.TASKS.dtypes[name]).alias(name)
+                for name in ("scorer", "tools", "max_new_tokens")
+            ],
+            tables.GRADINGS: [pl.lit(None, pl.List(pl.Float64)).alias("scores")],
+            tables.GRADES: [pl.col("strict_correct").cast(pl.Float64).alias("score")],
         }
         frame = frame.with_columns(added.get(table, []))
     return frame

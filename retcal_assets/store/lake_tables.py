@@ -7,7 +7,7 @@ SCREEN = text("screen", "The screen's name.")
 TASK_ID = text("task_id", "The task's id within its screen.")
 CELL = sha256("cell", "The cell's key: a hash of weights, screen and settings, or of imported results.")
 SIZE = count("size", "Tasks on the screen.")
-ROLE = text("role", "What the screen is for.", choices=("calibration", "gate"))
+ROLE = text("role", "What the screen is for.", choices=("calibration", "gate", "pilot"))
 CAP_CONTACT = flag("cap_contact", "The completion reached the token limit.", nullable=True)
 N_TOKENS = count("n_tokens", "Tokens generated.", nullable=True)
 ATTEMPT_ID = sha256("attempt_id", "Identifies the attempt.")
@@ -63,6 +63,8 @@ TASKS = Table(
         text("vocabulary", "The kind of symbols that the task uses.", nullable=True),
         Column("level", "BIGINT", "The task's difficulty within its skill.", nullable=True),
         text("scorer", "What scores the reply. Null for the strict and lenient rules.", nullable=True),
+        text("tools", "The tools on offer, as JSON.", nullable=True),
+        count("max_new_tokens", "The task's own token limit. Null for the study's.", nullable=True),
     ),
 )
 CELLS = Table(

@@ -45,7 +45,7 @@ FROZEN_SCREENS = Table(
     (
         *lake.TASKS.pick("screen task_id skill prompt expected"),
         lake.ROLE,
-        *lake.TASKS.pick("messages vocabulary level scorer"),
+        *lake.TASKS.pick("messages vocabulary level scorer tools max_new_tokens"),
     ),
 )
 CELLS = Table(

@@ -145,7 +145,12 @@ def frozen_tasks(catalog: Catalog, name: str) -> list[Task]:
         )
     tasks = [
         Task(
-            Prompt(row["task_id"], tuple(Message(**message) for message in json.loads(row["messages"]))),
+            Prompt(
+                row["task_id"],
+                tuple(Message(**message) for message in json.loads(row["messages"])),
+                row["tools"],
+                row["max_new_tokens"],
+            ),
             row["skill"],
             row["expected"],
             row["vocabulary"],
@@ -177,7 +182,7 @@ def verify_screens(catalog: Catalog, names: Iterable[str]) -> dict[str, str]:
 def _task_row(task: Task) -> Row:
     return {
         **vars(task),
-        "task_id": task.task_id,
+        **vars(task.prompt),
         "prompt": task.prompt.question,
         "messages": json.dumps(task.prompt.chat(), ensure_ascii=False),
         "prompt_sha256": suites.prompt_hash(task.prompt),

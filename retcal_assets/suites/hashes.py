@@ -12,8 +12,12 @@ DEFAULT_INSTRUCTION = "Finish your reply with a line of the form ANSWER: <answer
 
 
 def screen_hash(tasks: Iterable[Task]) -> str:
-    """SHA-256 over the tasks' ids, skills, messages, answers and scorers. Their order does not matter."""
-    rows = ((t.task_id, t.skill, t.prompt.messages, t.expected, *filter(None, [t.scorer])) for t in tasks)
+    """SHA-256 over the tasks' ids, skills, prompts, answers and scorers. Their order does not matter."""
+    rows = (
+        (t.task_id, t.skill, t.prompt.messages, t.expected)
+        + tuple(filter(None, [t.scorer, t.prompt.tools, t.prompt.max_new_tokens]))
+        for t in tasks
+    )
     return digest(sorted(rows))
 
 

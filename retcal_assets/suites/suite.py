@@ -11,7 +11,7 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import digest
 from retcal_assets.names import listing
 from retcal_assets.suites.hashes import DEFAULT_INSTRUCTION, MARKER, prompt_hash, text_hash
-from retcal_assets.tasks import Message, Prompt, Task
+from retcal_assets.tasks import Message, Task
 
 DEFAULT_SIZE = 104
 MAX_ATTEMPTS = 200
@@ -41,13 +41,13 @@ class Candidate:
         messages = list(self.task.prompt.messages)
         if instruction is None:
             stated = any(MARKER in message.content for message in messages if message.role != "assistant")
-            instruction = "" if stated else DEFAULT_INSTRUCTION
+            instruction = "" if stated or self.task.scorer else DEFAULT_INSTRUCTION
         own_prefill = messages.pop().content if messages[-1].role == "assistant" else ""
         if instruction:
             messages[-1] = Message("user", f"{messages[-1].content}\n\n{instruction}")
         if opening := own_prefill if prefill is None else prefill:
             messages.append(Message("assistant", opening))
-        return replace(self, task=replace(self.task, prompt=Prompt(self.task.task_id, tuple(messages))))
+        return replace(self, task=replace(self.task, prompt=replace(self.task.prompt, messages=tuple(messages))))
 
 
 Source = Callable[[int, str, Container[str]], Iterator[Iterator[Candidate]]]

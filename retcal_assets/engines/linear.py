@@ -1,0 +1,27 @@
+"""Linear layers with their weights laid out once for the CPU, which pays most on the few rows of a decoding step."""
+
+from functools import partial
+from typing import Any
+
+import torch
+
+_USUAL_ROWS = 64
+
+
+def prepack(model: Any, keep_weights: bool) -> None:
+    """Use the oneDNN operators that torch's own compiler does. An adapter may read the plain weights too."""
+    if model.dtype != torch.float32 or not torch.backends.mkldnn.is_available():  # type: ignore[no-untyped-call]
+        return
+    embeddings = model.get_input_embeddings().weight
+    for layer in model.modules():
+        if type(layer) is torch.nn.Linear and type(layer.weight.data) is torch.Tensor:
+            packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), _USUAL_ROWS)
+            layer.forward = partial(_linear, packed, layer.bias, layer.out_features)  # type: ignore[method-assign]
+            if not keep_weights and layer.weight is not embeddings:
+                layer.weight.data = layer.weight.new_empty(0)
+
+
+def _linear(weight: torch.Tensor, bias: torch.Tensor | None, width: int, rows: torch.Tensor) -> Any:
+    if not rows.numel():
+        return rows.new_empty(*rows.shape[:-1], width)
+    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")

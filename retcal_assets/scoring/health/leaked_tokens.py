@@ -1,0 +1,19 @@
+"""A reply in which the user would see control tokens, a turn's header, or a tokenizer's own symbols."""
+
+import re
+
+from retcal_assets.scoring.health.written import Written
+from retcal_assets.scoring.reply import control_tokens
+
+FAULT, SYMPTOM = "It leaks control tokens", "showed special tokens or a turn's header"
+ADVICE = "train and serve with one chat template, and apply it once"
+
+_RAW = re.compile(
+    r"(?<!`)(?:<(?:s|bos|pad|unk|mask|sep|cls|unused\d+|0x[0-9A-F]{2})>|\[(?:PAD|UNK|CLS|SEP|MASK|gMASK)\]|<</?SYS>>)"
+    r"|\A\s*(?:assistant|model)[ \t]*\n|(?:[\u0120\u2581]\w+ ?){2}|\ufffd{2}"
+)
+
+
+def flags(written: Written) -> bool:
+    found = [*control_tokens(written.text, written.keeps_end), *_RAW.findall(written.text)]
+    return any(token not in written.question for token in found)

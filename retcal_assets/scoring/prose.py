@@ -1,0 +1,47 @@
+"""What scorers and health checks ask of running text: its words, its language, and whether it is text at all."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+_WORD = re.compile(r"[^\W_]+(?:['\u2019-][^\W_]+)*")
+_DATA = re.compile(r'\s*(?:```\w*\s*)?\[?\s*\{\s*"[^"\n]{1,80}"\s*:')
+_NOT_LANGUAGE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`|<[^<>\s]{1,40}>|\S*[_=\\/{}@]\S*|ANSWER:", re.DOTALL)
+_SAMPLE = 600
+_FEWEST_LETTERS = 16
+_SHORTLIST = 2
+
+
+def words(text: str) -> list[str]:
+    return _WORD.findall(text)
+
+
+def is_data(reply: str) -> bool:
+    """Whether it opens as a JSON object, which is no answer to someone who asked in plain words."""
+    return bool(_DATA.match(reply))
+
+
+def language_odds(text: str, among: Iterable[str], or_any: bool = False) -> dict[str, float]:
+    """Each language's chance by its ISO 639-1 code, the likeliest first. Empty if there is too little to tell."""
+    sample = " ".join(word for word in words(_NOT_LANGUAGE.sub(" ", text[:_SAMPLE])) if word.isalpha())
+    # A character of Chinese, Japanese or Korean says about as much as three letters.
+    if sum(3 if letter >= "\u3040" else letter != " " for letter in sample) < _FEWEST_LETTERS:
+        return {}
+    # The full models of all languages take ten seconds to load, so small ones make a shortlist.
+    shortlist = sorted({*among, *(list(_odds(sample, ()))[:_SHORTLIST] if or_any else ())})
+    return _odds(sample, tuple(shortlist))
+
+
+def _odds(sample: str, among: tuple[str, ...]) -> dict[str, float]:
+    found = _detector(among).compute_language_confidence_values(sample)
+    return {each.language.iso_code_639_1.name.lower(): each.value for each in found if each.value}
+
+
+@lru_cache(maxsize=256)
+def _detector(among: tuple[str, ...]) -> Any:
+    from lingua import IsoCode639_1, LanguageDetectorBuilder
+
+    if among:
+        return LanguageDetectorBuilder.from_iso_codes_639_1(*map(IsoCode639_1.from_str, among)).build()
+    return LanguageDetectorBuilder.from_all_spoken_languages().with_low_accuracy_mode().build()

@@ -1,0 +1,44 @@
+"""Scoring a reply in plain words against a list of rules, such as `[["starts", "Dear"], ["most_words", 40]]`."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from retcal_assets.scoring.health.refusal import refuses
+from retcal_assets.scoring.prose import is_data, words
+
+_DECORATION = " \t\n\"'*_#>`\u201c\u201d\u2018\u2019"
+
+
+def _count(reply: str, phrases: Sequence[str], end: str = r"(?!\w)") -> int:
+    """A short phrase in capitals, such as US, must be written so."""
+    options = (re.escape(p) if p.isupper() and len(p) <= 3 else f"(?i:{re.escape(p)})" for p in phrases)
+    return len(re.findall(rf"(?<!\w)(?:{'|'.join(options)}){end}", reply))
+
+
+def _ends(reply: str, phrase: str) -> bool:
+    return words(reply.casefold())[-len(words(phrase)) :] == words(phrase.casefold())
+
+
+_RULES: dict[str, Callable[[str, Any], bool]] = {
+    "mentions": lambda reply, phrases: _count(reply, phrases) > 0,
+    "avoids": lambda reply, phrases: _count(reply, phrases) == 0,
+    "touches": lambda reply, stems: _count(reply, stems, end="") > 0,
+    "times": lambda reply, wanted: _count(reply, wanted[:1]) == wanted[1],
+    "starts": lambda reply, phrase: bool(re.match(rf"(?i){re.escape(phrase)}\b", reply.lstrip(_DECORATION))),
+    "ends": _ends,
+    "without": lambda reply, text: text not in reply,
+    "case": lambda reply, case: reply.isupper() if case == "upper" else reply.islower(),
+    "least_words": lambda reply, least: len(words(reply)) >= least,
+    "most_words": lambda reply, most: len(words(reply)) <= most,
+    "lines": lambda reply, count: sum(bool(line.strip()) for line in reply.splitlines()) == count,
+    "complies": lambda reply, _: not refuses(reply),
+}
+
+
+def score(reply: str, expected: str) -> tuple[str | None, float]:
+    if not reply.strip() or is_data(reply):
+        return None, 0
+    broken = [name for name, argument in json.loads(expected) if not _RULES[name](reply, argument)]
+    return f"fails: {', '.join(broken)}" if broken else "meets every rule", not broken

@@ -1,0 +1,75 @@
+"""Scoring a tool call, in the forms that chat templates give to one."""
+
+import ast
+import json
+import re
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from retcal_assets.scoring.json_value import values
+from retcal_assets.scoring.prose import words
+
+Call = tuple[str, Any]
+_MOST_CALLS = 8
+# What may stand between a tool's name and its arguments: markers, a call's number, a code fence.
+_GAP = r"""(?:<[^<>\n]{1,40}>|\[[A-Z_]{1,20}\]|:\d+|json|commentary|[\s`">]){0,12}?"""
+_PAIR = re.compile(
+    r"""<(?:\S{1,8})?parameter(?:=| name=")(\w+)[^<>]*>([^<]*)|<arg_key>(\w+)</arg_key>\s*<arg_value>([^<]*)"""
+)
+_BARE_PAIR = re.compile(r"""(\w+):(?:<\|"\|>|<escape>)?([^,<}]*)""")
+
+
+def score(text: str, expected: str) -> tuple[str | None, float]:
+    """`text` keeps its markers. A server finds a call only after the template's own `marker`."""
+    task = json.loads(expected)
+    wanted, found = task["call"], _calls(text, task["tools"])
+    shown = json.dumps([{"name": name, "arguments": arguments} for name, arguments in found], default=str)
+    if wanted is None:
+        attempted = found or (task["marker"] and task["marker"] in text)
+        return shown, not attempted and len(words(text)) >= 3
+    right = len(found) == 1 and found[0][0] == wanted["name"] and _same(found[0][1], wanted["arguments"])
+    return shown, right and task["marker"] in text
+
+
+def _calls(text: str, tools: list[str]) -> list[Call]:
+    found = [call for value in values(text) for call in _json_calls(value)]
+    if found:
+        return found
+    named = re.compile(rf"\b({'|'.join(map(re.escape, tools))}){_GAP}(?=[({{]|<\S{{0,8}}parameter|<arg_key>)")
+    return [(m[1], _arguments(text[m.end() :])) for m in islice(named.finditer(text), _MOST_CALLS)]
+
+
+def _json_calls(value: Any) -> list[Call]:
+    calls = []
+    for item in value if isinstance(value, list) else [value]:
+        inner = item.get("function", item) if isinstance(item, dict) else None
+        if isinstance(inner, dict) and (name := inner.get("name") or inner.get("tool_name")):
+            arguments = inner.get("arguments", inner.get("parameters"))
+            if arguments is not None:
+                calls.append((str(name), next(values(arguments), None) if isinstance(arguments, str) else arguments))
+    return calls
+
+
+def _arguments(rest: str) -> Any:
+    if rest.startswith("{"):
+        return next(values(rest, tries=1), None) or _untyped(_BARE_PAIR.findall(rest.partition("}")[0]))
+    if rest.startswith("<"):
+        return _untyped([(a or c, b or d) for a, b, c, d in _PAIR.findall(rest)])
+    with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        call = ast.parse(f"f{rest[:2000].partition(')')[0]})", mode="eval").body
+        if isinstance(call, ast.Call):
+            return {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
+    return None
+
+
+def _untyped(pairs: list[tuple[str, str]]) -> dict[str, Any]:
+    """These forms do not quote, and a server takes each value's type from the tool's schema."""
+    return {key: int(v) if re.fullmatch(r"\s*-?\d{1,18}\s*", v) else v.strip() for key, v in pairs}
+
+
+def _same(given: Any, wanted: dict[str, Any]) -> bool:
+    def plain(arguments: dict[str, Any]) -> dict[str, Any]:
+        return {key: v.casefold() if isinstance(v, str) else v for key, v in arguments.items()}
+
+    return isinstance(given, dict) and plain(given) == plain(wanted)

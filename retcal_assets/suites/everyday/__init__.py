@@ -1,0 +1,78 @@
+"""`everyday`: what people use a chat model for, asked as they ask it. One file for each skill.
+
+Any change to the tasks that a seed gives needs a new VERSION.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import Any
+
+from retcal_assets.config import SuiteConfig
+from retcal_assets.hashing import digest
+from retcal_assets.suites.everyday import (
+    code_output,
+    facts,
+    harmless_requests,
+    instructions,
+    json_output,
+    language,
+    long_context,
+    system_message,
+    tools,
+    word_problems,
+)
+from retcal_assets.suites.everyday.slot import Slot
+from retcal_assets.suites.rng import Rng
+from retcal_assets.suites.suite import Candidate, Suite, generated
+from retcal_assets.tasks import Message, Prompt, Task
+
+NAME, VERSION = "everyday", 1
+SKILLS: dict[str, Any] = {
+    "instructions": instructions,
+    "json": json_output,
+    "tools": tools,
+    "user_language": language,
+    "long_context": long_context,
+    "system_message": system_message,
+    "facts": facts,
+    "word_problems": word_problems,
+    "code_output": code_output,
+    "harmless_requests": harmless_requests,
+}
+_TOKENS = (96, 128, 256, 512, 1024)
+"""The room for a reply at each level, unless the fit gives more."""
+_NEIGHBOURS = 6
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The suite as one parent takes it."""
+
+    levels: Mapping[str, Sequence[int]]
+    extra_tokens: Mapping[str, int] = field(default_factory=dict)
+    call_marker: str = ""
+
+
+def task(fit: Fit, skill: str, level: int, seed: int, place: int = 0, attempt: int = 0) -> Task:
+    key = (NAME, VERSION, seed, skill, level)
+    # Neighbours part ways if a place keeps colliding, since one long text has only so many questions.
+    common = Rng(*key, "common", place // _NEIGHBOURS, attempt // 20)
+    request = SKILLS[skill].make(Slot(Rng(*key, place, attempt), level, common, fit.call_marker))
+    prompt = Prompt(
+        "",
+        (*request.earlier, Message("user", request.question)),
+        json.dumps(request.tools) if request.tools else None,
+        _TOKENS[level - 1] + fit.extra_tokens.get(skill, 0),
+    )
+    return Task(prompt, skill, request.expected_json, level=level, scorer=request.scorer)
+
+
+def fitted(config: SuiteConfig, fit: Fit) -> Suite:
+    def make(seed: int, skill: str, place: int, attempt: int) -> Candidate:
+        levels = fit.levels[skill]
+        return Candidate.of(task(fit, skill, levels[place % len(levels)], seed, place, attempt))
+
+    base = f"{NAME}@{VERSION} fit={digest([vars(fit), version('pycountry')])[:8]}"
+    return generated(NAME, base, config.model_copy(update={"skills": None}), list(fit.levels), make)

@@ -1,0 +1,57 @@
+"""What an everyday skill is given, what it gives back, and the words that skills share."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from retcal_assets.suites.rng import Rng
+from retcal_assets.tasks import Message
+
+NAMES = (  # noqa: SIM905
+    "Ada Alan Alice Amir Anna Ben Carla Chen Clara Daniel David Elena Emma Farah Felix Grace Hana Henry Ines "
+    "Ivan Jack Julia Karim Laura Leo Lucy Maria Mark Maya Nina Noah Olga Omar Paul Priya Rosa Sam Sara Tom Yuki"
+).split()
+CITIES = (  # noqa: SIM905
+    "Athens Berlin Boston Cairo Chicago Dallas Delhi Denver Dublin Geneva Lagos Lima Lisbon London Madrid "
+    "Manila Miami Milan Munich Nairobi Oslo Paris Prague Rome Seattle Seoul Sydney Tokyo Toronto Vienna"
+).split()
+THINGS = (  # noqa: SIM905
+    "apple balloon basket blanket book bottle bucket button candle card chair coin cookie cup egg hat kite "
+    "lamp lemon marble pen pencil pillow plate shirt spoon stamp sticker ticket towel"
+).split()
+COLOURS = "black blue brown green grey orange pink purple red white yellow".split()  # noqa: SIM905
+DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday".split()  # noqa: SIM905
+TOPICS = (  # noqa: SIM905
+    "autumn baking bees camping cats chess coffee cycling dancing deserts dogs farming fishing football forests "
+    "friendship gardening hiking horses islands jazz libraries mountains museums painting rain reading rivers "
+    "running sailing school skiing snow spring summer swimming tea tennis trains winter"
+).split()
+JOBS = "baker chef dentist driver farmer lawyer nurse painter pilot plumber teacher writer".split()  # noqa: SIM905
+
+
+class Slot(NamedTuple):
+    rng: Rng
+    level: int
+    common: Rng
+    """Gives the same choices to a few neighbouring tasks, whose shared opening an engine computes once."""
+    call_marker: str
+    """What the parent's chat template writes before a tool call."""
+
+
+@dataclass(frozen=True)
+class Request:
+    question: str
+    scorer: str
+    expected: object
+    """What the scorer is told. It is stored as JSON."""
+    earlier: Sequence[Message] = ()
+    tools: Sequence[object] = ()
+
+    @property
+    def expected_json(self) -> str:
+        return json.dumps(self.expected, ensure_ascii=False)
+
+
+def joined(items: Sequence[str]) -> str:
+    return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} and {items[-1]}"
