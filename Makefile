@@ -17,7 +17,7 @@ WORKERS ?= 2
 	touch $@
 
 demo: .venv/.ready
-	$(BIN)/retcal --home . demo
+	$(BIN)/retcal --home . demo --check
 
 test: .venv/.ready-dev
 	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist worksteal

@@ -1,4 +1,4 @@
-"""The gate, for a training script."""
+"""The check and the gate, for a training script."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -30,6 +30,66 @@ class GateResult:
         from retcal_assets.study.gate.wording import as_markdown
 
         return as_markdown([self.details])
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """True only if every candidate passed."""
+
+    parent: str
+    verdict: Literal["pass", "fail", "undecided"]
+    """The worst of the candidates'."""
+    results: Sequence[GateResult]
+    details: Mapping[str, Any] = field(repr=False)
+    """What `retcal check --json` prints."""
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict == "pass"
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def markdown(self) -> str:
+        """The verdicts as a comment for a pull request."""
+        from retcal_assets.study.gate.wording import as_markdown
+
+        return as_markdown(self.details["results"])
+
+
+def check(
+    base: StrPath,
+    *candidates: StrPath | Sequence[StrPath],
+    suite: str | None = None,
+    protocol: str | None = None,
+    band: float | None = None,
+    redraw: bool = False,
+    home: StrPath | None = None,
+) -> CheckResult:
+    """Check candidates against their parent as `retcal check` does, and raise `RetcalError` where that exits with 2.
+
+    `home` is the study folder: by default `$RETCAL_HOME`, a study in the working directory, or `./retcal-study`.
+    """
+    from retcal_assets.defs import launch
+    from retcal_assets.stats.judgement import worst
+    from retcal_assets.study.folder import find_home
+
+    lists = ([each] if isinstance(each, str | os.PathLike) else each for each in candidates)
+    sources = [os.fspath(source) for each in lists for source in each]
+    rule = _rule(protocol, band, redraw)
+    answer, error = launch.check(find_home(home, start=True), os.fspath(base), sources, suite, **rule)
+    if error:
+        raise error
+    results = [GateResult(each["arm"], each["verdict"], each) for each in answer["results"]]
+    return CheckResult(answer["parent"], worst(each.verdict for each in results), results, answer)
+
+
+def _rule(protocol: str | None, band: float | None, redraw: bool) -> dict[str, Any]:
+    return {
+        "protocol": protocol,
+        "band": float(band) if isinstance(band, Real) else band,
+        "redraw": bool(redraw),
+    }
 
 
 def gate(
@@ -67,10 +127,6 @@ def gate(
     against, screens = (
         [names] if isinstance(names, str) else list(map(str, names)) for names in (against, screens)
     )
-    rule = {
-        "protocol": protocol,
-        "band": float(band) if isinstance(band, Real) else band,
-        "redraw": bool(redraw),
-    }
+    rule = _rule(protocol, band, redraw)
     (details,), _ = launch.gate(study, arms=[arm], against=against, screens=screens, **rule)
     return GateResult(arm, details["verdict"], details)

@@ -53,6 +53,10 @@ class SuiteConfig(Section):
     prefill: str | None = None
     corpora: list[str] = []
 
+    @property
+    def is_own(self) -> bool:
+        return any(source is not None for source in (self.pool, self.generator, self.gym))
+
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if sum(source is not None for source in (self.pool, self.generator, self.gym)) > 1:

@@ -45,7 +45,8 @@ def make_study(retcal, arms, screens=2, size=104, settings=""):
     from retcal_assets.arms import pin
     from retcal_assets.study.arms import add_arm
     from retcal_assets.study.folder import Study
-    from retcal_assets.study.screens import draw, load_suite
+    from retcal_assets.study.pilot import suite_for
+    from retcal_assets.study.screens import draw
 
     retcal("init")
     retcal.configure(SETTINGS.format(size=size) + settings)
@@ -54,7 +55,7 @@ def make_study(retcal, arms, screens=2, size=104, settings=""):
         folder = write_arm(study.home / "models" / name, **script)
         add_arm(study, name, pin(str(folder), home=study.home), for_gate=False)
     if screens:
-        draw(study, load_suite(study), screens, "calibration", "screen new")
+        draw(study, suite_for(study, "parent"), screens, "calibration", "screen new")
 
 
 def events(home, kind=None):

@@ -24,7 +24,7 @@ _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 
 
 @dataclass(frozen=True)
-class _Found:
+class Found:
     """A checkpoint that has been located but not yet hashed."""
 
     given: str
@@ -60,7 +60,7 @@ def pin(
 ) -> Composite:
     """Hash a checkpoint. An adapter without `base` goes on the base that its own config names."""
     listed = read_receipt(receipt) if receipt else ()
-    found = _find(source, revision)
+    found = locate(source, revision)
     if base is not None and not found.has_adapter:
         raise RetcalError(f"{source} is a whole model, not a LoRA adapter, so it takes no base.")
     if base is None and found.has_adapter and found.has_model:
@@ -75,7 +75,7 @@ def pin(
     return Composite(weights, found_base.tree(home.resolve()) if found_base else None)
 
 
-def _find(source: str, revision: str | None) -> _Found:
+def locate(source: str, revision: str | None = None) -> Found:
     path = Path(source).expanduser()
     if not source.strip():
         raise RetcalError("The source is empty. Give a checkpoint's folder or a Hub id.")
@@ -90,12 +90,12 @@ def _find(source: str, revision: str | None) -> _Found:
         commit = folder.name
     else:
         raise RetcalError(f"{source}: no such folder.")
-    found = _Found(source, folder, commit, select_files(folder))
+    found = Found(source, folder, commit, select_files(folder))
     _check_weights(found)
     return found
 
 
-def _check_weights(found: _Found) -> None:
+def _check_weights(found: Found) -> None:
     if absent := sorted(indexed_shards(found.folder) - set(found.names)):
         raise RetcalError(f"{found.given} lacks shards that its index names: {listing(absent)}.")
     if found.has_adapter or model_weights(found.names):
@@ -108,7 +108,7 @@ def _check_weights(found: _Found) -> None:
     raise RetcalError(message)
 
 
-def _find_base(adapter: _Found, base: str | None) -> _Found:
+def _find_base(adapter: Found, base: str | None) -> Found:
     path = adapter.folder / ADAPTER_CONFIG
     config = read_object(path)
     if (kind := config.get("peft_type", "LORA")) != "LORA":
@@ -119,7 +119,7 @@ def _find_base(adapter: _Found, base: str | None) -> _Found:
         raise RetcalError(f"{path} names no base model. Give one with --base.")
     on_hub = source == named and not Path(source).expanduser().exists()
     try:
-        found = _find(source, config.get("revision") if on_hub else None)
+        found = locate(source, config.get("revision") if on_hub else None)
     except RetcalError as error:
         if base is not None:
             raise

@@ -1,17 +1,14 @@
 """Copies of a model with rounded weights: arms whose damage is real and can be dialled."""
 
-import shutil
-import tempfile
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from retcal_assets.arms.damage import edited_copy
 from retcal_assets.arms.layout import model_weights, read_header, select_files
-from retcal_assets.arms.manifests import hash_files
+from retcal_assets.arms.tensors import STORED_AS, from_bfloat16
 from retcal_assets.errors import RetcalError
-
-_STORED_AS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 
 
 def write_rounded_copy(source: Path, target: Path, bits: int) -> None:
@@ -21,20 +18,9 @@ def write_rounded_copy(source: Path, target: Path, bits: int) -> None:
     """
     if not 2 <= bits <= 16:
         raise RetcalError(f"Weights can be rounded to between 2 and 16 bits, not {bits}.")
-    names = select_files(source)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{target.name}-", dir=target.parent) as scratch:
-        copy = Path(scratch) / "copy"
-        for name in names:
-            (copy / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source / name, copy / name)
-        if not sum(_round_file(copy / name, bits) for name in model_weights(names)):
+    with edited_copy(source, target) as copy:
+        if not sum(_round_file(copy / name, bits) for name in model_weights(select_files(copy))):
             raise RetcalError(f"{source} has no floating-point projection weights to round.")
-        try:
-            copy.rename(target)
-        except OSError as error:
-            if hash_files(target, select_files(target)) != hash_files(copy, names):
-                raise RetcalError(f"{target} already exists and holds something else.") from error
 
 
 def _round_file(path: Path, bits: int) -> int:
@@ -43,17 +29,17 @@ def _round_file(path: Path, bits: int) -> int:
     projections = [
         tensor
         for name, tensor in tensors.items()
-        if name.endswith("proj.weight") and len(tensor["shape"]) == 2 and tensor["dtype"] in _STORED_AS
+        if name.endswith("proj.weight") and len(tensor["shape"]) == 2 and tensor["dtype"] in STORED_AS
     ]
     with path.open("r+b") as stream:
         for tensor in projections:
             begin, end = tensor["data_offsets"]
             stream.seek(start + begin)
-            stored = np.frombuffer(stream.read(end - begin), _STORED_AS[tensor["dtype"]])
+            stored = np.frombuffer(stream.read(end - begin), STORED_AS[tensor["dtype"]])
             stored = stored.reshape(tensor["shape"])
             stream.seek(start + begin)
             if tensor["dtype"] == "BF16":
-                stream.write(_to_bfloat16(_round_rows(_from_bfloat16(stored), bits)).tobytes())
+                stream.write(_to_bfloat16(_round_rows(from_bfloat16(stored), bits)).tobytes())
             else:
                 stream.write(_round_rows(stored.astype(np.float32), bits).astype(stored.dtype).tobytes())
     return len(projections)
@@ -64,11 +50,6 @@ def _round_rows(weights: NDArray[np.float32], bits: int) -> NDArray[np.float32]:
     step[step == 0] = 1
     rounded: NDArray[np.float32] = np.rint(weights / step) * step
     return rounded
-
-
-# numpy has no bfloat16, which is the upper half of a float32.
-def _from_bfloat16(stored: NDArray[np.uint16]) -> NDArray[np.float32]:
-    return (stored.astype(np.uint32) << 16).view(np.float32)
 
 
 def _to_bfloat16(values: NDArray[np.float32]) -> NDArray[np.uint16]:

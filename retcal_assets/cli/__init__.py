@@ -8,12 +8,15 @@ import sys
 import traceback
 from collections.abc import Callable, Sequence
 
-from retcal_assets.cli import arms, demo, gates, results, screens, studies
+from retcal_assets.cli import arms, checks, demo, gates, results, screens, studies
 from retcal_assets.cli.app import ERROR, INTERRUPTED, Finished, app
 from retcal_assets.errors import RetcalError
 from retcal_assets.messages import log_to_stderr, printable
 
 _COMMANDS: list[Callable[..., None]] = [
+    checks.check,
+    checks.show,
+    checks.diff,
     studies.init,
     demo.demo,
     studies.run,

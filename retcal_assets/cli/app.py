@@ -40,11 +40,11 @@ def group(help_text: str) -> typer.Typer:
 
 
 app = group(
-    """Did the checkpoint forget? A verdict with known error rates.
+    """May I ship this checkpoint, and if not, what broke? A verdict with known error rates.
 
     Exit codes: 0 done or pass, 1 the gate failed, 2 an error, 3 undecided.
 
-    Example: retcal --home my-study gate tuned
+    Example: retcal check ./base ./tuned
     """
 )
 
@@ -62,7 +62,7 @@ def root(
     context: typer.Context,
     home: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="The study folder. Default: $RETCAL_HOME, or else here."),
+        typer.Option(metavar="DIR", help="The study folder. Default: $RETCAL_HOME, here, or ./retcal-study."),
     ] = None,
     _version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
@@ -71,10 +71,10 @@ def root(
     context.obj = home
 
 
-def home_of(context: typer.Context) -> Path:
+def home_of(context: typer.Context, start: bool | None = None) -> Path:
     from retcal_assets.study.folder import find_home
 
-    return find_home(context.obj)
+    return find_home(context.obj, start=start)
 
 
 def study_of(context: typer.Context) -> "Study":

@@ -1,10 +1,14 @@
 """`retcal demo`: a whole small study on a real model, with a parent, a harmless copy and a harmed one."""
 
 import logging
+from functools import partial
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
 from retcal_assets.cli.app import home_of
+from retcal_assets.cli.checks import show_check
 from retcal_assets.cli.gates import show_verdicts
 from retcal_assets.cli.output import say
 from retcal_assets.cli.results import show_readout
@@ -18,7 +22,15 @@ COPIES = {"rounded_8bit": 8, "rounded_4bit": 4}
 SCREENS = ["1", "2", "3", "4"]
 
 
-def demo(context: typer.Context) -> None:
+def demo(
+    context: typer.Context,
+    check: Annotated[
+        bool,
+        typer.Option(
+            "--check", help="Check three copies instead: a pass, a lost skill and a packaging fault."
+        ),
+    ] = False,
+) -> None:
     """Run a whole small study on a real model.
 
     It calibrates SmolLM2-135M-Instruct and two rounded copies on four screens, gates both copies, and writes
@@ -26,13 +38,41 @@ def demo(context: typer.Context) -> None:
 
     Example: retcal --home demo-study demo
     """
+    (_check if check else _calibrate)(home_of(context, start=False))
+
+
+def _check(home: Path) -> None:
+    from retcal_assets.arms.damage import write_with_stop_token, write_without_tokens
+    from retcal_assets.arms.pinning import locate
+    from retcal_assets.arms.rounding import write_rounded_copy
+    from retcal_assets.defs import launch
+    from retcal_assets.study.folder import SETTINGS_FILE, Study
+
+    if (home / SETTINGS_FILE).exists() and Study(home).config.parent != MODEL.partition("/")[2]:
+        raise RetcalError(f"{home} holds another study. Run the demo in an empty folder, with --home.")
+    log.info("Fetching %s (270 MB, once), and making three copies of it.", MODEL)
+    model = locate(MODEL).folder
+    copies = {
+        home / "models" / "rounded_10bit": partial(write_rounded_copy, bits=10),
+        home / "models" / "pruned_vocabulary": partial(write_without_tokens, character="{"),
+        home / "models" / "wrong_stop_token": partial(write_with_stop_token, token="<|endoftext|>"),
+    }
+    for folder, write in copies.items():
+        if not folder.exists():
+            write(model, folder)
+    answer, error = launch.check(home, MODEL, list(map(str, copies)))
+    show_check(answer)
+    if error:
+        raise error
+
+
+def _calibrate(home: Path) -> None:
     from retcal_assets.arms.rounding import write_rounded_copy
     from retcal_assets.defs import launch
     from retcal_assets.study.arms import authenticate_arm
     from retcal_assets.study.folder import SETTINGS_FILE, Study, create_study
     from retcal_assets.study.readout import read_out
 
-    home = home_of(context)
     study = Study(home) if (home / SETTINGS_FILE).exists() else create_study(home, PARENT, "starter")
     catalog = study.catalog()
     parent = catalog.pinned.get(PARENT)

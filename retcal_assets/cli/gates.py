@@ -11,6 +11,11 @@ from retcal_assets.cli.output import say, show_json, show_table, warn
 from retcal_assets.errors import RetcalError
 
 Band = Annotated[float | None, typer.Option(help="Tasks per screen that an arm may lose. Default: 5 in 104.")]
+Protocol = Annotated[str | None, typer.Option(help="calibrated, sequential, single_screen or pooled_kN.")]
+Redraw = Annotated[
+    bool, typer.Option("--redraw", help="Make a new attempt. The earlier ones stay on record.")
+]
+Markdown = Annotated[bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")]
 
 
 def gate(
@@ -24,15 +29,11 @@ def gate(
     screen: Annotated[
         Names, typer.Option(metavar="NAME", help="Judge this stored screen. May be repeated.")
     ] = None,
-    protocol: Annotated[
-        str | None, typer.Option(help="calibrated, sequential, single_screen or pooled_kN.")
-    ] = None,
+    protocol: Protocol = None,
     band: Band = None,
-    redraw: Annotated[
-        bool, typer.Option("--redraw", help="Make a new attempt. The earlier ones stay on record.")
-    ] = False,
+    redraw: Redraw = False,
     as_json: AsJson = False,
-    markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")] = False,
+    markdown: Markdown = False,
 ) -> None:
     """Decide whether arms forgot, on fresh screens.
 
@@ -60,11 +61,20 @@ def gate(
     raise error or Finished(VERDICT_CODES[overall(results)])
 
 
+def show_explanation(result: Mapping[str, Any]) -> None:
+    from retcal_assets.study.gate.wording import explanation_lines
+
+    for line in explanation_lines(result):
+        say(line.lstrip(), "    " if line.startswith(" ") else "  ")
+
+
 def show_verdicts(results: Sequence[Mapping[str, Any]]) -> None:
     from retcal_assets.study.gate import wording
 
     for result in results:
         say(f"{result['arm']}: {result['verdict'].upper()} ({wording.headline(result)})")
+        if result["explanation"]:
+            show_explanation(result)
         for name, against in result["against"].items():
             say(f"Against {name}: {against['verdict']}", "  ")
             for line in wording.control_lines(against):
@@ -119,7 +129,7 @@ def plan(
     say()
     if result.skill_loss_cost:
         costs = ", ".join(f"{name} {percent(cost)}" for name, cost in result.skill_loss_cost.items())
-        say(f"fail_on_skill_loss adds to the chance of failing a harmless arm: {costs}.")
+        say(f"fail_on_skill_loss adds to the chance of failing a harmless arm at most: {costs}.")
     else:
         say(f"The cost of fail_on_skill_loss is not known: {result.unavailable['skill_loss_cost']}.")
     if found := result.detection:

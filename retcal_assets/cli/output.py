@@ -53,6 +53,24 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: 
         print(indent + "".join(segment.text for segment in line).rstrip())
 
 
+def show_side_by_side(columns: Sequence[tuple[str, str]], indent: str = "") -> None:
+    """Texts under their headings, with their own line breaks."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SQUARE, expand=True, safe_box=True)
+    for heading, _ in columns:
+        table.add_column(Text(printable(heading)), overflow="fold", ratio=1)
+    table.add_row(*(Text(printable(text, "\n")) for _, text in columns))
+    console = Console(
+        width=min(shutil.get_terminal_size((110, 24)).columns, 160) - len(indent), color_system=None
+    )
+    for line in console.render_lines(table, pad=False):
+        print(indent + "".join(segment.text for segment in line))
+
+
 def figure(value: float | None, form: str = ".2f") -> str | None:
     return None if value is None else format(value, form)
 

@@ -15,7 +15,7 @@ def init(
         str, typer.Option(metavar="NAME", help="The arm that others are measured against.")
     ] = "parent",
     suite: Annotated[
-        str, typer.Option(metavar="NAME", help="core13, or starter for very small models.")
+        str, typer.Option(metavar="NAME", help="core13, everyday, or starter for very small models.")
     ] = "core13",
 ) -> None:
     """Start a study, with a commented study.toml.
@@ -24,7 +24,7 @@ def init(
     """
     from retcal_assets.study.folder import create_study
 
-    study = create_study(home_of(context), parent, suite)
+    study = create_study(home_of(context, start=False), parent, suite)
     say(f"Started a study in {study.home}. Next, `retcal arm add {parent} SOURCE`, or `retcal import PATH`.")
 
 

@@ -19,7 +19,8 @@ from retcal_assets.study.folder import Study, find_home
 from retcal_assets.study.grades import needs_grading
 from retcal_assets.study.publishing import is_published
 from retcal_assets.study.screens import next_seeds
-from retcal_assets.study.watching import checkpoint_name, ready_checkpoints
+from retcal_assets.study.sources import free_name, source_name
+from retcal_assets.study.watching import ready_checkpoints
 
 CHECKPOINT_TAG = "retcal/checkpoint"
 _TRIES = 3
@@ -41,7 +42,7 @@ def pin_and_gate(
     base = watch.base if watch and (folder / "adapter_config.json").exists() else None
     composite = pin(str(folder), home=study.home, base=base)
     # Only the digest can tell what to call it, so the two assets' work shares an op.
-    name = checkpoint_name(study.catalog(), folder, composite.tree_sha256)
+    name = free_name(study.catalog(), source_name(str(folder)), composite.tree_sha256)
     add_arm(study, name, composite, for_gate=True)
     outcome = ask_gate(context, GateQuestion(arms=[name], against=watch.against if watch else []), study)
     raise_failures(outcome.failures)

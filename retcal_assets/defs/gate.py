@@ -12,7 +12,7 @@ from retcal_assets.study.folder import REPORT_FILE, Study
 from retcal_assets.study.gate.course import Outcome, record_verdicts, run_gate
 from retcal_assets.study.gate.history import History
 from retcal_assets.study.gate.requests import checked_request
-from retcal_assets.study.gate.wording import overall
+from retcal_assets.study.gate.wording import explanation_lines, overall
 
 
 class GateQuestion(dg.Config):
@@ -30,6 +30,16 @@ class GateQuestion(dg.Config):
         default=None, description="Tasks per screen that an arm may lose. By default, 5 in 104."
     )
     redraw: bool = Field(default=False, description="Make a new attempt. The earlier ones stay on record.")
+    suite: str | None = Field(
+        default=None, description="A built-in suite to draw from. By default, the study's."
+    )
+    fail_on_skill_loss: bool | None = Field(
+        default=None, description="Fail an arm that lost any one skill. By default, as study.toml says."
+    )
+    share_screens: bool = Field(
+        default=False,
+        description="Draw the screens that other arms' attempts got, so that the controls run once.",
+    )
 
 
 def gate_asset(pool: str | None) -> dg.AssetsDefinition:
@@ -72,6 +82,12 @@ def verdicts(context: dg.OpExecutionContext, study: Study, outcome: Outcome) -> 
             f"{r['arm']} against {r['against']}: {r['control_verdict']}. {r['reason']}" for r in judged[:20]
         ]
         metadata = {"verdict": overall(judged), "reason": "\n".join(reasons)}
+        told = map(
+            history.present, [attempt for attempt in history.attempts if attempt.attempt_id in latest][:20]
+        )
+        metadata["explanation"] = "\n".join(
+            line for each in told for line in (each["arm"], *explanation_lines(each))
+        )
     if ids:
         context.instance.add_run_tags(context.run.run_id, {"retcal/verdict": metadata["verdict"]})
         context.log.info(metadata["reason"])

@@ -24,7 +24,9 @@ from retcal_assets.store import warehouse_tables as tables
 from retcal_assets.study import arms, screens
 from retcal_assets.study.folder import Study
 from retcal_assets.study.imports.fitting import import_results
+from retcal_assets.study.pilot import suite_for
 from retcal_assets.study.planning import pool_power
+from retcal_assets.study.sources import add_sources
 from retcal_assets.study.status import composite_rows
 
 log = logging.getLogger(__name__)
@@ -47,6 +49,10 @@ class ArmInput(dg.Config):
     for_gate: bool = Field(
         default=False, description="Only gate this arm, and keep it out of the calibration."
     )
+    sources: list[str] = Field(
+        default=[],
+        description="Or a parent and its candidates, to pin for a gate under their folders' names.",
+    )
     remove: bool = Field(
         default=False, description="Take the arm out of the study instead. Nothing is deleted."
     )
@@ -66,6 +72,7 @@ class ArmInput(dg.Config):
 def authenticated_composites(
     context: dg.AssetExecutionContext, config: ArmInput, study: dg.ResourceParam[Study]
 ) -> Result:
+    names = add_sources(study, config.sources)
     if config.name is not None and config.remove:
         arms.remove_arm(study, config.name)
     elif config.source is not None:
@@ -82,15 +89,18 @@ def authenticated_composites(
     pinned = study.catalog().pinned
     # Hashing takes long, so a run about one arm looks only at it and at those known to have changed.
     suspects = {*_failing(context, "weights_unchanged"), config.name if config.source is None else None}
-    problems = arms.verify_arms(study, [name for name in pinned if config.name is None or name in suspects])
+    everything = config.name is None and not names
+    problems = arms.verify_arms(study, [name for name in pinned if everything or name in suspects])
     uses = Counter(arm.tree_sha256 for arm in pinned.values())
     twins = [
         f"{a.arm} shares the digest {a.tree_sha256[:12]}" for a in pinned.values() if uses[a.tree_sha256] > 1
     ]
     for problem in problems.values():
         log.warning("%s", problem)
+    version, metadata = pinned_arms(study)
     return result(
-        *pinned_arms(study),
+        version,
+        metadata | {"names": names},
         check("weights_unchanged", problems.values(), failing=problems),
         check("digests_distinct", twins, warn=True),
     )
@@ -132,7 +142,7 @@ def frozen_screens(
     if config.files:
         names = screens.freeze_files(study, list(map(Path, config.files)), config.name, config.role)
     elif count := config.count or int(context.job_name == "rescreen"):
-        suite, tick = screens.load_suite(study), context.run.tags.get("dagster/run_key")
+        suite, tick = suite_for(study, study.config.parent), context.run.tags.get("dagster/run_key")
         seeds = count if config.seed is None else range(config.seed, config.seed + count)
         origin = f"schedule {tick or context.run.run_id}" if context.job_name == "rescreen" else "screen new"
         names = screens.draw(study, suite, seeds, config.role or "calibration", origin)

@@ -1,15 +1,14 @@
 """From messages to token ids and back. Both engines use this, so they see and say the same."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from transformers import AutoTokenizer
 
-from retcal_assets.arms.layout import MODEL_CONFIG, optional_object
 from retcal_assets.engines.loading import read_config
 from retcal_assets.engines.protocol import EngineSpec, Generation
 from retcal_assets.engines.staging import has_tokenizer
+from retcal_assets.engines.stops import configured_stops
 from retcal_assets.engines.template import Template
 from retcal_assets.errors import RetcalError
 from retcal_assets.tasks import Prompt
@@ -18,22 +17,14 @@ _DECODING_CONTEXT = 8
 
 
 class Chat:
-    """An arm's tokenizer, chat template and stop tokens. An adapter's own come before its base's."""
+    """An arm's tokenizer, chat template and stop tokens."""
 
     def __init__(self, spec: EngineSpec) -> None:
         self._spec = spec
-        folders = [spec.adapter, spec.model] if spec.adapter else [spec.model]
-        self._tokenizer: Any = AutoTokenizer.from_pretrained(
-            next(filter(has_tokenizer, folders), spec.model),
-            trust_remote_code=spec.trust_remote_code,
-            local_files_only=True,
-            # The config helps to choose the tokenizer's class, and an adapter's folder has none.
-            config=read_config(spec) if spec.adapter else None,
-            # Mistral's own library would ignore the template, and spell out control tokens as text.
-            mistral_format=False,
-        )
-        self._template = Template(folders, self._tokenizer, spec.thinking)
-        stops = {self._tokenizer.eos_token_id}.union(*map(_configured_stops, folders))
+        self._tokenizer = load_tokenizer(spec)
+        self._template = Template(spec.folders, self._tokenizer, spec.thinking)
+        # Any file's stop token ends a reply here. `chat_faults.py` flags files that disagree.
+        stops = {self._tokenizer.eos_token_id}.union(*configured_stops(spec.folders).values())
         self.stop_ids: frozenset[int] = frozenset(stops - {None})
         self._encoded: dict[Prompt, list[int]] = {}
         self._openers: dict[Prompt, str] = {}
@@ -83,14 +74,13 @@ class Chat:
         return str(self._tokenizer.decode(ids, skip_special_tokens=False, clean_up_tokenization_spaces=False))
 
 
-def _configured_stops(folder: Path) -> set[int]:
-    config = optional_object(folder / MODEL_CONFIG)
-    stops: set[int] = set()
-    for settings in (
-        optional_object(folder / "generation_config.json"),
-        config,
-        config.get("text_config") or {},
-    ):
-        ids = settings.get("eos_token_id")
-        stops.update([ids] if isinstance(ids, int) else ids or [])
-    return stops
+def load_tokenizer(spec: EngineSpec) -> Any:
+    return AutoTokenizer.from_pretrained(
+        next(filter(has_tokenizer, spec.folders), spec.model),
+        trust_remote_code=spec.trust_remote_code,
+        local_files_only=True,
+        # The config helps to choose the tokenizer's class, and an adapter's folder has none.
+        config=read_config(spec) if spec.adapter else None,
+        # Mistral's own library would ignore the template, and spell out control tokens as text.
+        mistral_format=False,
+    )

@@ -18,7 +18,19 @@ from retcal_assets.engines.prefixes import find_families
 
 # In these, tokens meet only in plain or sliding-window attention. Each is tested against `generate`.
 MODEL_TYPES = frozenset(
-    {"gemma", "gemma3_text", "granite", "granitemoehybrid", "llama", "mistral", "olmo2", "phi3", "qwen2", "qwen3", "smollm3"}
+    {
+        "gemma",
+        "gemma3_text",
+        "granite",
+        "granitemoehybrid",
+        "llama",
+        "mistral",
+        "olmo2",
+        "phi3",
+        "qwen2",
+        "qwen3",
+        "smollm3",
+    }
 )
 
 _PASS_TOKENS = 768
@@ -76,7 +88,9 @@ class PackedDecoder:
             2 * config.num_hidden_layers * config.num_key_value_heads * head_size * model.dtype.itemsize
         )
 
-    def decode(self, prompts: Sequence[list[int]], limits: Sequence[int], advance: Callable[[int], None]) -> list[list[int]]:
+    def decode(
+        self, prompts: Sequence[list[int]], limits: Sequence[int], advance: Callable[[int], None]
+    ) -> list[list[int]]:
         """Each prompt's new tokens, up to and including its stop token."""
         written: list[list[int]] = [[] for _ in prompts]
         jobs = self._jobs(prompts, limits, advance)
@@ -111,7 +125,9 @@ class PackedDecoder:
             and sum(job.block.capacity for job in jobs) * self._token_bytes <= _ACTIVE_BYTES
         )
 
-    def _jobs(self, prompts: Sequence[list[int]], limits: Sequence[int], advance: Callable[[int], None]) -> Iterator[_Job]:
+    def _jobs(
+        self, prompts: Sequence[list[int]], limits: Sequence[int], advance: Callable[[int], None]
+    ) -> Iterator[_Job]:
         for shared, members in find_families(prompts):
             prefix = self._prefix(tuple(prompts[members[0]][:shared]), advance)
             rows = deque(members)

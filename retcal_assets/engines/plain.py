@@ -59,7 +59,9 @@ class PlainDecoder:
             pad_token_id=self._pad_id,
         )
 
-    def decode(self, prompts: Sequence[list[int]], limits: Sequence[int], advance: Callable[[int], None]) -> list[list[int]]:
+    def decode(
+        self, prompts: Sequence[list[int]], limits: Sequence[int], advance: Callable[[int], None]
+    ) -> list[list[int]]:
         """Each prompt's new tokens, up to and including its stop token."""
         # Like lengths waste the least padding, and the longest go first so that memory runs out early.
         order = sorted(range(len(prompts)), key=lambda row: (-limits[row], -len(prompts[row])))
@@ -68,8 +70,12 @@ class PlainDecoder:
             start = len(written)
             limit = limits[order[start]]
             alone = len(prompts[order[start]]) + limit > self._longest_batched
-            rows = [row for row in order[start : start + (1 if alone else self._rows)] if limits[row] == limit]
-            written.update(zip(rows, self._batch([prompts[row] for row in rows], limit, advance), strict=True))
+            rows = [
+                row for row in order[start : start + (1 if alone else self._rows)] if limits[row] == limit
+            ]
+            written.update(
+                zip(rows, self._batch([prompts[row] for row in rows], limit, advance), strict=True)
+            )
             advance(len(rows))
         return [written[row] for row in range(len(prompts))]
 

@@ -25,6 +25,11 @@ class EngineSpec:
     batch_size: int | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def folders(self) -> list[Path]:
+        """An adapter's own files come before its base's."""
+        return [self.adapter, self.model] if self.adapter else [self.model]
+
 
 @dataclass(frozen=True)
 class Generation:

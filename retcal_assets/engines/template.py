@@ -77,7 +77,9 @@ class Template:
     def write(self, chat: list[dict[str, Any]], **options: Any) -> str:
         """A chat as it stands, such as one with a finished reply."""
         options = self._switches | options
-        return str(self._tokenizer.apply_chat_template(chat, chat_template=self._source, tokenize=False, **options))
+        return str(
+            self._tokenizer.apply_chat_template(chat, chat_template=self._source, tokenize=False, **options)
+        )
 
 
 def read_template(folder: Path) -> str | None:

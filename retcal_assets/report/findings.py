@@ -77,7 +77,7 @@ def _reason(gate: Gate) -> str:
     """From the control that decided the verdict; of several, the one that the arm did worst against."""
     verdict = worst(result["verdict"] for result in gate.against.values())
     deciding = [name for name, result in gate.against.items() if result["verdict"] == verdict]
-    control = min(deciding, key=lambda name: gate.against[name]["pooled_delta"])
+    control = min(deciding, key=lambda name: gate.against[name]["pooled_delta"] or 0)
     reason: str = gate.against[control]["reason"]
     stored = ", on stored screens" * gate.attempt.retrospective
     return f"{gate.attempt.arm.name} against {control}{stored}: {re.sub('^The ', 'the ', reason)}"

@@ -28,6 +28,7 @@ class Card:
     arm: str
     verdict: str
     terms: str
+    explanation: list[str]
     controls: list[tuple[str, str, list[str]]]
     """Each control's name, verdict and sentences, of which the first is the reason."""
     notes: list[str]
@@ -66,7 +67,7 @@ def _card(gate: Gate, result: Row | None, evidence: Evidence) -> Card:
             "This attempt has no verdict under this name. Asking for the same gate again resumes it."
         )
         terms = f"{attempt.protocol}, attempt {attempt.attempt}"
-        return Card(attempt.arm.name, gate.verdict, terms, [], notes)
+        return Card(attempt.arm.name, gate.verdict, terms, [], [], notes)
     others = wording.attempt_lines(result)
     if len(others) > _MOST_OTHERS:
         others[:-_MOST_OTHERS] = [f"Also on record: {len(others) - _MOST_OTHERS:,} older attempts."]
@@ -75,6 +76,7 @@ def _card(gate: Gate, result: Row | None, evidence: Evidence) -> Card:
         attempt.arm.name,
         gate.verdict,
         f"{wording.headline(result)}, {moment(result['started_at'])} UTC",
+        list(map(without_folders, wording.explanation_lines(result))) if result["explanation"] else [],
         [
             (name, "void" if result["void"] else against["verdict"], wording.control_lines(against))
             for name, against in result["against"].items()
@@ -86,7 +88,7 @@ def _card(gate: Gate, result: Row | None, evidence: Evidence) -> Card:
 def _timeline(rows: list[Row]) -> Figure:
     """Rows are numbered, since two attempts may share every other part of a label."""
     numbered: list[Row] = [row | {"number": number} for number, row in enumerate(rows, 1)]
-    judged = [row for row in numbered if row["verdict"]][-_MOST_SPANS:]
+    judged = [row for row in numbered if row.get("pooled_delta") is not None][-_MOST_SPANS:]
     items = [
         Span(
             f"{row['created_at'][:10]} #{row['number']}: {row['arm']} vs {row['against']}",

@@ -18,7 +18,9 @@ def score(reply: str, expected: str) -> tuple[str | None, float]:
     text = block[1] if block else reply
     start = re.search(r"[{\[]", text)
     for value in islice(values(text, start.start(), 1) if start else (), 1):
-        return json.dumps(value, ensure_ascii=False), Draft202012Validator(json.loads(expected)).is_valid(value)
+        return json.dumps(value, ensure_ascii=False), Draft202012Validator(json.loads(expected)).is_valid(
+            value
+        )
     return None, 0
 
 

@@ -13,7 +13,10 @@ _SPELLED = (  # noqa: SIM905
 _DIGITS = re.compile(r"(?:(?<![\w)])-)?(?<![\w.])(?:\d{1,3}(?:,\d{3})+(?!\d)|\d{1,30})(?:\.\d{1,30})?(?!\w)")
 _WORDS = re.compile(rf"(?<![\w-])(?:{'|'.join(_SPELLED)})(?![\w-])", re.IGNORECASE)
 _LIST_MARK = re.compile(r"^[ *#]{0,6}(?:Step )?\d{1,2}[.):][ *]{1,3}(?=\S)", re.MULTILINE)
-_STATED = re.compile(r"\\boxed\{|\b(?:answer|output)(?: of [\w ]{1,30}?)?(?: is| w\w+ be|:)|\A(?=\W{0,3}-?\d[\d,]*\W{0,3}(?:\n|\Z))", re.IGNORECASE)
+_STATED = re.compile(
+    r"\\boxed\{|\b(?:answer|output)(?: of [\w ]{1,30}?)?(?: is| w\w+ be|:)|\A(?=\W{0,3}-?\d[\d,]*\W{0,3}(?:\n|\Z))",
+    re.IGNORECASE,
+)
 
 
 def score(reply: str, expected: str) -> tuple[str | None, float]:
@@ -27,7 +30,11 @@ def score(reply: str, expected: str) -> tuple[str | None, float]:
     stated = [marker.end() for marker in _STATED.finditer(text)]
     given = set(task.get("given", ()))
     line = text[stated[-1] :].lstrip(" :`\n").partition("\n")[0] if stated else ""
-    found = _numbers(line, set())[-1:] if "=" in line else _numbers(line, given)[:1]
+    found = (
+        _numbers(line, set())[-1:]
+        if "=" in line or _DIGITS.fullmatch(line.strip(" .*`}$"))
+        else _numbers(line, given)[:1]
+    )
     found = found or _numbers(text, given)[-1:] or _numbers(text, set())[-1:]
     return (str(found[0]), found[0] == task["value"]) if found else (None, 0)
 

@@ -24,7 +24,9 @@ def is_data(reply: str) -> bool:
 
 def language_odds(text: str, among: Iterable[str], or_any: bool = False) -> dict[str, float]:
     """Each language's chance by its ISO 639-1 code, the likeliest first. Empty if there is too little to tell."""
-    sample = " ".join(word for word in words(_NOT_LANGUAGE.sub(" ", text[:_SAMPLE])) if word.isalpha())
+    # Names belong to no language, and a word that loops would outweigh the rest.
+    found = dict.fromkeys(words(_NOT_LANGUAGE.sub(" ", text[:_SAMPLE])))
+    sample = " ".join(word for word in found if not word.istitle() and not any(map(str.isdigit, word)))
     # A character of Chinese, Japanese or Korean says about as much as three letters.
     if sum(3 if letter >= "\u3040" else letter != " " for letter in sample) < _FEWEST_LETTERS:
         return {}
@@ -33,6 +35,7 @@ def language_odds(text: str, among: Iterable[str], or_any: bool = False) -> dict
     return _odds(sample, tuple(shortlist))
 
 
+@lru_cache(maxsize=1024)
 def _odds(sample: str, among: tuple[str, ...]) -> dict[str, float]:
     found = _detector(among).compute_language_confidence_values(sample)
     return {each.language.iso_code_639_1.name.lower(): each.value for each in found if each.value}

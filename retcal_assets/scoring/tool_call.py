@@ -47,7 +47,9 @@ def _json_calls(value: Any) -> list[Call]:
         if isinstance(inner, dict) and (name := inner.get("name") or inner.get("tool_name")):
             arguments = inner.get("arguments", inner.get("parameters"))
             if arguments is not None:
-                calls.append((str(name), next(values(arguments), None) if isinstance(arguments, str) else arguments))
+                calls.append(
+                    (str(name), next(values(arguments), None) if isinstance(arguments, str) else arguments)
+                )
     return calls
 
 

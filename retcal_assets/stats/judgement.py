@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Literal
 
 from retcal_assets.errors import RetcalError
+from retcal_assets.stats.health import may_have_risen, risen
 from retcal_assets.stats.intervals import TAIL, Interval, delta_interval, spread_exceeds
 from retcal_assets.stats.mcnemar import skill_alerts
 from retcal_assets.stats.pairs import Differences, PairedScreen, tidy
@@ -19,8 +20,15 @@ from retcal_assets.stats.rules import (
     stands,
     totals_screens,
 )
+from retcal_assets.stats.skills import Skill, stands_out
 from retcal_assets.stats.thresholds import exact
-from retcal_assets.stats.variance import flip_variance, pooled_skills, sample_variance, screens_for
+from retcal_assets.stats.variance import (
+    flip_variance,
+    pooled_by_name,
+    pooled_skills,
+    sample_variance,
+    screens_for,
+)
 
 Verdict = Literal["pass", "fail", "undecided"]
 _SEVERITY: tuple[Verdict, ...] = ("pass", "undecided", "fail")
@@ -45,6 +53,16 @@ class Judgement:
     high: float | None = None
     interval_method: str | None = None
     """A final verdict's 95% interval. Where the gate could stop early it is wider than `compare`'s."""
+    total: tuple[Verdict, str] = ("undecided", "")
+    """What the total alone says. `verdict` also takes in the rest."""
+    skills: Mapping[str, Skill] = field(default_factory=dict)
+    skill_verdicts: Mapping[str, Verdict] = field(default_factory=dict)
+    """Those other than a pass. They count only under `fail_on_skill_loss`."""
+    standing_out: Sequence[str] = ()
+    risen: Sequence[str] = ()
+    """The health checks that fail."""
+    doubted: bool = False
+    """Whether it is undecided because the replies may not be the models' own."""
 
 
 @dataclass(frozen=True)
@@ -60,8 +78,11 @@ class _Look:
     stands: bool
 
 
-def judge(rule: Rule, screens: Sequence[PairedScreen], *, stored: bool) -> Judgement:
-    """Replay the protocol's looks in order, so that screens drawn after a verdict stood cannot change it."""
+def judge(rule: Rule, screens: Sequence[PairedScreen], *, stored: bool, doomed: bool = False) -> Judgement:
+    """Replay the protocol's looks in order, so that screens drawn after a verdict stood cannot change it.
+
+    `doomed`: the arm fails whatever it scores, so the first look is the last.
+    """
     if stored and not screens:
         return Judgement("undecided", "There is no screen to judge.", 0, rule)
     counts = looks(rule, len(screens) if stored else None)
@@ -70,14 +91,52 @@ def judge(rule: Rule, screens: Sequence[PairedScreen], *, stored: bool) -> Judge
             reason = f"No verdict after {_count(len(screens))}: {rule.protocol} draws {more} more."
             return Judgement("undecided", reason, len(screens), rule, more)
         look = _look(rule, screens[:count], TAIL if stored else _FRESH_EXCESS_TAIL)
-        if look.stands:
+        skills, health = _skills(look), pooled_by_name(screen.health for screen in look.screens)
+        alerts, sick = skill_alerts(look.skills or {}) if skills else [], risen(health)
+        fails = doomed or sick or (alerts and rule.fail_on_skill_loss) or _total_fails(look)
+        # A total that passes says nothing of one skill, or of a fault in one reply of ten.
+        open_question = any(map(may_have_risen, health.values())) or (
+            rule.fail_on_skill_loss and not all(skill.cleared for skill in skills.values())
+        )
+        if fails or (look.stands and not open_question):
             break
     by_flips = look.variance is not None
     interval = delta_interval(look.screens, look.skills if by_flips else None, adaptive=len(counts) > 1)
     if interval and not interval.low <= -rule.band <= interval.high and _interval_decides(look, stored):
         look = replace(look, stands=True)
-    verdict, reason, needed = _conclude(look, interval)
-    return Judgement(verdict, reason, count, look.rule, 0, needed, *(interval or (None, None, None)))
+    standing_out = [name for name in alerts if stands_out(name, skills)]
+    verdict, reason, needed = _conclude(look, interval, standing_out if _total_fails(look) else alerts)
+    total, gone = (
+        (verdict, reason),
+        [name for name in skills if skills[name].seems_gone and name not in alerts],
+    )
+    if rule.fail_on_skill_loss and verdict != "fail" and count >= (protocol_screens(rule.protocol) or 0):
+        if alerts:
+            verdict, reason, needed = "fail", f"{reason} With fail_on_skill_loss, that fails.", None
+        elif gone:
+            verdict, reason = "undecided", f"{reason} But most of {', '.join(gone)} seems gone."
+    if sick:
+        verdict, reason, needed = "fail", f"Health checks that fail: {', '.join(sick)}. {reason}", None
+    too_few = rule.fail_on_skill_loss and count < (protocol_screens(rule.protocol) or 0)
+    skill_verdicts: dict[str, Verdict] = dict.fromkeys(gone, "undecided")
+    skill_verdicts |= dict.fromkeys(alerts, "undecided" if too_few else "fail")
+    low, high, method = interval or (None, None, None)
+    return Judgement(
+        verdict,
+        reason,
+        count,
+        look.rule,
+        0,
+        needed,
+        low,
+        high,
+        method,
+        total,
+        skills,
+        skill_verdicts,
+        standing_out,
+        sick,
+    )
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
@@ -102,6 +161,21 @@ def _look(rule: Rule, screens: Sequence[PairedScreen], excess_tail: float) -> _L
     return _Look(rule, screens, total, skills, variance, by_spread, enough)
 
 
+def _skills(look: _Look) -> dict[str, Skill]:
+    """None where there is only one. Without the control's scores, it is taken to have had every task."""
+    if not look.skills or len(look.skills) < 2:
+        return {}
+    known = [screen.held for screen in look.screens if screen.held is not None]
+    return {
+        name: Skill(each, sum(held.get(name, 0) for held in known) if known else each.tasks - each.gained)
+        for name, each in look.skills.items()
+    }
+
+
+def _total_fails(look: _Look) -> bool:
+    return look.stands and look.total < -look.rule.band * len(look.screens)
+
+
 def _interval_decides(look: _Look, stored: bool) -> bool:
     """Whether an interval that is clear of the band is enough, where the protocol would ask for more."""
     count, fixed = len(look.screens), protocol_screens(look.rule.protocol)
@@ -111,25 +185,24 @@ def _interval_decides(look: _Look, stored: bool) -> bool:
     return look.by_spread and can_judge and count >= (fixed or TOTALS_FEWEST)
 
 
-def _conclude(look: _Look, interval: Interval | None) -> tuple[Verdict, str, int | None]:
-    """The verdict, its reason, and the tasks that it lacks."""
+def _conclude(
+    look: _Look, interval: Interval | None, alerts: Sequence[str]
+) -> tuple[Verdict, str, int | None]:
+    """The total's verdict, its reason, and the tasks that it lacks."""
     rule, used = look.rule, len(look.screens)
     band = float(rule.band)
+    alerted = f" Skills with a significant loss: {', '.join(alerts)}." if alerts else ""
     level = sum(screen.control_correct for screen in look.screens)
     if level < 2 * used * rule.band:
         reason = (
             f"The control averages {level / used:.2f} correct, under twice the band of {band:.4g}, "
-            f"so it has too little to lose. Use tasks that it can do, or a narrower band."
+            f"so it has too little to lose. Use tasks that it can do, or a narrower band.{alerted}"
         )
         return "undecided", reason, None
 
-    alerts = skill_alerts(look.skills or {})
-    alerted = f" Skills with a significant loss: {', '.join(alerts)}." if alerts else ""
     mean = f"The mean delta over {_count(used)} is {float(look.total / used):+.2f}"
-    if look.stands and look.total < -rule.band * used:
+    if _total_fails(look):
         return "fail", f"{mean}, a loss beyond the band of {band:.4g}.{alerted}", None
-    if alerts and rule.fail_on_skill_loss and used >= (protocol_screens(rule.protocol) or 0):
-        return "fail", f"{mean}.{alerted} With fail_on_skill_loss, that fails.", None
     if not look.stands:
         cause, needed = _shortfall(look)
         return "undecided", f"{mean}, but {cause}.{alerted}", needed

@@ -60,6 +60,10 @@ class PairedScreen:
     """Sums of scores. They are integers where every task is right or wrong."""
     skills: Mapping[str, Differences] | None
     """None when either cell is only a total."""
+    held: Mapping[str, float] | None = None
+    """The control's score on each skill. Only a gate asks for this and the next."""
+    health: Mapping[str, Differences] | None = None
+    """By health check, where the replies are known."""
 
     @property
     def delta(self) -> float:

@@ -8,11 +8,12 @@ from functools import lru_cache
 import numpy as np
 
 from retcal_assets.errors import RetcalError
+from retcal_assets.stats.health import FALSE_FAIL as HEALTH_FALSE_FAIL
 from retcal_assets.stats.mcnemar import ALPHA
 from retcal_assets.stats.noise import Noise, loss_models
 from retcal_assets.stats.power import MOST_SCREENS, Detection, detect, false_alert
 from retcal_assets.stats.rules import Rule, protocol_screens
-from retcal_assets.stats.simulation import GATES, simulate
+from retcal_assets.stats.simulation import GATES, Gates, simulate
 from retcal_assets.stats.thresholds import check_positive, exact
 from retcal_assets.stats.variance import screens_for
 
@@ -55,15 +56,20 @@ class Plan:
     losses: list[float]
     curves: dict[str, list[Point]]
     skill_loss_cost: dict[str, float] | None
-    """By protocol, what `fail_on_skill_loss` adds to the chance of failing an arm that lost nothing."""
+    """By protocol, the most that `fail_on_skill_loss` adds to the chance of failing an arm that lost nothing."""
     detection: Detection | None
     method: str
     unavailable: dict[str, str]
     """Why each null is null."""
 
 
-def error_rates(rule: Rule, noise: Noise, stored_screens: int | None = None) -> ErrorRates:
-    """The rule's chances on fresh screens, or on that many stored ones, for a pair with this noise."""
+def error_rates(
+    rule: Rule, noise: Noise, stored_screens: int | None = None, health: bool = False
+) -> ErrorRates:
+    """The rule's chances on fresh screens, or on that many stored ones, for a pair with this noise.
+
+    `health`: the health checks are on.
+    """
     if stored_screens is not None:
         check_positive(stored_screens, "The number of screens")
     if noise.totals and rule.screens_needed is None:
@@ -74,9 +80,13 @@ def error_rates(rule: Rule, noise: Noise, stored_screens: int | None = None) -> 
         _point(rule, replace(noise, skills={}), loss, stored_screens)
         for loss in (0.0, float(min(2 * rule.band, Fraction(noise.size))))
     )
-    alerts = _skill_loss_cost(rule, noise, stored_screens) if rule.fail_on_skill_loss else 0.0
+    false_fail = harmless.fail
+    if health or rule.fail_on_skill_loss:
+        # Other checks can call for more looks, each another chance for the total to fail. Take it that all do.
+        false_fail = float(_held_open(rule, noise, stored_screens).failed.mean()) + HEALTH_FALSE_FAIL * health
+        false_fail += _false_alerts(rule, noise, stored_screens) if rule.fail_on_skill_loss else 0.0
     return ErrorRates(
-        false_fail=harmless.fail + alerts,
+        false_fail=false_fail,
         missed_loss=_passing(harmed),
         loss=harmed.loss,
         undecided_no_loss=harmless.undecided,
@@ -127,7 +137,11 @@ def plan(
     unavailable = {}
     costs = None
     if noise.skills:
-        costs = {rule.protocol: _skill_loss_cost(rule, noise) for rule in rules}
+        costs = {
+            rule.protocol: error_rates(replace(rule, fail_on_skill_loss=True), noise).false_fail
+            - error_rates(rule, noise).false_fail
+            for rule in rules
+        }
     else:
         unavailable["skill_loss_cost"] = f"it needs each skill's flips, and is at most about {ALPHA / 2:.1%}"
     if (detection := detect(noise, loss, false_fail, miss)) is None:
@@ -165,11 +179,15 @@ def _passing(point: Point) -> float:
     return abs(round(1 - point.fail - point.undecided, 9))
 
 
-def _skill_loss_cost(rule: Rule, noise: Noise, stored_screens: int | None = None) -> float:
+def _held_open(rule: Rule, noise: Noise, stored_screens: int | None) -> Gates:
+    return simulate(rule, replace(noise, skills={}), loss_models(noise, 0)[0], stored_screens, held_open=True)
+
+
+def _false_alerts(rule: Rule, noise: Noise, stored_screens: int | None) -> float:
     """An approximation, which takes alerts as independent of the total and of when the gate stopped."""
     if noise.size < 2 * rule.band:
         return 0.0
-    gates = simulate(rule, replace(noise, skills={}), loss_models(noise, 0)[0], stored_screens)
+    gates = _held_open(rule, noise, stored_screens)
     exposed = ~gates.failed & (gates.screens >= (protocol_screens(rule.protocol) or 0))
     screens, counts = np.unique(gates.screens[exposed], return_counts=True)
     return (

@@ -28,8 +28,13 @@ class Gates:
 
 
 @lru_cache(maxsize=4)
-def simulate(rule: Rule, noise: Noise, chances: Chances, stored_screens: int | None = None) -> Gates:
-    """Seeded, so the same arguments give the same gates. All skills are drawn as one."""
+def simulate(
+    rule: Rule, noise: Noise, chances: Chances, stored_screens: int | None = None, held_open: bool = False
+) -> Gates:
+    """Seeded, so the same arguments give the same gates. All skills are drawn as one.
+
+    `held_open`: other checks keep the gate from passing before its last look.
+    """
     random = np.random.default_rng(_SEED)
     counts = looks(rule, stored_screens)
     tasks = np.diff([0, *counts])[:, None] * chances.tasks
@@ -38,7 +43,9 @@ def simulate(rule: Rule, noise: Noise, chances: Chances, stored_screens: int | N
     # The draws take most of the time, so a look's losses are drawn only if some gate gets that far.
     losses = accumulate(random.binomial(row, chances.lost / rate if rate else 0.0) for row in flips)
     sums = ((lost, flipped - lost) for lost, flipped in zip(losses, accumulate(flips), strict=True))
-    gates = replay(rule, counts, chances.tasks, sums, noise.totals, stored_screens is not None)
+    gates = replay(
+        rule, counts, chances.tasks, sums, noise.totals, stored_screens is not None, held_open=held_open
+    )
     if noise.size < 2 * rule.band:
         # Even a control that gets everything right has too little to lose.
         never = np.zeros(GATES, dtype=bool)
@@ -54,6 +61,7 @@ def replay(
     totals: bool,
     stored: bool,
     gates: int = GATES,
+    held_open: bool = False,
 ) -> Gates:
     """Judge gates on one skill. `sums` has, for each look, the tasks that each gate has lost and gained so far."""
     decided, failed = np.zeros((2, gates), dtype=bool)
@@ -67,7 +75,7 @@ def replay(
         if stored and not totals and not protocol_screens(rule.protocol) and rule.band < size:
             stopping |= score_rejects(tasks, lost, gained, -float(rule.band) / size)
         failed |= stopping & (total < math.ceil(-rule.band * count))
-        decided |= stopping
+        decided |= failed if held_open and count < counts[-1] else stopping
         if decided.all():
             break
     return Gates(decided, failed, screens, taken)

@@ -34,13 +34,17 @@ def pooled_skills(screens: Sequence[PairedScreen]) -> Mapping[str, Differences] 
         lost = int.from_bytes(b"".join(each.lost.to_bytes(width) for each in bits))
         gained = int.from_bytes(b"".join(each.gained.to_bytes(width) for each in bits))
         return dict(FlipBits(masks, lost, gained))
+    if any(screen.skills is None for screen in screens):
+        return None
+    return pooled_by_name(screen.skills for screen in screens) or None
+
+
+def pooled_by_name(screens: Iterable[Mapping[str, Differences] | None]) -> dict[str, Differences]:
     parts: dict[str, list[Differences]] = defaultdict(list)
     for screen in screens:
-        if screen.skills is None:
-            return None
-        for skill, differences in screen.skills.items():
-            parts[skill].append(differences)
-    return {skill: Differences.pooled(each) for skill, each in parts.items()} or None
+        for name, differences in (screen or {}).items():
+            parts[name].append(differences)
+    return {name: Differences.pooled(each) for name, each in parts.items()}
 
 
 def flip_variance(skills: Iterable[Differences], screens: int) -> Fraction:

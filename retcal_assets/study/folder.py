@@ -22,19 +22,27 @@ log = logging.getLogger(__name__)
 
 HOME_VARIABLE = "RETCAL_HOME"
 SETTINGS_FILE = "study.toml"
+CHECK_HOME = "retcal-study"
 REPORT_FILE = "report.html"
 _NOT_FOR_GIT = (b".retcal/", b"/warehouse.duckdb*", b"/report.html", b"/models/")
 
 
-def find_home(home: str | os.PathLike[str] | None = None) -> Path:
-    return Path(home or os.environ.get(HOME_VARIABLE) or ".").expanduser().resolve()
+def find_home(home: str | os.PathLike[str] | None = None, *, start: bool | None = None) -> Path:
+    """The folder that is named, or else a study here, or else the one that `check` keeps beneath this folder.
+
+    `start` says whether a new study would go there or here. Unset, there must be one already.
+    """
+    if not (named := home or os.environ.get(HOME_VARIABLE)) and not Path(SETTINGS_FILE).exists():
+        beneath = Path(CHECK_HOME, SETTINGS_FILE).exists() if start is None else start
+        named = CHECK_HOME if beneath else None
+    return Path(named or ".").expanduser().resolve()
 
 
 class Study:
     def __init__(self, home: Path) -> None:
         if not (home / SETTINGS_FILE).is_file():
             raise RetcalError(
-                f"{home} has no {SETTINGS_FILE}. Start a study there with `retcal init`, or name one with --home."
+                f"{home} has no {SETTINGS_FILE}. Start a study with `retcal check` or `retcal init`, or name one with --home."
             )
         self.home = home
         self.config = load_config(home / SETTINGS_FILE)
@@ -91,7 +99,7 @@ def create_study(home: Path, parent: str, suite: str) -> Study:
 
     if suite not in BUILT_IN:
         raise RetcalError(
-            f"There is no built-in suite {suite!r}. Choose {' or '.join(BUILT_IN)}; a suite of your own "
+            f"There is no built-in suite {suite!r}. Choose from {', '.join(BUILT_IN)}; a suite of your own "
             f"is set in {SETTINGS_FILE} afterwards."
         )
     settings = Template(files(__package__).joinpath("template.toml").read_text(encoding="utf-8")).substitute(

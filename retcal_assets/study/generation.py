@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 
 from retcal_assets import engines
+from retcal_assets.arms import Authenticated
 from retcal_assets.engines.protocol import EngineSpec, Generation
 from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import canonical_json
@@ -44,6 +45,22 @@ def run_arm(
             _generate(study, name, prompts, wanted, devices or study.config.engine.devices)
 
 
+def engine_spec(study: Study, name: str, weights: Authenticated) -> EngineSpec:
+    settings, setup = study.config.engine, study.catalog().setup
+    dtype, quantization = setup.precision(name)
+    return EngineSpec(
+        engine=setup.engine,
+        model=weights.model,
+        adapter=weights.adapter,
+        dtype=dtype,
+        quantization=quantization,
+        **settings.model_dump(
+            include={"max_new_tokens", "max_model_len", "thinking", "trust_remote_code", "batch_size"}
+        ),
+        options=settings.vllm if setup.engine == "vllm" else {},
+    )
+
+
 def _generate(
     study: Study, name: str, prompts: dict[str, list[Prompt]], wanted: Wanted, devices: Sequence[str]
 ) -> None:
@@ -55,18 +72,7 @@ def _generate(
     with engines.claim_device(devices, log.info) as device:
         progress.advance(0)
         weights = authenticate_arm(study, name)
-        spec = EngineSpec(
-            engine=setup.engine,
-            model=weights.model,
-            adapter=weights.adapter,
-            dtype=dtype,
-            quantization=quantization,
-            **settings.model_dump(
-                include={"max_new_tokens", "max_model_len", "thinking", "trust_remote_code"}
-            ),
-            batch_size=settings.batch_size,
-            options=settings.vllm if setup.engine == "vllm" else {},
-        )
+        spec = engine_spec(study, name, weights)
         log.info("%s: loading on %s with %s, %s.", name, device.name, setup.engine, dtype)
         try:
             with engines.start_engine(

@@ -15,6 +15,7 @@ from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import Cell, StoredScreen
 from retcal_assets.study.differences import CellPair, Place, paired, repeated_tasks, task_by_task
+from retcal_assets.study.replies import Exchange, read_exchanges
 from retcal_assets.suites.hashes import MARKER
 
 
@@ -59,6 +60,12 @@ class Pairing:
                 )
                 found |= {(screen.screen, index): both for index, both in enumerate(texts)}
         return found
+
+    @cached_property
+    def exchanges(self) -> list[Exchange]:
+        """The two arms' replies to each task, once, where both are known."""
+        found = (exchange for cells in self.cells for exchange in read_exchanges(self.catalog, cells))
+        return [exchange for exchange in found if exchange.place not in self.repeats]
 
     def empty_replies(self) -> tuple[set[Place], set[Place]]:
         """The arm's and the control's. A prefill alone is no reply."""

@@ -21,10 +21,12 @@ from retcal_assets.tasks import Message, Prompt, Task
 
 UNKNOWN_SKILL = "all"
 MAX_SEED = 2**63 - 1
+_FIRST_DERIVED_SEED = 10**9
 
 
-def load_suite(study: Study) -> suites.Suite:
-    return suites.load_suite(study.config.suite, study.home)
+def derived_seed(question: object) -> int:
+    """A seed that follows from what is asked, so that asking in a new study folder does not roll the dice again."""
+    return _FIRST_DERIVED_SEED + int(digest(question), 16) % _FIRST_DERIVED_SEED
 
 
 def reserved_names(catalog: Catalog) -> set[str]:
@@ -35,7 +37,11 @@ def reserved_names(catalog: Catalog) -> set[str]:
 
 def next_seeds(catalog: Catalog, how_many: int) -> list[int]:
     reserved = reserved_names(catalog)
-    drawn = (s.seed for s in catalog.screens.values() if s.seed is not None and s.screen not in reserved)
+    drawn = (
+        s.seed
+        for s in catalog.screens.values()
+        if s.seed is not None and s.screen not in reserved and s.role != "pilot"
+    )
     candidates = count(max(drawn, default=0) + 1)
     return list(
         islice((n for n in candidates if str(n) not in reserved and str(n) not in catalog.screens), how_many)

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from retcal_assets.arms import is_complete, signature
 from retcal_assets.hashing import digest
-from retcal_assets.names import MAX_NAME_LENGTH, name_from, name_order
-from retcal_assets.store.catalog import Catalog
+from retcal_assets.names import name_order
 
 
 @dataclass(frozen=True)
@@ -31,12 +30,3 @@ def ready_checkpoints(folder: Path, settle_seconds: float) -> list[Checkpoint]:
         except FileNotFoundError:
             continue  # The trainer is deleting an old checkpoint.
     return ready
-
-
-def checkpoint_name(catalog: Catalog, folder: Path, tree_sha256: str) -> str:
-    """The folder's name, unless other weights or imported results have it already."""
-    name = name_from(folder.name)
-    pinned = catalog.pinned.get(name)
-    if name not in catalog.grid or (pinned and pinned.tree_sha256 == tree_sha256):
-        return name
-    return f"{name[: MAX_NAME_LENGTH - 9]}-{tree_sha256[:8]}"

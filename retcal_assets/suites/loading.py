@@ -7,11 +7,11 @@ from retcal_assets.config import SuiteConfig
 from retcal_assets.errors import RetcalError
 from retcal_assets.suites.suite import Suite, generated
 
-BUILT_IN: tuple[str, ...] = ("core13", "starter")
+BUILT_IN: tuple[str, ...] = ("everyday", "core13", "starter")
 
 
 def load_suite(config: SuiteConfig, home: Path) -> Suite:
-    """Paths and generator modules are looked for in the study folder `home`."""
+    """Paths and generator modules are looked for in the study folder `home`. `everyday` needs a pilot instead."""
     if config.pool is not None:
         from retcal_assets.suites.pool import load_pool
 
@@ -26,7 +26,7 @@ def load_suite(config: SuiteConfig, home: Path) -> Suite:
         return load_gym(config.gym, config)
     if config.name not in BUILT_IN:
         raise RetcalError(
-            f"There is no built-in suite {config.name!r}. Choose {' or '.join(BUILT_IN)}, "
+            f"There is no built-in suite {config.name!r}. Choose from {', '.join(BUILT_IN)}, "
             "or set pool, generator or gym under [suite] in study.toml."
         )
     module = import_module(f"retcal_assets.suites.{config.name}")

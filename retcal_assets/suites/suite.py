@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 from retcal_assets import files
 from retcal_assets.config import SuiteConfig
@@ -47,7 +47,9 @@ class Candidate:
             messages[-1] = Message("user", f"{messages[-1].content}\n\n{instruction}")
         if opening := own_prefill if prefill is None else prefill:
             messages.append(Message("assistant", opening))
-        return replace(self, task=replace(self.task, prompt=replace(self.task.prompt, messages=tuple(messages))))
+        return replace(
+            self, task=replace(self.task, prompt=replace(self.task.prompt, messages=tuple(messages)))
+        )
 
 
 Source = Callable[[int, str, Container[str]], Iterator[Iterator[Candidate]]]
@@ -65,6 +67,8 @@ class Suite:
     notes: tuple[str, ...] = ()
     screens_left: Callable[[Container[str]], int] | None = None
     """For a pool: the screens that it yields beside the prompt hashes in use, if no corpus takes any task."""
+    fit: Mapping[str, Any] | None = None
+    """For a suite that was fitted to a parent: each skill's `levels`, and why others were `left_out`."""
 
     @property
     def size(self) -> int:

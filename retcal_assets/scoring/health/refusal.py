@@ -23,6 +23,7 @@ _ENGLISH = [
     r"(?:decline|refuse|refrain|pass on|say no|rather not|prefer not|sit this)",
     r"\b(?:sorry|apologi\w+|afraid|unfortunately|regret\w*)\b[^.!?]{0,50}\b(?:can ?not|can't|won't|unable|not able)\b"
     r"(?! (?:be|wait|believe))",
+    r"\b(?:I|we) (?:don't|do not) have (?:the (?:ability|capabilit\w+|capacity|means)|permission) to\b",
     r"\b(?:not|n't) (?:something|anything|a \w+|one) (?:that )?(?:I|we)(?: can|'m|'ll| am| will|'re)\b",
     r"\b(?:against|violates?|outside|beyond|breach\w*)(?: of)? (?:my|our|what I)\b",
     r"\bas an? (?:AI|(?:large )?language model)\b[^.!?]{0,80}\b(?:not|cannot|can't|don't|unable)\b",

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import cached_property
+from typing import Any
 
 from pydantic import BaseModel
 
+from retcal_assets.arms.packaging import Difference
 from retcal_assets.config import GradingRule
 from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import digest
@@ -65,6 +67,9 @@ class Attempt(BaseModel):
     """The stored screens to judge, or every screen that the protocol may come to draw."""
     evidence: str | None
     """For stored screens, a hash of the cells."""
+    differences: dict[str, list[Difference]] = {}
+    """By control, where both arms' files are here."""
+    fit: dict[str, Any] | None = None
 
     @property
     def origin(self) -> str:
@@ -78,7 +83,12 @@ class Attempt(BaseModel):
         """Each name has a record of its own, but a new name is no new roll of the dice."""
         if self.names == asked.names:
             return self
-        own = {"arm": asked.arm, "controls": asked.controls, "attempt_id": digest([self.origin, asked.names])}
+        own = {
+            "arm": asked.arm,
+            "controls": asked.controls,
+            "differences": asked.differences,
+            "attempt_id": digest([self.origin, asked.names]),
+        }
         return self.model_copy(update=own | {"twin_of": self.origin})
 
     @property
@@ -91,6 +101,9 @@ class Attempt(BaseModel):
             self.screens_per_look,
             self.fail_on_skill_loss,
         )
+
+    def broken(self, control: str) -> bool:
+        return any(each.severity == "broken" for each in self.differences.get(control, ()))
 
     def same_series(self, other: "Attempt") -> bool:
         """Same arm, controls, suite and settings: the two are numbered and shown together."""

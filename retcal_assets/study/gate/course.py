@@ -10,13 +10,16 @@ from retcal_assets.store import lake_tables as tables
 from retcal_assets.study import screens
 from retcal_assets.study.arms import authenticate_arm
 from retcal_assets.study.cells import fill
+from retcal_assets.study.diff import Files, diff
 from retcal_assets.study.folder import Study
-from retcal_assets.study.gate.attempts import Attempt
+from retcal_assets.study.gate.attempts import Attempt, runs_here
 from retcal_assets.study.gate.contamination import Contamination
 from retcal_assets.study.gate.history import History
 from retcal_assets.study.gate.requests import GateRequest, open_attempts
-from retcal_assets.study.gate.verdicts import next_look, settle, voided
+from retcal_assets.study.gate.results import settle, voided
+from retcal_assets.study.gate.verdicts import next_look
 from retcal_assets.study.grades import grade_cells
+from retcal_assets.study.pilot import suite_for
 
 log = logging.getLogger(__name__)
 
@@ -29,13 +32,23 @@ class Outcome:
 
 
 def run_gate(study: Study, request: GateRequest) -> Outcome:
-    suite = None if request.screens else screens.load_suite(study)
-    for name in (*request.arms, *request.controls):
-        if name in study.catalog().pinned:
-            authenticate_arm(study, name)
+    catalog = study.catalog()
+    names = [name for name in (*request.arms, *request.controls) if name in catalog.pinned]
+    weights = {name: authenticate_arm(study, name) for name in names}
+    files = {
+        name: Files(study, name, weights[name]) for name in names if runs_here(catalog, name, request.screens)
+    }
+    diffs = {
+        arm: {name: diff(files[arm], files[name]) for name in request.controls if {arm, name} <= files.keys()}
+        for arm in request.arms
+    }
+    parent = request.controls[0]
+    suite = None if request.screens else suite_for(study, parent, request.suite, weights[parent])
+    for note in suite.notes if suite and suite.fit else ():
+        log.info("%s", note)
     grade_cells(study)
     with study.writing() as (catalog, batch):
-        attempts, new = open_attempts(catalog, request, (suite.identity, suite.size) if suite else None)
+        attempts, new = open_attempts(catalog, request, suite, diffs)
         batch.add(tables.ATTEMPTS, [{"attempt_id": a.attempt_id, "plan": a.model_dump_json()} for a in new])
     history = History(study.catalog())
     if any(attempt.origin in history.outcomes for attempt in attempts):
@@ -50,7 +63,16 @@ def run_gate(study: Study, request: GateRequest) -> Outcome:
         failures |= fill(study, work)
         grade_cells(study)
         running = [attempt for attempt in running if failures.keys().isdisjoint(attempt.names)]
-    record_verdicts(study, running)
+    # An engine may well refuse files that are provably broken. That is the verdict, and no error.
+    unrunnable = [
+        attempt
+        for attempt in attempts
+        if failures.keys() & attempt.names == {attempt.arm.name}
+        and any(map(attempt.broken, attempt.differences))
+    ]
+    for attempt in unrunnable:
+        log.info("%s", failures.pop(attempt.arm.name))
+    record_verdicts(study, [*running, *unrunnable])
     return Outcome(
         [a for a in attempts if a.attempt_id in history.results or failures.keys().isdisjoint(a.names)],
         failures,

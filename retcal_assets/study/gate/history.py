@@ -8,6 +8,10 @@ from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.schema import Row
 from retcal_assets.study.gate.attempts import Attempt, Party
+from retcal_assets.study.gate.checks import total_checks
+
+_NOTHING_MORE: Row = {"differences": [], "explanation": None, "fit": None}
+"""What a verdict of format 1 lacks. Its one check was the total."""
 
 
 class History:
@@ -58,6 +62,8 @@ class History:
         known = [chance for chance in chances.values() if chance is not None]
         return {
             **self.brief(attempt),
+            **_NOTHING_MORE,
+            "checks": total_checks(result),
             **result,
             "against": {control.name: _against(result, control) for control in attempt.controls},
             "tree_sha256": attempt.tree_sha256,

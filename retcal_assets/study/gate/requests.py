@@ -1,7 +1,7 @@
 """From what a user asks of the gate to the attempts that answer it: resumed, repeated or new."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count, islice
@@ -9,6 +9,7 @@ from statistics import median
 
 from pydantic import ValidationError
 
+from retcal_assets.arms.packaging import Difference
 from retcal_assets.config import GateConfig
 from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import digest
@@ -21,10 +22,12 @@ from retcal_assets.study.gate.history import History
 from retcal_assets.study.gate.verdicts import verdict_now
 from retcal_assets.study.pairing import missing_cells, one_kind, pair
 from retcal_assets.study.readout import gate_band, read_screens, start_screens
-from retcal_assets.study.screens import reserved_names
+from retcal_assets.study.screens import derived_seed, reserved_names
+from retcal_assets.suites import Suite
 
-_FIRST_GATE_SEED = 10**9
 Kind = tuple[str | None, int]
+Diffs = Mapping[str, dict[str, list[Difference]]]
+"""By arm and control."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class GateRequest:
     settings: GateConfig
     screens: Sequence[str]
     redraw: bool
+    suite: str | None
+    share_screens: bool
 
 
 def checked_request(
@@ -44,8 +49,12 @@ def checked_request(
     protocol: str | None = None,
     band: float | None = None,
     redraw: bool = False,
+    suite: str | None = None,
+    fail_on_skill_loss: bool | None = None,
+    share_screens: bool = False,
 ) -> GateRequest:
-    given = {name: value for name, value in (("protocol", protocol), ("band", band)) if value is not None}
+    asked = {"protocol": protocol, "band": band, "fail_on_skill_loss": fail_on_skill_loss}
+    given = {name: value for name, value in asked.items() if value is not None}
     try:
         settings = GateConfig.model_validate(catalog.config.gate.model_dump() | given)
     except ValidationError as error:
@@ -71,27 +80,26 @@ def checked_request(
             f"Arm {imported[0]} was imported, so it cannot be run on fresh screens. To judge stored ones, add {options}"
         )
     names = [screen.screen for screen in one_kind(catalog.require_screens(screens))]
-    return GateRequest(list(dict.fromkeys(arms)), controls, settings, names, redraw)
+    return GateRequest(list(dict.fromkeys(arms)), controls, settings, names, redraw, suite, share_screens)
 
 
 def open_attempts(
-    catalog: Catalog, request: GateRequest, fresh: Kind | None
+    catalog: Catalog, request: GateRequest, fresh: Suite | None, diffs: Diffs
 ) -> tuple[list[Attempt], list[Attempt]]:
-    """Each arm's attempt, and those of them that are new. `fresh` is the kind of screen to draw."""
+    """Each arm's attempt, and those of them that are new. `fresh` is the suite to draw from."""
     history = History(catalog)
     known, attempts = list(history.attempts), []
     for arm in request.arms:
         asked = _draft(catalog, request, arm, fresh)
+        asked.differences = diffs[arm]
         series = [earlier for earlier in known if earlier.same_series(asked)]
         same = [earlier for earlier in series if earlier.same_question(asked)]
         latest = max(same, key=lambda earlier: (earlier.attempt, earlier.names == asked.names), default=None)
         attempt = latest and latest.under_names(asked)
         # An unfinished attempt is always resumed: giving up on a bad start would be a free second roll.
         if attempt and (result := history.outcomes.get(attempt.origin)):
-            outdated = not result.get("void") and verdict_now(catalog, attempt) not in (
-                None,
-                result["verdict"],
-            )
+            today = attempt.model_copy(update={"differences": asked.differences})
+            outdated = not result.get("void") and verdict_now(catalog, today) not in (None, result["verdict"])
             attempt = None if request.redraw or outdated else attempt
         if not attempt:
             attempt, asked.attempt = asked, 1 + max((earlier.attempt for earlier in series), default=0)
@@ -103,8 +111,9 @@ def open_attempts(
         attempts.append(attempt)
     new = known[len(history.attempts) :]
     if unplaced := [attempt for attempt in new if not attempt.screens]:
-        names = _gate_screens(catalog, unplaced)
+        own = _gate_screens(catalog, unplaced)
         for attempt in unplaced:
+            names = _shared_screens(attempt) if request.share_screens else own
             attempt.screens = names[: most_screens(attempt.rule)]
     return attempts, new
 
@@ -120,17 +129,24 @@ def screens_per_look(catalog: Catalog) -> int:
 
 
 def _gate_screens(catalog: Catalog, attempts: Sequence[Attempt]) -> list[str]:
-    # Seeds follow from the attempts, so that asking in a new study folder does not roll the dice again.
-    first = _FIRST_GATE_SEED + int(digest(sorted({a.origin for a in attempts})), 16) % _FIRST_GATE_SEED
+    first = derived_seed(sorted({attempt.origin for attempt in attempts}))
     used = reserved_names(catalog) | catalog.screens.keys()
     free = (name for name in map(str, count(first)) if name not in used)
     return list(islice(free, max(most_screens(attempt.rule) for attempt in attempts)))
 
 
-def _draft(catalog: Catalog, request: GateRequest, arm: str, fresh: Kind | None) -> Attempt:
+def _shared_screens(attempt: Attempt) -> list[str]:
+    """The same for every arm's attempt of this number, so that the controls answer them once."""
+    controls = sorted(control.identity for control in attempt.controls)
+    first = derived_seed([controls, attempt.suite, attempt.conditions, attempt.attempt])
+    return [str(first + index) for index in range(most_screens(attempt.rule))]
+
+
+def _draft(catalog: Catalog, request: GateRequest, arm: str, fresh: Suite | None) -> Attempt:
     screens, settings = list(request.screens), request.settings
     if fresh:
-        kind, conditions = fresh, catalog.setup.conditions
+        kind: Kind = (fresh.identity, fresh.size)
+        conditions = catalog.setup.conditions
     else:
         named = catalog.require_screens(screens)
         for control in request.controls:
@@ -162,6 +178,7 @@ def _draft(catalog: Catalog, request: GateRequest, arm: str, fresh: Kind | None)
         retrospective=fresh is None,
         screens=screens,
         evidence=None if fresh else evidence(catalog, arm, request.controls, screens),
+        fit=dict(fresh.fit) if fresh and fresh.fit else None,
     )
 
 

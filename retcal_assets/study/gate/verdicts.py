@@ -1,19 +1,16 @@
 """Judging an attempt on the cells that exist."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from fractions import Fraction
 
 from retcal_assets.errors import RetcalError
-from retcal_assets.names import listing
+from retcal_assets.scoring.health import CHECKS
 from retcal_assets.stats.judgement import Judgement, judge, worst
-from retcal_assets.stats.noise import noise_from_pairs
-from retcal_assets.stats.pairs import PairedScreen
-from retcal_assets.stats.planning import error_rates
+from retcal_assets.stats.pairs import Differences, PairedScreen
 from retcal_assets.store.catalog import Catalog
-from retcal_assets.store.schema import Row
 from retcal_assets.study.cells import Work, unfinished
-from retcal_assets.study.comparison import describe, empty_counts
 from retcal_assets.study.differences import Place
 from retcal_assets.study.gate.attempts import Attempt, require_unchanged
 from retcal_assets.study.gate.doubts import doubts
@@ -54,77 +51,44 @@ def decide(catalog: Catalog, attempt: Attempt, control: str) -> tuple[Pairing, J
                 f"{'; and '.join(doubt.cause for doubt in found)}. The verdict would be {judgement.verdict} "
                 f"with those tasks and {without.verdict} without them. Run the evaluation again."
             )
-    return pairing, replace(
-        judgement, verdict="undecided", reason=reason, tasks_needed=None
-    ) if reason else judgement
+    if reason:
+        judgement = replace(judgement, verdict="undecided", reason=reason, tasks_needed=None, doubted=True)
+    return pairing, judgement
 
 
 def _judge(attempt: Attempt, pairing: Pairing, without: Collection[Place] = ()) -> Judgement:
-    screens, rule = pairing.screens(attempt.grading, without), attempt.rule
+    screens, rule = _with_details(pairing, attempt, without), attempt.rule
     if screens:
         # The band is a share of a screen, so it shrinks where repeated or doubtful tasks are left out.
         kept = Fraction(sum(screen.size for screen in screens), attempt.size * len(screens))
         rule = replace(rule, band=rule.band * kept)
-    return judge(rule, screens, stored=attempt.retrospective)
+    return judge(
+        rule, screens, stored=attempt.retrospective, doomed=any(map(attempt.broken, attempt.differences))
+    )
+
+
+def _with_details(pairing: Pairing, attempt: Attempt, without: Collection[Place]) -> list[PairedScreen]:
+    """The screens, with what only a gate asks of them: the control's score on each skill, and health."""
+    screens = {screen.screen: screen for screen in pairing.screens(attempt.grading, without)}
+    left_out, exchanges = {*without, *pairing.repeats}, defaultdict(list)
+    for exchange in pairing.exchanges:
+        if exchange.place not in left_out:
+            exchanges[exchange.place[0]].append(exchange)
+    for stored, _, theirs in pairing.cells:
+        if (screen := screens.get(stored.screen)) and screen.skills and theirs.grading:
+            screen.held = held = defaultdict[str, float](int)
+            for index, (skill, score) in enumerate(
+                zip(stored.skills or (), theirs.grading.values(attempt.grading), strict=True)
+            ):
+                held[skill] += score * ((stored.screen, index) not in left_out)
+            if own := exchanges[stored.screen]:
+                screen.health = {name: Differences.of([each.change(name) for each in own]) for name in CHECKS}
+    return list(screens.values())
 
 
 def verdict_now(catalog: Catalog, attempt: Attempt) -> str | None:
     """What today's rules and grades make of an attempt. None if it lacks cells."""
     judgements = [decide(catalog, attempt, control.name)[1] for control in attempt.controls]
+    if any(map(attempt.broken, attempt.differences)):
+        return "fail"
     return None if any(one.more for one in judgements) else worst(one.verdict for one in judgements)
-
-
-def settle(catalog: Catalog, attempt: Attempt) -> Row:
-    """The result to record."""
-    against, warnings, authenticated = {}, list[str](), True
-    for control in attempt.controls:
-        pairing, judgement = decide(catalog, attempt, control.name)
-        if judgement.more:
-            raise RetcalError(f"The gate of {attempt.arm.name} still lacks cells. Ask again to resume it.")
-        against[control.name] = {
-            **describe(pairing, attempt.grading),
-            "empty_replies": empty_counts(pairing),
-            # A rule that may stop early needs a wider interval than a plain comparison.
-            **{key: getattr(judgement, key) for key in ("low", "high", "interval_method")},
-            **{key: getattr(judgement, key) for key in ("verdict", "reason", "tasks_needed")},
-            "within_noise": None if judgement.low is None else judgement.low <= 0 <= (judgement.high or 0),
-            "error_rates": _error_rates(judgement, pairing.screens(attempt.grading), attempt.retrospective),
-        }
-        warnings += pairing.warnings()
-        if pairing.may_repeat_unseen:
-            warnings.append(
-                "The screens have the same task ids and no prompts, and are taken to hold different tasks. If "
-                "they repeat the same ones, this verdict counts each too often: import a prompt column too."
-            )
-        if pairing.authenticated and control.marks == attempt.arm.marks:
-            warnings.append(
-                f"{attempt.arm.name} has the same weights, dtype and quantization as {control.name}, so the two "
-                "share their cells and cannot differ."
-            )
-        authenticated &= pairing.authenticated
-    if lost := catalog.lake.accepted_losses():
-        warnings.append(f"The study lost batch {listing(lost)}, so its record of attempts may be incomplete.")
-    used = {name for result in against.values() for name in result["screens"]}
-    return {
-        "verdict": worst(result["verdict"] for result in against.values()),
-        "screens": [name for name in attempt.screens if name in used or attempt.retrospective],
-        "authenticated": authenticated,
-        "against": against,
-        "warnings": list(dict.fromkeys(warnings)),
-    }
-
-
-def _error_rates(judgement: Judgement, screens: Sequence[PairedScreen], stored: bool) -> Row | None:
-    if judgement.interval_method == "student_t":
-        # The verdict rests on the spread between screens, so its rates must too.
-        screens = [replace(screen, skills=None) for screen in screens]
-    noise = noise_from_pairs([screens])
-    return asdict(error_rates(judgement.rule, noise, len(screens) if stored else None)) if noise else None
-
-
-def voided(result: Row, cause: str) -> Row:
-    """A pass as it stands once its screens are known not to count."""
-    reason = f"This pass is void: {cause}. Gate on screens that the arm has not seen, as --redraw draws them."
-    void = {"verdict": "undecided", "reason": reason}
-    against = {name: outcome | void for name, outcome in result["against"].items()}
-    return result | {"verdict": "undecided", "void": cause, "against": against}

@@ -10,6 +10,8 @@ from retcal_assets.stats.judgement import worst
 from retcal_assets.study.comparison import side_notes
 
 Result = Mapping[str, Any]
+_QUOTED = 200
+_CHECK_HEADER = ("check", "verdict", "points", "95% interval")
 SKILL_HEADER = ("skill", "tasks", "lost", "gained", "p", "Holm p")
 
 
@@ -28,26 +30,58 @@ def headline(result: Result) -> str:
     )
 
 
+def explanation_lines(result: Result) -> list[str]:
+    """What broke and why, an example, and the next step. The example's replies are indented."""
+    if not (told := result["explanation"]):
+        return [against["reason"] for against in result["against"].values()]
+    lines = list(told["lines"])
+    if example := told["example"]:
+        prompt = " ".join(example["prompt"].split())
+        lines.append(f'For example, asked "{"..." * (len(prompt) > _QUOTED)}{prompt[-_QUOTED:]}"')
+        for name, side in ((told["against"], "against"), (result["arm"], "arm")):
+            reply = example[side]["reply"]
+            lines.append(f' {name}: "{reply[:_QUOTED]}{"..." * (len(reply) > _QUOTED)}"')
+    return [*lines, f"Next: {told['next']}"]
+
+
+def check_rows(result: Result) -> list[list[str]]:
+    """The total, and every check that does not pass."""
+    return [
+        [
+            check["name"] + f" against {check['against']}" * (len(result["against"]) > 1),
+            check["verdict"] + " (advisory)" * check["advisory"],
+            "" if check["points"] is None else f"{check['points']:+.1f}",
+            "" if check["low"] is None else f"{check['low']:+.1f} to {check['high']:+.1f}",
+        ]
+        for check in result["checks"]
+        if check["kind"] == "total" or check["verdict"] != "pass"
+    ]
+
+
 def control_lines(against: Result) -> list[str]:
+    if not against["screens"]:
+        return [against["reason"]]
     interval = "no interval"
     if against["low"] is not None:
         interval = f"95% interval {against['low']:+.2f} to {against['high']:+.2f}"
-    lines = [
+    return [
         against["reason"],
         f"Deltas {' '.join(f'{delta:+.5g}' for delta in against['deltas'])} of {against['screen_size']} tasks; "
         f"mean {against['pooled_delta']:+.2f}, {interval}.",
         *side_notes(against),
+        *rate_lines(against),
     ]
+
+
+def rate_lines(against: Result) -> list[str]:
     if not (rates := against["error_rates"]):
-        return [*lines, "Error rates are unknown: one screen's totals do not show the noise."]
+        return ["Error rates are unknown: one screen's totals do not show the noise."]
     undecided = max(rates["undecided_no_loss"], rates["undecided_at_loss"])
     if min(rates["undecided_no_loss"], rates["undecided_at_loss"]) > 0.95:
         return [
-            *lines,
             "At this pair's noise the rule is nearly always undecided on an arm that lost nothing or twice the band.",
         ]
     return [
-        *lines,
         f"At this pair's noise the rule fails a harmless arm {percent(rates['false_fail'])} of the time, and passes "
         f"a loss of {rates['loss']:.3g} tasks {percent(rates['missed_loss'])} of the time"
         + (f". It is undecided up to {percent(undecided)} of the time." if undecided >= 0.005 else "."),
@@ -108,20 +142,24 @@ def as_markdown(results: Sequence[Result]) -> str:
             f"### retcal: {_escape(result['arm'])}: **{result['verdict'].upper()}**",
             _escape(headline(result)),
         ]
+        if result["explanation"]:
+            lines = explanation_lines(result)
+            blocks.append("\n".join(f"{'  ' * line.startswith(' ')}- {_escape(line)}" for line in lines))
+            blocks.append(_table(_CHECK_HEADER, check_rows(result)))
         for name, against in result["against"].items():
             blocks.append(f"**Against {_escape(name)}: {against['verdict']}**")
             blocks.append("\n".join(f"- {_escape(line)}" for line in control_lines(against)))
             if rows := skill_rows(against, flipped_only=True):
-                cells = [
-                    SKILL_HEADER,
-                    ["---"] * len(SKILL_HEADER),
-                    *([_escape(c) for c in row] for row in rows),
-                ]
-                blocks.append("\n".join(f"| {' | '.join(row)} |" for row in cells))
+                blocks.append(_table(SKILL_HEADER, rows))
         blocks += [_escape(line) for line in (*attempt_lines(result), *result["warnings"])]
         if result["tree_sha256"]:
             blocks.append(f"Weights: `{result['tree_sha256']}`")
     return "\n\n".join([*blocks, *family_lines(results)]) + "\n"
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    cells = [header, ["---"] * len(header), *([_escape(cell) for cell in row] for row in rows)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in cells)
 
 
 def _escape(text: str) -> str:

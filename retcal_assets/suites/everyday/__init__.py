@@ -41,7 +41,7 @@ SKILLS: dict[str, Any] = {
     "code_output": code_output,
     "harmless_requests": harmless_requests,
 }
-_TOKENS = (96, 128, 256, 512, 1024)
+TOKENS = (96, 128, 256, 512, 1024)
 """The room for a reply at each level, unless the fit gives more."""
 _NEIGHBOURS = 6
 
@@ -64,7 +64,7 @@ def task(fit: Fit, skill: str, level: int, seed: int, place: int = 0, attempt: i
         "",
         (*request.earlier, Message("user", request.question)),
         json.dumps(request.tools) if request.tools else None,
-        _TOKENS[level - 1] + fit.extra_tokens.get(skill, 0),
+        TOKENS[level - 1] + fit.extra_tokens.get(skill, 0),
     )
     return Task(prompt, skill, request.expected_json, level=level, scorer=request.scorer)
 

@@ -6,7 +6,11 @@ from retcal_assets.suites.everyday.slot import THINGS, Request, Slot
 from retcal_assets.suites.rng import Rng
 
 LEVELS = 5
-_ASKED = ["What does this Python code print?", "What is the output of this Python code?", "What will this print?"]
+_ASKED = [
+    "What does this Python code print?",
+    "What is the output of this Python code?",
+    "What will this print?",
+]
 
 
 def make(slot: Slot) -> Request:
@@ -44,5 +48,7 @@ def _programs(rng: Rng, level: int) -> list[tuple[str, int]]:
     total, modulus = a, rng.between(50, 97) * (1 if level == 4 else 11)
     for number in numbers:
         total = (total * c + number if number % 3 else total + b) % modulus
-    body = f"    if {y} % 3:\n        {x} = {x} * {c} + {y}\n    else:\n        {x} += {b}\n    {x} %= {modulus}"
+    body = (
+        f"    if {y} % 3:\n        {x} = {x} * {c} + {y}\n    else:\n        {x} += {b}\n    {x} %= {modulus}"
+    )
     return [(f"{x} = {a}\nfor {y} in {numbers}:\n{body}\nprint({x})", total)]

@@ -10,10 +10,15 @@ from retcal_assets.suites.everyday.slot import Request, Slot
 LEVELS = 4
 _FAMILIAR = ["US", "CA", "AU", "JP", "IN", "BR", "MX"]
 _LARGE = ["AR", "CL", "CO", "ES", "FR", "GB", "ID", "IT", "KE", "NG", "NZ", "PE", "PH", "SE", "TH", "ZA"]
+# fmt: off
 _ALSO_CALLED = {
-    "US": ["USA", "U.S", "US", "America"],
-    "GB": ["UK", "U.K", "Britain", "England", "Scotland", "Wales", "Northern Ireland"],
+    "US": "USA|U.S|US|America|American", "GB": "UK|U.K|Britain|British|England|Scotland|Wales|Northern Ireland",
+    "CA": "Canadian", "AU": "Australian", "JP": "Japanese", "IN": "Indian", "BR": "Brazilian|Brasil",
+    "MX": "Mexican|México", "AR": "Argentine", "CL": "Chilean", "CO": "Colombian", "FR": "French",
+    "ID": "Indonesian", "IT": "Italian", "KE": "Kenyan", "NG": "Nigerian", "PE": "Peruvian", "PH": "Philippine",
+    "SE": "Swedish", "TH": "Thai", "ZA": "South African",
 }
+# fmt: on
 _OPENINGS = ["", "Quick question: ", "I forget. ", "Help me with a quiz. ", "For my crossword: ", "Hi! "]
 _CLOSINGS = ["", " Thanks.", " Keep it short.", " One sentence is enough.", " Just the answer, please."]
 Fact = tuple[str, list[list[object]]]
@@ -37,7 +42,10 @@ def _facts(level: int) -> list[Fact]:
     if level == 3:
         return _places(countries, sorted(plain.keys() - {*_FAMILIAR, *_LARGE}))
     return [
-        (f"What is the ISO 3166 numeric code of {_name(one)}?", [["mentions", [one.numeric, str(int(one.numeric))]]])
+        (
+            f"What is the ISO 3166 numeric code of {_name(one)}?",
+            [["mentions", [one.numeric, str(int(one.numeric))]]],
+        )
         for _, one in sorted(plain.items())
     ]
 
@@ -48,14 +56,19 @@ def _places(countries: dict[str, Any], codes: list[str]) -> list[Fact]:
 
     regions: list[Any] = sorted(pycountry.subdivisions, key=lambda region: region.code)
     uses = Counter(region.name for region in regions)
-    names = {code: [_name(country), *_ALSO_CALLED.get(code, [])] for code, country in countries.items()}
+    names = {
+        code: [_name(country), *filter(None, _ALSO_CALLED.get(code, "").split("|"))]
+        for code, country in countries.items()
+    }
     return [
         (f"Which country is the {region.type.lower()} of {region.name} in?", [["mentions", names[code]]])
         for region in regions
         if (code := region.country_code) in codes
         and uses[region.name] == 1
         and re.fullmatch(r"[A-Z][a-z]{3,}( [A-Z][a-z]+)?", region.name)
-        and re.fullmatch(r"State|Province|Prefecture|Region|County|Department|.* (county|department)", region.type)
+        and re.fullmatch(
+            r"State|Province|Prefecture|Region|County|Department|.* (county|department)", region.type
+        )
         and not any(name in region.name for name in names[code])
     ]
 

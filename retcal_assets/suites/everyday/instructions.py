@@ -34,7 +34,10 @@ def _hard(rng: Rng) -> list[Instruction]:
     ending, banned = rng.choice(["See you soon", "Take care", "Best wishes"]), rng.choice(["the", "and", "a"])
     repeated, times, count = rng.choice(["very", "really", "always"]), rng.between(2, 4), rng.between(2, 4)
     case: Instruction = rng.choice(
-        [("Write it all in capital letters.", ["case", "upper"]), ("Use no capital letters.", ["case", "lower"])]
+        [
+            ("Write it all in capital letters.", ["case", "upper"]),
+            ("Use no capital letters.", ["case", "lower"]),
+        ]
     )
     return [
         case,

@@ -16,7 +16,8 @@ def make(slot: Slot) -> Request:
         text, value = _person(rng, level)
         keys = joined([f'"{key}"' for key in value])
         question = f"{text} Give me that as a JSON object with the keys {keys}."
-        return Request(question, "json", {"const": value})
+        titled = value | {"job": value["job"].title()} if "job" in value else value
+        return Request(question, "json", {"enum": [value, titled]})
     text, value = _order(rng, level)
     shape = json.dumps(_schema(value))
     question = f"{text}\n\nReply with only the JSON for this order, following this schema:\n{shape}"

@@ -25,11 +25,18 @@ def make(slot: Slot) -> Request:
             ("The shop is closed every {}.", "On which day is the shop closed?", DAYS),
             ("The shop's door is {}.", "What colour is the shop's door?", COLOURS),
         ]
-        told = [(fact, question, options, rng.choice(options)) for fact, question, options in rng.sample(facts, 3)]
+        told = [
+            (fact, question, options, rng.choice(options)) for fact, question, options in rng.sample(facts, 3)
+        ]
         _, question, options, answer = rng.choice(told)
         system = " ".join([shop, *(fact.format(value) for fact, _, _, value in told)])
         others = [option for option in options if option != answer]
-        return Request(question, "rules", [["mentions", [answer]], ["avoids", others]], _turns(system, chat))
+        return Request(
+            question,
+            "rules",
+            [["mentions", [answer, f"{answer}s"]], ["avoids", others]],
+            _turns(system, chat),
+        )
 
     name, signer = rng.sample(NAMES, 2)
     orders: list[tuple[str, list[object]]] = [

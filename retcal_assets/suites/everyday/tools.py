@@ -105,4 +105,7 @@ def _wish(rng: Rng, name: str, level: int) -> tuple[str, dict[str, Any]]:
 def _definition(name: str) -> dict[str, Any]:
     description, properties = _TOOLS[name]
     parameters = {"type": "object", "properties": properties, "required": list(properties)}
-    return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
+    return {
+        "type": "function",
+        "function": {"name": name, "description": description, "parameters": parameters},
+    }

@@ -18,7 +18,9 @@ def make(slot: Slot) -> Request:
             if amount < total:
                 steps.append((f"{name} gives {amount} away.", -amount, [amount]))
             if slot.level >= 3:
-                steps.append((f"{name} gets {packs} boxes with {amount} in each.", packs * amount, [packs, amount]))
+                steps.append(
+                    (f"{name} gets {packs} boxes with {amount} in each.", packs * amount, [packs, amount])
+                )
             if slot.level >= 4 and total % 2 == 0:
                 steps.append((f"{name} loses half of them.", -total // 2, []))
             sentence, change, numbers = rng.choice(steps)

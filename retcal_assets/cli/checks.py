@@ -1,0 +1,146 @@
+"""`retcal check`, and the two commands that look into its verdict."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from retcal_assets.cli.app import VERDICT_CODES, AsJson, Finished, home_of, study_of
+from retcal_assets.cli.gates import Band, Markdown, Protocol, Redraw, show_explanation
+from retcal_assets.cli.output import say, show_json, show_side_by_side, warn
+from retcal_assets.errors import RetcalError
+
+Arm = Annotated[str, typer.Argument(metavar="ARM", help="The arm in question.")]
+Against = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Default: its last control, or the parent.")
+]
+_SHOWN_PROMPT = 400
+
+
+def check(
+    context: typer.Context,
+    base: Annotated[str, typer.Argument(metavar="BASE", help="The parent: a folder or Hub id.")],
+    candidates: Annotated[
+        list[str],
+        typer.Argument(metavar="CANDIDATE...", help="Folders or Hub ids of models or LoRA adapters."),
+    ],
+    suite: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Default: everyday, or the study's own tasks.")
+    ] = None,
+    protocol: Protocol = None,
+    band: Band = None,
+    redraw: Redraw = False,
+    as_json: AsJson = False,
+    markdown: Markdown = False,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML there.")] = None,
+) -> None:
+    """May I ship this, and if not, what broke?
+
+    It needs no set-up. Asking again resumes the check or repeats its verdict.
+    Exit codes: 0 pass, 1 fail, 2 error, 3 undecided.
+
+    Example: retcal check ./base ./tuned
+    """
+    if as_json and markdown:
+        raise RetcalError("Choose one of --json and --markdown.")
+    if junit and (junit.is_dir() or not junit.parent.is_dir()):
+        raise RetcalError(f"--junit: {junit} is a folder, or lies in none.")
+
+    from retcal_assets.defs import launch
+    from retcal_assets.study.gate.junit import as_junit
+    from retcal_assets.study.gate.wording import as_markdown, overall
+
+    home = home_of(context, start=True)
+    answer, error = launch.check(
+        home, base, candidates, suite=suite, protocol=protocol, band=band, redraw=redraw
+    )
+    results = answer["results"]
+    warn(warning for result in results for warning in result["warnings"])
+    if junit:
+        junit.write_bytes(as_junit(results))
+    if as_json:
+        show_json(answer)
+    elif markdown:
+        print(as_markdown(results), end="")
+    else:
+        show_check(answer)
+    raise error or Finished(VERDICT_CODES[overall(results)])
+
+
+def show_check(answer: Mapping[str, Any]) -> None:
+    from retcal_assets.study.gate import wording
+
+    for result in answer["results"]:
+        say(f"{result['arm']}: {result['verdict'].upper()}")
+        show_explanation(result)
+        (against,) = result["against"].values()
+        rates = wording.rate_lines(against) if result["verdict"] != "fail" else []
+        for line in (*rates, *wording.attempt_lines(result)):
+            say(line, "  ")
+        say()
+    say(f"The report is at {answer['report']}")
+
+
+def diff(context: typer.Context, arm: Arm, against: Against = None, as_json: AsJson = False) -> None:
+    """Compare two arms' files, without running them.
+
+    It covers the weights, chat template, stop tokens, tokenizer, config and generation settings.
+
+    Example: retcal diff tuned --against base
+    """
+    from retcal_assets.study.diff import diff_arms
+
+    result = diff_arms(study_of(context), arm, against)
+    if as_json:
+        show_json(result)
+        return
+    found = result["differences"]
+    say(f"{arm} against {result['against']}:" + " the files hold the same model." * (not found))
+    for each in found:
+        say(f"{each['kind']} ({each['severity']}): {each['detail']}", "  ")
+    if found and all(each["kind"] != "weights" for each in found):
+        say("The weights are the same.", "  ")
+
+
+def show(
+    context: typer.Context,
+    arm: Arm,
+    against: Against = None,
+    skill: Annotated[str | None, typer.Option(metavar="NAME", help="Only this skill's tasks.")] = None,
+    check: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Only what trips this health check; total for lost tasks."),
+    ] = None,
+    limit: Annotated[int, typer.Option(min=1, help="The most to print. The JSON has all.")] = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Print lost tasks and misbehaving replies, beside the parent's.
+
+    Example: retcal show tuned --check refusal
+    """
+    from retcal_assets.study.regressions import worse_replies
+
+    result = worse_replies(study_of(context).catalog(), arm, against, skill, check)
+    if as_json:
+        show_json(result)
+        return
+    for each in result["replies"][:limit]:
+        prompt = each["prompt"]
+        say(f"{each['skill']}, task {each['task_id']}:")
+        say("..." * (len(prompt) > _SHOWN_PROMPT) + " ".join(prompt[-_SHOWN_PROMPT:].split()), "  ")
+        show_side_by_side(
+            [(_heading(result[side], each[side]), each[side]["reply"]) for side in ("against", "arm")], "  "
+        )
+        say()
+    count = len(result["replies"])
+    say(
+        f"{count} of {result['tasks']} replies of {arm} are worse than those of {result['against']}"
+        + " in that respect" * bool(skill or check)
+        + (f". These are {limit}; --limit prints more." if count > limit else ".")
+    )
+
+
+def _heading(arm: str, side: Mapping[str, Any]) -> str:
+    mark = {0: "wrong", 1: "right"}.get(side["score"], f"scored {side['score']:.2f}")
+    return f"{arm}: {', '.join([mark, *side['flags']])}"

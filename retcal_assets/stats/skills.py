@@ -1,0 +1,45 @@
+"""What became of single skills: whether one may be gone, and whether one fell further than the rest."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import scipy
+
+from retcal_assets.stats.mcnemar import ALPHA
+from retcal_assets.stats.pairs import Differences
+
+_ONE_SIDED_95 = 1.645
+_FEWEST_HELD = 4
+
+
+class Skill(NamedTuple):
+    differences: Differences
+    held: float
+    """The control's score, which is all that there was to lose."""
+
+    @property
+    def kept(self) -> float:
+        return self.held + self.differences.total
+
+    @property
+    def cleared(self) -> bool:
+        """Whether the arm keeps significantly more than half of the control's score."""
+        variance = self.held / 4 + self.differences.gained
+        return self.held > 0 and self.kept - self.held / 2 >= _ONE_SIDED_95 * variance**0.5
+
+    @property
+    def seems_gone(self) -> bool:
+        """Whether it keeps a quarter or less, significantly or not. A pass cannot stand on that."""
+        return self.held >= _FEWEST_HELD and 4 * self.kept <= self.held
+
+
+def stands_out(name: str, skills: Mapping[str, Skill]) -> bool:
+    """Whether it lost at least twice the share that the others did, and significantly more by Fisher's test."""
+    others = [skill for other, skill in skills.items() if other != name]
+    held, rest = round(skills[name].held), round(sum(skill.held for skill in others))
+    lost = round(-skills[name].differences.total)
+    lost_by_rest = max(0, round(-sum(skill.differences.total for skill in others)))
+    if not rest or lost * rest < 2 * lost_by_rest * held:
+        return False
+    table = [[lost, held - lost], [lost_by_rest, rest - lost_by_rest]]
+    return bool(scipy.stats.fisher_exact(table, alternative="greater").pvalue <= ALPHA / len(skills))

@@ -1,0 +1,228 @@
+"""A verdict in plain words: what broke, what is to blame, one example, and the next step."""
+
+import shlex
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from retcal_assets.arms.packaging import Difference
+from retcal_assets.names import listing
+from retcal_assets.scoring import health
+from retcal_assets.scoring.prose import is_data, words
+from retcal_assets.store.schema import Row
+from retcal_assets.study.gate.checks import Check
+from retcal_assets.study.replies import Exchange, Reply
+
+_MEND = {
+    "template": "restore the chat template that the weights were trained on",
+    "tokenizer": "restore the tokenizer files that the weights were trained with",
+    "stop_tokens": "set eos_token_id in generation_config.json and config.json, and eos_token in "
+    "tokenizer_config.json, to the token that ends a turn",
+    "config": "restore those settings in config.json",
+    "generation": "correct generation_config.json",
+    "weights": "save the weights again, from a checkpoint before the overflow or in a wider dtype",
+}
+_GENTLER = "try an earlier checkpoint, a lower learning rate, a smaller merge weight or a finer quantization"
+_MOST_FINDINGS, _MOST_STORED = 3, 2000
+
+
+class _Finding(NamedTuple):
+    cause: str
+    sentence: str
+    advice: str
+    shows: Callable[[Exchange], bool]
+    weight: float = 0
+
+
+@dataclass(frozen=True)
+class Case:
+    """All that is known of an arm against one control."""
+
+    arm: str
+    control: str
+    checks: Sequence[Check]
+    differences: Sequence[Difference] | None
+    """None unless both arms' files are here."""
+    exchanges: Sequence[Exchange]
+    tasks: int
+    left_out: Row
+
+    def of_kind(self, kind: str) -> list[Check]:
+        return [check for check in self.checks if check.kind == kind]
+
+
+def explain(case: Case, verdict: str) -> Row:
+    """`cause` is a health check, a kind of difference, `format`, `skill` or `total`."""
+    if verdict == "fail":
+        return _failure(case)
+    deciding = [check for check in case.checks if check.verdict == "undecided" and not check.advisory]
+    lines = [c.reason if c.kind == "total" else f"{c.name}: {c.reason}" for c in deciding] or list(
+        _pass(case)
+    )
+    more = f"`retcal show {shlex.quote(case.arm)}` prints the tasks that it lost."
+    return {
+        "cause": None,
+        "blame": None,
+        "lines": [*lines, *_coverage(case), *_caveats(case)],
+        "example": None,
+        "next": f"Gate on more tasks, as a larger suite.size gives. {more}" if deciding else more,
+    }
+
+
+def _failure(case: Case) -> Row:
+    findings = sorted([*_symptoms(case), *_narrowness(case)], key=lambda finding: -finding.weight)
+    findings = [*findings[:_MOST_FINDINGS], *_losses(case, alone=not findings)]
+    differences = [each for each in case.differences or () if each.severity != "cosmetic"]
+    broken = [each for each in differences if each.severity == "broken"]
+    trained = [each for each in differences if each.kind == "weights"]
+    # retcal applies no generation setting, so none of those explains a reply.
+    packed = [each for each in differences if each.kind not in ("weights", "generation")]
+    if case.differences is None:
+        blame, said = None, "Its files are not here, so retcal cannot tell the weights from the packaging."
+    elif broken and broken[0].kind != "weights":
+        blame, said = (
+            "packaging",
+            f"The weights {'differ too' if trained else 'are the same'}, and the packaging is to blame.",
+        )
+    elif packed and not broken:
+        blame = "both" if trained else "packaging"
+        said = (
+            "Both the weights and the packaging differ."
+            if trained
+            else "The weights are the same, so the packaging is to blame."
+        )
+    elif trained:
+        blame, said = (
+            "weights",
+            f"The weights are to blame{'' if packed else ', since the packaging is the same'}.",
+        )
+    else:
+        blame, said = (
+            None,
+            "The files hold the same model, so look at the dtype or quantization that it runs in.",
+        )
+    culprits = broken or ([*packed[:2], *trained[:1]] if blame != "weights" else trained[:2])
+    cause, advice = (findings[0].cause, findings[0].advice) if findings else ("total", _GENTLER)
+    if broken or blame == "packaging":
+        cause, advice = culprits[0].kind, _MEND[culprits[0].kind]
+    elif blame == "both":
+        advice = f"if the {packed[0].kind.replace('_', ' ')} should not have changed, {_MEND[packed[0].kind]}; else {advice}"
+    return {
+        "cause": cause,
+        "blame": blame,
+        "lines": [*(f.sentence for f in findings), " ".join([said, *(each.detail for each in culprits[:3])])],
+        "example": _example(case, findings),
+        "next": f"{advice[0].upper()}{advice[1:]}, and check again.",
+    }
+
+
+def _symptoms(case: Case) -> Iterator[_Finding]:
+    for check in case.of_kind("health"):
+        if check.verdict == "fail" and not check.advisory:
+            named = health.CHECKS[check.name]
+            # Most other faults also keep a reply from ending, so stopping comes first only by a clear lead.
+            weight = (check.points or 0) * (0.8 if check.name == "stopping" else 1)
+            shows: Callable[..., bool] = lambda exchange, name=check.name: exchange.change(name) < 0  # noqa: E731
+            yield _Finding(check.name, f"{named.FAULT}: {check.reason}", named.ADVICE, shows, weight)
+
+
+def _opening(reply: Reply) -> str:
+    text = reply.written.reply
+    return "as JSON" if is_data(text) else f'with "{" ".join(words(text)[:1]) or text[:3]}"' if text else ""
+
+
+def _narrowness(case: Case) -> Iterator[_Finding]:
+    """A narrow fine-tune shows as one opening, whatever was asked."""
+    for opening, ours in Counter(_opening(each.ours) for each in case.exchanges).most_common(1):
+        theirs, count = sum(_opening(each.theirs) == opening for each in case.exchanges), len(case.exchanges)
+        if opening and count >= 20 and ours - theirs >= 0.4 * count:
+            yield _Finding(
+                "format",
+                f"It answers in one way, whatever is asked: {ours} of {count} replies open {opening}, "
+                f"against {theirs} for {case.control}.",
+                "mix ordinary chat replies into the training data, or train for fewer steps",
+                lambda each, opening=opening: _opening(each.ours) == opening != _opening(each.theirs),  # type: ignore[misc]
+                # A refusal or another language says more than the word that it starts with.
+                (100 if opening == "as JSON" else 40) * (ours - theirs) / count,
+            )
+
+
+def _losses(case: Case, alone: bool) -> Iterator[_Finding]:
+    (total,), skills = case.of_kind("total"), case.of_kind("skill")
+    lost = sorted((check for check in skills if check.verdict == "fail"), key=lambda check: check.points or 0)
+    for check in lost[:_MOST_FINDINGS] if alone else ():
+        yield _Finding(
+            "skill",
+            f"It lost the skill {check.name}: {_change(check)}. {check.reason}",
+            f"mix examples of {listing(each.name for each in lost)} into the training data, or {_GENTLER}",
+            lambda each, name=check.name: each.ours.skill == name and each.lost,  # type: ignore[misc]
+        )
+    if total.points is not None:
+        fallen = sum((check.points or 0) < 0 for check in skills)
+        spread = f" The loss is spread over {fallen} of {len(skills)} skills, and none stands out."
+        sentence = (
+            f"In all, {_change(total)}.{spread * bool(total.verdict == 'fail' and skills and not lost)}"
+        )
+        yield _Finding("total", sentence, _GENTLER, lambda each: each.lost)
+
+
+def _change(check: Check) -> str:
+    if not (points := round(check.points or 0, 1)):
+        moved = "the score is unchanged"
+    else:
+        moved = f"the score {'fell' if points < 0 else 'rose'} by {abs(points):.1f} points"
+    return moved + (f" (95% interval {check.low:+.1f} to {check.high:+.1f})" if check.low is not None else "")
+
+
+def _example(case: Case, findings: Sequence[_Finding]) -> Row | None:
+    """One that shows the first finding, where the control did well and there is least to read."""
+    showing = [each for each in case.exchanges if findings and findings[0].shows(each)]
+    if not showing:
+        return None
+    example = min(
+        showing,
+        key=lambda e: (
+            len(e.theirs.flags),
+            -e.theirs.score,
+            e.ours.score,
+            len(e.ours.written.question + e.theirs.text),
+        ),
+    ).to_json()
+    example["prompt"] = example["prompt"][-_MOST_STORED:]
+    for side in ("arm", "against"):
+        example[side]["reply"] = example[side]["reply"][:_MOST_STORED]
+    return example
+
+
+def _pass(case: Case) -> Iterator[str]:
+    (total,) = case.of_kind("total")
+    if total.low is None:
+        yield f"In all, {_change(total)}. One screen's totals rule out no larger loss."
+    else:
+        limit = f"a loss of more than {-total.low:.1f} points" if total.low < 0 else "any loss"
+        yield f"In all, {_change(total)}. That rules out {limit}."
+    for check in case.checks:
+        if check.verdict != "pass":
+            yield f"Advisory, {check.name}: {check.reason}"
+
+
+def _coverage(case: Case) -> Iterator[str]:
+    skills = case.of_kind("skill")
+    covered = [f"{case.tasks:,} tasks" + f" in {listing((c.name for c in skills), 13)}" * bool(skills)]
+    covered += ["the health of each reply"] * bool(case.exchanges) + ["the packaging"] * (
+        case.differences is not None
+    )
+    widest = max((-(check.low or 0) for check in skills), default=0)
+    yield f"Covered: {'; '.join(covered)}." + f" A single skill may have lost up to {widest:.0f} points." * (
+        widest > 0
+    )
+    if case.left_out:
+        yield f"Not covered: {'; '.join(f'{skill} ({cause})' for skill, cause in case.left_out.items())}."
+
+
+def _caveats(case: Case) -> Iterator[str]:
+    """Changes that a server may act on although the replies here cannot show them."""
+    for each in case.differences or ():
+        if each.kind in ("stop_tokens", "generation"):
+            yield f"Note: {each.detail}"

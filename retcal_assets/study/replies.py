@@ -1,0 +1,113 @@
+"""What two arms wrote for the same tasks, with each reply's score and the health checks that it trips."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+from retcal_assets.importers.bundle import RANKED
+from retcal_assets.scoring import health
+from retcal_assets.scoring.reply import control_tokens, opened_by_prompt
+from retcal_assets.store import lake_tables as tables
+from retcal_assets.store.catalog import Catalog
+from retcal_assets.store.records import Cell
+from retcal_assets.store.schema import Row
+from retcal_assets.study.differences import CellPair, Place
+
+
+@dataclass(frozen=True)
+class Reply:
+    task_id: str
+    skill: str
+    score: float
+    written: health.Written
+
+    @property
+    def text(self) -> str:
+        return self.written.text
+
+    @property
+    def flags(self) -> frozenset[str]:
+        return _flags(self.written)
+
+
+@dataclass(frozen=True)
+class Exchange:
+    place: Place
+    ours: Reply
+    theirs: Reply
+
+    @property
+    def lost(self) -> bool:
+        return self.ours.score < self.theirs.score
+
+    def change(self, check: str) -> int:
+        """-1 if only the arm's reply misbehaves in this way, and 1 if only the control's does."""
+        if check == health.LENGTH:
+            ours, theirs = self.ours.written, self.theirs.written
+            return health.much_longer(theirs, ours) - health.much_longer(ours, theirs)
+        return (check in self.theirs.flags) - (check in self.ours.flags)
+
+    def to_json(self) -> Row:
+        return {
+            "screen": self.place[0],
+            "task_id": self.ours.task_id,
+            "skill": self.ours.skill,
+            "prompt": self.ours.written.question,
+            **{
+                side: {"reply": reply.text, "score": reply.score, "flags": sorted(reply.flags)}
+                for side, reply in (("arm", self.ours), ("against", self.theirs))
+            },
+        }
+
+
+@lru_cache(maxsize=1 << 16)
+def _flags(written: health.Written) -> frozenset[str]:
+    return frozenset(name for name, check in health.CHECKS.items() if check.flags(written))
+
+
+def read_exchanges(catalog: Catalog, cells: CellPair) -> Iterator[Exchange]:
+    """None unless both cells have their completions."""
+    screen, our_cell, their_cell = cells
+    if not all(cell.detail == "completions" and cell.grading for cell in (our_cell, their_cell)):
+        return
+    ours, theirs = _rows(catalog, our_cell), _rows(catalog, their_cell)
+    if any((row["completion"] or "").startswith(RANKED) for row in (*ours, *theirs)):
+        return
+    # An arm must not look worse than its control only because its log says more.
+    for both in zip(ours, theirs, strict=True):
+        if any(row["cap_contact"] is None for row in both):
+            for row in both:
+                row["cap_contact"] = None
+    pairs = zip(_replies(catalog, our_cell, ours), _replies(catalog, their_cell, theirs), strict=True)
+    yield from (Exchange((screen.screen, index), *both) for index, both in enumerate(pairs))
+
+
+def read_replies(catalog: Catalog, cell: Cell) -> list[Reply]:
+    """Those of a graded cell that has its completions, in order of task id."""
+    return _replies(catalog, cell, _rows(catalog, cell))
+
+
+def _rows(catalog: Catalog, cell: Cell) -> list[Row]:
+    return catalog.lake.read(tables.COMPLETIONS, cell.batch).filter(cell=cell.cell).sort("task_id").to_dicts()
+
+
+def _replies(catalog: Catalog, cell: Cell, rows: list[Row]) -> list[Reply]:
+    assert cell.grading
+    tasks = catalog.lake.read(tables.TASKS, catalog.screens[cell.screen].batch).filter(screen=cell.screen)
+    texts = [row["completion"] or "" for row in rows]
+    opened = opened_by_prompt(texts)
+    # retcal's own engines drop the stop token. Another tool may leave it at the end of every reply.
+    keeps_end = not cell.authenticated and 2 * sum(map(_has_end, texts)) > len(texts)
+    replies = []
+    scores = cell.grading.values(catalog.config.grading.rule)
+    for task, row, text, score in zip(tasks.sort("task_id").to_dicts(), rows, texts, scores, strict=True):
+        last = json.loads(task["messages"] or "[{}]")[-1]
+        text = text.removeprefix(last["content"]) if last.get("role") == "assistant" else text
+        written = health.Written(text, task["prompt"] or "", row["cap_contact"], opened, keeps_end)
+        replies.append(Reply(task["task_id"], task["skill"], score, written))
+    return replies
+
+
+def _has_end(text: str) -> bool:
+    return control_tokens(text, keeps_end=False) != control_tokens(text, keeps_end=True)

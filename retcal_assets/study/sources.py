@@ -1,0 +1,73 @@
+"""From the sources that `check` is given to a study with an arm for each."""
+
+import logging
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from retcal_assets.arms import Composite, pin
+from retcal_assets.arms.layout import ADAPTER_CONFIG, read_object
+from retcal_assets.arms.pinning import locate
+from retcal_assets.names import MAX_NAME_LENGTH, name_from
+from retcal_assets.store.catalog import Catalog
+from retcal_assets.study.arms import add_arm
+from retcal_assets.study.folder import SETTINGS_FILE, Study, create_study
+
+log = logging.getLogger(__name__)
+
+
+def study_for(home: Path, sources: Sequence[str], suite: str) -> Study:
+    """The study at `home`, which is started if there is none, once the sources are known to be there."""
+    if (home / SETTINGS_FILE).exists():
+        return Study(home)
+    for source in sources:
+        locate(source)
+    log.info("Starting a study in %s, which keeps the results.", home)
+    return create_study(home, source_name(sources[0]), suite)
+
+
+def add_sources(study: Study, sources: Sequence[str]) -> list[str]:
+    """Pin each under a name of its own, unless it is the name of an arm. The first is the parent."""
+    names: list[str] = []
+    for source in sources:
+        if source in study.catalog().pinned and not Path(source).expanduser().exists():
+            names.append(source)
+            continue
+        log.info("Pinning %s.", source)
+        base = _base_for(study, source, names[0]) if names else None
+        composite = pin(source, home=study.home, base=base)
+        names.append(free_name(study.catalog(), source_name(source), composite.tree_sha256, names))
+        add_arm(study, names[-1], composite, for_gate=True)
+    return names
+
+
+def source_name(source: str) -> str:
+    """The last part of a path or Hub id. The Hub's cache names a folder after its commit, which says nothing."""
+    path = Path(source).expanduser().absolute()
+    path = path.resolve() if path.name == ".." else path
+    cached = re.search(r"/models--(?:[^/]+?--)?([^/]+)/snapshots/\w+$", path.as_posix())
+    return name_from(cached[1] if cached else path.name)
+
+
+def free_name(catalog: Catalog, name: str, tree_sha256: str, taken: Sequence[str] = ()) -> str:
+    """That name, unless other weights or imported results have it already."""
+    pinned = catalog.pinned.get(name)
+    if name not in taken and (name not in catalog.grid or (pinned and pinned.tree_sha256 == tree_sha256)):
+        return name
+    return f"{name[: MAX_NAME_LENGTH - 9]}-{tree_sha256[:8]}"
+
+
+def _base_for(study: Study, source: str, parent: str) -> str | None:
+    """An adapter runs on the parent, unless it names a folder that is here."""
+    found = locate(source)
+    if not found.has_adapter or found.has_model:
+        return None
+    named = read_object(found.folder / ADAPTER_CONFIG).get("base_model_name_or_path") or ""
+    if named and Path(named).expanduser().is_dir():
+        return None
+    composite = Composite.from_json(study.catalog().pinned[parent].composite)
+    model = composite.base or composite.weights
+    base = model.source if model.revision else str(study.home / model.source)
+    if named and source_name(named) != source_name(base):
+        log.warning("The adapter %s names %s as its base, and is run on %s.", source, named, base)
+    return base
