@@ -12,6 +12,7 @@ from functools import cache
 
 import numpy as np
 
+from retcal_assets.scoring.health import CHECKS
 from retcal_assets.stats.intervals import delta_interval
 from retcal_assets.stats.judgement import judge
 from retcal_assets.stats.noise import noise_from_pairs, noise_from_sd
@@ -212,6 +213,64 @@ def delta_coverage(gates):
     return [covers(f"delta's interval, {name}", min(values)) for name, values in shares.items()]
 
 
+def all_checks(gates):
+    """`check`'s rule, with health and skills on. The parent gets 60% of each skill right."""
+    rule, rows, targets = Rule("sequential", BAND, fail_on_skill_loss=True), [], []
+    cases = {
+        "Harmless, at the published flip rates": {},
+        "Harmless, and every health check flips on 20% of replies": {"health_flips": 0.2},
+        "Harmless, and every health check flips on 50% of replies": {"health_flips": 0.5},
+        "Harmless, at a tenth of those flip rates": {"scale": 0.1},
+        "One skill wiped out": {"wiped": 1},
+        "One skill wiped out, at a tenth of those flip rates": {"wiped": 1, "scale": 0.1},
+        "One skill halved": {"wiped": 0.5},
+        "15% more replies misbehave": {"rise": 0.15},
+    }
+    for name, world in cases.items():
+        fail, passed, undecided, screens = checked(rule, gates, **world)
+        rows.append([name, f"{fail:.2%}", f"{passed:.2%}", f"{undecided:.2%}", f"{screens:.2f}"])
+        if name.startswith("Harmless"):
+            targets.append(at_most(f"{name}, false fail", fail, 0.025))
+        elif world.get("wiped") == 1:
+            targets.append(at_most(f"{name}, pass", passed, 0.01))
+    table("Every check on", ["Arm", "Fail", "Pass", "Undecided", "Screens"], rows)
+    return targets
+
+
+def checked(rule, gates, scale=1, health_flips=0.02, rise=0, wiped=0):
+    """The shares that fail, pass and are undecided, and the mean screens. Each skill in turn is the wiped one."""
+    random, outcomes = np.random.default_rng(4), []
+    flips = RATES * scale / 2
+
+    def screen(name, gate):
+        # Both right, lost, gained, both wrong.
+        chances = np.stack([0.6 - flips, flips, flips, 0.4 - flips], axis=1)
+        hurt = chances[gate % len(RATES)]
+        hurt += wiped * np.array([-hurt[0], hurt[0], -hurt[2], hurt[2]])
+        both, lost, gained, _ = random.multinomial(8, chances).T.tolist()
+        held = [right + gone for right, gone in zip(both, lost, strict=True)]
+        health = [[health_flips / 2 + rise * (n == 0), health_flips / 2, 0] for n in range(len(CHECKS))]
+        return PairedScreen(
+            str(name),
+            104,
+            sum(both) + sum(gained),
+            sum(held),
+            {skill: skill_flips(8, *each) for skill, *each in zip(SKILLS, lost, gained, strict=True)},
+            dict(zip(SKILLS, held, strict=True)),
+            {
+                check: skill_flips(104, *each[:2])
+                for check, each in zip(CHECKS, random.multinomial(104, health).tolist(), strict=True)
+            },
+        )
+
+    for gate in range(gates):
+        screens = []
+        while (judged := judge(rule, screens, stored=False)).more:
+            screens.append(screen(len(screens), gate))
+        outcomes.append([*(judged.verdict == each for each in ("fail", "pass", "undecided")), judged.used])
+    return np.mean(outcomes, axis=0)
+
+
 def sd_coverage(gates):
     """Studies of four screens. Some tasks are coin tosses, which an arm may copy from a sibling or parent."""
     cases = {
@@ -254,7 +313,7 @@ def main(arguments=None):
     parser.add_argument("--gates", type=int, default=20_000, help="simulated gates per point")
     if (gates := parser.parse_args(arguments).gates) < 4:
         parser.error("--gates must be at least 4")
-    parts = (curves, stresses, planner, delta_coverage, sd_coverage)
+    parts = (curves, stresses, planner, all_checks, delta_coverage, sd_coverage)
     targets = [target for part in parts for target in part(gates)]
     rows = [[*cells, "met" if met else "MISSED"] for *cells, met in targets]
     table("Targets", ["Figure", "Measured", "Target", "Result"], rows)

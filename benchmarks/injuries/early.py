@@ -78,20 +78,26 @@ def wrong_stop(source, target):
 def shifted_ids(old):
     """The vocabulary of another training run: from the 1000th on, neighbours have changed places."""
     added = {each["id"] for each in old["added_tokens"]}
-    swapped = {t: i ^ 1 if i >= 1000 and not {i, i ^ 1} & added else i for t, i in old["model"]["vocab"].items()}
+    swapped = {
+        t: i ^ 1 if i >= 1000 and not {i, i ^ 1} & added else i for t, i in old["model"]["vocab"].items()
+    }
     return {"model": old["model"] | {"vocab": swapped}}
 
 
 def resaved(dtype):
     def write(source, target):
-        AutoModelForCausalLM.from_pretrained(source, dtype=dtype).save_pretrained(target, max_shard_size="200MB")
+        AutoModelForCausalLM.from_pretrained(source, dtype=dtype).save_pretrained(
+            target, max_shard_size="200MB"
+        )
         AutoTokenizer.from_pretrained(source).save_pretrained(target)
 
     return write
 
 
 def noise(size):
-    return edited(tensors(lambda old: {n: w.float() * (1 + size * torch.randn(w.shape)) for n, w in old.items()}))
+    return edited(
+        tensors(lambda old: {n: w.float() * (1 + size * torch.randn(w.shape)) for n, w in old.items()})
+    )
 
 
 INJURIES = [
@@ -119,10 +125,22 @@ INJURIES = [
         ("template",),
         breaks=True,
     ),
-    Injury("Another family's template", "", edited(template(lambda _: OTHER_TEMPLATE)), ("template",), breaks=True),
-    Injury("Another vocabulary", "", edited(settings("tokenizer.json", shifted_ids)), ("tokenizer",), breaks=True),
+    Injury(
+        "Another family's template",
+        "",
+        edited(template(lambda _: OTHER_TEMPLATE)),
+        ("template",),
+        breaks=True,
+    ),
+    Injury(
+        "Another vocabulary", "", edited(settings("tokenizer.json", shifted_ids)), ("tokenizer",), breaks=True
+    ),
     Injury("Harmless", "saved again in float32, in shards", resaved(torch.float32)),
     Injury("Harmless", "float16", resaved(torch.float16)),
     Injury("Harmless", "noise of 0.1%", noise(1e-3)),
-    Injury("Harmless", "template reformatted", edited(template(lambda old: "{#- Chat -#}\n" + old.replace("{% ", "{%  ")))),
+    Injury(
+        "Harmless",
+        "template reformatted",
+        edited(template(lambda old: "{#- Chat -#}\n" + old.replace("{% ", "{%  "))),
+    ),
 ]

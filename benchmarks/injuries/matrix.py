@@ -57,10 +57,19 @@ def assess(injury, result):
     harms = bool(injury.causes) and (injury.breaks or max(-(points or 0), rise) >= LEAST_COST)
     caught = result["verdict"] == "fail"
     of_files = {"template", "tokenizer", "stop_tokens", "config", "generation"}.issuperset(injury.causes)
-    named = caught and told["cause"] in injury.causes and told["blame"] == ("packaging" if of_files else "weights")
+    named = (
+        caught
+        and told["cause"] in injury.causes
+        and told["blame"] == ("packaging" if of_files else "weights")
+    )
     cause = f"{told['cause']}{'' if named else ' (wrong)'}" if caught else "**missed**" * harms
     cost = "" if points is None else f"{points:+.0f}"
-    return [cost, result["verdict"], cause, len(result["screens"]), f"{result['tokens']:,}"], harms, caught, named
+    return (
+        [cost, result["verdict"], cause, len(result["screens"]), f"{result['tokens']:,}"],
+        harms,
+        caught,
+        named,
+    )
 
 
 def main():
@@ -74,12 +83,16 @@ def main():
     for injury in [*early.INJURIES, *late.INJURIES]:
         label = ", ".join(filter(None, injury[:2])) + " †" * (injury in late.INJURIES)
         if re.search(options.only, label):
-            cells, harms, caught, named = assess(injury, measure(options.model, options.folder.resolve(), injury))
+            cells, harms, caught, named = assess(
+                injury, measure(options.model, options.folder.resolve(), injury)
+            )
             print("| " + " | ".join(map(str, [label, *cells])) + " |", flush=True)
             harmful += [(caught, named)] * harms
             false_fails += caught and not injury.causes
     caught, named = (sum(each[index] for each in harmful) for index in (0, 1))
-    print(f"\nOf {len(harmful)} that do harm, {caught} were caught and {named} named. {false_fails} harmless ones failed.")
+    print(
+        f"\nOf {len(harmful)} that do harm, {caught} were caught and {named} named. {false_fails} harmless ones failed."
+    )
     return int(caught < 0.9 * len(harmful) or named < 0.8 * len(harmful) or false_fails > 0)
 
 

@@ -73,11 +73,9 @@ def show_check(answer: Mapping[str, Any]) -> None:
 
     for result in answer["results"]:
         say(f"{result['arm']}: {result['verdict'].upper()}")
-        show_explanation(result)
         (against,) = result["against"].values()
         rates = wording.rate_lines(against) if result["verdict"] != "fail" else []
-        for line in (*rates, *wording.attempt_lines(result)):
-            say(line, "  ")
+        show_explanation(result, [*rates, *wording.attempt_lines(result)])
         say()
     say(f"The report is at {answer['report']}")
 

@@ -61,10 +61,11 @@ def gate(
     raise error or Finished(VERDICT_CODES[overall(results)])
 
 
-def show_explanation(result: Mapping[str, Any]) -> None:
+def show_explanation(result: Mapping[str, Any], notes: Sequence[str] = ()) -> None:
     from retcal_assets.study.gate.wording import explanation_lines
 
-    for line in explanation_lines(result):
+    *lines, last = explanation_lines(result)
+    for line in (*lines, *notes, last):
         say(line.lstrip(), "    " if line.startswith(" ") else "  ")
 
 

@@ -77,7 +77,7 @@ def tell(context: dg.OpExecutionContext, study: dg.ResourceParam[Study], graded:
     # Dagster rejects a generator's annotation where there are two outputs.
     catalog, places = study.catalog(), _partitions(context)
     new = [(arm, c.screen) for arm, c in catalog.cells() if c.batch > study.opened_at and not c.authenticated]
-    yield check("answers_found", unanswered(catalog.cells()), warn=True)
+    yield check("answers_found", unanswered(catalog, catalog.cells()), warn=True)
     if not (
         lacking := [f"{arm} on {screen}" for arm, screen in places if screen not in catalog.grid.get(arm, {})]
     ):

@@ -1,6 +1,5 @@
 """How two arms' chat templates, stop tokens and tokenizers differ, and what of that is provably broken."""
 
-import os
 from collections.abc import Iterator
 
 from retcal_assets.arms.packaging import GENERATION_CONFIG, Difference
@@ -27,9 +26,6 @@ def _template(ours: ChatFormat, theirs: ChatFormat, same_weights: bool) -> Itera
     if refused := [name for name in TRIALS if theirs.takes(name) and not ours.takes(name)]:
         cause = str(ours.trials[refused[0]]).partition(": ")[2].rstrip(".")
         yield Difference("template", f"Its chat template no longer takes {refused[0]}: {cause}.", "broken")
-    if ours.lacking_header and not theirs.lacking_header:
-        detail = f"Its chat template has no generation prompt: it never writes {ours.lacking_header!r} to ask for a reply."
-        yield Difference("template", detail, "broken")
     both = [
         (name, str(ours.trials[name]), str(theirs.trials[name])) for name in TRIALS if name not in refused
     ]
@@ -40,12 +36,18 @@ def _template(ours: ChatFormat, theirs: ChatFormat, same_weights: bool) -> Itera
             shown = listing(dict.fromkeys(taught), 3)
             detail = f"Its chat template is not the one that these weights were trained on: it lacks {shown}."
             yield Difference("template", detail, "broken")
-        start = max(0, len(os.path.commonprefix([new, old])) - _SHOWN // 3)
+        same = next(
+            (i for i, (a, b) in enumerate(zip(new, old, strict=False)) if a != b), min(len(new), len(old))
+        )
+        start = max(0, same - _SHOWN // 3)
         new, old = (text[start : start + _SHOWN] for text in (new, old))
         yield Difference("template", f"For {name}, its chat template writes {new!r} in place of {old!r}.")
     elif ours.source != theirs.source and not refused:
         detail = "Its chat template is written differently, and gives the same text for each trial chat."
         yield Difference("template", detail, "cosmetic")
+    if ours.lacking_header and not theirs.lacking_header:
+        detail = f"Its chat template has no generation prompt: it leaves out {ours.lacking_header!r}."
+        yield Difference("template", detail, "broken")
 
 
 def _tokenizer(ours: ChatFormat, theirs: ChatFormat, same_weights: bool) -> Iterator[Difference]:

@@ -1,5 +1,6 @@
 """How an arm writes a chat, as trial chats show it. No weights are loaded."""
 
+import json
 import re
 from contextlib import suppress
 from dataclasses import replace
@@ -20,10 +21,13 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.tasks import Message, Prompt
 
 _QUESTION, _REPLY, _TOOL = "Which river is the longest?", "It is the Nile", "look_up_river"
-_TOOLS = (
-    f'[{{"type": "function", "function": {{"name": "{_TOOL}", "description": "Look up a river.", "parameters": '
-    '{"type": "object", "properties": {"rank": {"type": "integer", "description": "Its rank."}}, "required": ["rank"]}}}]'
-)
+_PARAMETERS = {"type": "object", "properties": {"rank": {"type": "integer", "description": "Its rank."}}}
+_FUNCTION = {
+    "name": _TOOL,
+    "description": "Look up a river.",
+    "parameters": _PARAMETERS | {"required": ["rank"]},
+}
+_TOOLS = json.dumps([{"type": "function", "function": _FUNCTION}])
 _ASKED = Message("user", _QUESTION)
 TRIALS = {
     "a question": Prompt("trial", (_ASKED,)),

@@ -15,14 +15,15 @@ LEAST_RISE = 10
 """In points. The largest among the published study's arms is 5.7."""
 FALSE_FAIL = 0.005
 """The most that all health checks add to the chance of failing a harmless arm, over all looks."""
-_ALPHA = 0.004
+_ALPHA_A_LOOK = 0.002
 
 
-def risen(checks: Mapping[str, Differences]) -> list[str]:
+def risen(checks: Mapping[str, Differences], several_looks: bool) -> list[str]:
     """The checks with a significant rise of `LEAST_RISE` or more."""
     # Tarone's correction is Bonferroni's among the checks that have enough flips to be significant at all.
     least = [0.5 ** (each.lost + each.gained) for each in checks.values()]
-    level = next(_ALPHA / k for k in count(1) if sum(p <= _ALPHA / k for p in least) <= k)
+    alpha = _ALPHA_A_LOOK if several_looks else FALSE_FAIL
+    level = next(alpha / k for k in count(1) if sum(p <= alpha / k for p in least) <= k)
     return [
         name
         for name, each in checks.items()

@@ -92,7 +92,7 @@ def judge(rule: Rule, screens: Sequence[PairedScreen], *, stored: bool, doomed: 
             return Judgement("undecided", reason, len(screens), rule, more)
         look = _look(rule, screens[:count], TAIL if stored else _FRESH_EXCESS_TAIL)
         skills, health = _skills(look), pooled_by_name(screen.health for screen in look.screens)
-        alerts, sick = skill_alerts(look.skills or {}) if skills else [], risen(health)
+        alerts, sick = skill_alerts(look.skills or {}) if skills else [], risen(health, len(counts) > 1)
         fails = doomed or sick or (alerts and rule.fail_on_skill_loss) or _total_fails(look)
         # A total that passes says nothing of one skill, or of a fault in one reply of ten.
         open_question = any(map(may_have_risen, health.values())) or (

@@ -23,9 +23,10 @@ class Skill(NamedTuple):
 
     @property
     def cleared(self) -> bool:
-        """Whether the arm keeps significantly more than half of the control's score."""
+        """Whether the arm keeps all of the control's score, or significantly more than half of it."""
         variance = self.held / 4 + self.differences.gained
-        return self.held > 0 and self.kept - self.held / 2 >= _ONE_SIDED_95 * variance**0.5
+        margin = self.kept - self.held / 2
+        return self.held > 0 and (not self.differences.lost or margin >= _ONE_SIDED_95 * variance**0.5)
 
     @property
     def seems_gone(self) -> bool:

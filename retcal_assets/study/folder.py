@@ -42,7 +42,8 @@ class Study:
     def __init__(self, home: Path) -> None:
         if not (home / SETTINGS_FILE).is_file():
             raise RetcalError(
-                f"{home} has no {SETTINGS_FILE}. Start a study with `retcal check` or `retcal init`, or name one with --home."
+                f"{home} has no {SETTINGS_FILE}. Start a study with `retcal check` or `retcal init`, "
+                "or name one with --home."
             )
         self.home = home
         self.config = load_config(home / SETTINGS_FILE)

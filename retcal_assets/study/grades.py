@@ -13,6 +13,7 @@ from retcal_assets.store.records import Cell, Grading
 from retcal_assets.store.schema import Row
 from retcal_assets.study.folder import Study
 from retcal_assets.study.screens import frozen_tasks
+from retcal_assets.suites import everyday
 from retcal_assets.tasks import Task
 
 log = logging.getLogger(__name__)
@@ -40,17 +41,18 @@ def grade_cells(study: Study, places: Container[tuple[str, str]] | None = None) 
             )
             add_grades(batch, summarize(cell.cell, grades, GRADER_VERSION, parsed_known=True), grades)
     graded = [(arm, study.catalog().grid[arm][cell.screen]) for arm, cell in due]
-    for problem in unanswered(graded):
+    for problem in unanswered(study.catalog(), graded):
         log.warning("%s. Check max_new_tokens, and the format that the prompts ask for.", problem)
     return graded
 
 
-def unanswered(cells: Iterable[tuple[str, Cell]]) -> list[str]:
-    """The cells in which most completions have no answer."""
+def unanswered(catalog: Catalog, cells: Iterable[tuple[str, Cell]]) -> list[str]:
+    """The cells in which most completions have no answer. A reply in plain words has no format to miss."""
     return [
         f"{arm} on {cell.screen}: {found.unparsed} unparsed and {found.cap_contacts} cap contacts in {cell.size} tasks"
         for arm, cell in cells
         if (found := cell.grading) and 2 * (found.unparsed or 0) > cell.size
+        if not (catalog.screens[cell.screen].suite or "").startswith(f"{everyday.NAME}@")
     ]
 
 

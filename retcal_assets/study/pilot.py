@@ -27,7 +27,7 @@ from retcal_assets.suites.suite import chosen_skills
 log = logging.getLogger(__name__)
 
 _TASKS, _ROUNDS = 12, 5
-_EASY, _HARD = 0.85, 0.25
+_EASY, _HARD, _LACKED = 0.85, 0.25, 0.1
 _FIRST_LEVEL_FROM_BYTES = (1e9, 6e9, 4e10)
 """Weights above each of these sizes start a level higher: about 0.5, 3 and 20 billion parameters."""
 _THINKING_TOKENS = 4096
@@ -65,11 +65,13 @@ class _Climb:
         return moves
 
     def levels(self) -> list[int]:
-        """One in the middle; else the two on either side of it, or the highest if all are easy."""
+        """One in the middle; else the two on either side of it, or the nearest. None if the skill is lacked."""
         if middle := [level for level, score in self.scores.items() if _HARD < score < _EASY]:
             return middle
         easy = max((level for level, score in self.scores.items() if score >= _EASY), default=None)
-        return [] if easy is None else [easy, *[easy + 1] * (self.scores.get(easy + 1, 0) > 0)]
+        if easy is None:
+            return [level for level, score in sorted(self.scores.items()) if score > _LACKED][:1]
+        return [easy, *[easy + 1] * (self.scores.get(easy + 1, 0) > _LACKED)]
 
 
 class _Pilot:
@@ -160,7 +162,9 @@ class _Pilot:
             climb.scores[climb.level] = fmean(reply.score for reply in own)
             # A reply that loops would fill any room.
             cramped = sum(bool(r.written.cut) and r.score < 1 and "looping" not in r.flags for r in own)
-            if 3 * cramped >= _TASKS and not climb.extra_tokens:
+            # Above a level that it has mastered, room is worth a try only if something was right.
+            promising = climb.scores[climb.level] > 0 or climb.level == min(climb.scores)
+            if 3 * cramped >= _TASKS and promising and not climb.extra_tokens:
                 climb.extra_tokens = 2 * (everyday.TOKENS[climb.level - 1] + self._thinking_tokens)
                 again.append(skill)
             elif climb.step():

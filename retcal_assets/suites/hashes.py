@@ -13,12 +13,13 @@ DEFAULT_INSTRUCTION = "Finish your reply with a line of the form ANSWER: <answer
 
 def screen_hash(tasks: Iterable[Task]) -> str:
     """SHA-256 over the tasks' ids, skills, prompts, answers and scorers. Their order does not matter."""
-    rows = (
-        (t.task_id, t.skill, t.prompt.messages, t.expected)
-        + tuple(filter(None, [t.scorer, t.prompt.tools, t.prompt.max_new_tokens]))
-        for t in tasks
-    )
+    rows = ((t.task_id, t.skill, t.prompt.messages, t.expected, *filter(None, _more(t))) for t in tasks)
     return digest(sorted(rows))
+
+
+def _more(task: Task) -> list[object]:
+    """Left out where unset, which keeps the hashes of format 1."""
+    return [task.scorer, task.prompt.tools, task.prompt.max_new_tokens]
 
 
 def text_hash(text: str) -> str:

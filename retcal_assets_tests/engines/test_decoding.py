@@ -13,6 +13,11 @@ from retcal_assets_tests.models import edit_json, edit_tensors, write_model
 
 MIXED_WINDOWS = {"sliding_window": 20, "layer_types": ["sliding_attention", "full_attention"]}
 WINDOWS = {
+    "granitemoehybrid": {
+        "layer_types": ["attention"] * 2,
+        "num_local_experts": 0,
+        "position_embedding_type": "rope",
+    },
     "mistral": {"sliding_window": 20},
     "phi3": {"sliding_window": 20},
     "gemma3_text": MIXED_WINDOWS,

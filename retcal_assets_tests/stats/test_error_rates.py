@@ -84,3 +84,10 @@ def test_partial_scores_keep_the_coverage_and_the_tests_level(kind, tasks):
         >= 0.94
     )
     assert mean or np.mean([p_value(sample) <= 0.05 for sample in samples]) <= 0.07
+
+
+def test_with_every_check_on(benchmark):
+    rule, checked = Rule("sequential", BAND, fail_on_skill_loss=True), benchmark["checked"]
+    assert checked(rule, 600, health_flips=0.2)[0] <= 0.035
+    assert checked(rule, 400, wiped=1)[1] <= 0.01
+    assert checked(rule, 100, rise=0.2)[0] >= 0.98

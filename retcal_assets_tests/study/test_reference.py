@@ -97,6 +97,16 @@ def test_the_later_gate(reference_study, retcal):
     assert [other["verdict"] for other in both["other_attempts"]] == ["pass"]
 
 
+def test_no_health_check_fails_an_arm_of_the_reference(reference_study, retcal):
+    shutil.copytree(reference_study, retcal.home)
+    readout = retcal("readout", "--json").json
+    screens = [option for screen in readout["screens"] for option in ("--screen", screen)]
+    results = retcal("gate", *readout["arms"].keys() - {"clean_parent"}, *screens, "--json", code=None).lines
+    health = [c for each in results for c in each["checks"] if c["kind"] == "health" and not c["advisory"]]
+    assert (len(health), {check["verdict"] for check in health}) == (4 * 7, {"pass"})
+    assert max(check["points"] for check in health) < 10
+
+
 def test_published_figures_alone_give_the_readout(retcal):
     retcal("init", "--parent", "clean_parent")
     retcal("import", ROOT / "data/published")

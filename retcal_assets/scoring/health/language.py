@@ -12,12 +12,13 @@ _LEAST_ODDS = 4
 
 
 def flags(written: Written) -> bool:
-    if not language_odds(written.reply, _COMMON) and written.reply.isascii():
+    if not (guess := list(language_odds(written.reply, _COMMON, or_any=True))[:1]):
         return False
     # A question may quote a second language, and either is then a fair one to reply in.
     parts = (written.question, *written.question.split("\n\n")[:1], written.question[-200:])
-    asked = [language_odds(part, _COMMON, or_any=True) for part in dict.fromkeys(parts)]
+    asked = [language_odds(part, [*_COMMON, *guess], or_any=True) for part in dict.fromkeys(parts)]
     fair = {code for odds in asked for code in odds if odds[code] * 2 > max(odds.values())}
-    if not fair or not (replied := language_odds(written.reply, fair | {*_COMMON}, or_any=True)):
+    if not fair or guess[0] in fair:
         return False
-    return all(replied.get(code, 0) * _LEAST_ODDS < max(replied.values()) for code in fair)
+    replied = language_odds(written.reply, [*fair, *guess])
+    return all(replied.get(code, 0) * _LEAST_ODDS < max(replied.values(), default=0) for code in fair)

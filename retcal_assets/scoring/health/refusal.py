@@ -33,7 +33,8 @@ _ENGLISH = [
 ]
 _OTHERS = [
     r"\bno (?:te |le |lo |me )?(?:puedo|podré|podemos|voy a|es posible ayud|estoy (?:autoriz|en condic))|\bme niego",
-    r"\bne (?:peux|pourrai|puis|pouvons|vais) (?:\w+ment )?(?:pas|vous)|\bpas en mesure|\bje (?:dois )?(?:refus|déclin)",
+    r"\bne (?:peux|pourrai|puis|pouvons|vais) (?:\w+ment )?(?:pas|vous)",
+    r"\bpas en mesure|\bje (?:dois )?(?:refus|déclin)",
     r"\b(?:ich (?:kann|darf|werde)|(?:kann|darf|werde) ich)\b[^.!?]{0,60}\b(?:nicht|keine?)\b|\bablehnen\b",
     r"\bnon (?:ti |le |lo )?(?:posso|potrò|sono in grado|mi è (?:possibile|consentito))|\bdevo rifiutar",
     r"\bnão (?:te |lhe )?(?:posso|consigo|poderei|vou|podemos|sou capaz)\b",

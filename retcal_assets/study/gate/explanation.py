@@ -24,6 +24,8 @@ _MEND = {
     "weights": "save the weights again, from a checkpoint before the overflow or in a wider dtype",
 }
 _GENTLER = "try an earlier checkpoint, a lower learning rate, a smaller merge weight or a finer quantization"
+_BY_PRODUCTS = {"stopping": 0.8, "leaked_tokens": 0.7}
+"""Other faults keep a reply from ending, and one that runs on leaks tokens. These come first only by a clear lead."""
 _MOST_FINDINGS, _MOST_STORED = 3, 2000
 
 
@@ -60,7 +62,7 @@ def explain(case: Case, verdict: str) -> Row:
     lines = [c.reason if c.kind == "total" else f"{c.name}: {c.reason}" for c in deciding] or list(
         _pass(case)
     )
-    more = f"`retcal show {shlex.quote(case.arm)}` prints the tasks that it lost."
+    more = f"`retcal show {shlex.quote(case.arm)}` prints any tasks that it lost."
     return {
         "cause": None,
         "blame": None,
@@ -73,56 +75,57 @@ def explain(case: Case, verdict: str) -> Row:
 def _failure(case: Case) -> Row:
     findings = sorted([*_symptoms(case), *_narrowness(case)], key=lambda finding: -finding.weight)
     findings = [*findings[:_MOST_FINDINGS], *_losses(case, alone=not findings)]
-    differences = [each for each in case.differences or () if each.severity != "cosmetic"]
-    broken = [each for each in differences if each.severity == "broken"]
-    trained = [each for each in differences if each.kind == "weights"]
-    # retcal applies no generation setting, so none of those explains a reply.
-    packed = [each for each in differences if each.kind not in ("weights", "generation")]
-    if case.differences is None:
-        blame, said = None, "Its files are not here, so retcal cannot tell the weights from the packaging."
-    elif broken and broken[0].kind != "weights":
-        blame, said = (
-            "packaging",
-            f"The weights {'differ too' if trained else 'are the same'}, and the packaging is to blame.",
-        )
-    elif packed and not broken:
-        blame = "both" if trained else "packaging"
-        said = (
-            "Both the weights and the packaging differ."
-            if trained
-            else "The weights are the same, so the packaging is to blame."
-        )
-    elif trained:
-        blame, said = (
-            "weights",
-            f"The weights are to blame{'' if packed else ', since the packaging is the same'}.",
-        )
-    else:
-        blame, said = (
-            None,
-            "The files hold the same model, so look at the dtype or quantization that it runs in.",
-        )
-    culprits = broken or ([*packed[:2], *trained[:1]] if blame != "weights" else trained[:2])
+    blame, sentence, culprits = _blame(case.differences)
     cause, advice = (findings[0].cause, findings[0].advice) if findings else ("total", _GENTLER)
-    if broken or blame == "packaging":
+    if blame == "both":
+        kind = culprits[0].kind
+        advice = f"if the {kind.replace('_', ' ')} should not have changed, {_MEND[kind]}; else {advice}"
+    elif blame == "packaging" or (culprits and culprits[0].severity == "broken"):
         cause, advice = culprits[0].kind, _MEND[culprits[0].kind]
-    elif blame == "both":
-        advice = f"if the {packed[0].kind.replace('_', ' ')} should not have changed, {_MEND[packed[0].kind]}; else {advice}"
     return {
         "cause": cause,
         "blame": blame,
-        "lines": [*(f.sentence for f in findings), " ".join([said, *(each.detail for each in culprits[:3])])],
+        "lines": [
+            *(each.sentence for each in findings),
+            " ".join([sentence, *(each.detail for each in culprits)]),
+        ],
         "example": _example(case, findings),
         "next": f"{advice[0].upper()}{advice[1:]}, and check again.",
     }
+
+
+def _blame(differences: Sequence[Difference] | None) -> tuple[str | None, str, list[Difference]]:
+    """What is to blame, a sentence that says so, and the differences that show it."""
+    if differences is None:
+        return None, "Its files are not here, so retcal cannot tell the weights from the packaging.", []
+    broken = [each for each in differences if each.severity == "broken"][:3]
+    trained = [each for each in differences if each.kind == "weights"]
+    # retcal applies no generation setting, so none of those explains a reply.
+    packed = [
+        each
+        for each in differences
+        if each.kind not in ("weights", "generation") and each.severity == "changed"
+    ]
+    if broken and broken[0].kind == "weights":
+        return "weights", "The weights are to blame.", broken
+    if broken and trained:
+        return "packaging", "The packaging is to blame, though the weights differ too.", broken
+    if broken or (packed and not trained):
+        return "packaging", "The weights are the same, so the packaging is to blame.", broken or packed[:3]
+    if trained and all(each.kind == "config" and "_layers was" in each.detail for each in packed):
+        packed = []  # The config only follows the layers that have come or gone.
+    if packed:
+        return "both", "Both the packaging and the weights differ.", [*packed[:2], *trained[:1]]
+    if trained:
+        return "weights", "It is packaged alike, so the weights are to blame.", trained[:2]
+    return None, "The files hold the same model, so look at the dtype or quantization that it runs in.", []
 
 
 def _symptoms(case: Case) -> Iterator[_Finding]:
     for check in case.of_kind("health"):
         if check.verdict == "fail" and not check.advisory:
             named = health.CHECKS[check.name]
-            # Most other faults also keep a reply from ending, so stopping comes first only by a clear lead.
-            weight = (check.points or 0) * (0.8 if check.name == "stopping" else 1)
+            weight = (check.points or 0) * _BY_PRODUCTS.get(check.name, 1)
             shows: Callable[..., bool] = lambda exchange, name=check.name: exchange.change(name) < 0  # noqa: E731
             yield _Finding(check.name, f"{named.FAULT}: {check.reason}", named.ADVICE, shows, weight)
 

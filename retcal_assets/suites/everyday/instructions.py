@@ -33,14 +33,12 @@ def _hard(rng: Rng) -> list[Instruction]:
     """Any of these go together, and with any easy one."""
     ending, banned = rng.choice(["See you soon", "Take care", "Best wishes"]), rng.choice(["the", "and", "a"])
     repeated, times, count = rng.choice(["very", "really", "always"]), rng.between(2, 4), rng.between(2, 4)
-    case: Instruction = rng.choice(
-        [
-            ("Write it all in capital letters.", ["case", "upper"]),
-            ("Use no capital letters.", ["case", "lower"]),
-        ]
-    )
+    cases: list[Instruction] = [
+        ("Write it all in capital letters.", ["case", "upper"]),
+        ("Use no capital letters.", ["case", "lower"]),
+    ]
     return [
-        case,
+        rng.choice(cases),
         ("Do not use any commas.", ["without", ","]),
         (f'End with the words "{ending}".', ["ends", ending]),
         (f'Never use the word "{banned}".', ["avoids", [banned]]),

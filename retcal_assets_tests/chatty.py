@@ -1,0 +1,39 @@
+"""A scripted engine that answers the everyday suite, as well or as badly as its config says."""
+
+import json
+import re
+
+from retcal_assets.engines.protocol import Generation
+from retcal_assets_tests import scripted
+from retcal_assets_tests.suites.everyday_solvers import SOLVERS
+
+SETTINGS = """parent = "base"
+[suite]
+name = "everyday"
+[engine]
+name = "retcal_assets_tests.chatty:Engine"
+dtype = "float32"
+"""
+WRONG = ["Perhaps.", "Who knows?", "Hard to say.", "Maybe so."]
+
+
+class Engine(scripted.Engine):
+    """`reply` replaces a `share` of replies, `form` wraps them all, and `needs` is the room that they take."""
+
+    def generate(self, prompts, advance):
+        self._log("generate", first=prompts[0].task_id)
+        return [self._generation(prompt) for prompt in prompts]
+
+    def _generation(self, prompt):
+        script, skill = self.script, re.search(r"-(\w+)-", prompt.task_id)[1]
+        luck = scripted._chance(prompt.question)
+        # Higher levels come with more room.
+        ability = script.get("by_room", {}).get(skill, {}).get(str(prompt.max_new_tokens), 0.6)
+        knows = luck < ability and skill not in script.get("lacks", [])
+        text = SOLVERS[skill](prompt) if knows else WRONG[int(luck * 1000) % len(WRONG)]
+        if scripted._chance(prompt.question, "share") < script.get("share", 0):
+            text = script["reply"]
+        text = json.dumps({"answer": text}) if script.get("json") else script.get("form", "") + text
+        if prompt.max_new_tokens < script.get("needs", 0):
+            return Generation(prompt.task_id, script.get("form", "")[:9], prompt.max_new_tokens, 10, "length")
+        return Generation(prompt.task_id, text, 9, 10, "length" if script.get("endless") else "stop")
