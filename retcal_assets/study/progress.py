@@ -8,7 +8,7 @@ from retcal_assets.errors import RetcalError
 
 log = logging.getLogger(__name__)
 
-_QUIET_SECONDS = 15
+_QUIET_SECONDS, _TELLING_TASKS = 15, 100
 
 
 class Progress:
@@ -29,7 +29,8 @@ class Progress:
     def report(self, event: str) -> None:
         self._reported = time.monotonic()
         left = ""
-        if 0 < self._done < self._total:
+        # Replies are written side by side, so the first to end say little of the rest.
+        if min(self._total / 5, _TELLING_TASKS) <= self._done < self._total:
             seconds = (self._reported - self._started) * (self._total - self._done) / self._done
             left = (
                 f", about {seconds:.0f} s left" if seconds < 120 else f", about {seconds / 60:.0f} min left"
