@@ -4,7 +4,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 WORKERS ?= 2
 
-.PHONY: demo test test-vllm test-kills test-cluster test-slow lint format docs bench bench-core13 bench-vllm bench-scale bench-overhead bench-demo
+.PHONY: demo test test-vllm test-kills test-cluster test-slow lint format docs bench bench-core13 bench-vllm bench-scale bench-overhead bench-demo bench-injuries
 
 .venv/.ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -64,6 +64,10 @@ bench-vllm:
 
 bench-demo: .venv/.ready
 	$(BIN)/python benchmarks/demo.py
+
+bench-injuries: .venv/.ready
+	$(BIN)/python benchmarks/injuries/matrix.py HuggingFaceTB/SmolLM2-135M-Instruct build/injuries/smollm
+	$(BIN)/python benchmarks/injuries/matrix.py ibm-granite/granite-4.0-350m build/injuries/granite
 
 bench-scale: .venv/.ready
 	$(BIN)/python benchmarks/scale.py

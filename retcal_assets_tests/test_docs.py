@@ -53,11 +53,13 @@ def gated(tmp_path_factory):
     "page", [page for page in PAGES if commands(page)], ids=lambda page: str(page.relative_to(ROOT))
 )
 def test_commands(page, gated, tmp_path, monkeypatch, capsys):
-    if not any(" init" in line for line in commands(page)):
-        shutil.copytree(gated.home, tmp_path, dirs_exist_ok=True)
-    lay_out(tmp_path)
     monkeypatch.chdir(tmp_path)
     retcal = Retcal(Path())
+    if commands(page)[0].startswith("retcal check"):
+        make_study(retcal, {}, screens=0)
+    elif not any(" init" in line for line in commands(page)):
+        shutil.copytree(gated.home, tmp_path, dirs_exist_ok=True)
+    lay_out(tmp_path)
     for line in commands(page):
         arguments = shlex.split(line.split(" > ")[0], comments=True)[1:]
         if ELSEWHERE.search(line):

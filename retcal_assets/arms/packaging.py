@@ -53,6 +53,9 @@ def _unusable(settings: Mapping[str, Any]) -> list[str]:
         "asks for sampling at a temperature of 0, which transformers refuses": (
             settings.get("do_sample") and settings.get("temperature") == 0
         ),
+        "has a repetition penalty below 1, which rewards loops": (
+            isinstance(penalty := settings.get("repetition_penalty"), int | float) and penalty < 1
+        ),
         "forbids the model to write its stop token": stops and stops <= banned,
     }
     return [fault for fault, found in faults.items() if found]

@@ -106,15 +106,14 @@ def calls_tool(text: str) -> bool:
 
 
 def thinking_is_broken(text: str, opened: bool) -> bool:
-    """Whether a block stays open, or a second one is closed that was never opened."""
-    closed = False
+    """Whether a block stays open, or one is closed that was not open."""
     for _, kind, word in _markers(text):
         if kind == "ends":
             break
-        if kind == "closes" and word and closed and not opened:
+        if kind == "closes" and word and not opened:
             return True
         if kind in ("opens", "closes"):
-            opened, closed = kind == "opens", closed or (kind == "closes" and bool(word))
+            opened = kind == "opens"
     return opened
 
 

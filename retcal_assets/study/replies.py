@@ -1,7 +1,7 @@
 """What two arms wrote for the same tasks, with each reply's score and the health checks that it trips."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -79,26 +79,30 @@ def read_exchanges(catalog: Catalog, cells: CellPair) -> Iterator[Exchange]:
         if any(row["cap_contact"] is None for row in both):
             for row in both:
                 row["cap_contact"] = None
-    pairs = zip(_replies(catalog, our_cell, ours), _replies(catalog, their_cell, theirs), strict=True)
+    # retcal's own engines drop the stop token. Another tool may leave it at the end of every reply.
+    keeps_end = not their_cell.authenticated and _mostly(_has_end, theirs)
+    opened = _opened(their_cell, theirs)
+    pairs = zip(
+        _replies(catalog, our_cell, ours, opened or _opened(our_cell, ours), keeps_end),
+        _replies(catalog, their_cell, theirs, opened, keeps_end),
+        strict=True,
+    )
     yield from (Exchange((screen.screen, index), *both) for index, both in enumerate(pairs))
 
 
 def read_replies(catalog: Catalog, cell: Cell) -> list[Reply]:
-    """Those of a graded cell that has its completions, in order of task id."""
-    return _replies(catalog, cell, _rows(catalog, cell))
+    """Those of a graded cell that was run here, in order of task id."""
+    return _replies(catalog, cell, _rows(catalog, cell), opened=False, keeps_end=False)
 
 
 def _rows(catalog: Catalog, cell: Cell) -> list[Row]:
     return catalog.lake.read(tables.COMPLETIONS, cell.batch).filter(cell=cell.cell).sort("task_id").to_dicts()
 
 
-def _replies(catalog: Catalog, cell: Cell, rows: list[Row]) -> list[Reply]:
+def _replies(catalog: Catalog, cell: Cell, rows: list[Row], opened: bool, keeps_end: bool) -> list[Reply]:
     assert cell.grading
     tasks = catalog.lake.read(tables.TASKS, catalog.screens[cell.screen].batch).filter(screen=cell.screen)
     texts = [row["completion"] or "" for row in rows]
-    opened = opened_by_prompt(texts)
-    # retcal's own engines drop the stop token. Another tool may leave it at the end of every reply.
-    keeps_end = not cell.authenticated and 2 * sum(map(_has_end, texts)) > len(texts)
     replies = []
     scores = cell.grading.values(catalog.config.grading.rule)
     for task, row, text, score in zip(tasks.sort("task_id").to_dicts(), rows, texts, scores, strict=True):
@@ -107,6 +111,17 @@ def _replies(catalog: Catalog, cell: Cell, rows: list[Row]) -> list[Reply]:
         written = health.Written(text, task["prompt"] or "", row["cap_contact"], opened, keeps_end)
         replies.append(Reply(task["task_id"], task["skill"], score, written))
     return replies
+
+
+def _opened(cell: Cell, rows: list[Row]) -> bool:
+    """Whether the prompts left a thinking block open. retcal's own engines store its marker with the reply."""
+    return not cell.authenticated and _mostly(lambda text: opened_by_prompt([text]), rows)
+
+
+def _mostly(holds: Callable[[str], bool], rows: list[Row]) -> bool:
+    """Among the replies that were not cut off."""
+    whole = [row["completion"] or "" for row in rows if not row["cap_contact"]]
+    return 2 * sum(map(holds, whole)) > len(whole)
 
 
 def _has_end(text: str) -> bool:

@@ -129,7 +129,7 @@ def test_a_wrong_setting_is_named_with_its_line(retcal, text, message):
 
 
 def test_init(retcal, home):
-    assert "core13 or starter" in retcal("init", "--suite", "other", code=2).err
+    assert "everyday, core13, starter" in retcal("init", "--suite", "other", code=2).err
     assert "cannot name an arm" in retcal("init", "--parent", "../x", code=2).err
     assert not home.exists()
     retcal("init")

@@ -22,7 +22,9 @@ def import_totals(retcal, correct, *options):
 def begin_gate(home, arm, screens, protocol=None):
     """Record an attempt and no verdict, as a gate that was interrupted does."""
     with Study(home).writing() as (catalog, batch):
-        (begun,), _ = open_attempts(catalog, checked_request(catalog, [arm], [], screens, protocol), None)
+        (begun,), _ = open_attempts(
+            catalog, checked_request(catalog, [arm], [], screens, protocol), None, {arm: {}}
+        )
         batch.add(lake_tables.ATTEMPTS, [{"attempt_id": begun.attempt_id, "plan": begun.model_dump_json()}])
 
 

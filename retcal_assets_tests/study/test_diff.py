@@ -95,6 +95,10 @@ CASES = {
     ),
     "layers": (setting("config.json", num_hidden_layers=1), ("config", "broken", "weights have 2")),
     "penalty": (setting("generation_config.json", repetition_penalty=3), ("generation", "changed", "is 3")),
+    "reward": (
+        setting("generation_config.json", repetition_penalty=0.5),
+        ("generation", "broken", "below 1"),
+    ),
     "scaled": (
         tensors(lambda old: {n: w * 1.5 for n, w in old.items()}),
         ("weights", "changed", "about 50%"),

@@ -33,12 +33,11 @@ def total_check(verdict: Verdict, reason: str, size: float, *figures: float | No
     return Check("total", "total", verdict, reason, False, *points)
 
 
-def total_checks(result: Row) -> list[Row]:
-    """The checks of a recorded result that has none of its own."""
+def total_checks(against: Row) -> list[Row]:
+    """The checks of a recorded result that has none of its own, from its outcome against each control."""
     keys = ("verdict", "reason", "screen_size", "pooled_delta", "low", "high")
     return [
-        {**vars(total_check(*(each[key] for key in keys))), "against": name}
-        for name, each in result["against"].items()
+        {**vars(total_check(*(each[key] for key in keys))), "against": name} for name, each in against.items()
     ]
 
 

@@ -59,13 +59,14 @@ class History:
         earlier = [
             one for one in others.values() if one.same_series(attempt) and one.attempt < attempt.attempt
         ]
+        against = {control.name: _against(result, control) for control in attempt.controls}
         known = [chance for chance in chances.values() if chance is not None]
         return {
             **self.brief(attempt),
             **_NOTHING_MORE,
-            "checks": total_checks(result),
+            "checks": total_checks(against),
             **result,
-            "against": {control.name: _against(result, control) for control in attempt.controls},
+            "against": against,
             "tree_sha256": attempt.tree_sha256,
             "earlier_verdicts": [self.brief(other)["verdict"] for other in earlier],
             "other_attempts": [self.brief(other) for other in others.values()],

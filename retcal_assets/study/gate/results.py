@@ -69,8 +69,8 @@ def voided(result: Row, cause: str) -> Row:
     reason = f"This pass is void: {cause}. Gate on screens that the arm has not seen, as --redraw draws them."
     void = {"verdict": "undecided", "reason": reason}
     against = {name: outcome | void for name, outcome in result["against"].items()}
-    result = result | {"verdict": "undecided", "void": cause, "against": against, "explanation": None}
-    return result | {"checks": checks.total_checks(result)}
+    unexplained = {"checks": checks.total_checks(against), "explanation": None}
+    return result | {"verdict": "undecided", "void": cause, "against": against, **unexplained}
 
 
 def _outcome(attempt: Attempt, pairing: Pairing, judgement: Judgement) -> Row:
