@@ -70,6 +70,7 @@ def running(folder, engine="retcal_assets_tests.engines.unruly:Unruly", device="
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     try:
         with running(Path(sys.argv[1])) as handle:
             handle.generate(prompts("hang"), lambda _: print(handle.versions["pids"], flush=True))

@@ -32,7 +32,7 @@ def test_imported_replies(case, retcal, tmp_path):
             "arm": arm,
             "screen": "quiz",
             "task_id": str(n),
-            "completion": form.format(f"{arm} says:\nANSWER: {n + 1}"),
+            "completion": form.format(f"So says {arm}:\nANSWER: {n + 1}"),
         }
         for n in range(COUNT)
         for arm, form in (("parent", usual), ("tuned", changed if n < count else usual))

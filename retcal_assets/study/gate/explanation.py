@@ -147,7 +147,7 @@ def _narrowness(case: Case) -> Iterator[_Finding]:
                 "mix ordinary chat replies into the training data, or train for fewer steps",
                 lambda each, opening=opening: _opening(each.ours) == opening != _opening(each.theirs),  # type: ignore[misc]
                 # A refusal or another language says more than the word that it starts with.
-                (100 if opening == "as JSON" else 40) * (ours - theirs) / count,
+                (100 if opening == "as JSON" else 1) * (ours - theirs) / count,
             )
 
 
