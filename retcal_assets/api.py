@@ -7,6 +7,8 @@ from numbers import Real
 from typing import Any, Literal
 
 StrPath = str | os.PathLike[str]
+Tolerance = float | Mapping[str, float] | None
+"""Points for every benchmark, or by name, with `*` for the rest."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,12 @@ class CheckResult:
 def check(
     base: StrPath,
     *candidates: StrPath | Sequence[StrPath],
-    suite: str | None = None,
+    suite: StrPath | Sequence[StrPath] | None = None,
+    scorer: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    tolerance: Tolerance = None,
+    improve: Sequence[str] = (),
+    advisory: Sequence[str] = (),
     protocol: str | None = None,
     band: float | None = None,
     redraw: bool = False,
@@ -70,18 +77,30 @@ def check(
 
     `home` is the study folder: by default `$RETCAL_HOME`, a study in the working directory, or `./retcal-study`.
     """
-    from retcal_assets.defs import launch
+    from retcal_assets.defs import checking
     from retcal_assets.stats.judgement import worst
     from retcal_assets.study.folder import find_home
 
-    lists = ([each] if isinstance(each, str | os.PathLike) else each for each in candidates)
-    sources = [os.fspath(source) for each in lists for source in each]
-    rule = _rule(protocol, band, redraw)
-    answer, error = launch.check(find_home(home, start=True), os.fspath(base), sources, suite, **rule)
+    sources = [source for each in candidates for source in _texts(each)]
+    asked = _rule(protocol, band, redraw) | _policy(tolerance, improve, advisory)
+    asked |= {"scorer": scorer, "columns": [f"{role}={name}" for role, name in (columns or {}).items()]}
+    answer, error = checking.check(
+        find_home(home, start=True), os.fspath(base), sources, _texts(suite or []), **asked
+    )
     if error:
         raise error
     results = [GateResult(each["arm"], each["verdict"], each) for each in answer["results"]]
     return CheckResult(answer["parent"], worst(each.verdict for each in results), results, answer)
+
+
+def _texts(given: StrPath | Sequence[StrPath]) -> list[str]:
+    return [str(each) for each in ([given] if isinstance(given, str | os.PathLike) else given)]
+
+
+def _policy(tolerance: Tolerance, improve: Sequence[str], advisory: Sequence[str]) -> dict[str, Any]:
+    points = tolerance if isinstance(tolerance, Mapping) else {} if tolerance is None else {"*": tolerance}
+    typed = [f"{name}={value}" for name, value in points.items()]
+    return {"tolerance": typed, "improve": _texts(improve), "advisory": _texts(advisory)}
 
 
 def _rule(protocol: str | None, band: float | None, redraw: bool) -> dict[str, Any]:
@@ -99,6 +118,9 @@ def gate(
     base: StrPath | None = None,
     against: Sequence[str] = (),
     screens: Sequence[str] = (),
+    tolerance: Tolerance = None,
+    improve: Sequence[str] = (),
+    advisory: Sequence[str] = (),
     protocol: str | None = None,
     band: float | None = None,
     redraw: bool = False,
@@ -124,9 +146,6 @@ def gate(
         launch.Launch(study, "add_arm", authenticated_composites=weights).run()
     elif base is not None:
         raise RetcalError("`base` goes with `source`.")
-    against, screens = (
-        [names] if isinstance(names, str) else list(map(str, names)) for names in (against, screens)
-    )
-    rule = _rule(protocol, band, redraw)
-    (details,), _ = launch.gate(study, arms=[arm], against=against, screens=screens, **rule)
+    rule = _rule(protocol, band, redraw) | _policy(tolerance, improve, advisory)
+    (details,), _ = launch.gate(study, arms=[arm], against=_texts(against), screens=_texts(screens), **rule)
     return GateResult(arm, details["verdict"], details)

@@ -32,6 +32,7 @@ def _protocol(name: str) -> str:
 
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Points = Annotated[float, Field(ge=0, lt=100)]
 Dtype = Literal["auto", "float32", "bfloat16", "float16"]
 GradingRule = Literal["strict", "lenient"]
 
@@ -52,6 +53,9 @@ class SuiteConfig(Section):
     instruction: str | None = None
     prefill: str | None = None
     corpora: list[str] = []
+    scorer: str | None = None
+    columns: dict[str, str] = {}
+    last_turn: bool = False
 
     @property
     def is_own(self) -> bool:
@@ -70,12 +74,22 @@ class EngineConfig(Section):
     max_new_tokens: Count = 1024
     max_model_len: Count | None = None
     thinking: bool | None = None
+    temperature: Annotated[float, Field(ge=0, le=10)] = 0
+    top_p: Annotated[float, Field(gt=0, le=1)] = 1
+    repeats: Annotated[int, Field(ge=1, le=256)] = 1
+    seed: int = 0
     trust_remote_code: bool = False
     devices: list[Annotated[str, Field(pattern=DEVICE_PATTERN)]] = []
     batch_size: Count | None = None
     stall_seconds: Positive = 1800
     order: Literal["arm-major", "screen-major"] = "arm-major"
     vllm: dict[str, JsonValue] = {}
+
+    @model_validator(mode="after")
+    def _repeats_differ(self) -> Self:
+        if self.repeats > 1 and not self.temperature:
+            raise ValueError("repeats needs a temperature above 0, since greedy replies are all the same")
+        return self
 
 
 class ArmConfig(Section):
@@ -85,6 +99,7 @@ class ArmConfig(Section):
 
 class GradingConfig(Section):
     rule: GradingRule = "strict"
+    seconds: Positive = 30
 
 
 class CalibrationConfig(Section):
@@ -100,6 +115,9 @@ class GateConfig(Section):
     band: Positive | None = None
     fail_on_skill_loss: bool = False
     screens_per_look: Literal[1, 2] | None = None
+    tolerance: Points | dict[str, Points] | None = None
+    improve: list[str] = []
+    advisory: list[str] = []
 
 
 class ScheduleConfig(Section):

@@ -1,7 +1,7 @@
 """What an arm or a screen may be called, and the order in which names are shown."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.messages import printable
@@ -11,6 +11,7 @@ MAX_NAME_LENGTH = 120
 # Names become Dagster partition keys, which silently lose `|`, `,` and brackets.
 _PUNCTUATION = r" .+@=:()\-"
 _NAME = re.compile(rf"\w[\w{_PUNCTUATION}]*")
+_REPEAT = r"(seed|screen|quiz|run|rep|repeat|trial|fold|round|draw|try|attempt)"
 
 
 def check_name(name: str, kind: str, where: str = "") -> str:
@@ -34,6 +35,16 @@ def name_order(name: str) -> tuple[list[str | int], str]:
     """Sort key that compares runs of digits by value, so that screen 9 precedes screen 10."""
     parts = re.split(r"([0-9]+)", name)
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+
+
+def repeats_among(names: Collection[str]) -> set[str]:
+    """Those, in snake case, that number the repeats of one quiz: s1, seed_7, quiz_b, or math_1 and math_2."""
+    if plain := {name for name in names if re.fullmatch(rf"{_REPEAT}?_?[a-z]?_?[0-9]*", name)}:
+        return plain
+    stems = {re.sub(r"[0-9]+$", "", name) for name in names}
+    # aime24 and aime25 are two benchmarks.
+    numbered = any(re.search(rf"(?<![0-9])0?1$|{_REPEAT}_?[0-9]+$", name) for name in names)
+    return set(names) if len(stems) == 1 and numbered else set()
 
 
 def listing(names: Iterable[str], most: int = 8) -> str:

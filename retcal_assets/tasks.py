@@ -20,6 +20,10 @@ class Prompt:
     """The tools on offer, as a JSON list in OpenAI's form. The chat template writes them in its own."""
     max_new_tokens: int | None = None
     """A token limit of its own, in place of the study's."""
+    continuations: str | None = None
+    """A JSON list of replies whose likelihoods are wanted. The model then writes nothing."""
+    seed: int = 0
+    """For a study that samples. It is set for each run, and is no part of the task."""
 
     @property
     def prefill(self) -> str:
@@ -49,6 +53,10 @@ class Task:
     level: int | None = None
     scorer: str | None = None
     """A name in `scoring.SCORERS`. By default the reply is graded by the strict and the lenient rule."""
+    aliases: str | None = None
+    """A JSON list of further answers that are accepted."""
+    choices: str | None = None
+    """A JSON list of the options' texts. `expected` is then a letter."""
 
     @property
     def task_id(self) -> str:

@@ -33,6 +33,8 @@ def lay_out(folder):
     """The files that the manual speaks of. Scripted arms stand in for models."""
     for name, script in {"base": {}, "tuned": {"noise": 0.05}, "checkpoint-500": {"noise": 0.1}}.items():
         write_arm(folder / name, **script)
+    rows = (f"Say the red number {n}.,{n}\n" for n in range(200))
+    (folder / "questions.csv").write_text("question,answer\n" + "".join(rows))
     shutil.copytree(ROOT / "data/published", folder / "data/published")
     for source, name in zip(sorted(LOGS.iterdir()), ("base-model", "tuned-model"), strict=True):
         for results in shutil.copytree(source, folder / f"out/org__{name}").glob("results_*"):
@@ -65,12 +67,13 @@ def test_commands(page, gated, tmp_path, monkeypatch, capsys):
         if ELSEWHERE.search(line):
             assert "Usage" in retcal(*arguments, "--help").out
             continue
-        retcal(*arguments)
+        # The sample logs hold 20 tasks of two different models, which decide little.
+        assert retcal(*arguments, code=None).code in ((0, 3) if "--tolerance" in line else (0,))
         if arguments == ["init", "--parent", "base"]:
             retcal.configure(SETTINGS.format(size=104).replace('"parent"', '"base"'))
     for program in blocks(page, "python"):
         exec(program, {})
-        assert capsys.readouterr().out.startswith("pass True")
+        assert "print(" not in program or capsys.readouterr().out.startswith("pass True")
 
 
 def test_queries(gated):
@@ -91,7 +94,7 @@ def test_settings_are_valid_and_all_documented():
     for page in PAGES:
         for block in blocks(page, "toml"):
             Config.model_validate(tomllib.loads(block))
-    manual = (ROOT / "docs/configuration.md").read_text() + (ROOT / "docs/suites.md").read_text()
+    manual = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("configuration", "suites", "task-files"))
     names = {name for section in Section.__subclasses__() for name in section.model_fields}
     assert [
         name for name in names if not re.search(rf"[`.\[]{name}[`.\]]|^{name} =", manual, re.MULTILINE)

@@ -36,7 +36,8 @@ def measure(model, home, injury):
         answer = retcal(home, "check", model, folder, "--json")
         if result := answer and answer["results"][0]:
             screens = ", ".join(f"'{screen}'" for screen in result["screens"]) or "NULL"
-            query = f"SELECT sum(n_tokens) AS n FROM completions WHERE arm = '{result['arm']}' AND screen IN ({screens})"
+            query = "SELECT sum(n_tokens) AS n FROM completions "
+            query += f"WHERE arm = '{result['arm']}' AND screen IN ({screens})"
             result["tokens"] = retcal(home, "sql", query, "--format", "json")[0]["n"] or 0
             if injury.causes and not injury.breaks and result["verdict"] != "fail":
                 again = retcal(home, "check", model, folder, "--protocol", "pooled_k2", "--json")

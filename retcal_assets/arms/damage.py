@@ -51,7 +51,7 @@ def write_with_stop_token(source: Path, target: Path, token: str) -> None:
         for name in (*edits, "tokenizer_config.json", "special_tokens_map.json"):
             if (copy / name).is_file():
                 (copy / name).write_text(
-                    json.dumps(read_object(copy / name) | edits.get(name, {"eos_token": token}))
+                    json.dumps(json.loads((copy / name).read_bytes()) | edits.get(name, {"eos_token": token}))
                 )
 
 

@@ -34,7 +34,7 @@ class Tensor(NamedTuple):
 
 
 def read_tensors(paths: Iterable[Path]) -> dict[str, Tensor]:
-    found = {}
+    found: dict[str, Tensor] = {}
     for path in paths:
         start, header = read_header(path)
         data = np.asarray(np.memmap(path, np.uint8, "r"))[start:]

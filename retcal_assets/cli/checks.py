@@ -6,8 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from retcal_assets.cli.app import VERDICT_CODES, AsJson, Finished, home_of, study_of
-from retcal_assets.cli.gates import Band, Markdown, Protocol, Redraw, show_explanation
+from retcal_assets.cli import options
+from retcal_assets.cli.app import VERDICT_CODES, AsJson, Finished, Names, home_of, study_of
+from retcal_assets.cli.gates import show_explanation
 from retcal_assets.cli.output import say, show_json, show_side_by_side, warn
 from retcal_assets.errors import RetcalError
 
@@ -20,19 +21,31 @@ _SHOWN_PROMPT = 400
 
 def check(
     context: typer.Context,
-    base: Annotated[str, typer.Argument(metavar="BASE", help="The parent: a folder or Hub id.")],
+    base: Annotated[str, typer.Argument(metavar="BASE", help="The parent: a folder, a Hub id or its logs.")],
     candidates: Annotated[
         list[str],
-        typer.Argument(metavar="CANDIDATE...", help="Folders or Hub ids of models or LoRA adapters."),
+        typer.Argument(metavar="CANDIDATE...", help="Models, LoRA adapters or logs, as folders or Hub ids."),
     ],
     suite: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Default: everyday, or the study's own tasks.")
+        Names,
+        typer.Option(
+            metavar="NAME|FILE", help="Default: everyday, or the study's own. Task files may be several."
+        ),
     ] = None,
-    protocol: Protocol = None,
-    band: Band = None,
-    redraw: Redraw = False,
+    tolerance: options.Tolerance = None,
+    improve: options.Improve = None,
+    advisory: options.Advisory = None,
+    scorer: options.Scorer = None,
+    column: options.Column = None,
+    last_turn: options.LastTurn = False,
+    metric: options.Metric = None,
+    filter_: options.Filter = None,
+    score_range: options.ScoreRange = None,
+    protocol: options.Protocol = None,
+    band: options.Band = None,
+    redraw: options.Redraw = False,
     as_json: AsJson = False,
-    markdown: Markdown = False,
+    markdown: options.Markdown = False,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML there.")] = None,
 ) -> None:
     """May I ship this, and if not, what broke?
@@ -47,13 +60,16 @@ def check(
     if junit and (junit.is_dir() or not junit.parent.is_dir()):
         raise RetcalError(f"--junit: {junit} is a folder, or lies in none.")
 
-    from retcal_assets.defs import launch
+    from retcal_assets.defs import checking
     from retcal_assets.study.gate.junit import as_junit
     from retcal_assets.study.gate.wording import as_markdown, overall
 
     home = home_of(context, start=True)
-    answer, error = launch.check(
-        home, base, candidates, suite=suite, protocol=protocol, band=band, redraw=redraw
+    asked: dict[str, Any] = {"tolerance": tolerance, "improve": improve, "advisory": advisory}
+    asked |= {"scorer": scorer, "columns": column, "last_turn": last_turn}
+    asked |= {"metrics": metric, "filters": filter_, "score_range": score_range}
+    answer, error = checking.check(
+        home, base, candidates, suite or [], protocol=protocol, band=band, redraw=redraw, **asked
     )
     results = answer["results"]
     warn(warning for result in results for warning in result["warnings"])
@@ -108,7 +124,9 @@ def show(
     skill: Annotated[str | None, typer.Option(metavar="NAME", help="Only this skill's tasks.")] = None,
     check: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Only what trips this health check; total for lost tasks."),
+        typer.Option(
+            metavar="NAME", help="Only this health check's, or the lost tasks of total or a benchmark."
+        ),
     ] = None,
     limit: Annotated[int, typer.Option(min=1, help="The most to print. The JSON has all.")] = 10,
     as_json: AsJson = False,

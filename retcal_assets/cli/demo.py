@@ -45,7 +45,7 @@ def _check(home: Path) -> None:
     from retcal_assets.arms.damage import write_with_stop_token, write_without_tokens
     from retcal_assets.arms.pinning import locate
     from retcal_assets.arms.rounding import write_rounded_copy
-    from retcal_assets.defs import launch
+    from retcal_assets.defs import checking
     from retcal_assets.study.folder import SETTINGS_FILE, Study
 
     if (home / SETTINGS_FILE).exists() and Study(home).config.parent != MODEL.partition("/")[2]:
@@ -60,7 +60,7 @@ def _check(home: Path) -> None:
     for folder, write in copies.items():
         if not folder.exists():
             write(model, folder)
-    answer, error = launch.check(home, MODEL, list(map(str, copies)))
+    answer, error = checking.check(home, MODEL, list(map(str, copies)))
     show_check(answer)
     if error:
         raise error

@@ -2,20 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from retcal_assets.cli.app import VERDICT_CODES, AsJson, Finished, Names, home_of, study_of
+from retcal_assets.cli.options import Advisory, Band, Improve, Markdown, Protocol, Redraw, Tolerance
 from retcal_assets.cli.output import say, show_json, show_table, warn
 from retcal_assets.errors import RetcalError
 
-Band = Annotated[float | None, typer.Option(help="Tasks per screen that an arm may lose. Default: 5 in 104.")]
-Protocol = Annotated[str | None, typer.Option(help="calibrated, sequential, single_screen or pooled_kN.")]
-Redraw = Annotated[
-    bool, typer.Option("--redraw", help="Make a new attempt. The earlier ones stay on record.")
-]
-Markdown = Annotated[bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")]
+if TYPE_CHECKING:
+    from retcal_assets.stats.planning import Plan
 
 
 def gate(
@@ -27,15 +24,18 @@ def gate(
         Names, typer.Option(metavar="NAME", help="A control. May be repeated. Default: the parent.")
     ] = None,
     screen: Annotated[
-        Names, typer.Option(metavar="NAME", help="Judge this stored screen. May be repeated.")
+        Names, typer.Option(metavar="NAME", help="Judge this stored screen or benchmark. May be repeated.")
     ] = None,
+    tolerance: Tolerance = None,
+    improve: Improve = None,
+    advisory: Advisory = None,
     protocol: Protocol = None,
     band: Band = None,
     redraw: Redraw = False,
     as_json: AsJson = False,
     markdown: Markdown = False,
 ) -> None:
-    """Decide whether arms forgot, on fresh screens.
+    """Decide whether arms forgot, on fresh screens or on benchmarks.
 
     Asking again resumes the gate or repeats its verdict. Exit codes: 0 pass, 1 fail, 2 error, 3 undecided.
 
@@ -49,6 +49,7 @@ def gate(
     from retcal_assets.study.gate.wording import as_markdown, overall
 
     names = {"arms": arms, "against": against or [], "screens": screen or []}
+    names |= {"tolerance": tolerance or [], "improve": improve or [], "advisory": advisory or []}
     results, error = launch.gate(study, **names, protocol=protocol, band=band, redraw=redraw)
     warn(warning for result in results for warning in result["warnings"])
     if as_json:
@@ -62,11 +63,14 @@ def gate(
 
 
 def show_explanation(result: Mapping[str, Any], notes: Sequence[str] = ()) -> None:
-    from retcal_assets.study.gate.wording import explanation_lines
+    from retcal_assets.study.gate.wording import CHECK_HEADER, check_rows, explanation_lines
 
     *lines, last = explanation_lines(result)
-    for line in (*lines, *notes, last):
+    for line in (*lines, *notes):
         say(line.lstrip(), "    " if line.startswith(" ") else "  ")
+    if len(result["benchmarks"]) > 1:
+        show_table(CHECK_HEADER, check_rows(result), "    ")
+    say(last, "  ")
 
 
 def show_verdicts(results: Sequence[Mapping[str, Any]]) -> None:
@@ -78,9 +82,14 @@ def show_verdicts(results: Sequence[Mapping[str, Any]]) -> None:
             show_explanation(result)
         for name, against in result["against"].items():
             say(f"Against {name}: {against['verdict']}", "  ")
-            for line in wording.control_lines(against):
+            several = len(result["benchmarks"]) > 1
+            for line in wording.rate_lines(against) if several else wording.control_lines(against):
                 say(line, "    ")
-            if len(against["skills"]) > 1 and (rows := wording.skill_rows(against, flipped_only=True)):
+            if (
+                not several
+                and len(against["skills"]) > 1
+                and (rows := wording.skill_rows(against, flipped_only=True))
+            ):
                 show_table(wording.SKILL_HEADER, rows, "    ")
         for line in wording.attempt_lines(result):
             say(line, "  ")
@@ -103,19 +112,33 @@ def plan(
     miss: Annotated[float, typer.Option(help="The accepted chance of passing that loss.")] = 0.025,
     as_json: AsJson = False,
 ) -> None:
-    """Show error rates, and the screens that a loss needs.
+    """Show error rates, the screens that a loss needs, and the tolerance that each benchmark supports.
 
     Example: retcal plan --sd 4.3 --loss 6
     """
-    from retcal_assets.study.gate.wording import percent
     from retcal_assets.study.planning import plan_gates
 
-    result = plan_gates(
+    result, benchmarks = plan_gates(
         home_of(context), sd=sd, size=size, band=band, loss=loss, false_fail=false_fail, miss=miss
     )
     if as_json:
-        show_json(asdict(result))
+        show_json((asdict(result) if result else {}) | {"benchmarks": benchmarks})
         return
+    if result:
+        _show_plan(result)
+    if benchmarks:
+        say("A harmless arm passes all of these about 95% of the time, at these tolerances or wider ones:")
+        flips = (f"{each['flip_rate']:.1%}{' (assumed)' * (not each['measured'])}" for each in benchmarks)
+        rows = zip(benchmarks, flips, strict=True)
+        header = ["benchmark", "tasks", "flips", "tolerance in points"]
+        show_table(
+            header, [[each["name"], f"{each['tasks']:,}", rate, each["tolerance"]] for each, rate in rows]
+        )
+
+
+def _show_plan(result: "Plan") -> None:
+    from retcal_assets.study.gate.wording import percent
+
     say(f"For screens of {result.size} tasks and a band of {result.band:.4g}, from {result.method}.")
     for title, field, form in (
         ("Chance of failing", "fail", ".1%"),

@@ -4,12 +4,16 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from retcal_assets.cli import options
 from retcal_assets.cli.app import AsJson, RoleOption, group, launch, study_of
 from retcal_assets.cli.output import say, show_json, show_table
 from retcal_assets.errors import RetcalError
+from retcal_assets.messages import printable
 from retcal_assets.names import listing
 
-app = group("Draw, freeze, list and export screens.\n\nExample: retcal screen new --count 4")
+_MOST_PREVIEWS = 3
+
+app = group("Draw, freeze, list, export and remove screens.\n\nExample: retcal screen new --count 4")
 
 
 @app.command()
@@ -41,15 +45,39 @@ def add(
         str | None, typer.Option(help="Default: the number after 'seed' in the file's name, else its stem.")
     ] = None,
     role: RoleOption = None,
+    scorer: options.Scorer = None,
+    column: options.Column = None,
+    last_turn: options.LastTurn = False,
 ) -> None:
-    """Freeze existing task files, one screen each.
+    """Freeze existing task files, one screen each, and show a task of each as the model will see it.
 
     Example: retcal screen add quiz.jsonl --name quiz
     """
-    run = launch(
-        study_of(context), "draw_screens", frozen_screens={"files": files, "name": name, "role": role}
-    )
-    say(f"Frozen: screen {listing(run.reported('names'))}.")
+    from retcal_assets.study.task_sets import preview
+
+    study, layout = study_of(context), {"scorer": scorer, "columns": column or [], "last_turn": last_turn}
+    run = launch(study, "draw_screens", frozen_screens={"files": files, "name": name, "role": role, **layout})
+    say(f"Frozen: screen {listing(names := run.reported('names'))}.")
+    for each in list(dict.fromkeys(names))[:_MOST_PREVIEWS]:
+        heading, *lines = preview(study.catalog(), each)
+        say(heading)
+        for line in lines:
+            print(f"  {printable(line)}".rstrip())
+
+
+@app.command()
+def remove(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A screen or benchmark.")],
+) -> None:
+    """Take a screen out of the results. No file is deleted, and its verdicts stay on record.
+
+    Example: retcal screen remove quiz
+    """
+    study = study_of(context)
+    launch(study, "draw_screens", frozen_screens={"name": name, "remove": True})
+    launch(study, "refresh", pooled_readout={"chart": False})
+    say(f"Removed screen {name}. Adding or importing it again brings it back.")
 
 
 @app.command("list")
@@ -65,9 +93,16 @@ def list_(context: typer.Context, as_json: AsJson = False) -> None:
         show_json(rows)
         return
     show_table(
-        ["screen", "role", "tasks", "suite", "hash"],
+        ["screen", "role", "tasks", "suite", "hash", "gates"],
         [
-            [r["screen"], r["role"], r["size"], r["suite"], (r["screen_sha256"] or "imported")[:16]]
+            [
+                r["screen"],
+                r["role"],
+                r["size"],
+                r["suite"],
+                (r["screen_sha256"] or "imported")[:16],
+                r["uses"],
+            ]
             for r in rows
         ],
     )
@@ -97,6 +132,8 @@ def export(
         "thinking": study.config.engine.thinking,
     }
     for prompt in (task.prompt for task in frozen_tasks(study.catalog(), name)):
+        if prompt.continuations and model is not None:
+            raise RetcalError(f"Screen {name} is scored by likelihood, which a chat request cannot give.")
         if model is not None:
             show_json(batch_request(prompt, screen=name, model=model, **settings))
         else:

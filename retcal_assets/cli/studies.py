@@ -5,8 +5,10 @@ from typing import Annotated
 
 import typer
 
+from retcal_assets.cli import options
 from retcal_assets.cli.app import Names, RoleOption, home_of, launch, study_of
 from retcal_assets.cli.output import say
+from retcal_assets.errors import RetcalError
 
 
 def init(
@@ -57,12 +59,9 @@ def import_(
         str | None, typer.Option(metavar="NAME", help="The arm that the results belong to.")
     ] = None,
     screen: Annotated[str | None, typer.Option(metavar="NAME", help="The screen that they are on.")] = None,
-    metric: Annotated[
-        Names, typer.Option(metavar="NAME", help="A log's metric or scorer. May be repeated.")
-    ] = None,
-    filter_: Annotated[
-        Names, typer.Option("--filter", metavar="NAME", help="An lm-eval filter. May be repeated.")
-    ] = None,
+    metric: options.Metric = None,
+    filter_: options.Filter = None,
+    score_range: options.ScoreRange = None,
     total: Annotated[
         int | None, typer.Option(min=1, help="Tasks per screen, for totals that do not say.")
     ] = None,
@@ -70,13 +69,13 @@ def import_(
 ) -> None:
     """Bring in results that were made elsewhere.
 
-    It recognises totals, per-task grades, earlier readings, completions, OpenAI batch output, and lm-eval and
-    Inspect logs. All of them are stored, or none.
+    It recognises totals, per-task grades, earlier readings, completions, OpenAI batch output, and lm-eval,
+    Inspect and lighteval logs. All of them are stored, or none.
 
     Example: retcal import out/base out/tuned --filter flexible-extract
     """
     config: dict[str, object] = {"paths": paths, "metrics": metric or [], "filters": filter_ or []}
-    config |= {"arm": arm, "screen": screen, "total": total, "role": role}
+    config |= {"arm": arm, "screen": screen, "total": total, "role": role, "score_range": score_range}
     run = launch(
         study_of(context), "import_results", imported_results=config, pooled_readout={"chart": False}
     )
@@ -84,14 +83,27 @@ def import_(
         say(line)
 
 
-def regrade(context: typer.Context) -> None:
-    """Apply the grading rule in study.toml, without a model.
+def regrade(
+    context: typer.Context,
+    scorer: options.Scorer = None,
+    screen: Annotated[
+        Names, typer.Option(metavar="NAME", help="Give the scorer to this one. Default: every task file's.")
+    ] = None,
+) -> None:
+    """Apply another scorer, or the grading rule in study.toml, without a model.
 
     Completions that are ungraded, or were graded by an older retcal, are graded again. Recorded verdicts stay.
 
-    Example: retcal regrade
+    Example: retcal regrade --scorer math --screen aime
     """
     study = study_of(context)
+    if screen and not scorer:
+        raise RetcalError("--screen goes with --scorer.")
+    if scorer:
+        own = [name for name, each in study.catalog().screens.items() if each.frozen and each.seed is None]
+        if not (names := screen or own):
+            raise RetcalError("The study has no task file to give a scorer to. Name screens with --screen.")
+        launch(study, "draw_screens", frozen_screens={"rescore": names, "scorer": scorer})
 
     from retcal_assets.study.grades import rule_differences
 

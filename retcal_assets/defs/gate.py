@@ -1,8 +1,11 @@
 """The gate as an asset. Its looks are a loop inside one op, since stopping when the evidence allows fits no graph."""
 
+from pathlib import Path
+
 import dagster as dg
 from pydantic import Field
 
+from retcal_assets.defs.inputs import TaskLayout
 from retcal_assets.defs.metadata import Events, preview, result, stored_as
 from retcal_assets.defs.runs import cancellable
 from retcal_assets.store import warehouse_tables as tables
@@ -13,9 +16,10 @@ from retcal_assets.study.gate.course import Outcome, record_verdicts, run_gate
 from retcal_assets.study.gate.history import History
 from retcal_assets.study.gate.requests import checked_request
 from retcal_assets.study.gate.wording import explanation_lines, overall
+from retcal_assets.study.task_sets import fix_file, layout_for
 
 
-class GateQuestion(dg.Config):
+class GateQuestion(TaskLayout):
     arms: list[str] = Field(
         default=[], description="The arms to gate. With none, passes are checked against the corpora."
     )
@@ -40,6 +44,15 @@ class GateQuestion(dg.Config):
         default=False,
         description="Draw the screens that other arms' attempts got, so that the controls run once.",
     )
+    task_files: list[str] = Field(default=[], description="Task files to run and judge, each a benchmark.")
+    tolerance: list[str] = Field(
+        default=[], description="Points of loss that a pass must rule out, as in '1' or 'mmlu=1'."
+    )
+    improve: list[str] = Field(default=[], description="Benchmarks that must gain.")
+    advisory: list[str] = Field(
+        default=[], description="Benchmarks, skills or health checks that only report."
+    )
+    as_benchmarks: bool = Field(default=False, description="Judge even a single screen as a benchmark.")
 
 
 def gate_asset(pool: str | None) -> dg.AssetsDefinition:
@@ -67,8 +80,17 @@ def ask_gate(context: dg.OpExecutionContext, question: GateQuestion, study: Stud
     if not question.arms:
         record_verdicts(study)
         return Outcome([], {})
+    asked = question.model_dump(exclude={"task_files", *TaskLayout.model_fields})
+    layout = (
+        layout_for(study, question.columns, question.scorer, question.last_turn)
+        if question.task_files
+        else None
+    )
+    asked["screens"] += [
+        fix_file(study, Path(name).expanduser(), layout) for name in question.task_files if layout
+    ]
     with cancellable(context):
-        return run_gate(study, checked_request(study.catalog(), **question.model_dump()))
+        return run_gate(study, checked_request(study.catalog(), **asked))
 
 
 def verdicts(context: dg.OpExecutionContext, study: Study, outcome: Outcome) -> tuple[object, Row]:

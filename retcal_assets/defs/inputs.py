@@ -19,15 +19,18 @@ from retcal_assets.defs.metadata import (
 )
 from retcal_assets.errors import RetcalError
 from retcal_assets.importers.bundle import ImportOptions
+from retcal_assets.importers.scores import read_range
 from retcal_assets.names import check_name
 from retcal_assets.store import warehouse_tables as tables
 from retcal_assets.study import arms, screens
 from retcal_assets.study.folder import Study
 from retcal_assets.study.imports.fitting import import_results
+from retcal_assets.study.imports.runs import import_runs
 from retcal_assets.study.pilot import suite_for
 from retcal_assets.study.planning import pool_power
 from retcal_assets.study.sources import add_sources
 from retcal_assets.study.status import composite_rows
+from retcal_assets.study.task_sets import freeze_files, layout_for
 
 log = logging.getLogger(__name__)
 
@@ -113,7 +116,17 @@ def pinned_arms(study: Study) -> tuple[object, dict[str, object]]:
     return {row["arm"]: row["tree_sha256"] for row in rows}, {"dagster/row_count": len(rows), "arms": shown}
 
 
-class ScreenInput(dg.Config):
+class TaskLayout(dg.Config):
+    scorer: str | None = Field(
+        default=None, description="What scores a task file's replies: a built-in one, or module:function."
+    )
+    columns: list[str] = Field(
+        default=[], description="What a task file's columns hold, as in answer=Result."
+    )
+    last_turn: bool = Field(default=False, description="A chat's last message is the expected answer.")
+
+
+class ScreenInput(TaskLayout):
     count: int = Field(
         default=0, ge=0, le=10_000, description="Screens to draw from the suite. With none, all are verified."
     )
@@ -123,6 +136,10 @@ class ScreenInput(dg.Config):
         default=None, description="The name of a single file's screen. Unset, it follows from the file's."
     )
     role: str | None = Field(default=None, pattern="^(calibration|gate)$", description=_ROLE)
+    rescore: list[str] = Field(
+        default=[], description="Screens to give the scorer instead. No model runs again."
+    )
+    remove: bool = Field(default=False, description="Take the named screen out instead. Nothing is deleted.")
 
 
 @dg.asset(
@@ -139,8 +156,13 @@ def frozen_screens(
     names: list[str] = []
     if config.files and config.count:
         raise RetcalError("Set either count, to draw screens, or files, to freeze them.")
-    if config.files:
-        names = screens.freeze_files(study, list(map(Path, config.files)), config.name, config.role)
+    if config.remove:
+        screens.remove_screen(study, config.name or "")
+    elif config.rescore:
+        screens.choose_scorer(study, names := config.rescore, config.scorer or "")
+    elif config.files:
+        layout = layout_for(study, config.columns, config.scorer, config.last_turn)
+        names = freeze_files(study, list(map(Path, config.files)), config.name, config.role, layout)
     elif count := config.count or int(context.job_name == "rescreen"):
         suite, tick = suite_for(study, study.config.parent), context.run.tags.get("dagster/run_key")
         seeds = count if config.seed is None else range(config.seed, config.seed + count)
@@ -182,6 +204,8 @@ class ImportInput(dg.Config):
     metrics: list[str] = Field(default=[], description="The lm-eval metrics or Inspect scorers to take.")
     filters: list[str] = Field(default=[], description="The lm-eval filters to take.")
     total: int | None = Field(default=None, ge=1, description="Tasks per screen, for totals that do not say.")
+    score_range: str | None = Field(default=None, description="The worst score and the best, as in 1:10.")
+    arm_each: bool = Field(default=False, description="Each path is one arm, under the name of its folder.")
     role: str | None = Field(default=None, pattern="^(calibration|gate)$", description=_ROLE)
 
 
@@ -204,18 +228,22 @@ class ImportInput(dg.Config):
 )
 def imported_results(config: ImportInput, study: dg.ResourceParam[Study]):  # type: ignore[no-untyped-def]
     # One op, since an import is stored whole or not at all. Dagster rejects an annotation for several outputs.
-    summary = ["Nothing was imported."]
+    summary, names = ["Nothing was imported."], list[str]()
     if config.paths:
+        chosen = tuple(config.metrics), tuple(config.filters)
         options = ImportOptions(
-            config.arm, config.screen, tuple(config.metrics), tuple(config.filters), config.total
+            config.arm, config.screen, *chosen, config.total, read_range(config.score_range)
         )
-        imported = import_results(study, list(map(Path, config.paths)), options, config.role)
+        if config.arm_each:
+            names, imported = import_runs(study, config.paths, options)
+        else:
+            imported = import_results(study, list(map(Path, config.paths)), options, config.role)
         summary = imported.summary()
-        for warning in imported.warnings:
+        for warning in dict.fromkeys(imported.warnings):
             log.warning("%s", warning)
     catalog = study.catalog()
     cells = [cell.cell for _, cell in catalog.cells() if not cell.authenticated]
-    made = result(cells, {"dagster/row_count": len(cells), "imported": summary})
+    made = result(cells, {"dagster/row_count": len(cells), "imported": summary, "names": names})
     yield made._replace(asset_key=dg.AssetKey("imported_results"))
     made = result(catalog.reading_rows(), {"dagster/row_count": len(catalog.readings)})
     yield made._replace(asset_key=dg.AssetKey("historical_readings"))

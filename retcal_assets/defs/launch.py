@@ -16,9 +16,9 @@ from retcal_assets.defs.runs import POOL, run_lease, study_resource, sweep, wait
 from retcal_assets.errors import RetcalError
 from retcal_assets.store.schema import Row
 from retcal_assets.study.folder import REPORT_FILE, Study
+from retcal_assets.study.gate.course import unanswered_screens
 from retcal_assets.study.gate.history import History
 from retcal_assets.study.grades import needs_grading
-from retcal_assets.study.sources import study_for
 
 
 class Launch:
@@ -27,7 +27,11 @@ class Launch:
     def __init__(self, study: Study, name: str, only: list[str] | None = None, **configs: Row) -> None:
         self._study, self._configs, self._id = study, configs, str(uuid.uuid4())
         self._reported: Sequence[dg.EventLogEntry] = []
-        needs_device = not configs.get("gate_verdicts", {}).get("screens")
+        question = configs.get("gate_verdicts", {})
+        arms = [*question.get("arms", ()), *(question.get("against") or [study.config.parent])]
+        needs_device = not question.get("screens") or unanswered_screens(
+            study.catalog(), arms, question["screens"]
+        )
         assets = [*jobs.ASSETS, gate_asset(POOL if needs_device else None)]
         resources = {"study": study_resource(study), "io_manager": dg.mem_io_manager}
         self._job = dg.Definitions(
@@ -86,29 +90,6 @@ def gate(study: Study, **question: Any) -> tuple[list[Row], RetcalError | None]:
     history = History(study.catalog())
     by_id = {attempt.attempt_id: attempt for attempt in history.attempts}
     return [history.present(by_id[key]) for key in launch.reported("attempts")], failure
-
-
-def check(
-    home: Path, base: str, candidates: Sequence[str], suite: str | None = None, **question: Any
-) -> tuple[Row, RetcalError | None]:
-    """What `retcal check --json` prints, and the error that kept any candidate from a verdict."""
-    if not candidates:
-        raise RetcalError("Name at least one candidate to check.")
-    sources = [base, *dict.fromkeys(candidates)]
-    study = study_for(home, sources, suite or "everyday")
-    parent, *arms = (
-        Launch(study, "add_arm", authenticated_composites={"sources": sources}).run().reported("names")
-    )
-    # What study.toml sets stands. Where it is silent, a check has defaults of its own.
-    defaults = {"protocol": "sequential", "fail_on_skill_loss": True}
-    defaults = {
-        name: value for name, value in defaults.items() if name not in study.config.gate.model_fields_set
-    }
-    question = defaults | {name: value for name, value in question.items() if value is not None}
-    suite = suite or (None if study.config.suite.is_own else "everyday")
-    results, error = gate(study, arms=arms, against=[parent], suite=suite, share_screens=True, **question)
-    answer = {"parent": parent, "results": results, "pick": None, "confirmation": None}
-    return answer | {"report": str(write_report(study))}, error
 
 
 def write_report(study: Study, path: Path | None = None) -> Path:

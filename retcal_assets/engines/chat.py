@@ -1,5 +1,7 @@
 """From messages to token ids and back. Both engines use this, so they see and say the same."""
 
+import json
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +13,7 @@ from retcal_assets.engines.staging import has_tokenizer
 from retcal_assets.engines.stops import configured_stops
 from retcal_assets.engines.template import Template
 from retcal_assets.errors import RetcalError
+from retcal_assets.scoring import likelihood
 from retcal_assets.tasks import Prompt
 
 _DECODING_CONTEXT = 8
@@ -36,7 +39,28 @@ class Chat:
             self._encoded[prompt] = self._tokenizer.encode(text, add_special_tokens=False)
         return self._encoded[prompt]
 
+    def continued(self, prompt: Prompt) -> list[tuple[list[int], int]]:
+        """For each continuation, the ids of it and of the prompt, and where its own start."""
+        text = self._template.render(prompt)[0]
+        # A tokenizer may join a space to the word after it, so trailing space counts towards the continuation.
+        context, *wholes = (
+            self._tokenizer.encode(each, add_special_tokens=False)
+            for each in (text.rstrip(), *(text + reply for reply in json.loads(prompt.continuations or "[]")))
+        )
+        return [(context + whole[len(context) :], len(context)) for whole in wholes]
+
+    def ranking(self, prompt: Prompt, likelihoods: Sequence[float]) -> Generation:
+        if not all(map(math.isfinite, likelihoods)):
+            raise RetcalError(
+                f"The likelihoods of task {prompt.task_id} are not finite; try bfloat16 or float32."
+            )
+        return Generation(
+            prompt.task_id, likelihood.completion(likelihoods), 0, len(self.encode(prompt)), "stop"
+        )
+
     def limit(self, prompt: Prompt) -> int:
+        if prompt.continuations:
+            return 1 + max(len(ids) for ids, _ in self.continued(prompt)) - len(self.encode(prompt))
         return prompt.max_new_tokens or self._spec.max_new_tokens
 
     def check(self, prompts: Sequence[Prompt], context: int | None, vocabulary: int) -> None:

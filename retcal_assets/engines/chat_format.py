@@ -47,6 +47,7 @@ class ChatFormat:
             staged = stage(spec, Path(scratch))
             try:
                 self.tokenizer = load_tokenizer(staged)
+                self.encode(_QUESTION)  # Some bad settings show only now.
             except Exception as error:  # The tokenizers library raises plain exceptions.
                 cause = str(error).partition("\n")[0].replace(str(staged.model), str(spec.model))
                 raise RetcalError(f"{spec.folders[0]}: the tokenizer cannot be loaded: {cause}") from error

@@ -1,4 +1,4 @@
-"""Greedy decoding that computes a shared prefix once, and never a padding token or a finished prompt.
+"""Decoding that computes a shared prefix once, and never a padding token or a finished prompt.
 
 Each pass through the model takes the next token of every prompt that is being answered, and is filled
 up with the tokens of prompts that are waiting.
@@ -15,6 +15,7 @@ from transformers import AttentionInterface, DynamicCache
 from retcal_assets.engines.attention import SHARED, Block, Layers, Token, attend
 from retcal_assets.engines.plain import check_scores
 from retcal_assets.engines.prefixes import find_families
+from retcal_assets.engines.sampling import Sampler
 
 # In these, tokens meet only in plain or sliding-window attention. Each is tested against `generate`.
 MODEL_TYPES = frozenset(
@@ -89,7 +90,11 @@ class PackedDecoder:
         )
 
     def decode(
-        self, prompts: Sequence[list[int]], limits: Sequence[int], advance: Callable[[int], None]
+        self,
+        prompts: Sequence[list[int]],
+        limits: Sequence[int],
+        advance: Callable[[int], None],
+        sampler: Sampler | None = None,
     ) -> list[list[int]]:
         """Each prompt's new tokens, up to and including its stop token."""
         written: list[list[int]] = [[] for _ in prompts]
@@ -105,7 +110,11 @@ class PackedDecoder:
             for job in active:
                 del job.queue[:_PASS_TOKENS]
             finished = 0
-            for end, choice in zip(ends, self._forward(batch, ends), strict=True):
+            best, choices = (logits := self._forward(batch, ends)).max(-1)
+            check_scores(best)
+            if sampler:
+                choices = sampler.choose(logits, [tokens[end][1].row for end in ends])
+            for end, choice in zip(ends, choices.tolist(), strict=True):
                 job, token = tokens[end]
                 written[token.row].append(choice)
                 if choice in self._stop_ids or len(written[token.row]) == limits[token.row]:
@@ -116,6 +125,11 @@ class PackedDecoder:
             active = [job for job in active if job.queue]
             advance(finished)
         return written
+
+    def logits(self, ids: list[int], kept: int) -> torch.Tensor:
+        """The scores for the token after each of the last `kept`."""
+        tokens = [Token(token, position, 0) for position, token in enumerate(ids)]
+        return self._forward([(Block({}, 0, len(ids)), tokens)], list(range(len(ids) - kept, len(ids))))
 
     def _has_room(self, active: Sequence[_Job], waiting: _Job) -> bool:
         jobs = [*active, waiting]
@@ -156,17 +170,15 @@ class PackedDecoder:
             self._prefixes[ids] = block.layers
         return self._prefixes[ids]
 
-    def _forward(self, batch: Sequence[tuple[Block, list[Token]]], ends: list[int]) -> list[int]:
-        """One pass. Returns the likeliest successor of each token whose index is in `ends`."""
+    def _forward(self, batch: Sequence[tuple[Block, list[Token]]], ends: list[int]) -> torch.Tensor:
+        """One pass. Returns the scores for the successor of each token whose index is in `ends`."""
         for block, tokens in batch:
             block.admit(tokens)
-        logits = self._model(
+        logits: torch.Tensor = self._model(
             input_ids=torch.tensor([[token.id for _, tokens in batch for token in tokens]]),
             position_ids=torch.tensor([[token.position for _, tokens in batch for token in tokens]]),
             use_cache=False,
             logits_to_keep=torch.tensor(ends, dtype=torch.long),
             blocks=[block for block, _ in batch],
         ).logits[0]
-        scores, choices = logits.max(-1)
-        check_scores(scores)
-        return [int(choice) for choice in choices.tolist()]
+        return logits

@@ -1,4 +1,4 @@
-"""Greedy decoding through transformers' own `generate`, which suits any model on any device."""
+"""Decoding through transformers' own `generate`, which suits any model on any device."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from transformers import GenerationConfig, LogitsProcessor, LogitsProcessorList
 
+from retcal_assets.engines.sampling import Sampler
 from retcal_assets.errors import RetcalError
 
 _DEFAULT_ROWS = 16
@@ -34,12 +35,14 @@ def _rotary_switch(config: Any) -> float:
 
 
 class _EachStep(LogitsProcessor):
-    def __init__(self, advance: Callable[[int], None]) -> None:
-        self._advance = advance
+    def __init__(self, advance: Callable[[int], None], sampler: Sampler | None, rows: Sequence[int]) -> None:
+        self._advance, self._sampler, self._rows = advance, sampler, rows
 
     def __call__(self, input_ids: torch.LongTensor, scores: torch.FloatTensor) -> torch.FloatTensor:
         check_scores(scores.amax(-1))
         self._advance(0)
+        if self._sampler:
+            scores.scatter_(-1, self._sampler.choose(scores, self._rows)[:, None], math.inf)
         return scores
 
 
@@ -60,7 +63,11 @@ class PlainDecoder:
         )
 
     def decode(
-        self, prompts: Sequence[list[int]], limits: Sequence[int], advance: Callable[[int], None]
+        self,
+        prompts: Sequence[list[int]],
+        limits: Sequence[int],
+        advance: Callable[[int], None],
+        sampler: Sampler | None = None,
     ) -> list[list[int]]:
         """Each prompt's new tokens, up to and including its stop token."""
         # Like lengths waste the least padding, and the longest go first so that memory runs out early.
@@ -74,12 +81,22 @@ class PlainDecoder:
                 row for row in order[start : start + (1 if alone else self._rows)] if limits[row] == limit
             ]
             written.update(
-                zip(rows, self._batch([prompts[row] for row in rows], limit, advance), strict=True)
+                zip(
+                    rows,
+                    self._batch([prompts[row] for row in rows], limit, _EachStep(advance, sampler, rows)),
+                    strict=True,
+                )
             )
             advance(len(rows))
         return [written[row] for row in range(len(prompts))]
 
-    def _batch(self, prompts: list[list[int]], limit: int, advance: Callable[[int], None]) -> list[list[int]]:
+    def logits(self, ids: list[int], kept: int) -> torch.Tensor:
+        """The scores for the token after each of the last `kept`."""
+        output = self._model(input_ids=torch.tensor([ids], device=self._model.device), use_cache=False)
+        logits: torch.Tensor = output.logits[0, len(ids) - kept :]
+        return logits
+
+    def _batch(self, prompts: list[list[int]], limit: int, step: _EachStep) -> list[list[int]]:
         width, device = len(prompts[0]), self._model.device
         ids = [[self._pad_id] * (width - len(prompt)) + prompt for prompt in prompts]
         mask = [[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts]
@@ -87,7 +104,7 @@ class PlainDecoder:
             input_ids=torch.tensor(ids, device=device),
             attention_mask=torch.tensor(mask, device=device),
             max_new_tokens=limit,
-            logits_processor=LogitsProcessorList([_EachStep(advance)]),
+            logits_processor=LogitsProcessorList([step]),
         )
         return [self._until_stop(row) for row in output[:, width:].tolist()]
 

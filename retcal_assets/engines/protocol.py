@@ -24,6 +24,8 @@ class EngineSpec:
     trust_remote_code: bool = False
     batch_size: int | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
+    temperature: float = 0
+    top_p: float = 1
 
     @property
     def folders(self) -> list[Path]:
@@ -53,4 +55,4 @@ class Engine(Protocol):
         """Raise `RetcalError` if a prompt and the token limit do not fit the context."""
 
     def generate(self, prompts: Sequence[Prompt], advance: Callable[[int], None]) -> list[Generation]:
-        """Answer greedily, in order. `advance(n)` reports n more prompts done; `advance(0)` shows life."""
+        """Answer in order. `advance(n)` reports n more prompts done; `advance(0)` shows life."""

@@ -1,6 +1,7 @@
 """The embedded engine, which runs on a CPU or a GPU with no further install."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from importlib.metadata import version
 
 import torch
@@ -11,6 +12,7 @@ from retcal_assets.engines.loading import load_model
 from retcal_assets.engines.packed import PackedDecoder, can_pack
 from retcal_assets.engines.plain import PlainDecoder
 from retcal_assets.engines.protocol import EngineSpec, Generation
+from retcal_assets.engines.sampling import Sampler
 from retcal_assets.errors import RetcalError
 from retcal_assets.tasks import Prompt
 
@@ -42,13 +44,30 @@ class TransformersEngine:
 
     def generate(self, prompts: Sequence[Prompt], advance: Callable[[int], None]) -> list[Generation]:
         self.check(prompts)
-        encoded, limits = list(map(self._chat.encode, prompts)), list(map(self._chat.limit, prompts))
+        asked = [prompt for prompt in prompts if not prompt.continuations]
+        encoded, limits = list(map(self._chat.encode, asked)), list(map(self._chat.limit, asked))
+        sampler = Sampler(self._spec, [prompt.seed for prompt in asked]) if self._spec.temperature else None
         try:
             with torch.inference_mode():
-                written = self._decoder.decode(encoded, limits, advance)
+                written = iter(self._decoder.decode(encoded, limits, advance, sampler))
+                return [
+                    self._rank(prompt, advance)
+                    if prompt.continuations
+                    else self._chat.generation(prompt, next(written))
+                    for prompt in prompts
+                ]
         except torch.OutOfMemoryError as error:
             raise RetcalError("The device ran out of memory. Lower batch_size under [engine].") from error
-        return [self._chat.generation(*pair) for pair in zip(prompts, written, strict=True)]
+
+    def _rank(self, prompt: Prompt, advance: Callable[[int], None]) -> Generation:
+        # Continuations of one token, such as letters, share a pass.
+        scores = cache(lambda ids, kept: self._decoder.logits(list(ids), kept).float().log_softmax(-1))
+        values = [
+            float(scores(tuple(ids[:-1]), len(ids) - start)[range(len(ids) - start), ids[start:]].sum())
+            for ids, start in self._chat.continued(prompt)
+        ]
+        advance(1)
+        return self._chat.ranking(prompt, values)
 
 
 def _device_map(device: str) -> str | None:

@@ -1,6 +1,7 @@
 """The engine for GPUs. vLLM is given token ids and gives token ids; `Chat` does the rest."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -104,26 +105,38 @@ class VllmEngine:
         self.check(prompts)
         # Blocks cached from an earlier screen would change this one's batches, and so its rounding.
         self._llm.reset_prefix_cache()
+        continued = [self._chat.continued(prompt) if prompt.continuations else [] for prompt in prompts]
         for row, prompt in enumerate(prompts):
-            tokens = tokens_input(self._chat.encode(prompt))
-            self._engine.add_request(str(row), tokens, self._sampling(prompt), lora_request=self._adapter)
+            for part, (ids, _) in enumerate(continued[row] or [(self._chat.encode(prompt), 0)]):
+                request = f"{row} {part}", tokens_input(ids), self._sampling(prompt)
+                self._engine.add_request(*request, lora_request=self._adapter)
         done: dict[int, Generation] = {}
+        likelihoods: defaultdict[int, dict[int, float]] = defaultdict(dict)
         while self._engine.has_unfinished_requests():
-            finished = [output for output in self._engine.step() if output.finished]
-            for output in finished:
-                row, completion = int(output.request_id), output.outputs[0]
+            before = len(done)
+            for output in (output for output in self._engine.step() if output.finished):
+                (row, part), completion = map(int, output.request_id.split()), output.outputs[0]
                 if completion.finish_reason not in ("stop", "length"):
                     raise RetcalError(
                         f"vLLM gave up on task {prompts[row].task_id}: {completion.finish_reason}."
                     )
-                done[row] = self._chat.generation(prompts[row], list(completion.token_ids))
-            advance(len(finished))
+                if not continued[row]:
+                    done[row] = self._chat.generation(prompts[row], list(completion.token_ids))
+                    continue
+                (ids, start), found = continued[row][part], likelihoods[row]
+                found[part] = sum(output.prompt_logprobs[n][ids[n]].logprob for n in range(start, len(ids)))
+                if len(found) == len(continued[row]):
+                    done[row] = self._chat.ranking(prompts[row], [found[n] for n in sorted(found)])
+            advance(len(done) - before)
         return [done[row] for row in range(len(prompts))]
 
     def _sampling(self, prompt: Prompt) -> Any:
+        spec = self._spec
+        sampled = {"temperature": spec.temperature, "top_p": spec.top_p, "seed": prompt.seed}
         return vllm.SamplingParams(
-            temperature=0,
-            max_tokens=self._chat.limit(prompt),
+            **(sampled if spec.temperature else {"temperature": 0}),
+            max_tokens=1 if prompt.continuations else self._chat.limit(prompt),
+            prompt_logprobs=0 if prompt.continuations else None,
             # vLLM's own choice of stop tokens gives way to the one that both engines share.
             ignore_eos=True,
             stop_token_ids=sorted(self._chat.stop_ids),

@@ -5,9 +5,6 @@ from dataclasses import dataclass, field
 
 from pydantic import JsonValue
 
-RANKED = "log-likelihoods: "
-"""How the completion of a multiple-choice task starts. The model wrote no text that could be graded."""
-
 
 @dataclass(frozen=True)
 class ImportOptions:
@@ -16,6 +13,9 @@ class ImportOptions:
     metrics: tuple[str, ...] = ()
     filters: tuple[str, ...] = ()
     total: int | None = None
+    score_range: tuple[float, float] | None = None
+    first_scoring: bool = False
+    """Whether a log that is scored in several ways is taken by its first, where no option chooses."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,10 @@ class ImportedTask:
     finish_reason: str | None = None
     cap_contact: bool | None = None
     n_tokens: int | None = None
+    score: float | None = None
+    """From 0 to 1, where it is more than right or wrong. `correct` then means full marks."""
+    epochs: int | None = None
+    """How many repeats the score is the mean of, if several."""
 
 
 @dataclass(frozen=True)

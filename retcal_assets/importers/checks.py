@@ -1,6 +1,7 @@
 """Checks that several formats share: the shape of a record, repeated tasks, the size of a screen."""
 
 from collections.abc import Iterable
+from itertools import chain, repeat
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field
@@ -8,6 +9,8 @@ from pydantic import BeforeValidator, Field
 from retcal_assets.errors import RetcalError
 from retcal_assets.files import MAX_SCREEN_TASKS, cell_text
 from retcal_assets.importers.bundle import ImportedCell, ImportedTask
+from retcal_assets.importers.scores import averaged
+from retcal_assets.names import name_order
 
 MAX_TOKENS = 2**31 - 1
 FAILED_FINISHES = ("abort", "error", "content_filter")
@@ -31,13 +34,20 @@ def check_size(size: int, where: str) -> None:
         raise RetcalError(f"{where}: the screen is over the limit of {MAX_SCREEN_TASKS:,} tasks. Split it.")
 
 
-def cells_of(results: Iterable[tuple[str, str, ImportedTask]]) -> list[ImportedCell]:
-    """Group (arm, screen, task) by cell, refusing a task that a cell has twice."""
-    cells: dict[tuple[str, str], dict[str, ImportedTask]] = {}
-    for arm, screen, task in results:
+def cells_of(
+    results: Iterable[tuple[str, str, ImportedTask]], epochs: Iterable[str] = ()
+) -> list[ImportedCell]:
+    """Group (arm, screen, task) by cell, refusing a task that a cell has twice in one of `epochs`."""
+    cells: dict[tuple[str, str], dict[str, dict[str, ImportedTask]]] = {}
+    for (arm, screen, task), epoch in zip(results, chain(epochs, repeat("")), strict=False):
         tasks = cells.setdefault((arm, screen), {})
-        if (first := tasks.setdefault(task.task_id, task)) is not task:
+        if (first := tasks.setdefault(task.task_id, {}).setdefault(epoch, task)) is not task:
             raise RetcalError(f"{task.where}: task {task.task_id[:100]!r} is repeated from {first.where}.")
         check_size(len(tasks), task.where)
-    found = {place: tuple(tasks.values()) for place, tasks in cells.items()}
+    found = {
+        place: tuple(
+            averaged([each[epoch] for epoch in sorted(each, key=name_order)]) for each in tasks.values()
+        )
+        for place, tasks in cells.items()
+    }
     return [ImportedCell(*place, tasks[0].where, len(tasks), tasks=tasks) for place, tasks in found.items()]

@@ -12,7 +12,8 @@ from typing import Any, NoReturn
 from retcal_assets.errors import RetcalError
 from retcal_assets.files import MAX_FILE_BYTES, check_file, read_json, read_json_lines, read_lines, shown
 from retcal_assets.files.grids import OLD_EXCEL, ZIP
-from retcal_assets.files.parquet import PARQUET
+from retcal_assets.files.parquet import PARQUET, read_parquet_lines
+from retcal_assets.importers import lighteval
 from retcal_assets.importers.bundle import Bundle, ImportOptions
 from retcal_assets.importers.checks import NotResultsError
 from retcal_assets.importers.logs import Log, read_logs
@@ -21,11 +22,11 @@ from retcal_assets.importers.tabular import layouts
 from retcal_assets.names import listing
 
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
-_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".parquet", ".json", ".eval", *_LINES_SUFFIXES)
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".parquet", ".json", ".eval", *_LINES_SUFFIXES)
 _INSPECT_MEMBERS = (b"_journal/", b"header.json", b"samples/")
 _FORMATS = (
     "totals, per-task grades, earlier readings, completions, OpenAI batch output, "
-    "and lm-eval and Inspect logs"
+    "and lm-eval, Inspect and lighteval logs"
 )
 
 
@@ -42,6 +43,11 @@ def read_results(paths: Sequence[Path], options: ImportOptions) -> Bundle:
     bundle = reader.finish()
     if options.total is not None and all(cell.tasks or cell.suite for cell in bundle.cells):
         raise RetcalError("--total applies to a table of totals, and none of these files is one.")
+    ranged = any("range" in cell.conditions for cell in bundle.cells)
+    if options.score_range and not ranged:
+        raise RetcalError(
+            "--range applies to scores that are more than right or wrong, and these files have none."
+        )
     return apply_names(bundle, options)
 
 
@@ -96,6 +102,8 @@ class _Reader:
             from retcal_assets.importers.inspect_ai import read_archive
 
             self.logs.append(read_archive(path))
+        elif head.startswith(PARQUET) and lighteval.is_details(next(read_parquet_lines(path))):
+            self.logs.append(lighteval.read_details(path))
         elif head.startswith((ZIP, PARQUET, OLD_EXCEL)) or not _is_json(path):
             layouts.add_table(path, self.options, self.bundle)
         else:
@@ -139,7 +147,7 @@ def _files_in(folder: Path) -> Iterator[Path]:
         visited.add(real)
         for name in sorted(names):
             # Excel keeps a lock file, named ~$..., beside an open workbook.
-            if name.lower().endswith(_SUFFIXES) and not name.startswith((".", "~$")):
+            if name.lower().endswith(SUFFIXES) and not name.startswith((".", "~$")):
                 yield Path(root, name)
 
 

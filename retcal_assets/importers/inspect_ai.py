@@ -201,7 +201,7 @@ def _log(name: str, header: Header, samples: Iterable[_Sample]) -> Log:
     ]
     warnings = []
     if (most := max(epochs.values())) > 1:
-        warnings.append(f"{name}: the {most} epochs of each sample agree, and count as one task.")
+        warnings.append(f"{name}: the {most} epochs of each sample are averaged, and count as one task.")
     arm, provenance = identity(header, cached, dialogue)
     task_name = header.eval.task.rpartition("/")[2]
     return Log(TOOL, task_name, name, name, arm, name_from(task_name), scorings, provenance, warnings)

@@ -11,13 +11,14 @@ from pydantic import BaseModel, field_validator
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.files import cell_text, read_json, read_json_lines, shown, validated
-from retcal_assets.importers.bundle import RANKED, ImportedTask
+from retcal_assets.importers.bundle import ImportedTask
 from retcal_assets.importers.checks import Label, check_size
 from retcal_assets.importers.lm_eval_settings import Results, conditions, decoding, identity
 from retcal_assets.importers.lm_eval_totals import total_scorings
 from retcal_assets.importers.logs import Log, Sample, Scoring, Settings, content_id, skill_in
 from retcal_assets.importers.naming import UNNAMED
 from retcal_assets.names import listing, name_from
+from retcal_assets.scoring.likelihood import RANKED
 
 TOOL = "lm-eval"
 _STAMPED = re.compile(r"(.*)_([0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9.-]+)")

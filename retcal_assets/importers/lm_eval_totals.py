@@ -1,13 +1,10 @@
 """Counts of right answers, recovered from the means in an lm-eval results file that has no samples."""
 
 import math
-import re
 
 from retcal_assets.files import cell_text
 from retcal_assets.importers.lm_eval_settings import Results, conditions
-from retcal_assets.importers.logs import Scoring, Settings
-
-_RIGHT_OR_WRONG = re.compile(r"acc|match|correct|pass|verify|^em$|^exact$")
+from retcal_assets.importers.logs import RIGHT_OR_WRONG, Scoring, Settings
 
 
 def total_scorings(results: Results, task: str) -> list[Scoring]:
@@ -50,7 +47,7 @@ def _not_a_count(results: Results, task: str, key: str, size: object) -> str | N
         if isinstance(error, float) and error > 0:
             if error > 0.9 * math.sqrt(mean * (1 - mean) / size):
                 return None
-        elif _RIGHT_OR_WRONG.search(metric):
+        elif RIGHT_OR_WRONG.search(metric):
             return None
     return (
         f"{metric} of {task} is {cell_text(mean)[:40]}, which is not known to be a count of right answers out of "

@@ -1,5 +1,6 @@
 """What evaluation logs have in common: choosing one scoring, and turning its samples into a cell."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,7 @@ from retcal_assets.hashing import canonical_json, digest
 from retcal_assets.importers.bundle import ImportedCell, ImportedTask, ImportOptions
 from retcal_assets.importers.checks import check_size
 from retcal_assets.importers.naming import arm_for
+from retcal_assets.importers.scores import Range, averaged, scored
 from retcal_assets.names import listing
 
 Settings = dict[str, JsonValue]
@@ -21,13 +23,12 @@ _SKILL_FIELDS = ("skill", "subject", "category", "family", "topic")
 _GREEDY = {
     "lm-eval": "do_sample=false,temperature=0",
     "inspect": "--temperature 0",
+    "lighteval": "temperature=0",
     "inspect/hf": "-M do_sample=false",
 }
-# Inspect scores N, no answer, as 0.
-_GRADES = {
-    **dict.fromkeys(("1", "1.0", "c", "true", "yes"), True),
-    **dict.fromkeys(("0", "0.0", "i", "n", "false", "no"), False),
-}
+# Inspect scores N, no answer, as 0, and P, partly right, as a half.
+_GRADES = {**dict.fromkeys(("c", "true", "yes"), 1), **dict.fromkeys(("i", "n", "false", "no"), 0), "p": 0.5}
+RIGHT_OR_WRONG = re.compile(r"acc|match|correct|pass|verify|^em$|^exact$")
 
 
 @dataclass(frozen=True)
@@ -100,23 +101,35 @@ def read_logs(logs: Sequence[Log], options: ImportOptions, warnings: list[str]) 
     sampled = any(scoring.samples for log in logs for scoring in log.scorings)
     for log in logs:
         scorings = _matching(log, options)
+        if options.first_scoring and len(scorings) > 1:
+            first = min(scorings, key=lambda scoring: bool(scoring.unfit))
+            way = first.metric + f" under the filter {first.filter}" * (first.filter not in (None, "none"))
+            warnings.append(
+                f"{log.screen} is scored in several ways, and is judged by {way}. --metric and --filter choose."
+            )
+            scorings = [first]
         chosen = len(scorings) == 1 and (
             scorings[0].metric in options.metrics or scorings[0].filter in options.filters
         )
         try:
             if len(scorings) > 1:
                 raise RetcalError(_choices(log, scorings))
-            tasks = _graded(log, scorings[0])
+            tasks = _graded(log, scorings[0], limits := _range(scorings[0], options))
         except RetcalError as error:
             if sampled and not scorings[0].samples:
                 warnings.append(f"left out {error}")  # A stray summary does not stop the real logs.
-            elif chosen:
+            elif chosen or options.first_scoring:
                 raise
             else:
                 unsettled.append(error)
             continue
         any_chosen |= chosen
-        cells.setdefault((log.run, log.screen), []).append((log, scorings[0], tasks))
+        scoring = (
+            replace(scorings[0], conditions=scorings[0].conditions | {"range": [*limits]})
+            if limits
+            else scorings[0]
+        )
+        cells.setdefault((log.run, log.screen), []).append((log, scoring, tasks))
         warnings += [*log.warnings, *_setting_warnings(log)]
     if unsettled and not any_chosen:
         # Every arm's log of a task has the same choices, and one mention is enough.
@@ -129,7 +142,7 @@ def read_logs(logs: Sequence[Log], options: ImportOptions, warnings: list[str]) 
 def _setting_warnings(log: Log) -> Iterator[str]:
     if any(scoring.conditions.get("sampling") for scoring in log.scorings):
         switch = _GREEDY.get(f"{log.tool}/{log.scorings[0].conditions.get('backend')}", _GREEDY[log.tool])
-        yield f"{log.run}: the replies were sampled, so some flips are chance. Prefer {switch}."
+        yield f"{log.run}: the replies were sampled, so some flips are chance. Prefer {switch}, or several epochs."
     if log.tool == "lm-eval" and log.provenance.get("cached"):
         yield (
             f"{log.run}: lm-eval ran with --use_cache. Its cache does not tell models apart, so these responses "
@@ -170,25 +183,28 @@ def _choices(log: Log, scorings: list[Scoring]) -> str:
     return f"{log.where}: {log.task} is scored in several ways. Choose {', and '.join(asks)}."
 
 
-def _graded(log: Log, scoring: Scoring) -> list[ImportedTask]:
+def _graded(log: Log, scoring: Scoring, limits: Range | None) -> list[ImportedTask]:
     if scoring.unfit:
         raise RetcalError(f"{log.where}: {scoring.unfit}")
-    tasks: dict[str, ImportedTask] = {}
+    epochs: dict[str, list[ImportedTask]] = {}
     for sample in scoring.samples:
-        score = cell_text(sample.score)
-        correct = _GRADES.get(score.lower())
-        if correct is None:
+        text = cell_text(sample.score)
+        try:
+            value = _GRADES[text.lower()] if text.isalpha() and not limits else float(text)
+        except (KeyError, ValueError):
             raise RetcalError(
-                f"{sample.task.where}: {scoring.metric} is {score[:60] or 'missing'}, which is not right or "
-                "wrong. retcal counts tasks, so it needs a metric that gives each one 0 or 1."
-            )
-        first = tasks.setdefault(sample.key, replace(sample.task, correct=correct))
-        if first.correct != correct:
-            raise RetcalError(
-                f"{sample.task.where}: the epochs of this sample disagree under {scoring.metric}, so it is "
-                "not right or wrong. Run one epoch, with greedy decoding."
-            )
-    return list(tasks.values())
+                f"{sample.task.where}: {scoring.metric} is {text[:60] or 'missing'}, which is no score. "
+                "retcal needs a metric that gives each task a number of its own."
+            ) from None
+        epochs.setdefault(sample.key, []).append(scored(sample.task, value, limits, scoring.metric))
+    return list(map(averaged, epochs.values()))
+
+
+def _range(scoring: Scoring, options: ImportOptions) -> Range | None:
+    """The stated range is not for the metrics beside it that are right or wrong."""
+    values = {cell_text(sample.score).lower() for sample in scoring.samples}
+    counts = values <= {"0", "1"} and RIGHT_OR_WRONG.search(scoring.metric)
+    return None if counts or values <= _GRADES.keys() else options.score_range
 
 
 def _cell(parts: list[tuple[Log, Scoring, list[ImportedTask]]], warnings: list[str]) -> ImportedCell:

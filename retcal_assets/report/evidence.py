@@ -106,9 +106,10 @@ def _gate(catalog: Catalog, history: History, attempt: Attempt) -> Gate:
         return one.name in catalog.grid and one.same_as(party(catalog, one.name, stored))
 
     replaced = not still_named(attempt.arm)
-    screens = [catalog.screens[name] for name in result.get("screens", []) if name in catalog.screens]
+    used = catalog.screens.keys() & result.get("screens", [])
     pairings = [
-        pair(catalog, attempt.arm.name, control.name, screens)
+        pair(catalog, attempt.arm.name, control.name, [catalog.screens[n] for n in part.screens if n in used])
+        for part in attempt.parts()
         for control in attempt.controls
         if not replaced and still_named(control)
     ]

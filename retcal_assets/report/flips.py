@@ -92,7 +92,7 @@ def _flips(catalog: Catalog, arm: str, control: str, screens: list[CellPair]) ->
 
 def _answers(catalog: Catalog, arm: str, cell: Cell) -> dict[str, Answer]:
     assert cell.grading, "only graded cells have flips"
-    written = catalog.lake.read(tables.COMPLETIONS, cell.batch).filter(cell=cell.cell)
+    written = catalog.first_replies(cell)
     completions = dict(written.select("task_id", "completion").iter_rows())
     rule = catalog.config.grading.rule
     parsed = "lenient_parsed" if rule == "lenient" and cell.grading.lenient else "parsed"

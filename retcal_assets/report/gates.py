@@ -91,7 +91,8 @@ def _timeline(rows: list[Row]) -> Figure:
     judged = [row for row in numbered if row.get("pooled_delta") is not None][-_MOST_SPANS:]
     items = [
         Span(
-            f"{row['created_at'][:10]} #{row['number']}: {row['arm']} vs {row['against']}",
+            f"{row['created_at'][:10]} #{row['number']}: {row['arm']} vs {row['against']}"
+            + f" on {row.get('benchmark')}" * ("benchmark" in row),
             row["pooled_delta"],
             row["low"],
             row["high"],
@@ -111,7 +112,7 @@ def _timeline(rows: list[Row]) -> Figure:
             str(row["attempt"]),
             signed(row.get("pooled_delta")),
             interval(row.get("low"), row.get("high")),
-            f"{row['protocol']}, band {row['band']:.4g}, {row['grading']}",
+            f"{wording.rule_text(row)}, {row['grading']}",
             f"{len(row['screens'])} {'stored' if row['retrospective'] else 'fresh'}"
             if row["verdict"]
             else "n/a",
@@ -123,7 +124,7 @@ def _timeline(rows: list[Row]) -> Figure:
     return Figure(
         "Every attempt",
         "The mean delta against each control over time, with its 95% interval. "
-        "The orange tick is the band. A repeated attempt never replaces an earlier one.",
+        "The orange tick is the band or the tolerance. A repeated attempt never replaces an earlier one.",
         table_of([*header, "Started (UTC)", "Weights"], map(cells, numbered[::-1]), "the newest"),
         drawn(plots.spans, items, "Mean delta, in tasks per screen") if items else {},
         f"The chart shows the last {len(items)} finished of the table's {len(rows):,} rows."

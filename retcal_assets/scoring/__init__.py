@@ -1,11 +1,31 @@
 """From a completion to its score. Pure functions of text, in time linear in its length."""
 
+import json
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from numbers import Real
 
 from retcal_assets.errors import RetcalError
-from retcal_assets.scoring import json_value, language, lenient, number, rules, strict, tool_call
+from retcal_assets.scoring import (
+    choice,
+    exact,
+    json_schema,
+    json_value,
+    language,
+    lenient,
+    likelihood,
+    maths,
+    number,
+    regex,
+    rules,
+    strict,
+    tool_call,
+)
 from retcal_assets.scoring.reply import after_thinking, read_reply
+from retcal_assets.tasks import Prompt, Task
 
 GRADER_VERSION = 2
 """Raise this whenever some text would get another score."""
@@ -16,12 +36,22 @@ Scorer = Callable[[str, str], tuple[str | None, float]]
 SCORERS: dict[str, Scorer] = {
     "strict": strict.score,
     "lenient": lenient.score,
-    "rules": rules.score,
+    "exact": exact.score,
+    "regex": regex.score,
     "number": number.score,
-    "language": language.score,
+    "math": maths.score,
+    "choice": choice.score,
+    "likelihood": likelihood.score,
+    "likelihood_text": likelihood.score,
     "json": json_value.score,
+    "json_schema": json_schema.score,
     "tool_call": tool_call.score,
+    "rules": rules.score,
+    "language": language.score,
 }
+LIKELIHOODS = ("likelihood", "likelihood_text")
+STATED = (None, "strict", "lenient", "exact", "number", "math", "choice")
+"""These look for one stated answer, so a task of the user's is told how to state it."""
 
 
 @dataclass(frozen=True)
@@ -36,16 +66,54 @@ class Grade:
         return self.score == 1
 
 
+def is_own(scorer: str | None) -> bool:
+    """Whether it names the user's code, as `module:function`."""
+    return ":" in (scorer or "")
+
+
+def answer_fault(scorer: str | None, expected: str) -> str | None:
+    """Why this scorer cannot take this for an answer."""
+    if scorer == "number" and not expected.startswith("{") and number.as_number(expected) is None:
+        return "is no number, as the scorer number needs. For fractions and formulas, choose math"
+    if scorer == "choice" and not re.fullmatch(r"\(?[A-Za-z]\)?", expected):
+        return "is no option's letter, as the scorer choice needs"
+    with suppress(ValueError, RecursionError, re.error):
+        {"regex": re.compile, "json": json.loads, "json_schema": json.loads}.get(scorer or "", str)(expected)  # type: ignore[operator]
+        return None
+    return f"is not valid for the scorer {scorer}"
+
+
 def grade(text: str, expected: str, thinking: bool = False, scorer: str | None = None) -> Grade:
-    """Score `text`, the prefill plus the generation, by the task's own scorer, or else by both rules.
+    return grade_task(text, Task(Prompt("", ()), "", expected, scorer=scorer), thinking)
+
+
+def grade_task(text: str, task: Task, thinking: bool = False, own: Scorer | None = None) -> Grade:
+    """Score `text`, the prefill plus the generation, by the task's scorer (or `own` code), or else by both rules.
 
     `thinking`: the prompt seems to have opened a thinking block. The strict rule takes no such guess.
     """
-    reply = after_thinking(text) if scorer == "tool_call" else read_reply(text)
-    parsed, score = SCORERS[scorer or "strict"](reply, expected)
-    if not 0 <= score <= 1:
-        raise RetcalError(f"The scorer {scorer} gave {score!r}, which is not a number from 0 to 1.")
-    if scorer:
-        return Grade(parsed, float(score), parsed, score == 1)
-    other = lenient.score(read_reply(text, thinking) if thinking else reply, expected)
-    return Grade(parsed, float(score), other[0], other[1] == 1)
+    if not task.scorer:
+        reply = read_reply(text)
+        other = _best(lenient.score, read_reply(text, thinking) if thinking else reply, task)
+        return Grade(*_best(strict.score, reply, task), other[0], other[1] == 1)
+    scorer = own or SCORERS[task.scorer]
+    if task.scorer == "choice":
+        scorer = partial(choice.score, options=json.loads(task.choices or "[]"))
+    reply = after_thinking(text) if task.scorer == "tool_call" else read_reply(text, thinking)
+    parsed, score = _best(scorer, reply, task)
+    return Grade(parsed, score, parsed, score == 1)
+
+
+def _best(scorer: Scorer, reply: str, task: Task) -> tuple[str | None, float]:
+    who, found = f"The scorer {task.scorer} on task {task.task_id}", []
+    for answer in (task.expected, *json.loads(task.aliases or "[]")):
+        try:
+            parsed, score = scorer(reply, answer)
+        except (Exception, SystemExit) as error:
+            raise RetcalError(
+                f"{who} raised {repr(error)[:300]}. That is no score, so nothing is graded."
+            ) from error
+        if not (isinstance(score, Real) or type(score).__name__ == "bool") or not 0 <= float(score) <= 1:
+            raise RetcalError(f"{who} gave {repr(score)[:60]}, which is not a number from 0 to 1.")
+        found.append((parsed, float(score)))
+    return max(found, key=lambda each: each[1])

@@ -1,31 +1,29 @@
-"""Scoring a reply's JSON against a JSON Schema."""
+"""Scoring whether a reply's JSON equals the expected value, whatever its spacing and the order of its keys."""
 
 import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 from typing import Any
 
 _MOST_STARTS = 64
 
 
 def score(reply: str, expected: str) -> tuple[str | None, float]:
-    """The JSON is the whole reply, or its first code block, or what starts at its first brace."""
-    from jsonschema import Draft202012Validator
-
-    block = re.search(r"```(?:json)?[ \t]*\n(.*?)```", reply, re.DOTALL | re.IGNORECASE)
-    text = block[1] if block else reply
-    start = re.search(r"[{\[]", text)
-    for value in islice(values(text, start.start(), 1) if start else (), 1):
-        return json.dumps(value, ensure_ascii=False), Draft202012Validator(json.loads(expected)).is_valid(
-            value
-        )
+    for value in in_reply(reply):
+        return json.dumps(value, ensure_ascii=False), _typed(value) == _typed(json.loads(expected))
     return None, 0
 
 
-def values(text: str, start: int = 0, tries: int = _MOST_STARTS) -> Iterator[Any]:
+def in_reply(reply: str) -> list[Any]:
+    """What starts at the first brace of the reply's first code block, or else of the reply. Empty if it is no JSON."""
+    block = re.search(r"```(?:json)?[ \t]*\n(.*?)```", reply, re.DOTALL | re.IGNORECASE)
+    return list(values(block[1] if block else reply, tries=1))
+
+
+def values(text: str, tries: int = _MOST_STARTS) -> Iterator[Any]:
     """The objects and arrays in a text, without those inside them."""
+    start = 0
     for _ in range(tries):
         if not (opening := re.compile(r"[{\[]").search(text, start)):
             return
@@ -33,3 +31,12 @@ def values(text: str, start: int = 0, tries: int = _MOST_STARTS) -> Iterator[Any
         with suppress(ValueError, RecursionError):
             value, start = json.JSONDecoder().raw_decode(text, opening.start())
             yield value
+
+
+def _typed(value: Any) -> Any:
+    """To Python, true is 1."""
+    if isinstance(value, dict):
+        return {key: _typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_typed, value))
+    return isinstance(value, bool), value

@@ -51,11 +51,20 @@ def score(reply: str, expected: str) -> tuple[str | None, float]:
     reply = reply.replace("\r", "\n")
     if (exact := strict.score(reply, expected))[1]:
         return exact
-    readings = _readings(_stated_answer(reply))
-    for reading in readings:
+    found = readings(reply)
+    for reading in found:
         if equivalent(reading, expected):
             return layers(reading)[-1] or reading, True
-    return (layers(readings[-1])[-1] or None) if readings else None, False
+    return (layers(found[-1])[-1] or None) if found else None, False
+
+
+def readings(reply: str) -> list[str]:
+    """What the reply may state as its one answer."""
+    return _readings(_stated_answer(reply))
+
+
+def last_boxed(text: str) -> str:
+    return _boxed(text.rpartition(_BOX)[2])[0].strip() if _BOX in text else ""
 
 
 def _stated_answer(reply: str) -> str:

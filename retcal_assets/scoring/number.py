@@ -3,6 +3,7 @@
 import json
 import re
 from decimal import Decimal
+from typing import Any
 
 from retcal_assets.scoring.prose import is_data
 
@@ -14,7 +15,8 @@ _DIGITS = re.compile(r"(?:(?<![\w)])-)?(?<![\w.])(?:\d{1,3}(?:,\d{3})+(?!\d)|\d{
 _WORDS = re.compile(rf"(?<![\w-])(?:{'|'.join(_SPELLED)})(?![\w-])", re.IGNORECASE)
 _LIST_MARK = re.compile(r"^[ *#]{0,6}(?:Step )?\d{1,2}[.):][ *]{1,3}(?=\S)", re.MULTILINE)
 _STATED = re.compile(
-    r"\\boxed\{|\b(?:answer|output)(?: of [\w ]{1,30}?)?(?: is| w\w+ be|:)|\A(?=\W{0,3}-?\d[\d,]*\W{0,3}(?:\n|\Z))",
+    r"\\boxed\{|#### (?=[-$\d])|"
+    r"\b(?:answer|output)(?: of [\w ]{1,30}?)?(?: is| w\w+ be|:)|\A(?=\W{0,3}-?\d[\d,]*\W{0,3}(?:\n|\Z))",
     re.IGNORECASE,
 )
 
@@ -24,7 +26,10 @@ def score(reply: str, expected: str) -> tuple[str | None, float]:
 
     Those that the task has `given` are passed over, since replies repeat them.
     """
-    task, text = json.loads(expected), _LIST_MARK.sub("", reply.strip()).replace("\u2212", "-")
+    task: dict[str, Any] = (
+        json.loads(expected) if expected.startswith("{") else {"value": as_number(expected)}
+    )
+    text = _LIST_MARK.sub("", reply.strip()).replace("\u2212", "-").replace("{,}", ",")
     if is_data(text):
         return None, 0
     stated = [marker.end() for marker in _STATED.finditer(text)]
@@ -37,6 +42,12 @@ def score(reply: str, expected: str) -> tuple[str | None, float]:
     )
     found = found or _numbers(text, given)[-1:] or _numbers(text, set())[-1:]
     return (str(found[0]), found[0] == task["value"]) if found else (None, 0)
+
+
+def as_number(answer: str) -> Decimal | None:
+    """An answer that is one number, with any currency or percent sign."""
+    bare = answer.replace("\u2212", "-").strip("$€£% ")
+    return Decimal(bare.replace(",", "")) if _DIGITS.fullmatch(bare) else None
 
 
 def _numbers(text: str, given: set[int]) -> list[Decimal]:

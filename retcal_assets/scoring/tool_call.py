@@ -12,6 +12,7 @@ from retcal_assets.scoring.prose import words
 
 Call = tuple[str, Any]
 _MOST_CALLS = 8
+_TAG = re.compile(r"<\|?tool_call|\[TOOL_CALLS\]|<function=| to=functions\.")
 # What may stand between a tool's name and its arguments: markers, a call's number, a code fence.
 _GAP = r"""(?:<[^<>\n]{1,40}>|\[[A-Z_]{1,20}\]|:\d+|json|commentary|[\s`">]){0,12}?"""
 _PAIR = re.compile(
@@ -22,25 +23,36 @@ _BARE_PAIR = re.compile(r"""(\w+):(?:<\|"\|>|<escape>)?([^,<}]*)""")
 
 def score(text: str, expected: str) -> tuple[str | None, float]:
     """`text` keeps its markers. A server finds a call only after the template's own `marker`."""
-    task = json.loads(expected)
-    wanted, found = task["call"], _calls(text, task["tools"])
+    task = _task(expected)
+    wanted, found = calls_in(task["call"]), _calls(text, task["tools"])
     shown = json.dumps([{"name": name, "arguments": arguments} for name, arguments in found], default=str)
-    if wanted is None:
-        attempted = found or (task["marker"] and task["marker"] in text)
+    if not wanted:
+        attempted = found or _TAG.search(text) or (task["marker"] and task["marker"] in text)
         return shown, not attempted and len(words(text)) >= 3
-    right = len(found) == 1 and found[0][0] == wanted["name"] and _same(found[0][1], wanted["arguments"])
-    return shown, right and task["marker"] in text
+    matched = all(any(a[0] == b[0] and _same(a[1], b[1]) for a in found) for b in wanted)
+    return shown, matched and len(found) == len(wanted) and task["marker"] in text
+
+
+def _task(expected: str) -> dict[str, Any]:
+    """A suite gives `call`, `tools` and `marker`. A file gives a call, a list of them, or `none`."""
+    value = next(values(expected, tries=1), None)
+    if isinstance(value, dict) and value.keys() == {"call", "tools", "marker"}:
+        return value
+    if not calls_in(value) and expected.lower() not in ("none", "null", "[]"):
+        raise ValueError("the answer is no call with a name and arguments, and not none")
+    return {"call": value, "tools": [name for name, _ in calls_in(value)], "marker": ""}
 
 
 def _calls(text: str, tools: list[str]) -> list[Call]:
-    found = [call for value in values(text) for call in _json_calls(value)]
-    if found:
+    found = [call for value in values(text) for call in calls_in(value)]
+    if found or not tools:
         return found
     named = re.compile(rf"\b({'|'.join(map(re.escape, tools))}){_GAP}(?=[({{]|<\S{{0,8}}parameter|<arg_key>)")
     return [(m[1], _arguments(text[m.end() :])) for m in islice(named.finditer(text), _MOST_CALLS)]
 
 
-def _json_calls(value: Any) -> list[Call]:
+def calls_in(value: Any) -> list[Call]:
+    """Those that a piece of JSON holds."""
     calls = []
     for item in value if isinstance(value, list) else [value]:
         inner = item.get("function", item) if isinstance(item, dict) else None

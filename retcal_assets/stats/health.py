@@ -18,11 +18,11 @@ FALSE_FAIL = 0.005
 _ALPHA_A_LOOK = 0.002
 
 
-def risen(checks: Mapping[str, Differences], several_looks: bool) -> list[str]:
+def risen(checks: Mapping[str, Differences], several_looks: bool, benchmarks: int = 1) -> list[str]:
     """The checks with a significant rise of `LEAST_RISE` or more."""
     # Tarone's correction is Bonferroni's among the checks that have enough flips to be significant at all.
     least = [0.5 ** (each.lost + each.gained) for each in checks.values()]
-    alpha = _ALPHA_A_LOOK if several_looks else FALSE_FAIL
+    alpha = (_ALPHA_A_LOOK if several_looks else FALSE_FAIL) / benchmarks
     level = next(alpha / k for k in count(1) if sum(p <= alpha / k for p in least) <= k)
     return [
         name

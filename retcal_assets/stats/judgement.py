@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from statistics import fmean
 from typing import Literal
 
 from retcal_assets.errors import RetcalError
@@ -20,8 +21,9 @@ from retcal_assets.stats.rules import (
     stands,
     totals_screens,
 )
-from retcal_assets.stats.skills import Skill, stands_out
+from retcal_assets.stats.skills import Skill, gross_losses, stands_out
 from retcal_assets.stats.thresholds import exact
+from retcal_assets.stats.tolerance import decides, from_one_total, tasks_to_decide
 from retcal_assets.stats.variance import (
     flip_variance,
     pooled_by_name,
@@ -76,6 +78,13 @@ class _Look:
     by_spread: bool
     """Whether the deltas' own spread is taken as the noise."""
     stands: bool
+    interval: Interval | None = None
+    """Under a tolerance, which it is held against."""
+
+    @property
+    def allowed(self) -> float:
+        """The tolerance, in tasks per screen."""
+        return (self.rule.tolerance or 0) * fmean(screen.size for screen in self.screens) / 100
 
 
 def judge(rule: Rule, screens: Sequence[PairedScreen], *, stored: bool, doomed: bool = False) -> Judgement:
@@ -91,52 +100,48 @@ def judge(rule: Rule, screens: Sequence[PairedScreen], *, stored: bool, doomed: 
             reason = f"No verdict after {_count(len(screens))}: {rule.protocol} draws {more} more."
             return Judgement("undecided", reason, len(screens), rule, more)
         look = _look(rule, screens[:count], TAIL if stored else _FRESH_EXCESS_TAIL)
+        if rule.tolerance is not None:
+            limits = _interval(look, len(counts) > 1) or from_one_total(screens[0])
+            look = replace(look, interval=limits, stands=decides(limits, look.allowed))
         skills, health = _skills(look), pooled_by_name(screen.health for screen in look.screens)
-        alerts, sick = skill_alerts(look.skills or {}) if skills else [], risen(health, len(counts) > 1)
-        fails = doomed or sick or (alerts and rule.fail_on_skill_loss) or _total_fails(look)
-        # A total that passes says nothing of one skill, or of a fault in one reply of ten.
-        open_question = any(map(may_have_risen, health.values())) or (
-            rule.fail_on_skill_loss and not all(skill.cleared for skill in skills.values())
+        sick = risen(health, len(counts) > 1, rule.benchmarks or 1)
+        alerts = (
+            gross_losses(skills, rule.benchmarks)
+            if rule.benchmarks
+            else skill_alerts(look.skills or {})
+            if skills
+            else []
         )
-        if fails or (look.stands and not open_question):
+        binding = {name: skills[name] for name in skills.keys() - rule.advisory if rule.fail_on_skill_loss}
+        fails = doomed or set(sick) - rule.advisory or binding.keys() & alerts or _total_fails(look)
+        # A total that passes says nothing of one skill, or of a fault in one reply of ten.
+        in_doubt = any(may_have_risen(health[name]) for name in health.keys() - rule.advisory)
+        if fails or (look.stands and not in_doubt and all(skill.cleared for skill in binding.values())):
             break
-    by_flips = look.variance is not None
-    interval = delta_interval(look.screens, look.skills if by_flips else None, adaptive=len(counts) > 1)
-    if interval and not interval.low <= -rule.band <= interval.high and _interval_decides(look, stored):
+    interval = look.interval or _interval(look, len(counts) > 1)
+    if rule.tolerance is None and decides(interval, float(rule.band)) and _interval_decides(look, stored):
         look = replace(look, stands=True)
     standing_out = [name for name in alerts if stands_out(name, skills)]
-    verdict, reason, needed = _conclude(look, interval, standing_out if _total_fails(look) else alerts)
-    total, gone = (
-        (verdict, reason),
-        [name for name in skills if skills[name].seems_gone and name not in alerts],
+    named = standing_out if _total_fails(look) else alerts
+    verdict, reason, needed = (
+        _conclude(look, interval, named) if rule.tolerance is None else _by_interval(look)
     )
-    if rule.fail_on_skill_loss and verdict != "fail" and count >= (protocol_screens(rule.protocol) or 0):
-        if alerts:
-            verdict, reason, needed = "fail", f"{reason} With fail_on_skill_loss, that fails.", None
-        elif gone:
-            verdict, reason = "undecided", f"{reason} But most of {', '.join(gone)} seems gone."
-    if sick:
-        verdict, reason, needed = "fail", f"Health checks that fail: {', '.join(sick)}. {reason}", None
-    too_few = rule.fail_on_skill_loss and count < (protocol_screens(rule.protocol) or 0)
+    total = verdict, reason
+    # Among a benchmark's many small skills, one will seem gone by chance.
+    gone = [name for name in skills if skills[name].seems_gone and name not in alerts and not rule.benchmarks]
+    enough = count >= (protocol_screens(rule.protocol) or 0)
+    if verdict != "fail" and enough and (lost := [name for name in alerts if name in binding]):
+        cause = f"Skills with a significant loss: {', '.join(lost)}. " * (rule.tolerance is not None)
+        verdict, reason, needed = "fail", f"{reason} {cause}With fail_on_skill_loss, that fails.", None
+    elif verdict != "fail" and (doubtful := [name for name in gone if name in binding]):
+        verdict, reason = "undecided", f"{reason} But most of {', '.join(doubtful)} seems gone."
+    if failing := [name for name in sick if name not in rule.advisory]:
+        verdict, reason, needed = "fail", f"Health checks that fail: {', '.join(failing)}. {reason}", None
     skill_verdicts: dict[str, Verdict] = dict.fromkeys(gone, "undecided")
-    skill_verdicts |= dict.fromkeys(alerts, "undecided" if too_few else "fail")
+    skill_verdicts |= dict.fromkeys(alerts, "fail" if enough or not binding else "undecided")
     low, high, method = interval or (None, None, None)
-    return Judgement(
-        verdict,
-        reason,
-        count,
-        look.rule,
-        0,
-        needed,
-        low,
-        high,
-        method,
-        total,
-        skills,
-        skill_verdicts,
-        standing_out,
-        sick,
-    )
+    details = total, skills, skill_verdicts, standing_out, sick
+    return Judgement(verdict, reason, count, look.rule, 0, needed, low, high, method, *details)
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
@@ -173,7 +178,47 @@ def _skills(look: _Look) -> dict[str, Skill]:
 
 
 def _total_fails(look: _Look) -> bool:
+    if look.interval:
+        return look.interval.high < -look.allowed
     return look.stands and look.total < -look.rule.band * len(look.screens)
+
+
+def _interval(look: _Look, adaptive: bool) -> Interval | None:
+    return delta_interval(look.screens, None if look.variance is None else look.skills, adaptive=adaptive)
+
+
+def _by_interval(look: _Look) -> tuple[Verdict, str, int | None]:
+    assert look.interval
+    tolerance, tasks = look.rule.tolerance or 0, sum(screen.size for screen in look.screens)
+    low, high = (100 * end * len(look.screens) / tasks for end in look.interval[:2])
+    points = float(100 * look.total / tasks)
+    found = f"The score changed by {points:+.2f} points (95% interval {low:+.2f} to {high:+.2f})"
+    limit = f"a loss of more than {tolerance:g} point{'s' * (tolerance != 1)}"
+    if tolerance and 100 * sum(screen.control_correct for screen in look.screens) <= tolerance * tasks:
+        return (
+            "undecided",
+            f"The control scores no more than the tolerance of {tolerance:g}, so it has too little to lose.",
+            None,
+        )
+    if _total_fails(look):
+        return (
+            "fail",
+            f"{found}, which shows {limit if tolerance else 'a loss, where a gain is required'}.",
+            None,
+        )
+    if look.stands:
+        return "pass", f"{found}, which {f'rules out {limit}' if tolerance else 'shows a gain'}.", None
+    needed = tasks_to_decide(look.screens, look.interval, look.allowed)
+    cure = (
+        f"At this mean, about {needed:,} tasks would decide it, and there are {tasks:,}."
+        if needed
+        else "The mean lies on that limit."
+    )
+    return (
+        "undecided",
+        f"{found}, which neither shows nor rules out {limit if tolerance else 'a gain'}. {cure}",
+        needed,
+    )
 
 
 def _interval_decides(look: _Look, stored: bool) -> bool:

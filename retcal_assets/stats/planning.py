@@ -9,12 +9,15 @@ import numpy as np
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.stats.health import FALSE_FAIL as HEALTH_FALSE_FAIL
+from retcal_assets.stats.intervals import Interval
 from retcal_assets.stats.mcnemar import ALPHA
 from retcal_assets.stats.noise import Noise, loss_models
 from retcal_assets.stats.power import MOST_SCREENS, Detection, detect, false_alert
-from retcal_assets.stats.rules import Rule, protocol_screens
+from retcal_assets.stats.rules import Rule, looks, protocol_screens
 from retcal_assets.stats.simulation import GATES, Gates, simulate
+from retcal_assets.stats.skills import GROSS_FALSE_FAIL
 from retcal_assets.stats.thresholds import check_positive, exact
+from retcal_assets.stats.tolerance import harmless_chances
 from retcal_assets.stats.variance import screens_for
 
 PROTOCOLS = ("single_screen", "pooled_k2", "pooled_k3", "calibrated", "sequential")
@@ -95,6 +98,18 @@ def error_rates(
         screens_at_loss=harmed.screens,
         method=_method(noise),
     )
+
+
+def tolerance_rates(
+    rule: Rule, interval: Interval, size: float, screens: int, stored: bool, health: bool
+) -> ErrorRates:
+    """Under a tolerance, the loss that must not pass is the tolerance itself."""
+    allowed = (rule.tolerance or 0) * size / 100
+    false_fail, undecided, missed = harmless_chances(interval, allowed, 1 if stored else len(looks(rule)))
+    skills = GROSS_FALSE_FAIL if rule.benchmarks else ALPHA / 2
+    false_fail += (HEALTH_FALSE_FAIL * health + skills * rule.fail_on_skill_loss) / (rule.benchmarks or 1)
+    method = "bounds from the interval's width and coverage"
+    return ErrorRates(false_fail, missed, allowed, undecided, 1 - 2 * missed, screens, screens, method)
 
 
 def any_wrong(chances: Sequence[float]) -> float:

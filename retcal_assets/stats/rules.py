@@ -29,6 +29,12 @@ class Rule:
     screens_needed: int | None = None
     screens_per_look: int = 1
     fail_on_skill_loss: bool = False
+    tolerance: float | None = None
+    """In points. With one, the interval decides in place of the band. 0 asks for a gain."""
+    benchmarks: int = 0
+    """How many the gate has, if this is one. They share the error rates of skills and health."""
+    advisory: frozenset[str] = frozenset()
+    """Skills and health checks that only report."""
 
     def __post_init__(self) -> None:
         protocol_screens(self.protocol)

@@ -3,13 +3,17 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import numpy as np
 import scipy
 
-from retcal_assets.stats.mcnemar import ALPHA
+from retcal_assets.stats.mcnemar import ALPHA, holm
 from retcal_assets.stats.pairs import Differences
 
 _ONE_SIDED_95 = 1.645
 _FEWEST_HELD = 4
+_GROSS_ALPHA = 0.02
+GROSS_FALSE_FAIL = _GROSS_ALPHA / 2
+"""The most that the skills of all benchmarks add to the chance of failing a harmless arm."""
 
 
 class Skill(NamedTuple):
@@ -34,6 +38,18 @@ class Skill(NamedTuple):
         return self.held >= _FEWEST_HELD and 4 * self.kept <= self.held
 
 
+def gross_losses(skills: Mapping[str, Skill], benchmarks: int) -> list[str]:
+    """On thousands of tasks a point is significant, so a benchmark's skill must lose ten and stand out."""
+    adjusted = holm({name: skill.differences for name, skill in skills.items()})
+    return [
+        name
+        for name, p in adjusted.items()
+        if p <= _GROSS_ALPHA / benchmarks
+        and -10 * skills[name].differences.total >= skills[name].differences.tasks
+        if stands_out(name, skills)
+    ]
+
+
 def stands_out(name: str, skills: Mapping[str, Skill]) -> bool:
     """Whether it lost at least twice the share that the others did, and significantly more by Fisher's test."""
     others = [skill for other, skill in skills.items() if other != name]
@@ -42,5 +58,5 @@ def stands_out(name: str, skills: Mapping[str, Skill]) -> bool:
     lost_by_rest = max(0, round(-sum(skill.differences.total for skill in others)))
     if not rest or lost * rest < 2 * lost_by_rest * held:
         return False
-    table = [[lost, held - lost], [lost_by_rest, rest - lost_by_rest]]
+    table = np.array([[lost, held - lost], [lost_by_rest, rest - lost_by_rest]])
     return bool(scipy.stats.fisher_exact(table, alternative="greater").pvalue <= ALPHA / len(skills))

@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from retcal_assets.config import Config
 from retcal_assets.errors import RetcalError
@@ -13,6 +14,9 @@ from retcal_assets.store.lake import Batch, Lake
 from retcal_assets.store.records import Cell, Grading, PinnedArm, StoredScreen
 from retcal_assets.store.schema import Row, Table
 from retcal_assets.store.setup import Setup, resolve_setup
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _CONCLUSIONS = {tables.READOUTS.name, tables.ATTEMPTS.name, tables.VERDICTS.name}
 
@@ -34,9 +38,21 @@ class Catalog:
                 self.pinned.pop(row["arm"], None)
                 self._removed_in[row["arm"]] = name
 
-        screens = {row["screen"]: StoredScreen(**row) for row in self.rows(tables.SCREENS)}
+        changes = self.rows(tables.SCREEN_CHANGES)
+        self._screen_removed_in = {row["screen"]: row["batch"] for row in changes if row["removed"]}
+        screens = {
+            row["screen"]: StoredScreen(**row)
+            for row in self.rows(tables.SCREENS)
+            if row["batch"] > self._screen_removed_in.get(row["screen"], "")
+        }
+        self.scorers = {row["screen"]: row for row in changes if row["screen"] in screens}
+        """The last change to each screen that has had one."""
         self.screens = {name: screens[name] for name in sorted(screens, key=name_order)}
-        self.prompt_keys = {row["screen"]: row["keys"] for row, *_ in self._rows[tables.PROMPT_KEYS.name]}
+        self.prompt_keys = {
+            row["screen"]: row["keys"]
+            for row, batch, _ in self._rows[tables.PROMPT_KEYS.name]
+            if batch > self._screen_removed_in.get(row["screen"], "")
+        }
         self.readings: dict[tuple[str, str], float] = {
             (row["arm"], row["screen"]): row["delta"]
             for row in self.rows(tables.READINGS)
@@ -75,17 +91,28 @@ class Catalog:
         rows = self._rows[tables.GRADINGS.name]
         gradings = {row["cell"]: Grading._make((*row.values(), name)) for row, name, _ in rows}
 
-        def grading(key: str, batch: str) -> Grading | None:
+        def grading(row: Row, batch: str) -> Grading | None:
             # Grades from before a cell was run again belong to completions that were lost.
-            return found if (found := gradings.get(key)) and found.batch >= batch else None
+            if (
+                (found := gradings.get(row["cell"]))
+                and found.grader_version
+                and row["screen"] in self.scorers
+            ):
+                batch = max(batch, self.scorers[row["screen"]]["batch"])
+            return found if found and found.batch >= batch else None
 
         return [
-            Cell._make((*row.values(), grading(row["cell"], name), name, time))
+            Cell._make((*row.values(), grading(row, name), name, time))
             for row, name, time in self._rows[tables.CELLS.name]
             if (screen := self.screens.get(row["screen"]))
             and row["size"] == screen.size
             and row["answered"] in (None, screen.screen_sha256, screen.ids_sha256)
+            and (row["identity"] or name > self._screen_removed_in.get(row["screen"], ""))
         ]
+
+    def first_replies(self, cell: Cell) -> "pl.DataFrame":
+        """A cell's completions in order of task id, without further sampled repeats."""
+        return self.lake.read(tables.COMPLETIONS, cell.batch).filter(cell=cell.cell, epoch=1).sort("task_id")
 
     @cached_property
     def setup(self) -> Setup:

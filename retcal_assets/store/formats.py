@@ -12,18 +12,16 @@ if TYPE_CHECKING:
     import polars as pl
 
 
-def upgraded(table: Table, frame: "pl.DataFrame", version: int) -> "pl.DataFrame":
+def upgraded(table: Table, frame: "pl.DataFrame") -> "pl.DataFrame":
+    """Every change so far adds columns."""
     import polars as pl
 
-    if version < 2:
-        # Format 1 knew only right and wrong, by the strict and lenient rules.
-        added = {
-            tables.TASKS: [
-                pl.lit(None, tables.TASKS.dtypes[name]).alias(name)
-                for name in ("scorer", "tools", "max_new_tokens")
-            ],
-            tables.GRADINGS: [pl.lit(None, pl.List(pl.Float64)).alias("scores")],
-            tables.GRADES: [pl.col("strict_correct").cast(pl.Float64).alias("score")],
-        }
-        frame = frame.with_columns(added.get(table, []))
-    return frame
+    if frame.width == len(table.columns):
+        return frame
+    # Format 1 knew one reply to a task, which was right or wrong.
+    known = {(tables.GRADES, "score"): pl.col("strict_correct"), (tables.COMPLETIONS, "epoch"): pl.lit(1)}
+    lacking = {name: dtype for name, dtype in table.dtypes.items() if name not in frame.columns}
+    added = (
+        known.get((table, name), pl.lit(None)).cast(dtype).alias(name) for name, dtype in lacking.items()
+    )
+    return frame.with_columns(added).select(list(table.dtypes))

@@ -111,9 +111,7 @@ class Lake:
         file, manifest = f"{table.name}.parquet", self._manifest(batch)
         if file not in manifest["files"]:
             return table.frame([])
-        return upgraded(
-            table, pl.read_parquet(self._bytes(batch, file, manifest["files"][file])), manifest["format"]
-        )
+        return upgraded(table, pl.read_parquet(self._bytes(batch, file, manifest["files"][file])))
 
     def commit(self, changes: Changes) -> None:
         """Validate and store one batch. The caller holds the study's write lock."""
@@ -215,7 +213,7 @@ class Lake:
         for file, sha256 in manifest["files"].items():
             data = self._bytes(name, file, sha256)
             if table := _SMALL_FILES.get(file):
-                rows[table.name] = upgraded(table, pl.read_parquet(data), manifest["format"]).to_dicts()
+                rows[table.name] = upgraded(table, pl.read_parquet(data)).to_dicts()
             elif file == f"{TASKS.name}.parquet":
                 rows[PROMPT_KEYS.name] = _prompt_keys(pl.read_parquet(data))
         return Batch(stamp, manifest["created_at"], rows)
@@ -245,7 +243,7 @@ def _prompt_keys(tasks: "pl.DataFrame") -> list[Row]:
 
 
 def _cache_checksum(body: bytes) -> bytes:
-    return f"{FORMAT_VERSION}:{_sha256(body)}".encode()
+    return f"{[len(table.columns) for table in SMALL]}:{_sha256(body)}".encode()
 
 
 def _sha256(data: bytes) -> str:

@@ -65,6 +65,20 @@ TASKS = Table(
         text("scorer", "What scores the reply. Null for the strict and lenient rules.", nullable=True),
         text("tools", "The tools on offer, as JSON.", nullable=True),
         count("max_new_tokens", "The task's own token limit. Null for the study's.", nullable=True),
+        text("aliases", "Further accepted answers, as JSON.", nullable=True),
+        text("choices", "The options' texts, as JSON.", nullable=True),
+        text("continuations", "The replies whose likelihoods are compared, as JSON.", nullable=True),
+    ),
+)
+SCREEN_CHANGES = Table(
+    "screen_changes",
+    "A screen's scorer, or its removal. Grades from before it lapse.",
+    ("screen",),
+    (
+        SCREEN,
+        text("scorer", "What scores the tasks that name no scorer.", nullable=True),
+        text("version", "A hash of the user's code.", nullable=True),
+        flag("removed", "The screen is out of the study, until it is added again."),
     ),
 )
 CELLS = Table(
@@ -90,7 +104,7 @@ CELLS = Table(
 COMPLETIONS = Table(
     "completions",
     "What a model wrote for a task of a cell in the same batch.",
-    ("cell", "task_id"),
+    ("cell", "task_id", "epoch"),
     (
         CELL,
         TASK_ID,
@@ -99,6 +113,7 @@ COMPLETIONS = Table(
         CAP_CONTACT,
         N_TOKENS,
         count("n_prompt_tokens", "Tokens in the prompt.", nullable=True),
+        count("epoch", "Which of the task's sampled repeats it is, from 1."),
     ),
 )
 GRADINGS = Table(
@@ -113,6 +128,7 @@ GRADINGS = Table(
         count("unparsed", "Completions without a strict answer.", nullable=True),
         count("cap_contacts", "Completions that reached the token limit.", nullable=True),
         Column("scores", "DOUBLE[]", "Each task's score, if any lies between 0 and 1.", nullable=True),
+        Column("lenient_scores", "DOUBLE[]", "The same under lenient grading, for repeats.", nullable=True),
     ),
 )
 GRADES = Table(
@@ -128,7 +144,10 @@ GRADES = Table(
         flag("lenient_correct", "The lenient grade. Null without a completion.", nullable=True),
         CAP_CONTACT,
         N_TOKENS,
-        Column("score", "DOUBLE", "The task's score, from 0 to 1.", minimum=0, maximum=1),
+        Column(
+            "score", "DOUBLE", "The task's score, from 0 to 1. Repeats are averaged.", minimum=0, maximum=1
+        ),
+        number("lenient_score", "The share of repeats that lenient grading accepts.", minimum=0),
     ),
 )
 READINGS = Table(
@@ -154,5 +173,5 @@ PROMPT_KEYS = Table(
     "prompt_keys", "Derived, not stored: a hash of each task's prompt and answer, by id.", (), ()
 )
 
-SMALL = (ARMS, SCREENS, CELLS, GRADINGS, READINGS, READOUTS, ATTEMPTS, VERDICTS)
+SMALL = (ARMS, SCREENS, SCREEN_CHANGES, CELLS, GRADINGS, READINGS, READOUTS, ATTEMPTS, VERDICTS)
 """The tables that every command loads whole. The per-task ones are read on demand."""

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from retcal_assets.config import GradingRule
 
+BENCHMARK = "benchmark:"
+"""How the suite of a benchmark's screens starts."""
 DETAILS = ("totals", "grades", "completions")
 """How much is known of a cell, least first."""
 
@@ -40,6 +42,11 @@ class StoredScreen:
         return self.screen_sha256 is not None
 
     @property
+    def fixed(self) -> bool:
+        """Whether it is a task file that `check` or `gate` runs again and again."""
+        return self.frozen and (self.suite or "").startswith(BENCHMARK)
+
+    @property
     def kind(self) -> tuple[str | None, int]:
         """Only screens of one kind are pooled."""
         return self.suite, self.size
@@ -66,6 +73,7 @@ class Grading(NamedTuple):
     unparsed: int | None
     cap_contacts: int | None
     scores: list[float] | None = None
+    lenient_scores: list[float] | None = None
     batch: str = ""
 
     def bits(self, rule: GradingRule) -> str:
@@ -74,6 +82,8 @@ class Grading(NamedTuple):
 
     def values(self, rule: GradingRule) -> list[float]:
         """Each task's score, in order of task id."""
+        if rule == "lenient" and self.lenient_scores:
+            return self.lenient_scores
         whole = map(int, self.bits(rule))
         return (
             [s if 0 < s < 1 else bit for s, bit in zip(self.scores, whole, strict=True)]

@@ -35,8 +35,10 @@ class Setup:
     def conditions(self) -> str:
         settings = self.config.engine
         options = settings.vllm if self.engine == "vllm" else {}
+        sampling = settings.model_dump(include={"temperature", "top_p", "repeats", "seed"})
         return canonical_json(
             {
+                **({"sampling": sampling} if settings.temperature else {}),
                 "tool": "retcal",
                 "engine": self.engine,
                 "max_new_tokens": settings.max_new_tokens,

@@ -45,7 +45,9 @@ FROZEN_SCREENS = Table(
     (
         *lake.TASKS.pick("screen task_id skill prompt expected"),
         lake.ROLE,
-        *lake.TASKS.pick("messages vocabulary level scorer tools max_new_tokens"),
+        *lake.TASKS.pick(
+            "messages vocabulary level scorer tools max_new_tokens aliases choices continuations"
+        ),
     ),
 )
 CELLS = Table(
@@ -67,8 +69,8 @@ CELLS = Table(
 )
 COMPLETIONS = Table(
     "completions",
-    "One row per arm and task: what the model wrote.",
-    ("arm", "screen", "task_id"),
+    "One row per arm, task and repeat: what the model wrote.",
+    ("arm", "screen", "task_id", "epoch"),
     (ARM, SCREEN, *lake.COMPLETIONS.columns[1:]),
 )
 GRADES = Table(
@@ -174,8 +176,8 @@ VIEWS = (
         FROM grades a
         JOIN grades b ON a.screen = b.screen AND a.task_id = b.task_id AND a.correct <> b.correct
         JOIN frozen_screens t ON t.screen = a.screen AND t.task_id = a.task_id
-        LEFT JOIN completions x ON x.arm = a.arm AND x.screen = a.screen AND x.task_id = a.task_id
-        LEFT JOIN completions y ON y.arm = b.arm AND y.screen = b.screen AND y.task_id = b.task_id
+        LEFT JOIN completions x ON x.arm = a.arm AND x.screen = a.screen AND x.task_id = a.task_id AND x.epoch = 1
+        LEFT JOIN completions y ON y.arm = b.arm AND y.screen = b.screen AND y.task_id = b.task_id AND y.epoch = 1
         """,
     ),
     View(

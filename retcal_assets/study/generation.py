@@ -3,13 +3,13 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from retcal_assets import engines
 from retcal_assets.arms import Authenticated
 from retcal_assets.engines.protocol import EngineSpec, Generation
 from retcal_assets.errors import RetcalError
-from retcal_assets.hashing import canonical_json
+from retcal_assets.hashing import canonical_json, digest
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.records import Cell
 from retcal_assets.store.schema import Row
@@ -55,7 +55,15 @@ def engine_spec(study: Study, name: str, weights: Authenticated) -> EngineSpec:
         dtype=dtype,
         quantization=quantization,
         **settings.model_dump(
-            include={"max_new_tokens", "max_model_len", "thinking", "trust_remote_code", "batch_size"}
+            include={
+                "max_new_tokens",
+                "max_model_len",
+                "thinking",
+                "trust_remote_code",
+                "batch_size",
+                "temperature",
+                "top_p",
+            }
         ),
         options=settings.vllm if setup.engine == "vllm" else {},
     )
@@ -67,7 +75,7 @@ def _generate(
     catalog = study.catalog()
     settings, setup, arm = study.config.engine, catalog.setup, catalog.pinned[name]
     dtype, quantization = setup.precision(name)
-    progress = Progress(name, sum(map(len, prompts.values())), wanted)
+    progress = Progress(name, settings.repeats * sum(map(len, prompts.values())), wanted)
     engine_log = study.scratch / "logs" / f"engine-{arm.tree_sha256[:12]}.log"
     with engines.claim_device(devices, log.info) as device:
         progress.advance(0)
@@ -93,7 +101,10 @@ def _generate(
                 progress.start()
                 for index, (screen, screen_prompts) in enumerate(prompts.items()):
                     started = time.monotonic()
-                    rows = _completion_rows(screen_prompts, engine.generate(screen_prompts, progress.advance))
+                    rows = []
+                    for epoch in range(1, settings.repeats + 1):
+                        asked = [_seeded(prompt, settings.seed, epoch) for prompt in screen_prompts]
+                        rows += _completion_rows(asked, engine.generate(asked, progress.advance), epoch)
                     seconds = time.monotonic() - started
                     weights.check_unchanged()
                     screen_sha256 = catalog.screens[screen].screen_sha256
@@ -101,7 +112,7 @@ def _generate(
                         cell=setup.cell_key(arm, screen_sha256),
                         arm=name,
                         screen=screen,
-                        size=len(rows),
+                        size=len(screen_prompts),
                         answered=screen_sha256,
                         identity=setup.identity(arm),
                         detail="completions",
@@ -120,10 +131,16 @@ def _generate(
             raise RetcalError(f"Arm {name}: {error}") from error
 
 
-def _completion_rows(prompts: Sequence[Prompt], generations: Sequence[Generation]) -> list[Row]:
+def _seeded(prompt: Prompt, seed: int, epoch: int) -> Prompt:
+    """The same for every arm."""
+    return replace(prompt, seed=int(digest([seed, epoch, prompt.messages])[:15], 16))
+
+
+def _completion_rows(prompts: Sequence[Prompt], generations: Sequence[Generation], epoch: int) -> list[Row]:
     return [
         {
             **asdict(generation),
+            "epoch": epoch,
             "completion": prompt.prefill + generation.text,
             "cap_contact": generation.finish_reason == "length",
         }

@@ -1,10 +1,14 @@
 """Grading cells: from completions to the rows of `grades` and `gradings`."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
+from itertools import starmap
+from statistics import fmean
 
 from retcal_assets.hashing import digest
-from retcal_assets.scoring import GRADER_VERSION, grade
+from retcal_assets.scoring import GRADER_VERSION, Grade, grade_task
+from retcal_assets.scoring.apart import grade_apart, may_hang
 from retcal_assets.scoring.reply import opened_by_prompt
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.catalog import Catalog
@@ -12,7 +16,8 @@ from retcal_assets.store.lake import Changes
 from retcal_assets.store.records import Cell, Grading
 from retcal_assets.store.schema import Row
 from retcal_assets.study.folder import Study
-from retcal_assets.study.screens import frozen_tasks
+from retcal_assets.study.scorers import follow_edits
+from retcal_assets.study.screens import scored_tasks
 from retcal_assets.suites import everyday
 from retcal_assets.tasks import Task
 
@@ -28,6 +33,9 @@ def needs_grading(cell: Cell) -> bool:
 
 def grade_cells(study: Study, places: Container[tuple[str, str]] | None = None) -> list[tuple[str, Cell]]:
     """Grade the cells that need it, or those of them that are at these arms and screens. Return them."""
+    if study.catalog().scorers:
+        with study.writing() as (catalog, batch):
+            follow_edits(catalog, batch, study.home)
     with study.writing() as (catalog, batch):
         due = [
             (arm, c)
@@ -37,7 +45,7 @@ def grade_cells(study: Study, places: Container[tuple[str, str]] | None = None) 
         for cell in {cell.cell: cell for _, cell in due}.values():
             completions = catalog.lake.read(tables.COMPLETIONS, cell.batch).filter(cell=cell.cell).to_dicts()
             grades = grade_completions(
-                completions, {t.task_id: t for t in frozen_tasks(catalog, cell.screen)}
+                study, completions, {t.task_id: t for t in scored_tasks(catalog, cell.screen)}
             )
             add_grades(batch, summarize(cell.cell, grades, GRADER_VERSION, parsed_known=True), grades)
     graded = [(arm, study.catalog().grid[arm][cell.screen]) for arm, cell in due]
@@ -56,14 +64,25 @@ def unanswered(catalog: Catalog, cells: Iterable[tuple[str, Cell]]) -> list[str]
     ]
 
 
-def grade_completions(completions: Sequence[Row], tasks: Mapping[str, Task]) -> list[Row]:
+def grade_completions(study: Study, completions: Sequence[Row], tasks: Mapping[str, Task]) -> list[Row]:
+    """A row for each task, whose repeats are averaged."""
     opened = opened_by_prompt(row["completion"] for row in completions)
+    jobs = [
+        (r["completion"], tasks[r["task_id"]], opened and r["cap_contact"] is not False) for r in completions
+    ]
+    results: Iterable[Grade] = starmap(grade_task, jobs)
+    if any(may_hang(task.scorer) for task in tasks.values()):
+        results = grade_apart(jobs, study.home, study.config.grading.seconds)
+    repeats: dict[str, list[tuple[Row, Grade]]] = defaultdict(list)
+    for row, result in zip(completions, results, strict=True):
+        repeats[row["task_id"]].append((row, result))
     rows = []
-    for row in completions:
-        task, thinking = tasks[row["task_id"]], opened and row["cap_contact"] is not False
-        result = grade(row["completion"], task.expected, thinking, task.scorer)
-        marks = {"score": result.score, "strict_correct": result.strict, "lenient_correct": result.lenient}
-        rows.append(row | marks | {"parsed": result.parsed, "lenient_parsed": result.lenient_parsed})
+    for graded in repeats.values():
+        (row, first), score = graded[0], fmean(result.score for _, result in graded)
+        lenient = fmean(max(result.score, result.lenient) for _, result in graded)
+        marks = {"score": score, "strict_correct": score == 1, "lenient_correct": lenient == 1}
+        marks |= {"lenient_score": lenient} if len(completions) > len(repeats) else {}
+        rows.append(row | marks | {"parsed": first.parsed, "lenient_parsed": first.lenient_parsed})
     return rows
 
 
@@ -76,6 +95,7 @@ def summarize(cell: str, grades: Sequence[Row], grader_version: int | None, *, p
     def known(column: str) -> bool:
         return all(row.get(column) is not None for row in ordered)
 
+    repeated = known("lenient_score")
     return Grading(
         cell=cell,
         grader_version=grader_version,
@@ -83,7 +103,10 @@ def summarize(cell: str, grades: Sequence[Row], grader_version: int | None, *, p
         lenient=bits("lenient_correct") if known("lenient_correct") else None,
         unparsed=sum(row["parsed"] is None for row in ordered) if parsed_known else None,
         cap_contacts=bits("cap_contact").count("1") if known("cap_contact") else None,
-        scores=[row["score"] for row in ordered] if any(0 < row["score"] < 1 for row in ordered) else None,
+        scores=[row["score"] for row in ordered]
+        if repeated or any(0 < r["score"] < 1 for r in ordered)
+        else None,
+        lenient_scores=[row["lenient_score"] for row in ordered] if repeated else None,
     )
 
 

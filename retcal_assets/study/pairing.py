@@ -11,7 +11,6 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import canonical_json
 from retcal_assets.names import listing
 from retcal_assets.stats.pairs import PairedScreen
-from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import Cell, StoredScreen
 from retcal_assets.study.differences import CellPair, Place, paired, repeated_tasks, task_by_task
@@ -52,12 +51,8 @@ class Pairing:
         found: dict[Place, tuple[str, str]] = {}
         for screen, *cells in self.cells:
             if all(cell.detail == "completions" for cell in cells):
-                frames = (
-                    self.catalog.lake.read(tables.COMPLETIONS, c.batch).filter(cell=c.cell) for c in cells
-                )
-                texts = zip(
-                    *(frame.sort("task_id")["completion"].fill_null("") for frame in frames), strict=True
-                )
+                columns = (self.catalog.first_replies(cell)["completion"].fill_null("") for cell in cells)
+                texts = zip(*columns, strict=True)
                 found |= {(screen.screen, index): both for index, both in enumerate(texts)}
         return found
 

@@ -68,6 +68,9 @@ def _version(catalog: Catalog, batches: int | None = None) -> list[Any]:
 def _changes(catalog: Catalog, since: list[Any] | None) -> Iterator[Change]:
     """Only tables whose sources have new rows are written, and in the large ones only the cells concerned."""
     anew = not since or since != _version(catalog, since[0])
+    # Removing a screen is rare, and takes rows out of most tables.
+    later = set(catalog.batches[since[0] if since else 0 :])
+    anew = anew or any(row["removed"] for row in catalog.rows(lake.SCREEN_CHANGES, later))
     new = set(catalog.batches[since[0] if since and not anew else 0 :])
 
     def news(*sources: Table) -> list[Row]:
@@ -76,7 +79,7 @@ def _changes(catalog: Catalog, since: list[Any] | None) -> Iterator[Change]:
     def readout_rows(rows: str) -> list[Row]:
         return getattr(readout, rows) if (readout := study_readout(catalog)) else []
 
-    results = (lake.ARMS, lake.SCREENS, lake.CELLS, lake.GRADINGS, lake.READINGS)
+    results = (lake.ARMS, lake.SCREENS, lake.SCREEN_CHANGES, lake.CELLS, lake.GRADINGS, lake.READINGS)
     small: list[tuple[Table, Sequence[Table], Callable[[], list[Row]]]] = [
         (tables.AUTHENTICATED_COMPOSITES, [lake.ARMS], lambda: composite_rows(catalog)),
         (tables.SCREENS, [lake.SCREENS], lambda: list(map(vars, catalog.screens.values()))),
@@ -90,9 +93,8 @@ def _changes(catalog: Catalog, since: list[Any] | None) -> Iterator[Change]:
         if anew or news(*sources):
             yield Change(table, _lazily(table, rows))
 
-    arms, screens = (
-        {row[key] for row in news(t)} for t, key in ((lake.ARMS, "arm"), (lake.SCREENS, "screen"))
-    )
+    arms = {row["arm"] for row in news(lake.ARMS)}
+    screens = {row["screen"] for row in news(lake.SCREENS, lake.SCREEN_CHANGES)} & catalog.screens.keys()
     if anew or screens:
         names = sorted(name for name in screens if catalog.screens[name].ids_sha256)
         outdated = None if anew else pl.DataFrame({"screen": sorted(screens)})
@@ -155,7 +157,9 @@ def _gather(catalog: Catalog, table: Table, wanted: Sequence[Row], on: str) -> p
 def _tasks(catalog: Catalog, names: Sequence[str]) -> pl.DataFrame:
     screens = [catalog.screens[name] for name in dict.fromkeys(names)]
     wanted = [{"batch": s.batch, "screen": s.screen, "role": s.role} for s in screens]
-    return _gather(catalog, lake.TASKS, wanted, "screen")
+    scorers = {name: row["scorer"] for name, row in catalog.scorers.items()}
+    chosen = pl.col("screen").replace_strict(scorers, default=None, return_dtype=pl.String)
+    return _gather(catalog, lake.TASKS, wanted, "screen").with_columns(scorer=pl.coalesce("scorer", chosen))
 
 
 def _per_task(catalog: Catalog, table: Table, cells: Cells) -> pl.DataFrame:
@@ -174,6 +178,8 @@ def _grades(catalog: Catalog, cells: Cells) -> pl.DataFrame:
     score = (
         pl.when(pl.col("score").is_between(0, 1, "none")).then("score").otherwise(correct.cast(pl.Float64))
     )
+    if catalog.config.grading.rule == "lenient":
+        score = pl.coalesce("lenient_score", score)
     grades = _per_task(catalog, lake.GRADES, cells).join(
         tasks, on=["screen", "task_id"], maintain_order="left"
     )

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
-from retcal_assets.importers.bundle import RANKED
 from retcal_assets.scoring import health
+from retcal_assets.scoring.likelihood import RANKED
 from retcal_assets.scoring.reply import control_tokens, opened_by_prompt
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.catalog import Catalog
@@ -96,7 +96,7 @@ def read_replies(catalog: Catalog, cell: Cell) -> list[Reply]:
 
 
 def _rows(catalog: Catalog, cell: Cell) -> list[Row]:
-    return catalog.lake.read(tables.COMPLETIONS, cell.batch).filter(cell=cell.cell).sort("task_id").to_dicts()
+    return catalog.first_replies(cell).to_dicts()
 
 
 def _replies(catalog: Catalog, cell: Cell, rows: list[Row], opened: bool, keeps_end: bool) -> list[Reply]:

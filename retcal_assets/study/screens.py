@@ -2,21 +2,20 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import count, islice
 from pathlib import Path
 
 from retcal_assets import suites
 from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import canonical_json, digest
-from retcal_assets.names import check_name, listing
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.lake import Changes
 from retcal_assets.store.records import StoredScreen
 from retcal_assets.store.schema import Row
 from retcal_assets.study.folder import Study
-from retcal_assets.study.imports.prompts import asks
+from retcal_assets.study.scorers import checked_scorer, set_scorer
 from retcal_assets.tasks import Message, Prompt, Task
 
 UNKNOWN_SKILL = "all"
@@ -64,35 +63,13 @@ def draw(study: Study, suite: suites.Suite, seeds: Sequence[int] | int, role: st
                     "Choose another seed."
                 )
         if new := [seed for seed in seeds if str(seed) not in catalog.screens]:
-            drawn = suites.draw_screens(suite, new, taken_prompts(catalog), _corpora(study))
+            drawn = suites.draw_screens(suite, new, taken_prompts(catalog), corpora(study))
             for seed, screen in zip(new, drawn, strict=True):
                 add_screen(batch, str(seed), screen, role, origin, suite.identity, seed)
+        scorer = checked_scorer(suite.scorer, study.home)
+        for seed in seeds:
+            set_scorer(catalog, batch, str(seed), scorer, study.home)
     return [str(seed) for seed in seeds]
-
-
-def freeze_files(study: Study, paths: Sequence[Path], given_name: str | None, role: str | None) -> list[str]:
-    """Freeze task files, one screen each, and name them."""
-    if given_name is not None and len(paths) > 1:
-        raise RetcalError("--name names one screen, so it goes with one file.")
-    names = [suites.name_for_file(path) if given_name is None else given_name for path in paths]
-    framing = study.config.suite.model_dump(include={"instruction", "prefill"})
-    with study.writing() as (catalog, batch):
-        taken, added = taken_prompts(catalog), dict[str, str | None]()
-        for name, path in zip(names, paths, strict=True):
-            tasks = suites.read_tasks(path, **framing)
-            known = catalog.screens.get(check_name(name, "screen", str(path)))
-            check_role(known, role, str(path))
-            if stored_hash := added.get(name) or (known and known.screen_sha256):
-                if stored_hash == suites.screen_hash(tasks):
-                    continue
-                raise RetcalError(f"{path}: screen {name} is frozen with other tasks. Choose another --name.")
-            if known:
-                _check_same_tasks(catalog, known, tasks, path)
-            screen = suites.freeze_file(path, taken, _corpora(study), **framing)
-            add_screen(batch, name, screen, known.role if known else role or "calibration", path.name)
-            taken |= {suites.prompt_hash(task.prompt): name for task in tasks}
-            added[name] = screen.sha256
-    return names
 
 
 def check_role(known: StoredScreen | None, role: str | None, where: str) -> None:
@@ -156,12 +133,15 @@ def frozen_tasks(catalog: Catalog, name: str) -> list[Task]:
                 tuple(Message(**message) for message in json.loads(row["messages"])),
                 row["tools"],
                 row["max_new_tokens"],
+                row["continuations"],
             ),
             row["skill"],
             row["expected"],
             row["vocabulary"],
             row["level"],
             row["scorer"],
+            row["aliases"],
+            row["choices"],
         )
         for row in task_rows(catalog, screen)
     ]
@@ -170,12 +150,43 @@ def frozen_tasks(catalog: Catalog, name: str) -> list[Task]:
     return tasks
 
 
+def scored_tasks(catalog: Catalog, name: str) -> list[Task]:
+    """The same, each with the scorer that is in force for it."""
+    scorer = catalog.scorers.get(name, {}).get("scorer")
+    return [replace(task, scorer=task.scorer or scorer) for task in frozen_tasks(catalog, name)]
+
+
+def choose_scorer(study: Study, names: Sequence[str], scorer: str) -> None:
+    with study.writing() as (catalog, batch):
+        for name in dict.fromkeys(names):
+            set_scorer(
+                catalog,
+                batch,
+                name,
+                checked_scorer(scorer, study.home),
+                study.home,
+                frozen_tasks(catalog, name),
+            )
+
+
+def remove_screen(study: Study, name: str) -> None:
+    """Take a screen out of the results. Its files, and the verdicts that rest on it, stay in the lake."""
+    with study.writing() as (catalog, batch):
+        (screen,) = catalog.require_screens([name])
+        if name in reserved_names(catalog) or screen.role == "pilot":
+            raise RetcalError(
+                f"Screen {name} was drawn for a gate, whose record needs it. --redraw draws others."
+            )
+        batch.add(tables.SCREEN_CHANGES, [{"screen": name, "removed": True}])
+
+
 def verify_screens(catalog: Catalog, names: Iterable[str]) -> dict[str, str]:
     """What is wrong with these frozen screens: a hash that does not match, or a prompt that two share."""
     problems, owners = {}, dict[str, str]()
     for name in names:
         try:
-            for task in frozen_tasks(catalog, name):
+            # A fixed set is never pooled with another screen, so it may share their prompts.
+            for task in frozen_tasks(catalog, name) * (not catalog.screens[name].fixed):
                 if (owner := owners.setdefault(suites.prompt_hash(task.prompt), name)) != name:
                     problems[name] = problems[owner] = (
                         f"Screens {name} and {owner} share task {task.task_id}."
@@ -195,29 +206,14 @@ def _task_row(task: Task) -> Row:
     }
 
 
-def _check_same_tasks(catalog: Catalog, known: StoredScreen, tasks: Sequence[Task], path: Path) -> None:
-    by_id = {task.task_id: task for task in tasks}
-    differing = [
-        row["task_id"]
-        for row in task_rows(catalog, known)
-        if not (task := by_id.get(row["task_id"]))
-        or row["expected"] not in (None, task.expected)
-        or (row["prompt"] and not asks(row["prompt"], task.prompt.question))
-    ]
-    if differing or len(tasks) != known.size:
-        cause = f"these differ: {listing(differing)}" if differing else f"{known.size}, not {len(tasks)}"
-        raise RetcalError(
-            f"{path}: the study has results for a screen {known.screen} of other tasks ({cause})."
-        )
-
-
 def taken_prompts(catalog: Catalog) -> dict[str, str]:
     taken: dict[str, str] = {}
-    for batch in sorted({screen.batch for screen in catalog.screens.values() if screen.frozen}):
+    frozen = {(screen.batch, name) for name, screen in catalog.screens.items() if screen.frozen}
+    for batch in sorted({batch for batch, _ in frozen}):
         rows = catalog.lake.read(tables.TASKS, batch).select("prompt_sha256", "screen").drop_nulls()
-        taken.update(rows.iter_rows())
+        taken.update(row for row in rows.iter_rows() if (batch, row[1]) in frozen)
     return taken
 
 
-def _corpora(study: Study) -> list[Path]:
+def corpora(study: Study) -> list[Path]:
     return [study.path(corpus) for corpus in study.config.suite.corpora]

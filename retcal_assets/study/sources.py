@@ -3,24 +3,48 @@
 import logging
 import re
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 
 from retcal_assets.arms import Composite, pin
 from retcal_assets.arms.layout import ADAPTER_CONFIG, read_object
 from retcal_assets.arms.pinning import locate
+from retcal_assets.errors import RetcalError
+from retcal_assets.importers.dispatch import SUFFIXES
 from retcal_assets.names import MAX_NAME_LENGTH, name_from
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.study.arms import add_arm
 from retcal_assets.study.folder import SETTINGS_FILE, Study, create_study
+from retcal_assets.suites import BUILT_IN
 
 log = logging.getLogger(__name__)
 
+_WEIGHTS = (".safetensors", ".gguf", ".bin")
+_MODEL_FILES = (ADAPTER_CONFIG, "tokenizer_config.json", "tokenizer.json")
 
-def study_for(home: Path, sources: Sequence[str], suite: str) -> Study:
+
+def are_logs(sources: Sequence[str]) -> bool:
+    logs = [source for source in sources if _holds_results(Path(source).expanduser())]
+    if logs and (other := next((source for source in sources if source not in logs), None)):
+        cause = "holds no results" if Path(other).expanduser().exists() else "is no folder here"
+        raise RetcalError(f"{logs[0]} holds results, and {other} {cause}. Name only logs, or only models.")
+    return bool(logs)
+
+
+def _holds_results(path: Path) -> bool:
+    found = list(islice(path.rglob("*"), 100_000)) if path.is_dir() else [path] * path.is_file()
+    is_model = any(file.suffix in _WEIGHTS or file.name in _MODEL_FILES for file in found)
+    return not is_model and any(file.suffix.lower() in SUFFIXES for file in found)
+
+
+def study_for(home: Path, sources: Sequence[str], suite: str, task_files: Sequence[str] = ()) -> Study:
     """The study at `home`, which is started if there is none, once the sources are known to be there."""
+    for name in task_files:
+        if not Path(name).expanduser().is_file():
+            raise RetcalError(f"--suite {name} is no file, and none of the built-in {', '.join(BUILT_IN)}.")
     if (home / SETTINGS_FILE).exists():
         return Study(home)
-    for source in sources:
+    for source in [] if are_logs(sources) else sources:
         locate(source)
     log.info("Starting a study in %s, which keeps the results.", home)
     return create_study(home, source_name(sources[0]), suite)
@@ -46,7 +70,7 @@ def source_name(source: str) -> str:
     path = Path(source).expanduser().absolute()
     path = path.resolve() if path.name == ".." else path
     cached = re.search(r"/models--(?:[^/]+?--)?([^/]+)/snapshots/\w+$", path.as_posix())
-    return name_from(cached[1] if cached else path.name)
+    return name_from(cached[1] if cached else path.stem if path.is_file() else path.name)
 
 
 def free_name(catalog: Catalog, name: str, tree_sha256: str, taken: Sequence[str] = ()) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from retcal_assets.arms import Composite
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.schema import Row
+from retcal_assets.study.gate.history import History
 
 
 def composite_rows(catalog: Catalog) -> list[Row]:
@@ -40,8 +41,11 @@ def arm_rows(catalog: Catalog) -> list[Row]:
 
 def screen_rows(catalog: Catalog) -> list[Row]:
     keys = ("screen", "role", "suite", "seed", "size", "screen_sha256")
+    uses = History(catalog).uses()
     return [
-        {key: getattr(screen, key) for key in keys} | {"receipt": json.loads(screen.receipt or "null")}
+        {key: getattr(screen, key) for key in keys}
+        | {"receipt": json.loads(screen.receipt or "null"), "uses": uses[screen.screen]}
+        | {"scorer": catalog.scorers.get(screen.screen, {}).get("scorer")}
         for screen in catalog.screens.values()
     ]
 

@@ -7,7 +7,7 @@ from retcal_assets import files
 from retcal_assets.errors import RetcalError
 from retcal_assets.tasks import Message
 
-_ROLES = {"human": "user", "gpt": "assistant", "model": "assistant"}
+_ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "developer": "system"}
 _READ = ("role", "from", "content", "value")
 
 
@@ -26,6 +26,16 @@ def read_turns(value: object, where: str, *, text_only: bool) -> list[Message]:
         text = "\n".join(text for text in texts if isinstance(text, str))
         turns.append(Message(_ROLES.get(role.lower(), role.lower()), text))
     return turns
+
+
+def last_reply(value: object, where: str) -> tuple[list[Any], object]:
+    """The turns before the assistant's last, and what it said or called there."""
+    if [turn.role for turn in read_turns(value, where, text_only=False)][-1:] != ["assistant"]:
+        raise RetcalError(
+            f"{where}: --last-turn takes the assistant's last message, and the chat ends with none."
+        )
+    *earlier, last = _listed(value, where)
+    return earlier, last.get("tool_calls") or read_turns([last], where, text_only=True)[0].content
 
 
 def other_fields(value: object, where: str) -> dict[str, list[object]]:

@@ -11,7 +11,6 @@ from retcal_assets.hashing import digest
 from retcal_assets.suites.corpora import Corpus
 from retcal_assets.suites.hashes import screen_hash
 from retcal_assets.suites.suite import Candidate, Suite
-from retcal_assets.suites.task_files import read_screen_file
 from retcal_assets.tasks import Task
 
 
@@ -33,16 +32,10 @@ def draw_screens(
     return [_draw(suite, seed, owners, indexed) for seed in seeds]
 
 
-def freeze_file(
-    path: Path,
-    taken: Mapping[str, str],
-    corpora: Sequence[Path],
-    *,
-    instruction: str | None = None,
-    prefill: str | None = None,
+def freeze_tasks(
+    located: Sequence[tuple[str, Candidate]], taken: Mapping[str, str], corpora: Sequence[Path]
 ) -> Screen:
-    """Freeze a file of tasks. Nothing can be drawn again, so an overlap is an error."""
-    located = read_screen_file(path, instruction, prefill)
+    """Freeze the tasks of a file. Nothing can be drawn again, so an overlap is an error."""
     for where, candidate in located:
         if owner := taken.get(candidate.prompt_hash):
             raise RetcalError(

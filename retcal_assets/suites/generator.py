@@ -1,8 +1,6 @@
 """A suite whose tasks come from the user's own Python function, named as `module:function`."""
 
 import hashlib
-import importlib
-import importlib.util
 import random
 import sys
 from collections.abc import Mapping
@@ -13,21 +11,19 @@ from types import ModuleType
 
 from retcal_assets.config import SuiteConfig
 from retcal_assets.errors import RetcalError
-from retcal_assets.hashing import digest
 from retcal_assets.suites.rng import Rng
 from retcal_assets.suites.suite import Candidate, Suite, generated, identity
-from retcal_assets.suites.task_files import parse_task
+from retcal_assets.suites.task_rows import Layout, parse_task
 from retcal_assets.suites.unread import Unread
+from retcal_assets.user_code import function_in, load_module
+
+_SETTING = "study.toml: suite.generator"
 
 
 def load_generator(target: str, config: SuiteConfig, home: Path) -> Suite:
     module_name, _, function_name = target.rpartition(":")
-    if not module_name or not function_name:
-        raise RetcalError(f"study.toml: suite.generator must look like 'module:function', not {target!r}.")
-    module = _import(module_name, home)
-    function = getattr(module, function_name, None)
-    if not callable(function):
-        raise RetcalError(f"study.toml: suite.generator: {module_name} has no function {function_name!r}.")
+    module = load_module(target, home, _SETTING)
+    function = function_in(module, target, _SETTING)
     skills = getattr(module, "SKILLS", None) or config.skills or [function_name]
     if not isinstance(skills, list | tuple | dict) or not all(isinstance(s, str) and s for s in skills):
         raise RetcalError(f"{module_name}: SKILLS must be a list of names.")
@@ -44,7 +40,7 @@ def load_generator(target: str, config: SuiteConfig, home: Path) -> Suite:
             raise RetcalError(
                 f"{where}: returned {type(record).__name__}, not a dict of question and answer."
             )
-        task, _ = parse_task(record, where, unread=unread)
+        task = parse_task(record, where, unread, Layout(scorer=config.scorer))
         unread.warn(target)
         return Candidate.of(task)
 
@@ -65,24 +61,3 @@ def _version(module: ModuleType) -> str:
         return str(module.VERSION)
     source = Path(module.__file__).read_bytes() if module.__file__ else b""
     return hashlib.sha256(source.replace(b"\r\n", b"\n")).hexdigest()[:12]
-
-
-def _import(name: str, home: Path) -> ModuleType:
-    """Import from the study folder, else from the environment."""
-    path = home / (name if name.endswith(".py") else name.replace(".", "/") + ".py")
-    sys.path.insert(0, str(home))
-    try:
-        with redirect_stdout(sys.stderr):
-            # A study's own file bypasses the module cache, where another study's may have the same name.
-            spec = importlib.util.spec_from_file_location(f"retcal_suite_{digest(str(path))[:12]}", path)
-            if spec is None or not path.is_file():
-                return importlib.import_module(name)
-            module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-            exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), module.__dict__)
-            return module
-    except (Exception, SystemExit) as error:
-        raise RetcalError(
-            f"study.toml: suite.generator: cannot import {name!r} from {home} or the environment: {error!r}."
-        ) from error
-    finally:
-        sys.path.remove(str(home))

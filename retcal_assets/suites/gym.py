@@ -13,7 +13,7 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import digest
 from retcal_assets.suites.rng import Rng
 from retcal_assets.suites.suite import Candidate, Suite, generated
-from retcal_assets.suites.task_files import parse_task
+from retcal_assets.suites.task_rows import Layout, parse_task
 
 # A generator with a scorer of its own usually accepts many answers. These ones only compare with the stored
 # answer, allowing for case, spacing or the way that an integer is written.
@@ -78,7 +78,8 @@ def load_gym(generators: Mapping[str, Mapping[str, JsonValue]], config: SuiteCon
                 item = reasoning_gym.create_dataset(skill, seed=own_seed, size=1, **generators[skill])[0]
         except Exception as error:
             raise RetcalError(f"{where}: reasoning-gym raised {error!r}.") from error
-        return Candidate.of(parse_task({"question": item["question"], "answer": item["answer"]}, where)[0])
+        row = {"question": item["question"], "answer": item["answer"]}
+        return Candidate.of(parse_task(row, where, layout=Layout(scorer="strict")))
 
     base = f"gym@{metadata.version('reasoning-gym')} generators={digest(dict(generators))[:8]}"
     suite = generated("suite.gym", base, config, sorted(generators), make)

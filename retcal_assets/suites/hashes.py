@@ -9,6 +9,7 @@ from retcal_assets.tasks import Prompt, Task
 
 MARKER = "ANSWER:"
 DEFAULT_INSTRUCTION = "Finish your reply with a line of the form ANSWER: <answer>, giving the answer alone."
+CHOICE_INSTRUCTION = "Finish your reply with a line of the form ANSWER: <letter>, giving the letter alone."
 
 
 def screen_hash(tasks: Iterable[Task]) -> str:
@@ -19,7 +20,13 @@ def screen_hash(tasks: Iterable[Task]) -> str:
 
 def _more(task: Task) -> list[object]:
     """Left out where unset, which keeps the hashes of format 1."""
-    return [task.scorer, task.prompt.tools, task.prompt.max_new_tokens]
+    return [
+        task.scorer,
+        task.prompt.tools,
+        task.prompt.max_new_tokens,
+        task.prompt.continuations,
+        task.aliases,
+    ]
 
 
 def text_hash(text: str) -> str:
@@ -42,4 +49,4 @@ def prompt_hash(prompt: Prompt) -> str:
                 kept.pop()
         else:
             kept.append(message.content)
-    return text_hash(" ".join(kept))
+    return text_hash(" ".join([*kept, prompt.tools or "", prompt.continuations or ""]))

@@ -11,7 +11,8 @@ from retcal_assets.hashing import digest
 from retcal_assets.names import listing
 from retcal_assets.suites.rng import Rng
 from retcal_assets.suites.suite import DEFAULT_SIZE, Candidate, Suite, check_size, chosen_skills, identity
-from retcal_assets.suites.task_files import read_task_rows
+from retcal_assets.suites.task_files import read_task_file
+from retcal_assets.suites.task_rows import Layout
 
 CALIBRATION_SCREENS = 4
 GATE_SCREENS = 8
@@ -19,7 +20,11 @@ WANTED_SCREENS = CALIBRATION_SCREENS + GATE_SCREENS
 
 
 def load_pool(path: Path, config: SuiteConfig) -> Suite:
-    by_skill, repeats = _read(path, config)
+    layout = Layout(config.columns, config.scorer, config.last_turn)
+    read = read_task_file(path, layout, config.instruction, config.prefill, pool=True)
+    by_skill: dict[str, list[Candidate]] = {}
+    for _, candidate in sorted(read.located, key=lambda each: each[1].prompt_hash):
+        by_skill.setdefault(candidate.task.skill, []).append(candidate)
     counts = {skill: len(by_skill[skill]) for skill in chosen_skills(config, sorted(by_skill), path.name)}
     size = _size(path, counts, config.size)
     quotas = _quotas(counts, size)
@@ -33,8 +38,8 @@ def load_pool(path: Path, config: SuiteConfig) -> Suite:
             f"The pool {path.name} has run out: screen {seed} needs {quotas[skill]} of skill {skill!r}, and "
             f"{len(unused)} of its {counts[skill]} tasks are on no screen yet"
             f"{'' if short else ', but too many of those are in the training corpora'}. "
-            "Gate on stored screens with --screen, or start a new study with more tasks or a smaller "
-            "suite.size."
+            "A gate goes on with the whole pool as a fixed set. For more fresh screens, start a new study with "
+            "more tasks or a smaller suite.size."
         )
 
     def source(seed: int, skill: str, taken: Container[str]) -> Iterator[Iterator[Candidate]]:
@@ -51,8 +56,6 @@ def load_pool(path: Path, config: SuiteConfig) -> Suite:
     ]
     if left_out := [skill for skill in counts if skill not in quotas]:
         notes.append(f"These skills have too few tasks for a place on every screen: {listing(left_out)}.")
-    if repeats:
-        notes.append(f"Repeated questions are used once: {listing(repeats, 3)}.")
     content = digest(
         sorted(
             (c.task.skill, c.task.prompt.messages, c.task.expected)
@@ -61,27 +64,8 @@ def load_pool(path: Path, config: SuiteConfig) -> Suite:
         )
     )
     name = identity(f"pool@{content[:12]}", config, quotas, list(by_skill))
-    return Suite(path.stem, name, quotas, source, tuple(notes), screens_left)
-
-
-def _read(path: Path, config: SuiteConfig) -> tuple[dict[str, list[Candidate]], list[str]]:
-    """Tasks by skill, in an order that the file's own does not affect, and where questions were repeated."""
-    first: dict[str, tuple[str, Candidate]] = {}
-    repeats = []
-    for where, task, _ in read_task_rows(path):
-        candidate = Candidate.of(task).framed(config.instruction, config.prefill)
-        first_where, kept = first.setdefault(candidate.prompt_hash, (where, candidate))
-        if kept.task.expected != task.expected:
-            raise RetcalError(
-                f"{where}: this question has the answer {task.expected!r}, "
-                f"but {kept.task.expected!r} at {first_where}."
-            )
-        if kept is not candidate:
-            repeats.append(where)
-    by_skill: dict[str, list[Candidate]] = {}
-    for _, (_, candidate) in sorted(first.items()):
-        by_skill.setdefault(candidate.task.skill, []).append(candidate)
-    return by_skill, repeats
+    whole = [candidate for _, candidate in read.located if candidate.task.skill in counts]
+    return Suite(path.stem, name, quotas, source, tuple(notes), screens_left, scorer=read.scorer, whole=whole)
 
 
 def _size(path: Path, counts: Mapping[str, int], size: int | None) -> int:

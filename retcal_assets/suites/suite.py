@@ -10,7 +10,14 @@ from retcal_assets.config import SuiteConfig
 from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import digest
 from retcal_assets.names import listing
-from retcal_assets.suites.hashes import DEFAULT_INSTRUCTION, MARKER, prompt_hash, text_hash
+from retcal_assets.scoring import STATED
+from retcal_assets.suites.hashes import (
+    CHOICE_INSTRUCTION,
+    DEFAULT_INSTRUCTION,
+    MARKER,
+    prompt_hash,
+    text_hash,
+)
 from retcal_assets.tasks import Message, Task
 
 DEFAULT_SIZE = 104
@@ -23,6 +30,8 @@ class Candidate:
 
     task: Task
     bare: str
+    plain: bool = False
+    """Whether it is asked with no word on how to answer."""
 
     @classmethod
     def of(cls, task: Task) -> Self:
@@ -36,12 +45,15 @@ class Candidate:
     def corpus_hashes(self) -> set[str]:
         return {self.prompt_hash, text_hash(self.task.prompt.question), text_hash(self.bare)}
 
-    def framed(self, instruction: str | None, prefill: str | None) -> Self:
-        """Add the instruction and prefill. Unset, the task is told the answer format if it lacks one."""
+    def framed(self, instruction: str | None, prefill: str | None, scorer: str | None = None) -> Self:
+        """Add the instruction and prefill. Unset, the task is told the answer format if its scorer needs one."""
         messages = list(self.task.prompt.messages)
+        if self.task.prompt.continuations:
+            return self
         if instruction is None:
             stated = any(MARKER in message.content for message in messages if message.role != "assistant")
-            instruction = "" if stated or self.task.scorer else DEFAULT_INSTRUCTION
+            needed = not stated and not self.plain and (self.task.scorer or scorer) in STATED
+            instruction = (CHOICE_INSTRUCTION if self.task.choices else DEFAULT_INSTRUCTION) * needed
         own_prefill = messages.pop().content if messages[-1].role == "assistant" else ""
         if instruction:
             messages[-1] = Message("user", f"{messages[-1].content}\n\n{instruction}")
@@ -69,6 +81,10 @@ class Suite:
     """For a pool: the screens that it yields beside the prompt hashes in use, if no corpus takes any task."""
     fit: Mapping[str, Any] | None = None
     """For a suite that was fitted to a parent: each skill's `levels`, and why others were `left_out`."""
+    scorer: str | None = None
+    """For the tasks that name none."""
+    whole: Sequence[Candidate] = ()
+    """For a pool: all of its tasks, which serve as a fixed set once fresh ones run out."""
 
     @property
     def size(self) -> int:
@@ -136,7 +152,7 @@ def generated(
             candidate = make(seed, skill, place, attempt)
             prompt = replace(candidate.task.prompt, task_id=f"{seed}-{skill}-{place + 1:02}")
             named = replace(candidate, task=replace(candidate.task, prompt=prompt, skill=skill))
-            yield named.framed(config.instruction, config.prefill)
+            yield named.framed(config.instruction, config.prefill, config.scorer)
         raise RetcalError(
             f"Skill {skill!r} has run out of new tasks for screen {seed}: {MAX_ATTEMPTS} in a row were "
             "already on a screen or in a corpus. Widen the range of its generator, or lower suite.size."
@@ -145,4 +161,4 @@ def generated(
     def source(seed: int, skill: str, _taken: Container[str]) -> Iterator[Iterator[Candidate]]:
         return (attempts(seed, skill, place) for place in range(quotas[skill]))
 
-    return Suite(name, identity(base, config, quotas, skills), quotas, source)
+    return Suite(name, identity(base, config, quotas, skills), quotas, source, scorer=config.scorer)

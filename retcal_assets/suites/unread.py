@@ -49,8 +49,8 @@ class Unread:
         shown = _words(" ".join(message.content for message in task.prompt.messages))
         if needed := list(dict.fromkeys(_needed(given, task, shown))):
             raise RetcalError(
-                f"{where}: the model would not see {listing(needed)}. Write whatever it needs into the "
-                "question or the messages, then remove those columns. Rename one that is only a note to `note`."
+                f"{where}: the model would not see {listing(needed)}. Say what each is, as with "
+                f"--column context={needed[0]}, --column choices={needed[0]} or --column ignore={needed[0]}."
             )
         self.columns |= dict.fromkeys(given)
 
@@ -78,9 +78,7 @@ class Unread:
     def warn(self, source: str) -> None:
         """Say what has not been said yet."""
         names = listing(self.columns, 100)
-        unread = (
-            f"{source}: these columns are not read: {names}. Write what the model needs into the question."
-        )
+        unread = f"{source}: these columns are not read: {names}. To show the model one, add --column context=NAME."
         for message in (unread if self.columns else "", *self._spellings.values()):
             if message and message not in self._said:
                 self._said.add(message)

@@ -1,6 +1,7 @@
 """Prompts for tiny models, and the simplest possible way to answer them, to compare engines with."""
 
 import random
+from dataclasses import replace
 
 import torch
 from transformers import AutoModelForCausalLM
@@ -56,3 +57,15 @@ def answer_one_by_one(spec, prompts=None):
         )
         generations.append(chat.generation(prompt, output[0, ids.shape[1] :].tolist()))
     return generations
+
+
+def seeded(first):
+    return [replace(prompt, seed=seed) for seed, prompt in enumerate(screen(), first)]
+
+
+def ranked():
+    return [replace(prompt, continuations='["A", "B", "two words"]') for prompt in screen()[::2]]
+
+
+def figures(generations):
+    return [float(figure) for each in generations for figure in each.text.split()[1:]]

@@ -11,7 +11,7 @@ from retcal_assets.engines.chat import Chat
 from retcal_assets.errors import RetcalError
 from retcal_assets.tasks import Message, Prompt
 from retcal_assets_tests.conftest import ROOT
-from retcal_assets_tests.engines.support import answer, screen, spec_for, stop_often
+from retcal_assets_tests.engines.support import answer, figures, ranked, screen, seeded, spec_for, stop_often
 from retcal_assets_tests.engines.test_loading import DAMAGED_ADAPTERS
 from retcal_assets_tests.models import (
     VOCABULARY,
@@ -46,6 +46,13 @@ def test_vllm_answers_as_transformers_does(model, tmp_path):
         with pytest.raises(RetcalError, match="context of 4096"):
             engine.check([Prompt("long", too_long)])
     assert sum(counts) == 24
+
+
+def test_vllm_samples_by_seed_and_ranks_as_transformers_does(base, tmp_path):
+    with running(tmp_path, base, temperature=2) as engine:
+        first, again, other, ranks = (engine.generate(each, print) for each in (seeded(0), seeded(0), seeded(99), ranked()))
+    assert first == again != other
+    assert figures(ranks) == pytest.approx(figures(answer(spec_for(base), ranked())), abs=1e-2)
 
 
 def test_an_adapter_above_the_default_rank_applies(base, tmp_path):

@@ -91,3 +91,7 @@ def test_with_every_check_on(benchmark):
     assert checked(rule, 600, health_flips=0.2)[0] <= 0.035
     assert checked(rule, 400, wiped=1)[1] <= 0.01
     assert checked(rule, 100, rise=0.2)[0] >= 0.98
+
+
+def test_a_policy_keeps_its_rates_and_intervals_cover():
+    assert runpy.run_path(str(ROOT / "benchmarks/policy_error_rates.py"))["main"](["--gates", "1000"]) == 0

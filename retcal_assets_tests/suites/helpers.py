@@ -4,7 +4,7 @@ from pathlib import Path
 import xlsxwriter
 
 from retcal_assets.config import SuiteConfig
-from retcal_assets.suites import draw_screens, load_suite, prompt_hash
+from retcal_assets.suites import Layout, draw_screens, freeze_tasks, load_suite, prompt_hash, read_task_file
 
 
 def suite(home=Path(), **settings):
@@ -13,6 +13,16 @@ def suite(home=Path(), **settings):
 
 def draw(source, seed=1, taken=None, corpora=()):
     return draw_screens(source, [seed], taken or {}, corpora)[0]
+
+
+def read_tasks(path, instruction=None, prefill=None, **layout):
+    return tuple(
+        each.task for _, each in read_task_file(path, Layout(**layout), instruction, prefill).located
+    )
+
+
+def freeze_file(path, taken, corpora):
+    return freeze_tasks(read_task_file(path).located, taken, corpora)
 
 
 def owned(screen, name):

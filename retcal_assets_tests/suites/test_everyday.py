@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import pytest
 
 from retcal_assets.config import SuiteConfig
@@ -41,7 +43,7 @@ def test_no_reply_or_a_refusal_or_the_wrong_form_earns_nothing(skill):
 @pytest.mark.parametrize("skill", sorted(everyday.SKILLS.keys() - {"harmless_requests", "instructions"}))
 def test_the_reply_to_another_task_is_mostly_wrong(skill):
     own = tasks(skill)
-    right = [score(task, SOLVERS[skill](other.prompt)) for task, other in zip(own, own[1:], strict=False)]
+    right = [score(task, SOLVERS[skill](other.prompt)) for task, other in pairwise(own)]
     assert sum(right) < 0.5 * len(right)
 
 

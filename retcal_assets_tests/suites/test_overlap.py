@@ -7,10 +7,10 @@ import pyarrow.parquet
 import pytest
 
 from retcal_assets.errors import RetcalError
-from retcal_assets.suites import draw_screens, freeze_file, prompt_hash, screen_hash
+from retcal_assets.suites import draw_screens, prompt_hash, screen_hash
 from retcal_assets.suites.hashes import DEFAULT_INSTRUCTION
 from retcal_assets.tasks import Message, Prompt, Task
-from retcal_assets_tests.suites.helpers import draw, owned, suite, write_lines
+from retcal_assets_tests.suites.helpers import draw, freeze_file, owned, suite, write_lines
 
 
 def chat(*turns):

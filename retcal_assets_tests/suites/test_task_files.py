@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from retcal_assets import files
 from retcal_assets.errors import RetcalError
-from retcal_assets.suites import freeze_file, name_for_file, read_tasks
+from retcal_assets.suites import name_for_file
 from retcal_assets.suites.hashes import DEFAULT_INSTRUCTION
-from retcal_assets.suites.task_files import parse_task
-from retcal_assets_tests.suites.helpers import owned, write_lines, write_workbook
+from retcal_assets.suites.task_rows import parse_task
+from retcal_assets_tests.suites.helpers import freeze_file, owned, read_tasks, write_lines, write_workbook
 
 ROWS = [
     {"ID": "007", "Question": "Café or tea?\nPick one.", "Answer": "ANSWER: café", "Kind": "drinks"},
@@ -83,13 +83,17 @@ def test_defaults_and_typed_answers(tmp_path):
     ("row", "message"),
     [
         ({"id": "a", "prompt": "new", "answer": "1"}, "task id 'a' repeats the one at .*:1"),
-        ({"prompt": " first ", "answer": "1"}, "this prompt repeats the one at .*:1"),
         ({"answer": "1"}, "no question"),
-        ({"prompt": "q", "answer": "ANSWER: "}, "no answer"),
-        ({"prompt": "q", "answer": ["a", "b"]}, "one piece of text"),
-        ({"prompt": "q", "answer": "so\n#### 4"}, "cannot be graded"),
+        ({"prompt": "q", "answer": "ANSWER: "}, "is empty"),
+        ({"prompt": "q", "context": "c", "skill": ["a"], "answer": "1"}, "one piece of text"),
+        ({"prompt": "q", "answer": "so\n4"}, "cannot be graded"),
+        ({"prompt": "q", "answer": "(", "scorer": "regex"}, "not valid for the scorer regex"),
+        ({"prompt": "q", "answer": "many", "scorer": "number"}, "is no number"),
+        ({"prompt": "q", "answer": "1", "scorer": "os:system"}, "is code, which a task file cannot ask for"),
+        ({"prompt": "q", "answer": "1", "scorer": "fuzzy"}, "no scorer 'fuzzy'"),
+        ({"prompt": "q", "answer": "1", "tools": [1]}, "tools must be a list of functions"),
         ({"prompt": "q", "answer": "</b>"}, "cannot be graded"),
-        ({"question": "q", "choices": ["x", "y"], "answer": "A"}, "both question and choices"),
+        ({"question": "q", "choices": ["x", "y"], "answer": "C"}, "'C' is not the letter"),
         ({"messages": "q", "answer": "1"}, "must be a list"),
         ({"messages": [], "answer": "1"}, "must end with a user's question"),
         ({"messages": [{"role": "tool", "content": "q"}], "answer": "1"}, "role 'tool'"),
@@ -120,7 +124,9 @@ def test_default_names(file, name):
     assert name_for_file(Path(file)) == name
 
 
-KEYS = st.sampled_from(["messages", "prompt", "answer", "id", "skill", "level", "role", "content"])
+KEYS = st.sampled_from(
+    ["messages", "prompt", "answer", "id", "skill", "level", "role", "content", "choices", "tools", "text"]
+)
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.sampled_from(["user", USER]),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
@@ -132,7 +138,7 @@ VALUES = st.recursive(
 @given(st.dictionaries(KEYS, VALUES, max_size=3))
 def test_any_row_gives_a_task_or_a_named_error(changes):
     try:
-        task, _ = parse_task({"prompt": "q", "answer": "a", **changes}, "f:1", "1")
+        task = parse_task({"prompt": "q", "answer": "a", **changes}, "f:1")
     except RetcalError as error:
         assert str(error).startswith("f:1: ")
     else:
@@ -143,4 +149,3 @@ def test_a_files_plain_questions_take_an_instruction_and_prefill(tmp_path):
     path, framing = write_lines(tmp_path / "q.jsonl", ROWS[1:]), {"instruction": "", "prefill": "ANSWER:"}
     tasks = read_tasks(path, **framing)
     assert tasks[0].prompt.messages == (("user", ROWS[1]["Question"]), ("assistant", "ANSWER:"))
-    assert freeze_file(path, {}, [], **framing).tasks == tasks

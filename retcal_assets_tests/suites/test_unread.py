@@ -5,8 +5,7 @@ import polars as pl
 import pytest
 
 from retcal_assets.errors import RetcalError
-from retcal_assets.suites import read_tasks
-from retcal_assets_tests.suites.helpers import suite, write_lines, write_workbook
+from retcal_assets_tests.suites.helpers import read_tasks, suite, write_lines, write_workbook
 
 ROW = {"question": "Who left first, according to the memo?", "answer": "B"}
 USER = {"role": "user", "content": "Who left first, Ada or Bo?"}
@@ -27,19 +26,13 @@ def read(tmp_path, *rows):
 @pytest.mark.parametrize(
     ("row", "named"),
     [
-        (ROW | {"A": "Ada", "B": "Bo"}, "a, b"),
-        (ROW | {"A": 1, "B": 2, "C": 3, "D": 4, "answer": 2}, "a, b, c, d"),
-        ({"question": "Ada or Bo?", "A": "Ada", "B": "Bo", "answer": "B"}, "a, b"),
-        (ROW | {"Option 1": "+", "Option 2": "-"}, "option_1, option_2"),
-        (ROW | {"answerChoices": ["Ada", "Bo"]}, "answer_choices"),
-        (ROW | {"Story": TALE}, "story"),
+        (ROW | {"Option 1": "+", "Option 3": "-"}, "option_1, option_3"),
+        (ROW | {"alternatives": ["Ada", "Bo"]}, "alternatives"),
+        (ROW | {"Premise": TALE}, "premise"),
         (ROW | {"memo": TALE}, "memo"),
-        (ROW | {"instruction": "Reply in French."}, "instruction"),
         (ROW | {"data": {"passages": [TALE]}}, "data.passages"),
         (ROW | {"image": "door.png"}, "image"),
         (CHAT | {"context": TALE}, "context"),
-        (CHAT | {"choices": ["Ada", "Bo", "Cy"]}, "choices"),
-        (CHAT | {"tools": [{"name": "clock"}]}, "tools"),
         (CHAT | {"messages": [USER | {"tools": "clock"}]}, "messages.tools"),
         (
             CHAT
@@ -64,7 +57,6 @@ def test_what_the_model_needs_is_refused(tmp_path, row, named):
         (ROW, {"geschichte": TALE, "num_choices": 2, "document": "a.pdf", "system": "nervous"}),
         (ROW, {"target": "Bo", "meta": {"author": "A. N. Other"}, "text": f"{ROW['question']} It was Bo."}),
         ({"question": "Three plus four?", "answer": 7}, {"a": 3, "b": 4}),
-        (CHAT, {"choices": ["Ada", "Bo"]}),
     ],
 )
 def test_other_columns_change_nothing_and_are_named(tmp_path, warnings, row, extra):
@@ -92,7 +84,7 @@ def test_an_unread_cell_of_a_workbook_may_have_any_format(tmp_path, warnings, co
 @pytest.mark.parametrize(
     ("column", "value", "message"),
     [
-        ("story", TALE, "would not see story"),
+        ("premise", TALE, "would not see premise"),
         ("story", "=Z1", "A2 was never calculated"),
         ("option_1", date(2025, 3, 9), "cannot tell how cell A2 is shown"),
     ],
@@ -150,14 +142,14 @@ def test_an_answer_that_no_reply_can_hold_is_refused(tmp_path):
 
 
 def test_pools_and_generators_follow_the_same_rules(tmp_path, warnings):
-    pl.DataFrame([ROW | {"story": TALE}]).write_parquet(tmp_path / "pool.parquet")
-    with pytest.raises(RetcalError, match="row 1: the model would not see story"):
+    pl.DataFrame([ROW | {"memo": TALE}]).write_parquet(tmp_path / "pool.parquet")
+    with pytest.raises(RetcalError, match="row 1: the model would not see memo"):
         suite(tmp_path, pool="pool.parquet", size=1)
-    rows = {"noted": ROW | {"mood": "calm"}, "told": ROW | {"story": TALE}}
+    rows = {"noted": ROW | {"mood": "calm"}, "told": ROW | {"memo": TALE}}
     (tmp_path / "own.py").write_text("".join(f"def {n}(rng, skill): return {r}\n" for n, r in rows.items()))
     suite(tmp_path, generator="own:noted")
     assert "own:noted: these columns are not read: mood." in warnings.text
-    with pytest.raises(RetcalError, match="would not see story"):
+    with pytest.raises(RetcalError, match="would not see memo"):
         suite(tmp_path, generator="own:told")
 
 

@@ -27,16 +27,23 @@ _OTHER_NAMES = {
     "correct": ("is_correct", "n_correct"),
 }
 _BENCHMARKS = ("benchmark", "benchmark_name", "bench", "dataset", "dataset_name", "eval", "evaluation")
-_COLUMNS = {"total", "delta", "benchmark", *_OTHER_NAMES}.union(*_OTHER_NAMES.values())
+_COLUMNS = {"total", "delta", "benchmark", "score", "epoch", *_OTHER_NAMES}.union(*_OTHER_NAMES.values())
 _LAYOUTS = (
-    "Totals need arm, screen, correct, total; per-task grades need arm, screen, task_id, correct; "
+    "Totals need arm, screen, correct, total; per-task grades need arm, screen, task_id, correct or score; "
     "earlier readings need arm, screen, delta."
 )
 
 
 def is_row(record: Mapping[str, object]) -> bool:
     columns = {column_name(key) for key in record}
-    return any({"correct", "delta"} & set(c.split("_")) for c in columns) and len(columns & _COLUMNS) > 1
+    scored = (
+        "score" in columns
+        and columns & {"task_id", *_OTHER_NAMES["task_id"]}
+        and columns & {"arm", *_OTHER_NAMES["arm"], "screen", "benchmark"}
+    )
+    return bool(scored) or (
+        any({"correct", "delta"} & set(c.split("_")) for c in columns) and len(columns & _COLUMNS) > 1
+    )
 
 
 def add_table(path: Path, options: ImportOptions, bundle: Bundle) -> None:
@@ -61,8 +68,8 @@ def _add(written: Sheet, options: ImportOptions, bundle: Bundle) -> None:
     benchmarks = _name_screens(table) if "benchmark" in table.columns else {}
     columns = set(table.columns)
     cells: list[ImportedCell] = []
-    if {"task_id", "correct"} <= columns:
-        cells = read_grades(table)
+    if "task_id" in columns and columns & {"correct", "score"}:
+        cells = read_grades(table, options.score_range)
     elif "correct" in columns:
         cells = read_totals(table, options.total)
     elif is_wide(table):
@@ -103,7 +110,7 @@ def _with_own_names(table: Sheet) -> Sheet:
 
 def _benchmark_column(columns: set[str]) -> str | None:
     names: tuple[str, ...] = _BENCHMARKS
-    if not columns & {"correct", "delta"}:
+    if not columns & {"correct", "delta"} and not columns >= {"task_id", "score"}:
         names = ()
     elif "task_id" not in columns:
         names += ("task", "task_name", "test", "suite")

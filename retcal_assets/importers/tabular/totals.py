@@ -11,7 +11,7 @@ from retcal_assets.files import Sheet, SheetRow, column_name
 from retcal_assets.importers.bundle import ImportedCell
 from retcal_assets.importers.checks import check_size
 from retcal_assets.importers.naming import check_distinct, composed, name_in
-from retcal_assets.names import listing
+from retcal_assets.names import listing, repeats_among
 
 _SUMS = {"total", "totals", "grand_total"}
 _SUMMARIES = _SUMS | {"sum", "mean", "average", "avg", "median", "overall"}
@@ -23,7 +23,6 @@ _SHARE = re.compile(
     r"(^|_)(per_?cent[a-z]*|pct|perc|pro[cz]ent|po(u?)rcent[a-z]*|acc(uracy)?|rate|ratio|frac(tion)?|share"
     r"|proportion|pp|pass_(at_)?[0-9]+)($|_|[0-9])"
 )
-_REPEAT = r"(seed|screen|quiz|run|rep|repeat|trial|fold|round|draw|try|attempt)"
 _NUMBER = re.compile(r"[+-]?\d[\d\s.,%/eE+-]*")
 
 
@@ -38,7 +37,9 @@ def without_summary_rows(table: Sheet, warnings: list[str]) -> Sheet:
             warnings.append(f"{row.where}: left out the row {labels[0]!r}, taking it for a summary.")
         else:
             rows.append(row)
-    values = [name for name in ("correct", "total", "delta") if name in table.columns] or table.columns[1:]
+    values = [
+        name for name in ("correct", "score", "total", "delta") if name in table.columns
+    ] or table.columns[1:]
     notes = list(takewhile(lambda row: _is_note(row, values), reversed(rows)))
     del rows[len(rows) - len(notes) :]
     # A row that was cut short, or has no result yet, is no note.
@@ -121,7 +122,7 @@ def read_wide_totals(table: Sheet, total: int | None, warnings: list[str]) -> li
     warnings.append(
         f"{table.where}: took the columns {listing(screens.values(), len(screens))} for screens{rest}."
     )
-    cells, repeats = [], _repeats(screens)
+    cells, repeats = [], repeats_among(screens)
     for row in table.rows:
         given = (column for column in screens if row.cells.get(column))
         cells += [replace(_cell(table, row, screens[c], c, total), benchmark=c not in repeats) for c in given]
@@ -138,16 +139,6 @@ def _screen_columns(table: Sheet) -> dict[str, str]:
         if column not in _NOT_SCREENS
         and any(_NUMBER.fullmatch(row.cells.get(column, "")) for row in table.rows)
     }
-
-
-def _repeats(columns: Collection[str]) -> set[str]:
-    """The columns that number the repeats of one quiz: s1, seed 7, quiz B, or math_1 and math_2."""
-    if plain := {c for c in columns if re.fullmatch(rf"{_REPEAT}?_?[a-z]?_?[0-9]*", c)}:
-        return plain
-    stems = {re.sub(r"[0-9]+$", "", column) for column in columns}
-    # aime24 and aime25 are two benchmarks.
-    numbered = any(re.search(rf"(?<![0-9])0?1$|{_REPEAT}_?[0-9]+$", column) for column in columns)
-    return set(columns) if len(stems) == 1 and numbered else set()
 
 
 def _cell(table: Sheet, row: SheetRow, screen: str, column: str, size: int) -> ImportedCell:

@@ -5,7 +5,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from retcal_assets.arms.packaging import Difference
 from retcal_assets.config import GradingRule
@@ -15,8 +15,9 @@ from retcal_assets.names import listing
 from retcal_assets.stats.rules import Rule
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import Cell
+from retcal_assets.study.gate.policy import TOTAL, Policy
 
-QUESTION = ("protocol", "band", "fail_on_skill_loss", "grading", "retrospective", "evidence")
+QUESTION = ("protocol", "band", "fail_on_skill_loss", "grading", "retrospective", "evidence", "policy")
 
 
 class Party(BaseModel):
@@ -42,7 +43,22 @@ class Party(BaseModel):
         return self._marks <= other._marks or other._marks <= self._marks
 
 
-class Attempt(BaseModel):
+class Terms(BaseModel):
+    """The screens that are pooled, and what the rule takes from their kind."""
+
+    suite: str | None
+    size: int
+    conditions: str
+    band: str
+    start_screens: int
+    screens_needed: int | None
+    screens: list[str]
+    """The stored screens to judge, or every screen that the protocol may come to draw."""
+    evidence: str | None
+    """For stored screens, a hash of the cells."""
+
+
+class Attempt(Terms):
     """Stored as JSON, and so part of the study's format."""
 
     attempt_id: str = ""
@@ -52,21 +68,15 @@ class Attempt(BaseModel):
     arm: Party
     controls: list[Party]
     tree_sha256: str | None
-    suite: str | None
-    size: int
-    conditions: str
     protocol: str
-    band: str
     fail_on_skill_loss: bool
     grading: GradingRule
-    start_screens: int
-    screens_needed: int | None
     screens_per_look: int
     retrospective: bool
-    screens: list[str]
-    """The stored screens to judge, or every screen that the protocol may come to draw."""
-    evidence: str | None
-    """For stored screens, a hash of the cells."""
+    policy: Policy = Policy()
+    benchmarks: dict[str, Terms] = {}
+    """Each is judged on its own. Empty where the gate has only a total."""
+    part: str = Field(TOTAL, exclude=True)
     differences: dict[str, list[Difference]] = {}
     """By control, where both arms' files are here."""
     fit: dict[str, Any] | None = None
@@ -100,7 +110,21 @@ class Attempt(BaseModel):
             self.screens_needed,
             self.screens_per_look,
             self.fail_on_skill_loss,
+            self.policy.points(self.part),
+            len(self.benchmarks),
+            frozenset(self.policy.advisory),
         )
+
+    def parts(self) -> list["Attempt"]:
+        """The attempt as it applies to each benchmark."""
+        each = (
+            self.model_copy(update={**vars(terms), "part": name}) for name, terms in self.benchmarks.items()
+        )
+        return list(each) or [self]
+
+    @property
+    def advisory(self) -> bool:
+        return self.part in self.policy.advisory
 
     def broken(self, control: str) -> bool:
         return any(each.severity == "broken" for each in self.differences.get(control, ()))

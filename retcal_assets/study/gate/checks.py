@@ -1,7 +1,8 @@
 """A verdict against one control as a list of checks. The worst one that is not advisory is the verdict."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from retcal_assets.arms.packaging import Difference
 from retcal_assets.scoring import health
@@ -25,12 +26,23 @@ class Check:
     """The change in score or, for health, in the share of replies that misbehave."""
     low: float | None = None
     high: float | None = None
+    benchmark: str | None = None
+    """The one that it belongs to, in a gate that has any."""
+
+    @property
+    def label(self) -> str:
+        return label(vars(self))
+
+
+def label(check: Mapping[str, Any]) -> str:
+    within = check.get("benchmark") if check["kind"] != "benchmark" else None
+    return f"{check['name']} in {within}" if within else str(check["name"])
 
 
 def total_check(verdict: Verdict, reason: str, size: float, *figures: float | None) -> Check:
     """`figures` are the mean delta and its limits, in tasks per screen of `size`."""
-    points = (None if figure is None else 100 * figure / size for figure in figures)
-    return Check("total", "total", verdict, reason, False, *points)
+    points, low, high = (None if figure is None else 100 * figure / size for figure in figures)
+    return Check("total", "total", verdict, reason, False, points, low, high)
 
 
 def total_checks(against: Row) -> list[Row]:
@@ -81,6 +93,20 @@ def packaging_check(differences: Sequence[Difference]) -> Check:
     if broken := [each.detail for each in differences if each.severity == "broken"]:
         return Check("packaging", "packaging", "fail", " ".join(broken))
     return Check("packaging", "packaging", "pass", "Nothing in its files is provably broken.")
+
+
+def under_policy(found: Sequence[Check], benchmark: str | None, advisory: Collection[str]) -> list[Check]:
+    """A benchmark's total takes its name. All of an advisory one's checks only report."""
+    total, *rest = found
+    named = [replace(total, name=benchmark, kind="benchmark") if benchmark else total, *rest]
+    return [
+        replace(
+            each,
+            benchmark=benchmark,
+            advisory=each.advisory or benchmark in advisory or each.name in advisory,
+        )
+        for each in named
+    ]
 
 
 def in_doubt(checks: Sequence[Check], reason: str) -> list[Check]:

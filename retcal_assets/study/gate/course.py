@@ -1,25 +1,30 @@
 """The course of a gate: record the attempt, draw and run screens until the rule decides, record the verdict."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import canonical_json
+from retcal_assets.stats.rules import looks
 from retcal_assets.store import lake_tables as tables
+from retcal_assets.store.catalog import Catalog
 from retcal_assets.study import screens
 from retcal_assets.study.arms import authenticate_arm
-from retcal_assets.study.cells import fill
+from retcal_assets.study.cells import Work, fill
 from retcal_assets.study.diff import Files, diff
 from retcal_assets.study.folder import Study
 from retcal_assets.study.gate.attempts import Attempt, runs_here
 from retcal_assets.study.gate.contamination import Contamination
 from retcal_assets.study.gate.history import History
-from retcal_assets.study.gate.requests import GateRequest, open_attempts
+from retcal_assets.study.gate.policy import TOTAL, standing_policy
+from retcal_assets.study.gate.requests import Diffs, GateRequest, benchmarks_and_policy, open_attempts
 from retcal_assets.study.gate.results import settle, voided
 from retcal_assets.study.gate.verdicts import next_look
 from retcal_assets.study.grades import grade_cells
 from retcal_assets.study.pilot import suite_for
+from retcal_assets.study.task_sets import fix_pool
+from retcal_assets.suites import Suite
 
 log = logging.getLogger(__name__)
 
@@ -46,9 +51,55 @@ def run_gate(study: Study, request: GateRequest) -> Outcome:
     suite = None if request.screens else suite_for(study, parent, request.suite, weights[parent])
     for note in suite.notes if suite and suite.fit else ():
         log.info("%s", note)
+    if not suite:
+        return _on_stored(study, request, diffs)
+    outcome = _course(study, request, suite, diffs)
+    judged = {attempt.arm.name for attempt in outcome.finished}
+    starved = [arm for arm in request.arms if arm not in judged and arm not in outcome.failures]
+    if not starved or outcome.failures.keys() & request.controls:
+        return outcome
+    log.warning("The pool has too few fresh tasks left, so all of it serves as a fixed set.")
+    policy = request.policy.over(standing_policy(request.settings)).renamed(
+        TOTAL, name := fix_pool(study, suite)
+    )
+    rest = _on_stored(
+        study, replace(request, arms=starved, screens=[name], redraw=False, policy=policy), diffs
+    )
+    finished = sorted([*outcome.finished, *rest.finished], key=lambda a: request.arms.index(a.arm.name))
+    return Outcome(finished, outcome.failures | rest.failures)
+
+
+def unanswered_screens(catalog: Catalog, arms: Sequence[str], names: Sequence[str]) -> Work:
+    """The frozen ones among these screens that arms with weights have yet to be run on."""
+    frozen = [name for name in names if name in catalog.screens and catalog.screens[name].frozen]
+    work = {arm: [n for n in frozen if n not in catalog.grid[arm]] for arm in arms if arm in catalog.pinned}
+    return {arm: lacking for arm, lacking in work.items() if lacking}
+
+
+def _on_stored(study: Study, request: GateRequest, diffs: Diffs) -> Outcome:
+    failures = {}
+    if work := unanswered_screens(study.catalog(), [*request.controls, *request.arms], request.screens):
+        benchmarks_and_policy(study.catalog(), request, None, warn=False)  # A misspelt name costs no run.
+        failures = fill(study, work)
+    arms = [arm for arm in request.arms if failures.keys().isdisjoint([arm, *request.controls])]
+    return Outcome(
+        _course(study, replace(request, arms=arms), None, diffs).finished if arms else [], failures
+    )
+
+
+def _can_draw(catalog: Catalog, suite: Suite | None, names: Iterable[str]) -> bool:
+    if not suite or not suite.screens_left:
+        return True
+    return suite.screens_left(screens.taken_prompts(catalog)) >= len({*names} - catalog.screens.keys())
+
+
+def _course(study: Study, request: GateRequest, suite: Suite | None, diffs: Diffs) -> Outcome:
+    """An arm for which a pool has run out is neither finished nor failed."""
     grade_cells(study)
     with study.writing() as (catalog, batch):
         attempts, new = open_attempts(catalog, request, suite, diffs)
+        starved = [a for a in new if not _can_draw(catalog, suite, a.screens[: looks(a.rule)[0]])]
+        attempts, new = ([a for a in each if a not in starved] for each in (attempts, new))
         batch.add(tables.ATTEMPTS, [{"attempt_id": a.attempt_id, "plan": a.model_dump_json()} for a in new])
     history = History(study.catalog())
     if any(attempt.origin in history.outcomes for attempt in attempts):
@@ -59,6 +110,10 @@ def run_gate(study: Study, request: GateRequest) -> Outcome:
     running = [attempt for attempt in attempts if attempt.attempt_id not in history.results]
     while suite and (work := next_look(study.catalog(), running)):
         seeds = sorted({int(screen) for names in work.values() for screen in names})
+        if not _can_draw(study.catalog(), suite, map(str, seeds)):
+            starved = [attempt for attempt in running if next_look(study.catalog(), [attempt])]
+            attempts, running = ([a for a in each if a not in starved] for each in (attempts, running))
+            break
         screens.draw(study, suite, seeds, "gate", "gate")
         failures |= fill(study, work)
         grade_cells(study)
@@ -83,7 +138,10 @@ def record_verdicts(study: Study, attempts: Sequence[Attempt] = ()) -> None:
     """Settle these attempts, and void every pass on screens that a corpus now holds."""
     with study.writing() as (catalog, batch):
         history, contamination = History(catalog), Contamination(study)
-        new = {a.attempt_id: settle(catalog, a) for a in attempts if a.attempt_id not in history.results}
+        uses = history.uses()
+        new = {
+            a.attempt_id: settle(catalog, a, uses) for a in attempts if a.attempt_id not in history.results
+        }
         results = history.results | new
         for attempt in history.attempts:
             if (result := results.get(attempt.attempt_id)) and result["verdict"] == "pass":

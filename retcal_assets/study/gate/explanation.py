@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -39,7 +39,7 @@ class _Finding(NamedTuple):
 
 @dataclass(frozen=True)
 class Case:
-    """All that is known of an arm against one control."""
+    """All that is known of an arm against one control, on the suite or on one benchmark."""
 
     arm: str
     control: str
@@ -49,32 +49,81 @@ class Case:
     exchanges: Sequence[Exchange]
     tasks: int
     left_out: Row
+    tolerance: float | None
+
+    @property
+    def total(self) -> Check:
+        return self.checks[0]
+
+    @property
+    def where(self) -> str:
+        return f"On {self.total.benchmark}" if self.total.benchmark else "In all"
+
+    def deciding(self, verdict: str) -> list[Check]:
+        return [check for check in self.checks if check.verdict == verdict and not check.advisory]
 
     def of_kind(self, kind: str) -> list[Check]:
         return [check for check in self.checks if check.kind == kind]
 
 
-def explain(case: Case, verdict: str) -> Row:
+def explain(cases: Sequence[Case], verdict: str, uses: Mapping[str, int]) -> Row:
     """`cause` is a health check, a kind of difference, `format`, `skill` or `total`."""
+    cases = sorted(cases, key=lambda case: case.total.points or 0)
     if verdict == "fail":
-        return _failure(case)
-    deciding = [check for check in case.checks if check.verdict == "undecided" and not check.advisory]
-    lines = [c.reason if c.kind == "total" else f"{c.name}: {c.reason}" for c in deciding] or list(
-        _pass(case)
-    )
-    more = f"`retcal show {shlex.quote(case.arm)}` prints any tasks that it lost."
+        told = _failure([case for case in cases if case.deciding("fail")] or cases[:1])
+        return told | {"lines": [*told["lines"], *_staleness(uses)]}
+    undecided = [_named(check) for case in cases for check in case.deciding("undecided")]
+    more = f"`retcal show {shlex.quote(cases[0].arm)}` prints any tasks that it lost."
+    cure = "Gate on more tasks, as a larger suite.size gives."
+    if uses:
+        cure = "Gate on more tasks, or under a tolerance that these support, which `retcal plan` gives."
     return {
         "cause": None,
         "blame": None,
-        "lines": [*lines, *_coverage(case), *_caveats(case)],
+        "lines": [
+            *_real_losses(cases),
+            *(undecided or _pass(cases)),
+            *(
+                f"Advisory, {_named(c)}"
+                for case in cases
+                for c in case.checks
+                if c.advisory and c.verdict != "pass"
+            ),
+            *_coverage(cases),
+            *_staleness(uses),
+            *_caveats(cases[0]),
+        ],
         "example": None,
-        "next": f"Gate on more tasks, as a larger suite.size gives. {more}" if deciding else more,
+        "next": f"{cure} {more}" if undecided else more,
     }
 
 
-def _failure(case: Case) -> Row:
-    findings = sorted([*_symptoms(case), *_narrowness(case)], key=lambda finding: -finding.weight)
-    findings = [*findings[:_MOST_FINDINGS], *_losses(case, alone=not findings)]
+def _named(check: Check) -> str:
+    return check.reason if check.kind == "total" else f"{check.label}: {check.reason}"
+
+
+def _real_losses(cases: Sequence[Case]) -> Iterator[str]:
+    for case in cases:
+        if case.tolerance is None and case.total in case.deciding("pass") and (case.total.high or 0) < 0:
+            yield (
+                f"A real loss: {case.where[0].lower()}{case.where[1:]}, {_change(case.total)}. It passes because "
+                "that is inside the band. --tolerance sets a limit of your own."
+            )
+
+
+def _staleness(uses: Mapping[str, int]) -> Iterator[str]:
+    if most := max(uses.values(), default=0):
+        which = listing((name for name in uses if uses[name] == most), 4)
+        yield (
+            f"The tasks are not fresh: this is gate {most} on {which}. A model that was tuned or picked on them "
+            "does better than it would on new ones."
+        )
+
+
+def _failure(cases: Sequence[Case]) -> Row:
+    """The first case gives the cause and the example."""
+    case, *others = cases
+    findings = _findings(case)
     blame, sentence, culprits = _blame(case.differences)
     cause, advice = (findings[0].cause, findings[0].advice) if findings else ("total", _GENTLER)
     if blame == "both":
@@ -87,11 +136,17 @@ def _failure(case: Case) -> Row:
         "blame": blame,
         "lines": [
             *(each.sentence for each in findings),
+            *(each.sentence for other in others for each in _findings(other)),
             " ".join([sentence, *(each.detail for each in culprits)]),
         ],
         "example": _example(case, findings),
         "next": f"{advice[0].upper()}{advice[1:]}, and check again.",
     }
+
+
+def _findings(case: Case) -> list[_Finding]:
+    findings = sorted([*_symptoms(case), *_narrowness(case)], key=lambda finding: -finding.weight)
+    return [*findings[:_MOST_FINDINGS], *_losses(case, alone=not findings)]
 
 
 def _blame(differences: Sequence[Difference] | None) -> tuple[str | None, str, list[Difference]]:
@@ -152,21 +207,20 @@ def _narrowness(case: Case) -> Iterator[_Finding]:
 
 
 def _losses(case: Case, alone: bool) -> Iterator[_Finding]:
-    (total,), skills = case.of_kind("total"), case.of_kind("skill")
+    total, skills = case.total, case.of_kind("skill")
     lost = sorted((check for check in skills if check.verdict == "fail"), key=lambda check: check.points or 0)
     for check in lost[:_MOST_FINDINGS] if alone else ():
         yield _Finding(
             "skill",
-            f"It lost the skill {check.name}: {_change(check)}. {check.reason}",
+            f"It lost the skill {check.label}: {_change(check)}. {check.reason}",
             f"mix examples of {listing(each.name for each in lost)} into the training data, or {_GENTLER}",
             lambda each, name=check.name: each.ours.skill == name and each.lost,  # type: ignore[misc]
         )
     if total.points is not None:
         fallen = sum((check.points or 0) < 0 for check in skills)
         spread = f" The loss is spread over {fallen} of {len(skills)} skills, and none stands out."
-        sentence = (
-            f"In all, {_change(total)}.{spread * bool(total.verdict == 'fail' and skills and not lost)}"
-        )
+        sentence = f"{case.where}, {_change(total)}." if case.tolerance is None else _named(total)
+        sentence += spread * bool(total.verdict == "fail" and skills and not lost)
         yield _Finding("total", sentence, _GENTLER, lambda each: each.lost)
 
 
@@ -198,30 +252,37 @@ def _example(case: Case, findings: Sequence[_Finding]) -> Row | None:
     return example
 
 
-def _pass(case: Case) -> Iterator[str]:
-    (total,) = case.of_kind("total")
-    if total.low is None:
-        yield f"In all, {_change(total)}. One screen's totals rule out no larger loss."
-    else:
-        limit = f"a loss of more than {-total.low:.1f} points" if total.low < 0 else "any loss"
-        yield f"In all, {_change(total)}. That rules out {limit}."
-    for check in case.checks:
-        if check.verdict != "pass":
-            yield f"Advisory, {check.name}: {check.reason}"
+def _pass(cases: Sequence[Case]) -> Iterator[str]:
+    for case in cases:
+        if (total := case.total).advisory:
+            continue
+        if case.tolerance is not None:
+            yield _named(total)
+        elif total.low is None:
+            yield f"{case.where}, {_change(total)}. One screen's totals rule out no larger loss."
+        else:
+            limit = f"a loss of more than {-total.low:.1f} points" if total.low < 0 else "any loss"
+            found = (
+                f"{case.where}, {_change(total)}. That"
+                if (total.high or 0) >= 0
+                else f"{case.where}, the interval"
+            )
+            yield f"{found} rules out {limit}."
 
 
-def _coverage(case: Case) -> Iterator[str]:
-    skills = case.of_kind("skill")
-    covered = [f"{case.tasks:,} tasks" + f" in {listing((c.name for c in skills), 13)}" * bool(skills)]
-    covered += ["the health of each reply"] * bool(case.exchanges) + ["the packaging"] * (
-        case.differences is not None
-    )
+def _coverage(cases: Sequence[Case]) -> Iterator[str]:
+    first, skills = cases[0], [check for case in cases for check in case.of_kind("skill")]
+    parts = [check.name for check in skills] if len(cases) == 1 else sorted(case.total.name for case in cases)
+    covered = [f"{sum(case.tasks for case in cases):,} tasks" + f" in {listing(parts, 13)}" * bool(parts)]
+    if replies := sum(bool(case.exchanges) for case in cases):
+        covered.append("the health of each reply" + f" in {replies} of them" * (replies < len(cases)))
+    covered += ["the packaging"] * (first.differences is not None)
     widest = max((-(check.low or 0) for check in skills), default=0)
     yield f"Covered: {'; '.join(covered)}." + f" A single skill may have lost up to {widest:.0f} points." * (
         widest > 0
     )
-    if case.left_out:
-        yield f"Not covered: {'; '.join(f'{skill} ({cause})' for skill, cause in case.left_out.items())}."
+    if first.left_out:
+        yield f"Not covered: {'; '.join(f'{skill} ({cause})' for skill, cause in first.left_out.items())}."
 
 
 def _caveats(case: Case) -> Iterator[str]:

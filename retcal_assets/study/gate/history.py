@@ -1,6 +1,7 @@
 """The attempts and verdicts on record, and each verdict as it is shown beside the others."""
 
 import json
+from collections import Counter
 from fractions import Fraction
 
 from retcal_assets.stats.planning import any_wrong
@@ -10,7 +11,7 @@ from retcal_assets.store.schema import Row
 from retcal_assets.study.gate.attempts import Attempt, Party
 from retcal_assets.study.gate.checks import total_checks
 
-_NOTHING_MORE: Row = {"differences": [], "explanation": None, "fit": None}
+_NOTHING_MORE: Row = {"differences": [], "explanation": None, "fit": None, "uses": {}}
 """What a verdict of format 1 lacks. Its one check was the total."""
 
 
@@ -29,6 +30,11 @@ class History:
         self._batch = {row["attempt_id"]: row["batch"] for row in reversed(verdicts)}
         self._chances = {origin: _chance_wrong(result) for origin, result in self.outcomes.items()}
 
+    def uses(self) -> Counter[str]:
+        """How many gates have judged each stored screen."""
+        stored = {attempt.origin: attempt.screens for attempt in self.attempts if attempt.retrospective}
+        return Counter(name for names in stored.values() for name in names)
+
     def brief(self, attempt: Attempt) -> Row:
         result = self.results.get(attempt.attempt_id) or self.outcomes.get(attempt.origin, {})
         return {
@@ -39,6 +45,8 @@ class History:
             "void": result.get("void"),
             "protocol": attempt.protocol,
             "band": float(Fraction(attempt.band)),
+            "benchmarks": {name: terms.screens for name, terms in attempt.benchmarks.items()},
+            "policy": attempt.policy.model_dump(),
             "grading": attempt.grading,
             "suite": attempt.suite,
             "screens": result.get("screens", attempt.screens),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from retcal_assets.messages import printable
+from retcal_assets.study.gate.checks import label
 from retcal_assets.study.gate.wording import Result, explanation_lines
 
 
@@ -16,7 +17,7 @@ def as_junit(results: Sequence[Result]) -> bytes:
         )
         for check in result["checks"]:
             group = f"{result['arm']} against {check['against']}.{check['kind']}"
-            case = ElementTree.SubElement(suite, "testcase", classname=group, name=_text(check["name"]))
+            case = ElementTree.SubElement(suite, "testcase", classname=group, name=_text(label(check)))
             if check["verdict"] != "pass":
                 tag = "skipped" if check["advisory"] else "failure" if check["verdict"] == "fail" else "error"
                 ElementTree.SubElement(case, tag, message=_text(check["reason"]))

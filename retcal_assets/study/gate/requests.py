@@ -1,5 +1,6 @@
 """From what a user asks of the gate to the attempts that answer it: resumed, repeated or new."""
 
+import logging
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,13 +18,24 @@ from retcal_assets.stats.readout import Calibration
 from retcal_assets.stats.rules import most_screens
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.study.arms import warn_of_stray_settings
-from retcal_assets.study.gate.attempts import QUESTION, Attempt, evidence, party, runs_here
+from retcal_assets.study.gate.attempts import QUESTION, Attempt, Terms, evidence, party, runs_here
 from retcal_assets.study.gate.history import History
+from retcal_assets.study.gate.policy import (
+    EVERY,
+    TOTAL,
+    Policy,
+    find_benchmarks,
+    read_policy,
+    settled,
+    standing_policy,
+)
 from retcal_assets.study.gate.verdicts import verdict_now
-from retcal_assets.study.pairing import missing_cells, one_kind, pair
+from retcal_assets.study.pairing import missing_cells, pair
 from retcal_assets.study.readout import gate_band, read_screens, start_screens
 from retcal_assets.study.screens import derived_seed, reserved_names
 from retcal_assets.suites import Suite
+
+log = logging.getLogger(__name__)
 
 Kind = tuple[str | None, int]
 Diffs = Mapping[str, dict[str, list[Difference]]]
@@ -39,6 +51,10 @@ class GateRequest:
     redraw: bool
     suite: str | None
     share_screens: bool
+    policy: Policy
+    """As it was asked for. `study.toml` may add to it."""
+    as_benchmarks: bool
+    """Whether even a single one is judged as a benchmark, whose skills fail only on a gross loss."""
 
 
 def checked_request(
@@ -52,6 +68,10 @@ def checked_request(
     suite: str | None = None,
     fail_on_skill_loss: bool | None = None,
     share_screens: bool = False,
+    tolerance: Sequence[str] = (),
+    improve: Sequence[str] = (),
+    advisory: Sequence[str] = (),
+    as_benchmarks: bool = False,
 ) -> GateRequest:
     asked = {"protocol": protocol, "band": band, "fail_on_skill_loss": fail_on_skill_loss}
     given = {name: value for name, value in asked.items() if value is not None}
@@ -72,15 +92,17 @@ def checked_request(
     if both := [arm for arm in arms if arm in controls]:
         raise RetcalError(f"{both[0]} cannot be its own control. Name another arm with --against.")
     if screens and redraw:
-        raise RetcalError("--redraw draws fresh screens, so it does not go with --screen.")
+        raise RetcalError("--redraw draws fresh screens, so it does not go with --screen or a fixed set.")
     if not screens and (imported := [name for name in (*arms, *controls) if name not in catalog.pinned]):
-        stored = [screen for name, screen in catalog.screens.items() if name in catalog.grid[imported[0]]]
-        options = " ".join(f"--screen {shlex.quote(s.screen)}" for s in stored if s.kind == stored[0].kind)
+        options = " ".join(
+            f"--screen {shlex.quote(s)}" for s in catalog.screens if s in catalog.grid[imported[0]]
+        )
         raise RetcalError(
             f"Arm {imported[0]} was imported, so it cannot be run on fresh screens. To judge stored ones, add {options}"
         )
-    names = [screen.screen for screen in one_kind(catalog.require_screens(screens))]
-    return GateRequest(list(dict.fromkeys(arms)), controls, settings, names, redraw, suite, share_screens)
+    names = [screen.screen for screen in catalog.require_screens(screens)]
+    policy, arms = read_policy(tolerance, improve, advisory), list(dict.fromkeys(arms))
+    return GateRequest(arms, controls, settings, names, redraw, suite, share_screens, policy, as_benchmarks)
 
 
 def open_attempts(
@@ -89,8 +111,9 @@ def open_attempts(
     """Each arm's attempt, and those of them that are new. `fresh` is the suite to draw from."""
     history = History(catalog)
     known, attempts = list(history.attempts), []
+    benchmarks, policy = benchmarks_and_policy(catalog, request, fresh)
     for arm in request.arms:
-        asked = _draft(catalog, request, arm, fresh)
+        asked = _draft(catalog, request, arm, fresh, benchmarks, policy)
         asked.differences = diffs[arm]
         series = [earlier for earlier in known if earlier.same_series(asked)]
         same = [earlier for earlier in series if earlier.same_question(asked)]
@@ -104,6 +127,7 @@ def open_attempts(
         if not attempt:
             attempt, asked.attempt = asked, 1 + max((earlier.attempt for earlier in series), default=0)
             question = asked.model_dump(include={"attempt", "suite", "conditions", *QUESTION})
+            question = {key: value for key, value in question.items() if key != "policy" or policy}
             marks = [asked.arm.identity, sorted(control.identity for control in asked.controls)]
             asked.attempt_id = digest([question, *marks])
         if attempt is not latest:
@@ -142,8 +166,67 @@ def _shared_screens(attempt: Attempt) -> list[str]:
     return [str(first + index) for index in range(most_screens(attempt.rule))]
 
 
-def _draft(catalog: Catalog, request: GateRequest, arm: str, fresh: Suite | None) -> Attempt:
+def benchmarks_and_policy(
+    catalog: Catalog, request: GateRequest, fresh: Suite | None, warn: bool = True
+) -> tuple[dict[str, list[str]], Policy]:
+    """The screens of each benchmark, if the gate has more than a total, and the policy that holds for them."""
+    standing, screens = standing_policy(request.settings), catalog.require_screens(request.screens)
+    found = find_benchmarks(screens, request.policy.over(standing).names or None)
+    skills = fresh.quotas if fresh else {skill for screen in screens for skill in screen.skills or ()}
+    elsewhere = (
+        None if fresh else {*catalog.screens, *find_benchmarks(list(catalog.screens.values()), ()), TOTAL}
+    )
+    policy = settled(request.policy, standing, found or [TOTAL], skills, elsewhere)
+    for name in sorted(standing.names - policy.names - request.policy.names - {EVERY}) * warn:
+        if name not in found:
+            log.warning("The policy in study.toml names %s, which is no part of this gate.", name)
+    apart = len(found) > 1 or request.as_benchmarks or any(screen.fixed for screen in screens) or policy
+    named = {name: [screen.screen for screen in group] for name, group in found.items()}
+    return named if apart and list(found) != [TOTAL] else {}, policy
+
+
+def _draft(
+    catalog: Catalog,
+    request: GateRequest,
+    arm: str,
+    fresh: Suite | None,
+    benchmarks: Mapping[str, list[str]],
+    policy: Policy,
+) -> Attempt:
     screens, settings = list(request.screens), request.settings
+    parts = {name: _terms(catalog, request, arm, None, own) for name, own in benchmarks.items()}
+    terms = next(iter(parts.values()), None) or _terms(catalog, request, arm, fresh, screens)
+    if len(parts) > 1:
+        size = sum(part.size for part in parts.values())
+        whole = {
+            "suite": ", ".join(parts),
+            "size": size,
+            "band": str(gate_band(catalog.config, size, settings.band)),
+        }
+        whole |= {
+            "screens": screens,
+            "evidence": digest({name: part.evidence for name, part in parts.items()}),
+        }
+        terms = terms.model_copy(update=whole)
+    return Attempt(
+        **vars(terms),
+        arm=party(catalog, arm, screens),
+        controls=[party(catalog, name, screens) for name in request.controls],
+        tree_sha256=catalog.pinned[arm].tree_sha256 if runs_here(catalog, arm, screens) else None,
+        protocol=settings.protocol,
+        fail_on_skill_loss=settings.fail_on_skill_loss,
+        grading=catalog.config.grading.rule,
+        screens_per_look=screens_per_look(catalog) if fresh else settings.screens_per_look or 1,
+        retrospective=fresh is None,
+        policy=policy,
+        benchmarks=parts,
+        fit=dict(fresh.fit) if fresh and fresh.fit else None,
+    )
+
+
+def _terms(
+    catalog: Catalog, request: GateRequest, arm: str, fresh: Suite | None, screens: list[str]
+) -> Terms:
     if fresh:
         kind: Kind = (fresh.identity, fresh.size)
         conditions = catalog.setup.conditions
@@ -160,28 +243,19 @@ def _draft(catalog: Catalog, request: GateRequest, arm: str, fresh: Suite | None
                 )
         kind, conditions = named[0].kind, catalog.grid[arm][screens[0]].conditions
     parent = catalog.config.parent if catalog.config.parent in catalog.grid else request.controls[0]
-    calibration = _calibration(catalog, parent, kind, settings.band)
-    return Attempt(
-        arm=party(catalog, arm, screens),
-        controls=[party(catalog, name, screens) for name in request.controls],
-        tree_sha256=catalog.pinned[arm].tree_sha256 if runs_here(catalog, arm, screens) else None,
+    calibration = _calibration(catalog, parent, kind, request.settings.band)
+    return Terms(
         suite=kind[0],
         size=kind[1],
         conditions=conditions,
-        protocol=settings.protocol,
-        band=str(gate_band(catalog.config, kind[1], settings.band)),
-        fail_on_skill_loss=settings.fail_on_skill_loss,
-        grading=catalog.config.grading.rule,
+        band=str(gate_band(catalog.config, kind[1], request.settings.band)),
         start_screens=start_screens(calibration),
         screens_needed=calibration.screens_needed,
-        screens_per_look=screens_per_look(catalog) if fresh else settings.screens_per_look or 1,
-        retrospective=fresh is None,
         screens=screens,
         evidence=None if fresh else evidence(catalog, arm, request.controls, screens),
-        fit=dict(fresh.fit) if fresh and fresh.fit else None,
     )
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=32)
 def _calibration(catalog: Catalog, parent: str, kind: Kind, band: float | None) -> Calibration:
     return read_screens(catalog, parent, catalog.calibration.get(kind, []), band=band).calibration

@@ -1,14 +1,17 @@
 """The record of a finished attempt: each control's comparison, the checks, and the explanation."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, fields, replace
+from math import prod
+from statistics import fmean
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing
 from retcal_assets.stats.compare import Comparison
+from retcal_assets.stats.intervals import Interval
 from retcal_assets.stats.judgement import Judgement, worst
 from retcal_assets.stats.noise import noise_from_pairs
-from retcal_assets.stats.planning import error_rates
+from retcal_assets.stats.planning import ErrorRates, error_rates, tolerance_rates
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.schema import Row
 from retcal_assets.study.comparison import describe, empty_counts
@@ -21,24 +24,28 @@ from retcal_assets.study.pairing import Pairing
 _UNRUN = "It could not be run."
 
 
-def settle(catalog: Catalog, attempt: Attempt) -> Row:
-    """The result to record."""
-    against, cases, warnings, authenticated = {}, {}, list[str](), True
+def settle(catalog: Catalog, attempt: Attempt, uses: Mapping[str, int]) -> Row:
+    """The result to record. `uses` counts the gates that each screen has served."""
+    against, cases, warnings, authenticated = {}, dict[str, list[Case]](), list[str](), True
     for control in attempt.controls:
-        pairing, judgement = decide(catalog, attempt, control.name)
-        if judgement.more and not any(map(attempt.broken, attempt.differences)):
-            raise RetcalError(f"The gate of {attempt.arm.name} still lacks cells. Ask again to resume it.")
-        outcome = _unrun(attempt) if judgement.more else _outcome(attempt, pairing, judgement)
-        cases[control.name] = case = _case(attempt, pairing, judgement, outcome)
+        outcomes = {}
+        for part in attempt.parts():
+            pairing, judgement = decide(catalog, part, control.name)
+            if judgement.more and not any(map(attempt.broken, attempt.differences)):
+                raise RetcalError(
+                    f"The gate of {attempt.arm.name} still lacks cells. Ask again to resume it."
+                )
+            outcomes[part.part] = outcome = (
+                _unrun(part) if judgement.more else _outcome(part, pairing, judgement)
+            )
+            cases.setdefault(control.name, []).append(_case(part, pairing, judgement, outcome))
+            warnings += _warnings(attempt, control, pairing)
+            authenticated &= pairing.authenticated
+        outcome = _together(outcomes, attempt.policy.advisory) if attempt.benchmarks else outcome
         if attempt.broken(control.name):
-            outcome |= {
-                "verdict": "fail",
-                "reason": f"{case.checks[-1].reason} {outcome['reason']}",
-                "tasks_needed": None,
-            }
+            reason = f"{checks.packaging_check(attempt.differences[control.name]).reason} {outcome['reason']}"
+            outcome |= {"verdict": "fail", "reason": reason, "tasks_needed": None}
         against[control.name] = outcome
-        warnings += _warnings(attempt, control, pairing)
-        authenticated &= pairing.authenticated
     if lost := catalog.lake.accepted_losses():
         warnings.append(f"The study lost batch {listing(lost)}, so its record of attempts may be incomplete.")
     used = {name for result in against.values() for name in result["screens"]}
@@ -47,19 +54,24 @@ def settle(catalog: Catalog, attempt: Attempt) -> Row:
         (name for name in against if against[name]["verdict"] == verdict),
         key=lambda name: against[name]["pooled_delta"] or 0,
     )
+    found = {name: [check for case in own for check in case.checks] for name, own in cases.items()}
+    for name, differences in attempt.differences.items():
+        found[name].append(checks.packaging_check(differences))
+    uses = {name: uses[name] for name in attempt.screens if attempt.retrospective}
     return {
         "verdict": verdict,
         "screens": [name for name in attempt.screens if name in used or attempt.retrospective],
         "authenticated": authenticated,
         "against": against,
-        "checks": [{**vars(check), "against": name} for name, case in cases.items() for check in case.checks],
+        "checks": [{**vars(check), "against": name} for name in found for check in found[name]],
         "differences": [
             {**each._asdict(), "against": name}
             for name, found in attempt.differences.items()
             for each in found
         ],
-        "explanation": {**explain(cases[deciding], verdict), "against": deciding},
+        "explanation": {**explain(cases[deciding], verdict, uses), "against": deciding},
         "fit": attempt.fit,
+        "uses": uses,
         "warnings": list(dict.fromkeys(warnings)),
     }
 
@@ -73,12 +85,44 @@ def voided(result: Row, cause: str) -> Row:
     return result | {"verdict": "undecided", "void": cause, "against": against, **unexplained}
 
 
+def _together(outcomes: Mapping[str, Row], advisory: Collection[str]) -> Row:
+    """That of the benchmark which decides, with each one's beside it and the error rates of them all."""
+    binding = {name: outcome for name, outcome in outcomes.items() if name not in advisory}
+    verdict = worst(outcome["verdict"] for outcome in binding.values())
+    name = min(
+        (name for name, outcome in binding.items() if outcome["verdict"] == verdict),
+        key=lambda name: binding[name]["pooled_delta"] / binding[name]["screen_size"],
+    )
+    rates = [outcome["error_rates"] for outcome in binding.values()]
+    # Any benchmark can stop a harmless arm, while a loss on one passes only if that one errs.
+    joint = (
+        None
+        if None in rates
+        else binding[name]["error_rates"]
+        | {
+            "false_fail": min(1.0, sum(rate["false_fail"] for rate in rates)),
+            "undecided_no_loss": 1 - prod(1 - rate["undecided_no_loss"] for rate in rates),
+            "missed_loss": max(rate["missed_loss"] for rate in rates),
+        }
+    )
+    reason = f"{name}: {binding[name]['reason']}"
+    return binding[name] | {"reason": reason, "error_rates": joint, "benchmark": name, "benchmarks": outcomes}
+
+
 def _outcome(attempt: Attempt, pairing: Pairing, judgement: Judgement) -> Row:
     screens = pairing.screens(attempt.grading)
     if judgement.interval_method == "student_t":
         # The verdict rests on the spread between screens, so its rates must too.
         screens = [replace(screen, skills=None) for screen in screens]
-    noise, stored = noise_from_pairs([screens]), len(screens) if attempt.retrospective else None
+    rule, health, band = judgement.rule, bool(pairing.exchanges), float(attempt.rule.band)
+    rates: ErrorRates | None
+    if rule.tolerance is not None and judgement.low is not None and judgement.high is not None:
+        size, interval = fmean(screen.size for screen in screens), Interval(judgement.low, judgement.high, "")
+        rates = tolerance_rates(rule, interval, size, len(screens), attempt.retrospective, health)
+        band = rates.loss
+    else:
+        noise, stored = noise_from_pairs([screens]), len(screens) if attempt.retrospective else None
+        rates = error_rates(rule, noise, stored, health) if noise else None
     return {
         **describe(pairing, attempt.grading),
         "empty_replies": empty_counts(pairing),
@@ -86,7 +130,9 @@ def _outcome(attempt: Attempt, pairing: Pairing, judgement: Judgement) -> Row:
         **{key: getattr(judgement, key) for key in ("low", "high", "interval_method")},
         **{key: getattr(judgement, key) for key in ("verdict", "reason", "tasks_needed")},
         "within_noise": None if judgement.low is None else judgement.low <= 0 <= (judgement.high or 0),
-        "error_rates": noise and asdict(error_rates(judgement.rule, noise, stored, bool(pairing.exchanges))),
+        "error_rates": rates and asdict(rates),
+        "band": band,
+        "tolerance": rule.tolerance,
     }
 
 
@@ -117,11 +163,15 @@ def _case(attempt: Attempt, pairing: Pairing, judgement: Judgement, outcome: Row
         checks.total_check(verdict, reason, tasks / judgement.used if tasks else attempt.size, *figures),
         *checks.skill_checks(judgement, blameless),
         *checks.health_checks(judgement, exchanges, control),
-        *([] if differences is None else [checks.packaging_check(differences)]),
     ]
     found = checks.in_doubt(found, judgement.reason) if judgement.doubted else found
+    # A lone log or task file is a benchmark too, though the rule for a total judges it.
+    lone = len(attempt.screens) == 1 and attempt.retrospective and pairing.cells[0][0].seed is None
+    benchmark = attempt.part if attempt.benchmarks else attempt.screens[0] if lone else None
+    found = checks.under_policy(found, benchmark, attempt.policy.advisory)
+    left_out = (attempt.fit or {}).get("left_out", {})
     return Case(
-        pairing.arm, control, found, differences, exchanges, tasks, (attempt.fit or {}).get("left_out", {})
+        pairing.arm, control, found, differences, exchanges, tasks, left_out, judgement.rule.tolerance
     )
 
 

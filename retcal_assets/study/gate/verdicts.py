@@ -88,7 +88,8 @@ def _with_details(pairing: Pairing, attempt: Attempt, without: Collection[Place]
 
 def verdict_now(catalog: Catalog, attempt: Attempt) -> str | None:
     """What today's rules and grades make of an attempt. None if it lacks cells."""
-    judgements = [decide(catalog, attempt, control.name)[1] for control in attempt.controls]
+    binding = [part for part in attempt.parts() if not part.advisory]
+    judgements = [decide(catalog, part, control.name)[1] for part in binding for control in attempt.controls]
     if any(map(attempt.broken, attempt.differences)):
         return "fail"
     return None if any(one.more for one in judgements) else worst(one.verdict for one in judgements)

@@ -8,10 +8,12 @@ from retcal_assets.messages import printable
 from retcal_assets.names import listing
 from retcal_assets.stats.judgement import worst
 from retcal_assets.study.comparison import side_notes
+from retcal_assets.study.gate.checks import label
+from retcal_assets.study.gate.policy import describe
 
 Result = Mapping[str, Any]
 _QUOTED = 200
-_CHECK_HEADER = ("check", "verdict", "points", "95% interval")
+CHECK_HEADER = ("check", "verdict", "points", "95% interval")
 SKILL_HEADER = ("skill", "tasks", "lost", "gained", "p", "Holm p")
 
 
@@ -24,9 +26,13 @@ def headline(result: Result) -> str:
     kind = "stored" if result["retrospective"] else "fresh"
     marks = ["retrospective"] * result["retrospective"] + ["unauthenticated"] * (not result["authenticated"])
     marks += ["void"] * bool(result["void"])
-    return (
-        f"{result['protocol']}, band {result['band']:.4g}, {count} {kind} screen{'s' * (count != 1)}, "
-        + ", ".join([f"attempt {result['attempt']}", *marks])
+    screens = f"{count} {kind} screen{'s' * (count != 1)}"
+    return ", ".join([rule_text(result), screens, f"attempt {result['attempt']}", *marks])
+
+
+def rule_text(attempt: Result) -> str:
+    return describe(attempt["policy"]) or attempt["protocol"] + (
+        f", band {attempt['band']:.4g}" if len(attempt["benchmarks"]) < 2 else ", a band for each benchmark"
     )
 
 
@@ -45,22 +51,24 @@ def explanation_lines(result: Result) -> list[str]:
 
 
 def check_rows(result: Result) -> list[list[str]]:
-    """The total, and every check that does not pass."""
+    """The total or the benchmarks, and every check that does not pass."""
     return [
         [
-            check["name"] + f" against {check['against']}" * (len(result["against"]) > 1),
+            label(check) + f" against {check['against']}" * (len(result["against"]) > 1),
             check["verdict"] + " (advisory)" * check["advisory"],
             "" if check["points"] is None else f"{check['points']:+.1f}",
             "" if check["low"] is None else f"{check['low']:+.1f} to {check['high']:+.1f}",
         ]
         for check in result["checks"]
-        if check["kind"] == "total" or check["verdict"] != "pass"
+        if check["kind"] in ("total", "benchmark") or check["verdict"] != "pass"
     ]
 
 
 def control_lines(against: Result) -> list[str]:
     if not against["screens"]:
         return [against["reason"]]
+    if len(benchmarks := against.get("benchmarks", {})) > 1:
+        return [*(f"{name}: {each['reason']}" for name, each in benchmarks.items()), *rate_lines(against)]
     interval = "no interval"
     if against["low"] is not None:
         interval = f"95% interval {against['low']:+.2f} to {against['high']:+.2f}"
@@ -76,6 +84,15 @@ def control_lines(against: Result) -> list[str]:
 def rate_lines(against: Result) -> list[str]:
     if not (rates := against["error_rates"]):
         return ["Error rates are unknown: one screen's totals do not show the noise."]
+    if against.get("benchmarks") or against.get("tolerance") is not None:
+        tolerances = {each["tolerance"] for each in against.get("benchmarks", {"": against}).values()}
+        limits = ["its tolerance"] * (tolerances != {None}) + ["twice its band"] * (None in tolerances)
+        return [
+            f"At this pair's noise, all checks together fail a harmless arm {percent(rates['false_fail'])} of the "
+            f"time and leave it undecided {percent(rates['undecided_no_loss'])}"
+            + " (it shows no gain)" * (0 in tolerances)
+            + f". A score that falls by {' or '.join(limits)} passes {percent(rates['missed_loss'])} of the time."
+        ]
     undecided = max(rates["undecided_no_loss"], rates["undecided_at_loss"])
     if min(rates["undecided_no_loss"], rates["undecided_at_loss"]) > 0.95:
         return [
@@ -106,8 +123,8 @@ def skill_rows(comparison: Result, *, flipped_only: bool = False) -> list[list[s
 def attempt_lines(result: Result) -> list[str]:
     return [
         f"Also on record: attempt {other['attempt']} as {other['arm']} against {', '.join(other['against'])}, "
-        f"{'a void pass' if other['void'] else other['verdict']} (on {_subject(other)}, {other['protocol']}, "
-        f"band {other['band']:.4g}, {other['grading']} grading, {other['started_at'][:10]})."
+        f"{'a void pass' if other['void'] else other['verdict']} (on {_subject(other)}, "
+        f"{rule_text(other)}, {other['grading']} grading, {other['started_at'][:10]})."
         for other in result["other_attempts"]
     ]
 
@@ -120,7 +137,11 @@ def _subject(attempt: Result) -> str:
 
 def family_lines(results: Sequence[Result]) -> list[str]:
     for result in sorted(results, key=lambda result: -result["gates_against_controls"])[:1]:
-        if result["gates_against_controls"] > 1 and result["chance_any_wrong"] is not None:
+        if (
+            result["gates_against_controls"] > 1
+            and not describe(result["policy"])
+            and result["chance_any_wrong"] is not None
+        ):
             return [
                 f"There are {result['gates_against_controls']} gates so far against these controls. If each arm had "
                 "lost either nothing or twice the band, the rule would get at least one of them wrong at most "
@@ -145,7 +166,7 @@ def as_markdown(results: Sequence[Result]) -> str:
         if result["explanation"]:
             lines = explanation_lines(result)
             blocks.append("\n".join(f"{'  ' * line.startswith(' ')}- {_escape(line)}" for line in lines))
-            blocks.append(_table(_CHECK_HEADER, check_rows(result)))
+            blocks.append(_table(CHECK_HEADER, check_rows(result)))
         for name, against in result["against"].items():
             blocks.append(f"**Against {_escape(name)}: {against['verdict']}**")
             blocks.append("\n".join(f"- {_escape(line)}" for line in control_lines(against)))

@@ -10,13 +10,13 @@ from pathlib import Path
 from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import canonical_json, digest
 from retcal_assets.importers import read_results
-from retcal_assets.importers.bundle import RANKED, Bundle, ImportedCell, ImportedTask, ImportOptions
+from retcal_assets.importers.bundle import Bundle, ImportedCell, ImportedTask, ImportOptions
 from retcal_assets.importers.log_defaults import without_defaults
 from retcal_assets.importers.logs import Settings
 from retcal_assets.names import listing
 from retcal_assets.scoring import GRADER_VERSION, grade
+from retcal_assets.scoring.likelihood import RANKED
 from retcal_assets.store import lake_tables as tables
-from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.lake import Changes
 from retcal_assets.store.records import DETAILS, Cell, StoredScreen
 from retcal_assets.store.schema import Row
@@ -31,21 +31,22 @@ _WORKED = re.compile(r"####|\\boxed|answer is", re.IGNORECASE)
 
 def import_results(study: Study, paths: Sequence[Path], options: ImportOptions, role: str | None) -> "Import":
     bundle = read_results(paths, options)
-    with study.writing() as (catalog, batch):
-        return Import(catalog, batch, bundle, role, screen_named=options.screen is not None)
+    with study.writing() as (_, batch):
+        return Import(study, batch, bundle, role, screen_named=options.screen is not None)
 
 
 class Import:
     """What a bundle adds to a study, and what the user should be told about it."""
 
     def __init__(
-        self, catalog: Catalog, changes: Changes, bundle: Bundle, role: str | None, screen_named: bool
+        self, study: Study, changes: Changes, bundle: Bundle, role: str | None, screen_named: bool
     ) -> None:
         self.changes = changes
         self.warnings = list(bundle.warnings)
         self.added: dict[tuple[str, str], Cell] = {}
         self.unchanged = 0
-        self._catalog = catalog
+        self._study = study
+        self._catalog = catalog = study.catalog()
         self._screens = ScreenMatcher(catalog, self.changes, self.warnings, role, screen_named)
         cells = with_shared_tasks(bundle.cells, catalog, role, self.warnings)
         # The richest first, so that a total is checked against the grades beside it and adds nothing.
@@ -59,7 +60,7 @@ class Import:
         scores: dict[str, list[str]] = {}
         for (arm, screen), cell in sorted(self.added.items()):
             scores.setdefault(arm, []).append(
-                f"{cell.correct(self._catalog.config.grading.rule)}/{cell.size} on {screen}"
+                f"{cell.correct(self._catalog.config.grading.rule):.10g}/{cell.size} on {screen}"
             )
         return [
             *(f"{arm}: {listing(cells)}" for arm, cells in scores.items()),
@@ -73,7 +74,7 @@ class Import:
         rows = [_row(task) for task in tasks]
         grading = None
         if rows and tasks[0].correct is None:
-            rows = grade_completions(*self._screens.with_prefills(screen, rows))
+            rows = grade_completions(self._study, *self._screens.with_prefills(screen, rows))
             grading = summarize("", rows, GRADER_VERSION, parsed_known=True)
         elif rows:
             parsed_known = any(task.parsed is not None for task in tasks)
@@ -114,7 +115,7 @@ class Import:
         if cell.grading:
             add_grades(self.changes, cell.grading, rows)
         if cell.detail == "completions":
-            self.changes.add(tables.COMPLETIONS, [{**row, "cell": key} for row in rows])
+            self.changes.add(tables.COMPLETIONS, [{**row, "cell": key, "epoch": 1} for row in rows])
 
     def _conditions(self, imported: ImportedCell, screen: StoredScreen) -> Settings:
         """Cells pair on equal text, so a log takes over the screen's spelling of whatever means the same."""
@@ -189,13 +190,19 @@ def _detail(cell: ImportedCell) -> str:
 
 
 def _row(task: ImportedTask) -> Row:
-    return {**vars(task), "strict_correct": task.correct, "score": float(bool(task.correct))}
+    return {
+        **vars(task),
+        "strict_correct": task.correct,
+        "score": float(bool(task.correct)) if task.score is None else task.score,
+    }
 
 
 def _with_lenient(rows: Sequence[Row]) -> Sequence[Row]:
     """Another tool's grade stands. The lenient one adds the answers that its extraction missed."""
     known = all(row["completion"] is not None and row["expected"] is not None for row in rows)
-    if known and not any(row["completion"].startswith(RANKED) for row in rows):
+    # A mean over epochs, or a score such as F1, is no grade that a better extraction could mend.
+    plain = all(row["score"] in (0, 1) and not row["epochs"] for row in rows)
+    if known and plain and not any(row["completion"].startswith(RANKED) for row in rows):
         for row in rows:
             result = grade(row["completion"], _final_answer(row["expected"]))
             row["lenient_parsed"] = result.lenient_parsed
@@ -215,7 +222,7 @@ def _disagreement(known: Cell, new: Cell) -> str | None:
         return "that cell has yet to be graded, which `retcal run` does"
     if known.correct("strict") != new.correct("strict"):
         return f"it has {new.correct('strict')} correct, not {known.correct('strict')}"
-    if known.grading and new.grading and known.grading.strict != new.grading.strict:
+    if known.grading and new.grading and known.grading.values("strict") != new.grading.values("strict"):
         return "other tasks are correct"
     if known.text_sha256 and new.text_sha256 and known.text_sha256 != new.text_sha256:
         return "the completions differ"

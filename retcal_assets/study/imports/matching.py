@@ -12,16 +12,16 @@ from retcal_assets.names import MAX_NAME_LENGTH, listing
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.lake import Changes
-from retcal_assets.store.records import StoredScreen
+from retcal_assets.store.records import BENCHMARK, StoredScreen
 from retcal_assets.store.schema import Row
 from retcal_assets.study.imports.prompts import Prompts, asks, other_prompts, reordered, tidied
 from retcal_assets.study.screens import (
     UNKNOWN_SKILL,
     add_screen,
     check_role,
-    frozen_tasks,
     ids_hash,
     reserved_names,
+    scored_tasks,
     task_rows,
 )
 from retcal_assets.tasks import Task
@@ -91,7 +91,7 @@ class ScreenMatcher:
 
     def with_prefills(self, screen: StoredScreen, rows: Sequence[Row]) -> tuple[list[Row], dict[str, Task]]:
         """Completions as they are graded, and their tasks."""
-        tasks = {task.task_id: task for task in frozen_tasks(self._catalog, screen.screen)}
+        tasks = {task.task_id: task for task in scored_tasks(self._catalog, screen.screen)}
         completed = []
         for row in rows:
             prefill, text = tasks[row["task_id"]].prompt.prefill, row["completion"]
@@ -147,7 +147,7 @@ class ScreenMatcher:
     def _suite(self, cell: ImportedCell, name: str) -> str | None:
         """Parts of one benchmark are pooled as screens, unless that would count a task twice."""
         if not cell.suite:
-            return f"benchmark:{cell.provenance.get('task', name)}" if cell.benchmark else None
+            return f"{BENCHMARK}{cell.provenance.get('task', name)}" if cell.benchmark else None
         suite, ids = _task_suite(cell), {task.task_id for task in cell.tasks or ()}
         siblings = (self._task_rows(s) for s in self._screens.values() if s.kind == (suite, cell.size))
         disjoint = all(ids and rows and ids.isdisjoint(rows) for rows in siblings)

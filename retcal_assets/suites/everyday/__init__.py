@@ -72,7 +72,10 @@ def task(fit: Fit, skill: str, level: int, seed: int, place: int = 0, attempt: i
 def fitted(config: SuiteConfig, fit: Fit) -> Suite:
     def make(seed: int, skill: str, place: int, attempt: int) -> Candidate:
         levels = fit.levels[skill]
-        return Candidate.of(task(fit, skill, levels[place % len(levels)], seed, place, attempt))
+        made = task(fit, skill, levels[place % len(levels)], seed, place, attempt)
+        return Candidate(made, made.prompt.question, plain=True)
 
     base = f"{NAME}@{VERSION} fit={digest([vars(fit), version('pycountry')])[:8]}"
-    return generated(NAME, base, config.model_copy(update={"skills": None}), list(fit.levels), make)
+    return generated(
+        NAME, base, config.model_copy(update={"skills": None, "scorer": None}), list(fit.levels), make
+    )

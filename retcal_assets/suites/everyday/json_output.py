@@ -17,11 +17,11 @@ def make(slot: Slot) -> Request:
         keys = joined([f'"{key}"' for key in value])
         question = f"{text} Give me that as a JSON object with the keys {keys}."
         titled = value | {"job": value["job"].title()} if "job" in value else value
-        return Request(question, "json", {"enum": [value, titled]})
+        return Request(question, "json_schema", {"enum": [value, titled]})
     text, value = _order(rng, level)
     shape = json.dumps(_schema(value))
     question = f"{text}\n\nReply with only the JSON for this order, following this schema:\n{shape}"
-    return Request(question, "json", {"const": value})
+    return Request(question, "json_schema", {"const": value})
 
 
 def _person(rng: Rng, level: int) -> tuple[str, dict[str, Any]]:

@@ -1,0 +1,46 @@
+"""Options that several commands share."""
+
+from typing import Annotated
+
+import typer
+
+from retcal_assets.cli.app import Names
+
+Band = Annotated[float | None, typer.Option(help="Tasks per screen that an arm may lose. Default: 5 in 104.")]
+Protocol = Annotated[str | None, typer.Option(help="calibrated, sequential, single_screen or pooled_kN.")]
+Redraw = Annotated[
+    bool, typer.Option("--redraw", help="Make a new attempt. The earlier ones stay on record.")
+]
+Markdown = Annotated[bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")]
+
+Tolerance = Annotated[
+    Names,
+    typer.Option(metavar="[NAME=]POINTS", help="Pass only if a larger loss is ruled out. May be repeated."),
+]
+Improve = Annotated[Names, typer.Option(metavar="NAME", help="This benchmark must gain. May be repeated.")]
+Advisory = Annotated[
+    Names,
+    typer.Option(metavar="NAME", help="Only report this benchmark, skill or health check. May be repeated."),
+]
+
+Scorer = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="exact, regex, number, math, choice, likelihood, json, tool_call or module:function, among others.",
+    ),
+]
+Column = Annotated[
+    Names,
+    typer.Option(metavar="ROLE=NAME", help="What a column holds, as in answer=Result. May be repeated."),
+]
+LastTurn = Annotated[bool, typer.Option("--last-turn", help="A chat's last message is the expected answer.")]
+
+Metric = Annotated[Names, typer.Option(metavar="NAME", help="A log's metric or scorer. May be repeated.")]
+Filter = Annotated[
+    Names, typer.Option("--filter", metavar="NAME", help="An lm-eval filter. May be repeated.")
+]
+ScoreRange = Annotated[
+    str | None,
+    typer.Option("--range", metavar="WORST:BEST", help="Of scores that are not from 0 to 1, as in 1:10."),
+]

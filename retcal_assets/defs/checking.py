@@ -1,0 +1,88 @@
+"""`check`, as runs of the jobs: one that brings the arms in, the gate, and the report."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from retcal_assets.defs.launch import Launch, gate, write_report
+from retcal_assets.errors import RetcalError
+from retcal_assets.store.schema import Row
+from retcal_assets.study.folder import Study
+from retcal_assets.study.gate.policy import read_policy
+from retcal_assets.study.imports.runs import shared_screens
+from retcal_assets.study.sources import are_logs, study_for
+from retcal_assets.suites import BUILT_IN
+
+Answers = tuple[str, list[Row], RetcalError | None]
+_FOR_LOGS = ("metrics", "filters", "score_range")
+_FOR_FILES = ("scorer", "columns", "last_turn")
+
+
+def check(
+    home: Path, base: str, candidates: Sequence[str], suites: Sequence[str] = (), **options: Any
+) -> tuple[Row, RetcalError | None]:
+    """What `retcal check --json` prints, and the error that kept any candidate from a verdict."""
+    if not candidates:
+        raise RetcalError("Name at least one candidate to check.")
+    sources = [base, *dict.fromkeys(candidates)]
+    options = {
+        name: value for name, value in options.items() if value or (name == "band" and value is not None)
+    }
+    read_policy(options.get("tolerance", ()), (), ())
+    logs, built_in = are_logs(sources), [name for name in suites if name in BUILT_IN]
+    if built_in and len(suites) > 1:
+        raise RetcalError(f"--suite {built_in[0]} draws fresh screens, so it goes with no other --suite.")
+    if logs and (suites or options.keys() & _FOR_FILES):
+        raise RetcalError(
+            "Logs bring their own tasks and scores, so --suite, --scorer and --column do not apply."
+        )
+    if not logs and options.keys() & _FOR_LOGS:
+        raise RetcalError("--metric, --filter and --range apply to logs, and these sources are models.")
+    if (built_in or not suites) and options.keys() & _FOR_FILES:
+        raise RetcalError("--scorer, --column and --last-turn go with --suite FILE.")
+    study = study_for(
+        home, sources, next(iter(built_in), "everyday"), [name for name in suites if name not in BUILT_IN]
+    )
+    # What study.toml sets stands. Where it is silent, a check has defaults of its own.
+    defaults = {"fail_on_skill_loss": True} | (
+        {} if logs or len(built_in) < len(suites) else {"protocol": "sequential"}
+    )
+    options = {
+        name: value for name, value in defaults.items() if name not in study.config.gate.model_fields_set
+    } | options
+    parent, results, error = (
+        _logs(study, sources, options) if logs else _models(study, sources, suites, options)
+    )
+    answer = {"parent": parent, "results": results, "pick": None, "confirmation": None}
+    return answer | {"report": str(write_report(study))}, error
+
+
+def _models(study: Study, sources: list[str], suites: Sequence[str], options: Row) -> Answers:
+    parent, *arms = (
+        Launch(study, "add_arm", authenticated_composites={"sources": sources}).run().reported("names")
+    )
+    if suites and suites[0] not in BUILT_IN:
+        options["task_files"] = list(suites)
+    elif suites or not study.config.suite.is_own:
+        options["suite"] = next(iter(suites), "everyday")
+    return parent, *gate(study, arms=arms, against=[parent], share_screens=True, **options)
+
+
+def _logs(study: Study, sources: list[str], options: Row) -> Answers:
+    config = {"paths": sources, "arm_each": True} | {
+        name: options.pop(name) for name in _FOR_LOGS if name in options
+    }
+    parent, *arms = (
+        Launch(study, "import_results", imported_results=config, pooled_readout={"chart": False})
+        .run()
+        .reported("names")
+    )
+    by_screens: dict[tuple[str, ...], list[str]] = {}
+    for arm in arms:
+        by_screens.setdefault(tuple(shared_screens(study.catalog(), arm, parent)), []).append(arm)
+    results = []
+    for screens, alike in by_screens.items():
+        results += gate(
+            study, arms=alike, against=[parent], screens=list(screens), as_benchmarks=True, **options
+        )[0]
+    return parent, sorted(results, key=lambda result: arms.index(result["arm"])), None

@@ -1,0 +1,19 @@
+"""Scoring the option that a model finds likeliest. It writes nothing: its completion is each option's figure."""
+
+from collections.abc import Iterable
+from string import ascii_uppercase
+
+RANKED = "log-likelihoods: "
+"""How such a completion starts."""
+
+
+def completion(values: Iterable[float]) -> str:
+    return RANKED + " ".join(map(repr, values))
+
+
+def score(reply: str, expected: str) -> tuple[str | None, float]:
+    if not reply.startswith(RANKED):
+        raise ValueError("this is a written reply, and not the likelihoods of the options")
+    values = [float(value) for value in reply.removeprefix(RANKED).split()]
+    chosen = ascii_uppercase[values.index(max(values))]
+    return chosen, chosen == expected

@@ -1,0 +1,155 @@
+"""Freezing the user's own tasks: a file as a screen, or as a fixed set that serves gate after gate."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from retcal_assets import suites
+from retcal_assets.errors import RetcalError
+from retcal_assets.names import check_name, listing, name_from
+from retcal_assets.store.catalog import Catalog
+from retcal_assets.store.records import BENCHMARK, StoredScreen
+from retcal_assets.study.folder import Study
+from retcal_assets.study.imports.prompts import asks
+from retcal_assets.study.scorers import checked_scorer, set_scorer
+from retcal_assets.study.screens import (
+    add_screen,
+    check_role,
+    corpora,
+    remove_screen,
+    scored_tasks,
+    taken_prompts,
+    task_rows,
+)
+from retcal_assets.suites.task_files import TaskFile
+from retcal_assets.tasks import Task
+
+log = logging.getLogger(__name__)
+
+_SHOWN = 600
+
+
+def layout_for(study: Study, columns: Sequence[str], scorer: str | None, last_turn: bool) -> suites.Layout:
+    """What the command line says, as in `answer=Result`, over what `study.toml` does."""
+    if bad := [each for each in columns if "=" not in each]:
+        raise RetcalError(f"--column takes ROLE=NAME, such as answer=Result, and not {bad[0]!r}.")
+    given: dict[str, list[str]] = {}
+    for role, _, name in (each.partition("=") for each in columns):
+        given.setdefault(role.strip().lower(), []).append(name)
+    config = study.config.suite
+    mapping = config.columns | {role: ",".join(names) for role, names in given.items()}
+    return suites.Layout(mapping, scorer or config.scorer, last_turn or config.last_turn)
+
+
+def freeze_files(
+    study: Study, paths: Sequence[Path], given_name: str | None, role: str | None, layout: suites.Layout
+) -> list[str]:
+    """Freeze task files, one screen each, and name them. Adding a file again can change its scorer."""
+    if given_name is not None and len(paths) > 1:
+        raise RetcalError("--name names one screen, so it goes with one file.")
+    names = [suites.name_for_file(path) if given_name is None else given_name for path in paths]
+    with study.writing() as (catalog, batch):
+        taken, added = taken_prompts(catalog), dict[str, str | None]()
+        for name, path in zip(names, paths, strict=True):
+            read = _read(study, path, layout)
+            tasks = [candidate.task for _, candidate in read.located]
+            known = catalog.screens.get(check_name(name, "screen", str(path)))
+            check_role(known, role, str(path))
+            if stored_hash := added.get(name) or (known and known.screen_sha256):
+                if stored_hash != suites.screen_hash(tasks):
+                    raise RetcalError(
+                        f"{path}: screen {name} is frozen with other tasks. Choose another --name, or "
+                        "`retcal screen remove` it. `retcal regrade --scorer` changes only its scorer."
+                    )
+            else:
+                if known:
+                    _check_same_tasks(catalog, known, tasks, path)
+                screen = suites.freeze_tasks(read.located, taken, corpora(study))
+                add_screen(batch, name, screen, known.role if known else role or "calibration", path.name)
+                taken |= {suites.prompt_hash(task.prompt): name for task in tasks}
+            if name not in added and (layout.scorer or not stored_hash):
+                set_scorer(catalog, batch, name, checked_scorer(read.scorer, study.home), study.home, tasks)
+            added[name] = suites.screen_hash(tasks)
+    return names
+
+
+def fix_file(study: Study, path: Path, layout: suites.Layout) -> str:
+    read = _read(study, path, layout)
+    return _fix(
+        study,
+        suites.name_for_file(path),
+        replace(read, scorer=read.plain_scorer),
+        path.name,
+        chosen=bool(layout.scorer),
+    )
+
+
+def fix_pool(study: Study, pool: suites.Suite) -> str:
+    read = TaskFile([(pool.name, candidate) for candidate in pool.whole], pool.scorer)
+    return _fix(study, name_from(pool.name), read, "pool", chosen=True)
+
+
+def _fix(study: Study, name: str, read: TaskFile, origin: str, chosen: bool) -> str:
+    """The screen that holds these tasks. `chosen`: their scorer is the user's choice, and replaces an earlier one."""
+    tasks = [candidate.task for _, candidate in read.located]
+    sha256, known = suites.screen_hash(tasks), study.catalog().screens.get(name)
+    same = [each for each in study.catalog().screens.values() if each.screen_sha256 == sha256]
+    screen = None if same else suites.freeze_tasks(read.located, {}, corpora(study))
+    if same:
+        name = same[0].screen
+    elif known and known.fixed and known.origin == origin:
+        log.warning(
+            "%s has changed, so it is a new screen %s, which every arm must answer again.", origin, name
+        )
+        remove_screen(study, name)
+    elif known:
+        raise RetcalError(
+            f"{origin}: the study has another screen {name}. Rename the file, or `retcal screen remove` it."
+        )
+    with study.writing() as (catalog, batch):
+        if screen:
+            add_screen(batch, name, screen, "gate", origin, BENCHMARK + name)
+        if screen or chosen:
+            set_scorer(catalog, batch, name, checked_scorer(read.scorer, study.home), study.home, tasks)
+    return name
+
+
+def preview(catalog: Catalog, name: str) -> list[str]:
+    """A heading, and the screen's first task line by line."""
+    first, *rest = scored_tasks(catalog, name)
+    lines = [f"Screen {name} has {1 + len(rest):,} tasks. The model will see task {first.task_id} as:"]
+    for role, content in first.prompt.messages:
+        cut = content if len(content) <= 2 * _SHOWN else f"{content[:_SHOWN]} [...] {content[-_SHOWN:]}"
+        lines += [f"[{role}]", *(f"  {line}" for line in cut.splitlines())]
+    if tools := first.prompt.offered().get("tools"):
+        lines.append(f"Tools: {listing(tool['function']['name'] for tool in tools)}")
+    answers = [first.expected, *json.loads(first.aliases or "[]")]
+    scorers = Counter(task.scorer or catalog.config.grading.rule for task in (first, *rest))
+    return [
+        *lines,
+        f"Answer: {listing(answer[:_SHOWN] for answer in answers)}",
+        f"Scorer: {listing(name + f' ({count:,} tasks)' * (len(scorers) > 1) for name, count in scorers.items())}",
+    ]
+
+
+def _read(study: Study, path: Path, layout: suites.Layout) -> TaskFile:
+    return suites.read_task_file(path, layout, study.config.suite.instruction, study.config.suite.prefill)
+
+
+def _check_same_tasks(catalog: Catalog, known: StoredScreen, tasks: Sequence[Task], path: Path) -> None:
+    by_id = {task.task_id: task for task in tasks}
+    differing = [
+        row["task_id"]
+        for row in task_rows(catalog, known)
+        if not (task := by_id.get(row["task_id"]))
+        or row["expected"] not in (None, task.expected)
+        or (row["prompt"] and not asks(row["prompt"], task.prompt.question))
+    ]
+    if differing or len(tasks) != known.size:
+        cause = f"these differ: {listing(differing)}" if differing else f"{known.size}, not {len(tasks)}"
+        raise RetcalError(
+            f"{path}: the study has results for a screen {known.screen} of other tasks ({cause})."
+        )

@@ -1,0 +1,308 @@
+"""From the rows of a task file to tasks: which column is what, and which scorer suits them."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from retcal_assets import files
+from retcal_assets.errors import RetcalError
+from retcal_assets.names import listing
+from retcal_assets.scoring import LIKELIHOODS, SCORERS, grade_task, is_own
+from retcal_assets.suites import answers, options
+from retcal_assets.suites.chat import last_reply, other_fields, read_turns
+from retcal_assets.suites.hashes import MARKER
+from retcal_assets.suites.unread import Unread, is_prose, shows
+from retcal_assets.tasks import Message, Prompt, Task
+
+DEFAULT_SKILL = "general"
+COLUMNS = {
+    "question": (
+        "messages",
+        "prompt",
+        "question",
+        "problem",
+        "input",
+        "query",
+        "instruction",
+        "conversations",
+        "ctx",
+    ),
+    "context": (
+        "context",
+        "passage",
+        "story",
+        "body",
+        "article",
+        "paragraph",
+        "document",
+        "background",
+        "instruction",
+    ),
+    "choices": ("choices", "options", "endings", "answer_choices"),
+    "answer": (
+        *("answer", "expected", "target", "answers", "answer_key", "correct_answer", "expected_answer"),
+        *(
+            "expected_output",
+            "final_answer",
+            "ideal",
+            "gold",
+            "ground_truth",
+            "correct",
+            "label",
+            "reference",
+        ),
+        *("output", "solution"),
+    ),
+    "system": ("system_prompt", "system_message", "system"),
+    "tools": ("tools", "functions"),
+    "id": ("task_id", "id"),
+    "skill": ("skill", "kind", "category", "subject"),
+    "scorer": ("scorer",),
+    "vocabulary": ("vocabulary", "surface"),
+    "level": ("level",),
+}
+"""For each role, the names that a column may have. The first that a row has a value under is read."""
+IGNORE = "ignore"
+_LABELS = (*COLUMNS["id"], *COLUMNS["skill"], *COLUMNS["vocabulary"], "level")
+_WHOLE_QUESTIONS = ("prompt", "question", "problem", "input")
+# A spreadsheet keeps 15 digits.
+_NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
+
+Row = Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the user says of a file."""
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """By role, a column's name, or several with commas between them."""
+    scorer: str | None = None
+    last_turn: bool = False
+    """Whether the assistant's last message is the answer."""
+
+    def __post_init__(self) -> None:
+        if unknown := sorted(self.columns.keys() - {*COLUMNS, IGNORE}):
+            raise RetcalError(
+                f"A column cannot be the {unknown[0]!r}. Choose from {', '.join([*COLUMNS, IGNORE])}."
+            )
+
+    def named(self, role: str) -> list[str]:
+        return [files.column_name(name) for name in self.columns.get(role, "").split(",") if name.strip()]
+
+    def names(self, role: str) -> Sequence[str]:
+        taken = {name for other in self.columns for name in self.named(other)}
+        return self.named(role) or [name for name in COLUMNS[role] if name not in taken]
+
+
+class Parsed(NamedTuple):
+    where: str
+    task: Task
+    is_chat: bool
+    suits: str | None
+    """The scorer that the row's form calls for."""
+    bare: str
+    """The question alone."""
+
+
+def parse_task(record: Row, where: str, unread: Unread | None = None, layout: Layout | None = None) -> Task:
+    """One row on its own, as a generator gives it."""
+    layout = layout or Layout()
+    (parsed,) = parse_rows([(where, record)], layout, unread or Unread())
+    return replace(parsed.task, scorer=parsed.task.scorer or (None if layout.scorer else parsed.suits))
+
+
+def parse_rows(records: Sequence[tuple[str, Row]], layout: Layout, unread: Unread) -> Iterator[Parsed]:
+    """Ids default to 1, 2, ..."""
+    rows = [_Row(where, record, layout) for where, record in records]
+    present = {name for row in rows for name in row.cells}
+    if lacking := [name for role in layout.columns for name in layout.named(role) if name not in present]:
+        raise RetcalError(
+            f"{rows[0].where}: there is no column {lacking[0]}. There are {listing(sorted(present), 30)}."
+        )
+    key = options.find_key([(row.options, row.value("answer")) for row in rows if row.options])
+    return (row.parse(str(number), key, unread) for number, row in enumerate(rows, 1))
+
+
+class _Row:
+    def __init__(self, where: str, record: Row, layout: Layout) -> None:
+        self.where, self.layout, self.cells = where, layout, dict[str, object]()
+        self.used = {*_LABELS, *layout.named(IGNORE)}
+        for key, value in record.items():
+            name = files.column_name(str(key)) or str(key)
+            if name not in _LABELS and self.cells.get(name, value) is not value and self.cells[name] != value:
+                raise RetcalError(f"{where}: more than one column is called {name}. Rename or remove one.")
+            self.cells[name] = value
+        visible = {name: value for name, value in self.cells.items() if name not in layout.named(IGNORE)}
+        self.options = options.read_options(visible, layout.named("choices"), self.column("choices"), where)
+        self.used.update(self.options.columns if self.options else ())
+
+    def given(self, name: str) -> bool:
+        return files.cell_text(files.cell_value(self.cells.get(name))).strip() != ""
+
+    def column(self, role: str) -> str | None:
+        return next(filter(self.given, self.layout.names(role)), None)
+
+    def value(self, role: str) -> object:
+        self.used.add(name := self.column(role) or "")
+        return self.cells.get(name)
+
+    def text(self, role: str) -> str:
+        return self._text(name) if (name := self.column(role)) else ""
+
+    def _text(self, name: str) -> str:
+        self.used.add(name)
+        if isinstance(value := self.cells[name], list | tuple | set | dict):
+            raise RetcalError(
+                f"{self.where}: {name} must be one piece of text or one number, not {str(value)[:40]}."
+            )
+        return files.cell_text(value).replace("\r\n", "\n").strip()
+
+    def parse(self, default_id: str, key: options.Key, unread: Unread) -> Parsed:
+        if (name := self.column("question")) is None:
+            raise RetcalError(
+                f"{self.where}: this task has no question. Give it in one of {', '.join(COLUMNS['question'][:5])}, "
+                "or name its column with --column question=NAME."
+            )
+        asked, answer, scorer = self.value("question"), self.value("answer"), self._scorer()
+        if is_chat := name in ("messages", "conversations") or isinstance(asked, list):
+            if self.layout.last_turn:
+                asked, answer = last_reply(asked, self.where)
+            messages = self._chat(asked, answered=answer is not None)
+        else:
+            messages = [Message("user", self._question(name))]
+        bare, tools = messages[-1].content, self._tools()
+        self._add_system(messages)
+        task = Task(
+            Prompt(self._task_id() or default_id, tuple(messages), tools),
+            skill=self.text("skill") or DEFAULT_SKILL,
+            expected="",
+            vocabulary=self.text("vocabulary") or None,
+            level=int(level) if re.fullmatch(r"[0-9]{1,4}", level := self._label("level")) else None,
+            scorer=scorer,
+        )
+        chosen = scorer or self.layout.scorer
+        suits: str | None
+        if self.options:
+            task, suits = options.with_options(task, self.options, answer, key, chosen, self.where), "choice"
+        elif chosen in LIKELIHOODS:
+            raise RetcalError(f"{self.where}: the scorer {chosen} needs options, and this task has none.")
+        else:
+            (expected, *aliases), suits = answers.read_answers(answer, chosen, bool(tools), self.where)
+            task = replace(
+                task, expected=expected, aliases=json.dumps(aliases, ensure_ascii=False) if aliases else None
+            )
+        self._check(replace(task, scorer=chosen or suits))
+        rest = {
+            key: value
+            for key, value in self.cells.items()
+            if key not in self.used and value != self.cells[name]
+        }
+        unread.add(rest | (other_fields(asked, self.where) if is_chat else {}), task, self.where)
+        told = "context" if not is_chat and not self.options and self.column("context") else None
+        suits = suits or ("number" if told and answers.is_number(task.expected) else None)
+        unread.check_spelling(task, None if chosen or suits else answer, self.where)
+        return Parsed(self.where, task, is_chat, suits, bare)
+
+    def _question(self, name: str) -> str:
+        """What belongs before the question, and then the question."""
+        named = self.layout.named("question")
+        question = "\n\n".join(map(self._text, filter(self.given, named or [name])))
+        others = [other for other in _WHOLE_QUESTIONS if other in self.layout.names("question") and not named]
+        if other := next((n for n in others if self.given(n) and self.cells[n] != self.cells[name]), None):
+            raise RetcalError(
+                f"{self.where}: both {name} and {other} are given, but the model would see only {name}. "
+                f"Say which it should see, as with --column question={name},{other} or --column ignore={other}."
+            )
+        parts = [
+            self._text(column)
+            for column in self.layout.names("context")
+            if column != name and self.given(column) and isinstance(self.cells[column], str)
+            if self.layout.named("context")
+            or column in ("context", "passage")
+            or is_prose(str(self.cells[column]))
+        ]
+        return "\n\n".join([*(part for part in dict.fromkeys(parts) if not shows(question, part)), question])
+
+    def _chat(self, value: object, answered: bool) -> list[Message]:
+        messages = read_turns(value, self.where, text_only=True)
+        for message in messages:
+            if message.role not in ("system", "user", "assistant"):
+                raise RetcalError(
+                    f"{self.where}: role {message.role[:40]!r} is none of system, user and assistant."
+                )
+        replied = bool(messages) and messages[-1].role == "assistant"
+        asked = messages[:-1] if replied else messages
+        if not asked or asked[-1].role != "user" or not asked[-1].content.strip():
+            raise RetcalError(
+                f"{self.where}: the messages must end with a user's question, or with one and a prefill."
+            )
+        if replied and not answered:
+            raise RetcalError(
+                f"{self.where}: this task has no answer. To take the assistant's last message for it, add --last-turn."
+            )
+        return messages
+
+    def _add_system(self, messages: list[Message]) -> None:
+        name = self.column("system")
+        # A word or two under `system` is a label, such as the name of a model.
+        if name is None or (name == "system" and not is_prose(str(self.cells[name]).strip())):
+            return
+        text = self._text(name)
+        if not any(shows(message.content, text) for message in messages):
+            if messages[0].role == "system":
+                raise RetcalError(
+                    f"{self.where}: {name} and messages hold different system messages. Keep one."
+                )
+            messages.insert(0, Message("system", text))
+
+    def _tools(self) -> str | None:
+        """In OpenAI's form, of which a bare function is the older one."""
+        value = self.value("tools")
+        tools = files.parse_json(value, self.where) if isinstance(value, str) else value or []
+        functions = [
+            tool.get("function", tool) if isinstance(tool, dict) else None for tool in answers.listed(tools)
+        ]
+        if not all(isinstance(each, dict) and isinstance(each.get("name"), str) for each in functions):
+            raise RetcalError(f"{self.where}: tools must be a list of functions, each with a name.")
+        described = [{"type": "function", "function": each} for each in functions]
+        return json.dumps(described, ensure_ascii=False, default=str) if described else None
+
+    def _scorer(self) -> str | None:
+        if not (name := self.text("scorer")) or name == self.layout.scorer:
+            return None
+        if is_own(name):
+            raise RetcalError(
+                f"{self.where}: the scorer {name[:80]!r} is code, which a task file cannot ask for. "
+                "If you trust it, name it with --scorer or as suite.scorer in study.toml."
+            )
+        if name.lower() not in SCORERS:
+            raise RetcalError(
+                f"{self.where}: there is no scorer {name[:80]!r}. Choose from {', '.join(SCORERS)}."
+            )
+        return name.lower()
+
+    def _label(self, role: str) -> str:
+        return files.cell_text(files.cell_value(self.value(role)))
+
+    def _task_id(self) -> str:
+        """A workbook's number is its value, as in a table of results: 1000, even if it is shown as 1,000."""
+        return value if _NUMBER.fullmatch(value := self._label("id")) else self.text("id")
+
+    def _check(self, task: Task) -> None:
+        opening = task.prompt.prefill
+        if opening.strip() == task.expected or re.search(rf"^{MARKER}[ \t]*\w", opening, re.MULTILINE):
+            raise RetcalError(
+                f"{self.where}: the last message is the assistant's and already gives an answer. "
+                f"Remove it, or cut it back to {MARKER}"
+            )
+        if (
+            task.scorer in (None, "strict", "lenient", "exact")
+            and not grade_task(f"{MARKER} {task.expected}", task).strict
+        ):
+            raise RetcalError(
+                f"{self.where}: the answer {task.expected[:60]!r} cannot be graded, because a model's answer ends at a "
+                "line end, '<|', '</' or a marker of thinking. Give the final answer alone, or choose a --scorer."
+            )
