@@ -51,7 +51,9 @@ def main():
     for name, (text, choice) in FORMS.items():
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
-            (path := folder / "regions.jsonl").write_text("".join(json.dumps(r) + "\n" for r in rows(options.tasks)))
+            (path := folder / "regions.jsonl").write_text(
+                "".join(json.dumps(r) + "\n" for r in rows(options.tasks))
+            )
             task = TASK.format(name="regions", path=path, text=json.dumps(text), choice=json.dumps(choice))
             (folder / "regions.yaml").write_text(task)
             run(
@@ -66,7 +68,9 @@ def main():
             run(*retcal, "arm", "add", "parent", model)
             run(*retcal, "screen", "add", path, "--scorer", name)
             run(*retcal, "run")
-            stored = json.loads(run(*retcal, "sql", "SELECT task_id, completion FROM completions", "--format", "json"))
+            stored = json.loads(
+                run(*retcal, "sql", "SELECT task_id, completion FROM completions", "--format", "json")
+            )
         pairs = [([*map(float, row["completion"].split()[1:])], theirs[row["task_id"]]) for row in stored]
         same = sum(a.index(max(a)) == b.index(max(b)) for a, b in pairs)
         gap = max(abs(x - y) for a, b in pairs for x, y in zip(a, b, strict=True))

@@ -23,7 +23,9 @@ def verdict(size, tolerance, loss, random):
     """A loss adds flips, which is the harder way to see it."""
     lost, gained, _ = random.multinomial(size, [FLIPS / 2 + loss / 100, FLIPS / 2, 0]).tolist()
     level = size * 2 // 3
-    screen = PairedScreen("", size, level - lost + gained, level, {"all": Differences.flips(size, lost, gained)})
+    screen = PairedScreen(
+        "", size, level - lost + gained, level, {"all": Differences.flips(size, lost, gained)}
+    )
     rule = Rule("calibrated", Fraction(5 * size, 104), tolerance=tolerance, benchmarks=len(SIZES))
     return judge(rule, [screen], stored=True).verdict
 
@@ -66,7 +68,9 @@ def repeats(random, size, loss):
 
 def coverage(gates, random):
     sizes, least = (30, 164, 1_319), 1
-    print(f"\n| Coverage at no loss / 2 points | {' | '.join(f'{size:,} tasks' for size in sizes)} |\n|---|---|---|---|")
+    print(
+        f"\n| Coverage at no loss / 2 points | {' | '.join(f'{size:,} tasks' for size in sizes)} |\n|---|---|---|---|"
+    )
     for scores in (right_or_wrong, few_change, ratings, repeats):
         cells = []
         for size in sizes:

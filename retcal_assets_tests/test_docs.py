@@ -94,7 +94,9 @@ def test_settings_are_valid_and_all_documented():
     for page in PAGES:
         for block in blocks(page, "toml"):
             Config.model_validate(tomllib.loads(block))
-    manual = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("configuration", "suites", "task-files"))
+    manual = "".join(
+        (ROOT / f"docs/{name}.md").read_text() for name in ("configuration", "suites", "task-files")
+    )
     names = {name for section in Section.__subclasses__() for name in section.model_fields}
     assert [
         name for name in names if not re.search(rf"[`.\[]{name}[`.\]]|^{name} =", manual, re.MULTILINE)

@@ -19,7 +19,7 @@ def score(reply: str, expected: str) -> tuple[str | None, float]:
     stated = lines[-1] if lines and lines[-1].start() > reply.rfind("\\boxed") else None
     found = (stated and _formula(stated[1].strip("*. "))) or _parsed(reply)
     wanted = _formula(re.sub(r"^0+(?=\d+$)", "", expected))
-    return (str(found[-1]), verify(wanted, found)) if found else (None, 0)
+    return (str(found[-1]), verify(wanted, found, allow_set_relation_comp=True)) if found else (None, 0)
 
 
 def _formula(text: str) -> list[Any]:

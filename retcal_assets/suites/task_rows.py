@@ -261,7 +261,7 @@ class _Row:
     def _tools(self) -> str | None:
         """In OpenAI's form, of which a bare function is the older one."""
         value = self.value("tools")
-        tools = files.parse_json(value, self.where) if isinstance(value, str) else value or []
+        tools = files.parse_json(value, f"{self.where}: tools") if isinstance(value, str) else value or []
         functions = [
             tool.get("function", tool) if isinstance(tool, dict) else None for tool in answers.listed(tools)
         ]

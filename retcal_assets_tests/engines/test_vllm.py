@@ -50,7 +50,9 @@ def test_vllm_answers_as_transformers_does(model, tmp_path):
 
 def test_vllm_samples_by_seed_and_ranks_as_transformers_does(base, tmp_path):
     with running(tmp_path, base, temperature=2) as engine:
-        first, again, other, ranks = (engine.generate(each, print) for each in (seeded(0), seeded(0), seeded(99), ranked()))
+        first, again, other, ranks = (
+            engine.generate(each, print) for each in (seeded(0), seeded(0), seeded(99), ranked())
+        )
     assert first == again != other
     assert figures(ranks) == pytest.approx(figures(answer(spec_for(base), ranked())), abs=1e-2)
 

@@ -20,7 +20,7 @@ def write(path, content):
 
 
 def grades(cell):
-    return {task.task_id: task.correct for task in cell.tasks}
+    return {task.task_id: task.correct if task.score is None else task.score for task in cell.tasks}
 
 
 def score(cell):

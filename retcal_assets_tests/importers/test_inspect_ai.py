@@ -36,6 +36,12 @@ def test_every_spelling_of_right_and_wrong(log):
     assert (cell.arm, cell.screen, cell.size, score(cell)) == ("base", "quiz", 8, 4)
 
 
+def test_partial_credit_and_epochs_are_averaged_within_a_sample(log):
+    samples = [sample(1, "P"), sample(1, "C", epoch=2), sample(2), sample(2, "I", epoch=2)]
+    (cell,) = read(log(*samples)).cells
+    assert (cell.size, sorted(grades(cell).values())) == (2, [0.5, 0.75])
+
+
 def test_neither_sample_ids_nor_message_ids_identify_a_task(log):
     first = read(log(sample(1, input=[{"id": "r1", "role": "user", "content": "Hi"}]))).cells[0]
     assert grades(read(log(sample(2, input="Hi"))).cells[0]) == grades(first)
@@ -74,9 +80,8 @@ def test_sampling_is_the_default_and_warns(log):
 @pytest.mark.parametrize(
     ("samples", "fields", "message"),
     [
-        ([sample(1, "P")], {}, "sample 1, epoch 1: match is P, which is not right or wrong"),
+        ([sample(1, "maybe")], {}, "sample 1, epoch 1: match is maybe, which is no score"),
         ([sample(1), sample(2, scores={})], {}, "sample 2, epoch 1: match is missing"),
-        ([sample(1), sample(1, "I", epoch=2)], {}, "epochs of this sample disagree"),
         ([sample(1), sample(1)], {}, "repeated"),
         ([sample(1), sample(2, "I", error={"message": "timeout"})], {}, "not graded as wrong: 2"),
         ([sample(1, "I", limit={"type": "time", "limit": 9})], {}, r"as wrong: 1 \(time limit"),

@@ -166,6 +166,11 @@ def test_a_cache_and_the_versions_are_recorded():
     assert cell.provenance["versions"] == {"lm_eval": "0.4.13", "transformers": "5.27.1"}
 
 
+def test_a_real_valued_metric_is_kept(tmp_path):
+    (cell,) = read(run(tmp_path, {"t": rows(1, 0.25, 0)})).cells
+    assert sorted(grades(cell).values()) == [0, 0.25, 1]
+
+
 def test_sampling_warns(tmp_path):
     run(tmp_path, {"t": rows(1)}, config={"generation_kwargs": {"temperature": 0.7}})
     assert "sampled" in read(tmp_path).warnings[0]
@@ -174,9 +179,9 @@ def test_sampling_warns(tmp_path):
 @pytest.mark.parametrize(
     ("samples", "results", "message"),
     [
-        (rows(1, 0.5), {}, "jsonl:2: em is 0.5, which is not right or wrong"),
+        (rows(1, 7), {}, "jsonl:2: em is 7.*--range"),
         (rows(1, None), {}, "em is missing"),
-        (rows([1, 0]), {}, "not right or wrong"),
+        (rows([1, 0]), {}, "no score"),
         (rows(1) * 2, {}, "jsonl:2: document 0 .* is repeated"),
         (rows(1), {"n-samples": {"t": {"effective": 2}}}, "1 of the 2 samples"),
         (rows(1), {"results": {"t": {"em,none": 1, "em,loose": 1}}}, "filter loose"),

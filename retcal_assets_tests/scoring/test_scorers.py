@@ -81,7 +81,9 @@ def test_a_call_without_its_marker_reaches_no_tool():
 def test_json(reply, right):
     assert (
         score(
-            "json", reply, {"type": "object", "required": ["age"], "properties": {"age": {"type": "integer"}}}
+            "json_schema",
+            reply,
+            {"type": "object", "required": ["age"], "properties": {"age": {"type": "integer"}}},
         )
         == right
     )

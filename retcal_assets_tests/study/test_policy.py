@@ -39,7 +39,9 @@ def gate(imported, retcal):
 
 
 def verdicts(result):
-    return {c["name"]: c["verdict"] + "?" * c["advisory"] for c in result["checks"] if c["kind"] == "benchmark"}
+    return {
+        c["name"]: c["verdict"] + "?" * c["advisory"] for c in result["checks"] if c["kind"] == "benchmark"
+    }
 
 
 def test_each_benchmark_is_a_check_of_its_own(gate, retcal, open_report):
@@ -50,8 +52,15 @@ def test_each_benchmark_is_a_check_of_its_own(gate, retcal, open_report):
     each = result["against"]["base"]["benchmarks"]
     assert (each["large"]["lost"], each["small"]["tasks_needed"] > 2000) == (240, True)
     passed = gate("--tolerance", "5", "--advisory", "large", "--tolerance", "large=1", "--json", code=0).json
-    assert (verdicts(passed)["large"], passed["earlier_verdicts"], passed["uses"]["small"]) == ("fail?", ["fail"], 2)
-    assert retcal.sql("SELECT verdict, band FROM gate_verdicts ORDER BY attempt") == [("fail", 60), ("pass", 10)]
+    assert (verdicts(passed)["large"], passed["earlier_verdicts"], passed["uses"]["small"]) == (
+        "fail?",
+        ["fail"],
+        2,
+    )
+    assert retcal.sql("SELECT verdict, band FROM gate_verdicts ORDER BY attempt") == [
+        ("fail", 60),
+        ("pass", 10),
+    ]
     assert "tolerance 5, tolerance 1 for large, large advisory" in open_report(retcal.home).inner_text("body")
 
 
@@ -62,7 +71,9 @@ def test_undecided_says_how_many_tasks_would_decide(gate):
 
 
 def test_without_a_policy_a_real_loss_passes_and_comes_first(gate):
-    assert gate(code=0).out.splitlines()[1].startswith("  A real loss: on large, the score fell by 2.0 points")
+    assert (
+        gate(code=0).out.splitlines()[1].startswith("  A real loss: on large, the score fell by 2.0 points")
+    )
 
 
 def test_the_policy_in_the_study_and_the_options_over_it(gate, retcal):
@@ -97,7 +108,7 @@ def test_plan_gives_tolerances_that_a_harmless_arm_meets(gate, retcal):
 
 def test_a_removed_screen_leaves_the_results_and_can_come_back(gate, retcal):
     gate(code=0)
-    before = retcal.files()
+    before = {path: digest for path, digest in retcal.files().items() if path.name != "latest"}
     retcal("screen", "remove", "small")
     assert retcal.sql("SELECT DISTINCT screen FROM grades ORDER BY 1") == [("large",), ("ours",)]
     assert (retcal.files().items() >= before.items(), len(retcal.sql("FROM gate_verdicts"))) == (True, 1)
@@ -110,7 +121,9 @@ def test_a_removed_screen_leaves_the_results_and_can_come_back(gate, retcal):
 def test_two_folders_reach_a_verdict_in_one_command(retcal, tmp_path):
     base, tuned = (write(tmp_path / arm / "grades.csv", arms=[arm]).parent for arm in ("base", "tuned"))
     junit = tmp_path / "junit.xml"
-    answer = retcal("check", base, tuned, "--tolerance", "5", "--improve", "ours", "--json", "--junit", junit).json
+    answer = retcal(
+        "check", base, tuned, "--tolerance", "5", "--improve", "ours", "--json", "--junit", junit
+    ).json
     assert (answer["parent"], verdicts(answer["results"][0])) == ("base", dict.fromkeys(BENCHMARKS, "pass"))
     assert {case.get("name") for case in ElementTree.parse(junit).iter("testcase")} == {*BENCHMARKS}
     write(tuned / "grades.csv", {"small": BENCHMARKS["small"]}, ["tuned"])
@@ -139,4 +152,7 @@ def test_ratings_need_a_range_and_epochs_are_one_task(retcal, tmp_path):
     assert "not from 1 to 5" in retcal.refuses("import", path, "--range", "1:5")
     retcal("import", path, "--range", "1:10")
     result = retcal("gate", "tuned", *on("judged"), "--tolerance", "2", "--json", code=1).json
-    assert (result["against"]["base"]["screen_size"], result["checks"][0]["points"]) == (60, pytest.approx(-10))
+    assert (result["against"]["base"]["screen_size"], result["checks"][0]["points"]) == (
+        60,
+        pytest.approx(-10),
+    )

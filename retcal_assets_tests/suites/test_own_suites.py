@@ -47,13 +47,15 @@ def test_size_and_skills_apply_to_a_pool(tmp_path):
     assert (source.quotas, source.screens_left({})) == ({"a": 20, "b": 10}, 3)
 
 
-def test_a_pools_identity_follows_content_not_order(tmp_path):
+def test_a_pools_identity_follows_content_not_order(tmp_path, caplog):
     rows = questions(a=30)
     identity = pool(tmp_path, rows).identity
     assert pool(tmp_path, rows[::-1]).identity == identity
     repeated = pool(tmp_path, rows + rows[:1])
     assert repeated.identity == identity
-    assert "pool.jsonl:31" in repeated.notes[-1]
+    assert "pool.jsonl:31" in caplog.text
+    assert pool(tmp_path, [*rows, {"question": "a 0?", "answer": 9}]).identity == identity
+    assert "whose answer is '0' and not '9'" in caplog.text
     assert pool(tmp_path, [{**rows[0], "answer": "x"}, *rows[1:]]).identity != identity
     assert pool(tmp_path, rows, prefill="ANSWER:").identity != identity
 
@@ -77,7 +79,6 @@ def test_instructions_hide_no_question_from_a_corpus(tmp_path, instruction, endi
     [
         (questions(a=11), {}, "no skill has the 12 tasks"),
         (questions(a=11), {"size": 12}, "offers only 11"),
-        ([*questions(a=20), {"question": "a 0?", "answer": 9}], {}, r":21: .* '9', but '0' at .*:1\."),
     ],
 )
 def test_bad_pools(tmp_path, rows, settings, message):

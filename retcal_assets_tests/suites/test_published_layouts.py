@@ -26,10 +26,24 @@ LAYOUTS = {
     ),
     "mmlu": (ASKED | {"subject": "food", "choices": FRUIT, "answer": 1}, LETTERED, "choice", "B. Pear", "A"),
     "mmlu_pro": (
-        ASKED | {"question_id": 7, "options": FRUIT, "answer": "B", "answer_index": 1, "cot_content": "", "src": "x"},
+        ASKED
+        | {
+            "question_id": 7,
+            "options": FRUIT,
+            "answer": "B",
+            "answer_index": 1,
+            "cot_content": "",
+            "src": "x",
+        },
         *(LETTERED, "choice", "The answer is (B).", "The answer is (C)."),
     ),
-    "columns": (ASKED | dict(zip("ABCD", FRUIT, strict=True)) | {"Answer": "b"}, LETTERED, "choice", "Pear", "Tin"),
+    "columns": (
+        ASKED | dict(zip("ABCD", FRUIT, strict=True)) | {"Answer": "b"},
+        LETTERED,
+        "choice",
+        "Pear",
+        "Tin",
+    ),
     "arc": (
         ASKED | {"id": "m1", "choices": {"text": FRUIT, "label": [*"1234"]}, "answerKey": "2"},
         *(LETTERED, "choice", "ANSWER: B", "ANSWER: B or C"),
@@ -46,12 +60,21 @@ LAYOUTS = {
         *("2 are eaten\n\nHow many stay?", "number", "7 pears stay.", "11 pears stay."),
     ),
     "aime": (
-        {"ID": "I-4", "Problem": r"Find $m+n$, where $\frac{m}{n}=\frac{6}{68}$.", "Solution": r"So \boxed{037}"}
+        {
+            "ID": "I-4",
+            "Problem": r"Find $m+n$, where $\frac{m}{n}=\frac{6}{68}$.",
+            "Solution": r"So \boxed{037}",
+        }
         | {"Answer": "037"},
         *("Find $m+n$", "math", r"Thus $m+n = \boxed{37}$.", r"\boxed{74}"),
     ),
     "math": (
-        {"problem": "Halve one.", "level": "Level 1", "type": "Algebra", "solution": r"It is $\boxed{\frac12}$."},
+        {
+            "problem": "Halve one.",
+            "level": "Level 1",
+            "type": "Algebra",
+            "solution": r"It is $\boxed{\frac12}$.",
+        },
         *("Halve one.", "math", "ANSWER: 0.5", "ANSWER: 2"),
     ),
     "aliases": (
@@ -108,7 +131,11 @@ def test_a_table_without_a_header_and_a_list_in_a_cell(tmp_path):
 def test_examples_in_a_document(tmp_path):
     examples = [{"input": "Which?\nOptions:\n(A) x\n(B) y", "target": "(B)"}]
     (path := tmp_path / "hard.json").write_text(json.dumps({"canary": "text", "examples": examples}))
-    assert [grade_task(reply, only_task(path)).score for reply in ("So the answer is (B).", "B", "(A)")] == [1, 1, 0]
+    assert [grade_task(reply, only_task(path)).score for reply in ("So the answer is (B).", "B", "(A)")] == [
+        1,
+        1,
+        0,
+    ]
 
 
 @pytest.mark.parametrize(("answers", "letters"), [([0, 1], "AB"), ([1, 4], "AD"), (["Tin", "Wool"], "CD")])
@@ -129,10 +156,28 @@ def test_the_last_turn_is_the_answer_only_when_asked(tmp_path):
 
 
 def test_screen_add_maps_columns_drops_repeats_and_shows_a_task(retcal, tmp_path):
-    (path := tmp_path / "faq.csv").write_text("Ticket;Customer says;Team\n1;Bill \x1b[2J?;billing\n2;Bill \x1b[2J?;billing\n3;Late;post\n")
+    (path := tmp_path / "faq.csv").write_text(
+        "Ticket;Customer says;Team\n1;Bill \x1b[2J?;billing\n2;Bill \x1b[2J?;billing\n3;Late;post\n"
+    )
     retcal("init")
     assert "--column question=NAME" in retcal.refuses("screen", "add", path)
-    assert "no column tem" in retcal.refuses("screen", "add", path, "--column", "question=Customer says", "--column", "answer=Tem")
-    added = retcal("screen", "add", path, "--column", "question=Customer says", "--column", "answer=Team", "--scorer", "exact")
+    assert "no column tem" in retcal.refuses(
+        "screen", "add", path, "--column", "question=Customer says", "--column", "answer=Tem"
+    )
+    added = retcal(
+        "screen",
+        "add",
+        path,
+        "--column",
+        "question=Customer says",
+        "--column",
+        "answer=Team",
+        "--scorer",
+        "exact",
+    )
     assert "1 repeated questions are used once" in added.err
-    assert ("has 2 tasks" in added.out, "Answer: billing\n  Scorer: exact" in added.out, "\x1b" in added.out) == (True, True, False)
+    assert (
+        "has 2 tasks" in added.out,
+        "Answer: billing\n  Scorer: exact" in added.out,
+        "\x1b" in added.out,
+    ) == (True, True, False)
