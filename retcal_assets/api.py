@@ -46,6 +46,11 @@ class CheckResult:
     """What `retcal check --json` prints."""
 
     @property
+    def pick(self) -> str | None:
+        """The arm to ship, of a ladder."""
+        return self.details["pick"]  # type: ignore[no-any-return]
+
+    @property
     def passed(self) -> bool:
         return self.verdict == "pass"
 
@@ -56,7 +61,7 @@ class CheckResult:
         """The verdicts as a comment for a pull request."""
         from retcal_assets.study.gate.wording import as_markdown
 
-        return as_markdown(self.details["results"])
+        return as_markdown(self.details["results"], self.details)
 
 
 def check(
@@ -71,6 +76,7 @@ def check(
     protocol: str | None = None,
     band: float | None = None,
     redraw: bool = False,
+    floor: str | None = None,
     home: StrPath | None = None,
 ) -> CheckResult:
     """Check candidates against their parent as `retcal check` does, and raise `RetcalError` where that exits with 2.
@@ -83,7 +89,11 @@ def check(
 
     sources = [source for each in candidates for source in _texts(each)]
     asked = _rule(protocol, band, redraw) | _policy(tolerance, improve, advisory)
-    asked |= {"scorer": scorer, "columns": [f"{role}={name}" for role, name in (columns or {}).items()]}
+    asked |= {
+        "floor": floor,
+        "scorer": scorer,
+        "columns": [f"{role}={name}" for role, name in (columns or {}).items()],
+    }
     answer, error = checking.check(
         find_home(home, start=True), os.fspath(base), sources, _texts(suite or []), **asked
     )

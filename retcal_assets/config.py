@@ -82,6 +82,7 @@ class EngineConfig(Section):
     devices: list[Annotated[str, Field(pattern=DEVICE_PATTERN)]] = []
     batch_size: Count | None = None
     stall_seconds: Positive = 1800
+    retries: Annotated[int, Field(ge=0, le=100)] = 5
     order: Literal["arm-major", "screen-major"] = "arm-major"
     vllm: dict[str, JsonValue] = {}
 

@@ -8,6 +8,7 @@ from retcal_assets.arms import hub
 from retcal_assets.arms.composite import Composite, File, Tree, differences
 from retcal_assets.arms.layout import select_files
 from retcal_assets.arms.manifests import hash_files
+from retcal_assets.arms.server import Server, require_same
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing
 
@@ -39,10 +40,11 @@ def _stamp(path: Path) -> _Stamp | None:
 class _WatchedTree:
     """A folder that has been shown to hold a tree."""
 
-    def __init__(self, tree: Tree, home: Path) -> None:
-        self.folder = hub.cached(tree) if tree.revision else home.absolute() / tree.source
-        if not self.folder.is_dir():
-            raise RetcalError(f"{self.folder}: the pinned folder is missing.")
+    def __init__(self, tree: Tree, home: Path, gguf: bool = False) -> None:
+        self.path = hub.cached(tree) if tree.revision else home.absolute() / tree.source
+        self.folder, self._gguf = self.path.parent if gguf else self.path, gguf
+        if not (self.path.is_file() if gguf else self.path.is_dir()):
+            raise RetcalError(f"{self.path}: the pinned {'file' if gguf else 'folder'} is missing.")
         self._pinned = {file.name: file for file in tree.files}
         self._stamps: dict[str, _Stamp | None] = {}
         self._stamped_at = 0
@@ -50,16 +52,17 @@ class _WatchedTree:
 
     def check(self, complaint: str) -> None:
         # The pinned names stand in for the shard index, which may itself be the damaged file.
-        now, names = time.time_ns(), select_files(self.folder, shards=self._pinned)
+        now, present = time.time_ns(), [name for name in self._pinned if (self.folder / name).is_file()]
+        names = present if self._gguf else select_files(self.folder, shards=self._pinned)
         stamps = {name: _stamp(self.folder / name) for name in names if name in self._pinned}
         doubtful = [name for name, stamp in stamps.items() if self._in_doubt(name, stamp)]
         files = {name: self._pinned.get(name, File(name, 0, "")) for name in names}
         files.update((file.name, file) for file in hash_files(self.folder, doubtful))
         if found := differences(self._pinned.values(), files.values()):
-            raise RetcalError(f"{self.folder} {complaint} ({found}).")
+            raise RetcalError(f"{self.path} {complaint} ({found}).")
         if rewritten := [name for name in self._stamps if _was_written(self._stamps[name], stamps[name])]:
             raise RetcalError(
-                f"{self.folder} {complaint} (written to or replaced: {listing(rewritten)}). "
+                f"{self.path} {complaint} (written to or replaced: {listing(rewritten)}). "
                 "The bytes are the pinned ones now, but the engine may have read others. Run again."
             )
         self._stamps, self._stamped_at = stamps, now
@@ -75,22 +78,29 @@ def _was_written(before: _Stamp | None, after: _Stamp | None) -> bool:
 
 
 class Authenticated:
-    """Folders that held the pinned bytes when this was made."""
+    """Files that held the pinned bytes when this was made, or a server that said what it first said."""
 
-    def __init__(self, model: _WatchedTree, adapter: _WatchedTree | None) -> None:
-        self.model: Path = model.folder
-        self.adapter: Path | None = adapter.folder if adapter else None
-        self._trees = [model, adapter] if adapter else [model]
+    def __init__(self, *trees: _WatchedTree, server: Server | None = None) -> None:
+        self.model: Path = trees[0].path if trees else Path()
+        self.adapter: Path | None = trees[1].path if trees[1:] else None
+        self._trees, self._server = trees, server
 
     def check_unchanged(self) -> None:
         """Raise if any file was changed since, even if it was changed back. Seldom reads a file."""
         for tree in self._trees:
             tree.check("changed while it was in use")
+        if self._server:
+            require_same(self._server)
 
 
 def authenticate(composite: Composite, home: Path) -> Authenticated:
     """Hash the composite's files again, and raise naming each changed, missing or added one."""
-    weights = _WatchedTree(composite.weights, home)
-    if composite.base is None:
-        return Authenticated(weights, None)
-    return Authenticated(_WatchedTree(composite.base, home), weights)
+    if composite.server:
+        require_same(composite.server)
+        return Authenticated(server=composite.server)
+    weights = _WatchedTree(composite.weights, home, composite.gguf)
+    return (
+        Authenticated(_WatchedTree(composite.base, home), weights)
+        if composite.base
+        else Authenticated(weights)
+    )

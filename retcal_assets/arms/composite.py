@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 
 from pydantic import TypeAdapter
 
+from retcal_assets.arms.server import Server
 from retcal_assets.hashing import canonical_json, digest
 from retcal_assets.names import listing
 
@@ -40,7 +41,7 @@ def differences(expected: Iterable[File], found: Iterable[File]) -> str:
 @dataclass(frozen=True)
 class Tree:
     source: str
-    """A Hub id, or a folder: relative to the study's folder when inside it, else absolute."""
+    """A Hub id, a URL, or a folder or first GGUF file: relative to the study's folder when inside it, else absolute."""
     revision: str | None
     """The Hub commit. None for a folder."""
     files: tuple[File, ...]
@@ -55,16 +56,37 @@ class Composite:
     weights: Tree
     """The model, or the adapter when there is a `base`."""
     base: Tree | None = None
+    gguf: bool = False
+    quantization: str | None = None
+    server: Server | None = None
+    engine: str | None = None
+    """For a folder that is not run by the study's engine."""
+    floor: str | None = None
+    """How this second run of a control differs from the first."""
+    visit: str | None = None
+    """Set anew by each command that runs a server whose weights cannot be told, so that no old cell counts."""
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for tree in (self.weights, self.base) if tree for file in tree.files)
+
+    @property
+    def fleeting(self) -> bool:
+        return bool(self.server and not self.server.tells_weights)
 
     @property
     def tree_sha256(self) -> str:
         """The arm's identity."""
+        if self.server:
+            return digest(asdict(self.server))
+        if self.gguf:  # A file's name is no part of what it holds.
+            return digest([file.sha256 for file in self.weights.files])
         if self.base is None:
             return self.weights.sha256
         return hashlib.sha256(f"{self.base.sha256}:{self.weights.sha256}".encode()).hexdigest()
 
     def to_json(self) -> str:
-        return canonical_json(asdict(self))
+        return canonical_json({key: value for key, value in asdict(self).items() if value or key == "base"})
 
     @staticmethod
     def from_json(text: str) -> "Composite":

@@ -43,6 +43,18 @@ def optional_object(path: Path) -> dict[str, Any]:
     return read_object(path) if path.is_file() else {}
 
 
+def quantization_of(folder: Path) -> str | None:
+    """The method that a folder was saved with."""
+    config = optional_object(folder / MODEL_CONFIG)
+    settings = config.get("quantization_config") or (config.get("text_config") or {}).get(
+        "quantization_config"
+    )
+    if not isinstance(settings, dict):
+        return None
+    older = "bitsandbytes" if settings.get("load_in_4bit") or settings.get("load_in_8bit") else "unnamed"
+    return str(settings.get("quant_method", older)).lower()
+
+
 def indexed_shards(folder: Path) -> set[str]:
     """The files that the folder's shard indexes name, present or not."""
     shards = set()

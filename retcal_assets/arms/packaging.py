@@ -10,8 +10,9 @@ GENERATION_CONFIG = "generation_config.json"
 Kind = Literal["weights", "template", "stop_tokens", "tokenizer", "config", "generation"]
 Severity = Literal["broken", "changed", "cosmetic"]
 
-# These say how a file was saved, or are compared as stop tokens.
+# These say how a file was saved, or are compared as stop tokens or with the weights.
 _UNREAD = {"eos_token_id", "pad_token_id", "use_cache", "dtype", "torch_dtype", "transformers.js_config"}
+_UNREAD |= {"quantization_config"}
 
 
 class Difference(NamedTuple):
@@ -19,6 +20,9 @@ class Difference(NamedTuple):
     detail: str
     severity: Severity = "changed"
     """`broken` is provably so, and is not so in the control. `cosmetic` cannot change a reply."""
+
+
+UNSEEN = Difference("weights", "Weights behind a server cannot be compared.")
 
 
 def changed_settings(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[str]:

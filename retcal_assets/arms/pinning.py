@@ -1,11 +1,12 @@
-"""From what a user typed to a composite: a folder or a Hub id, a model or an adapter on its base."""
+"""From what a user typed to a composite: a folder or Hub id with a model or an adapter, a GGUF file, or a URL."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from retcal_assets.arms import hub
 from retcal_assets.arms.composite import Composite, Tree
+from retcal_assets.arms.gguf_files import is_gguf, parts_of, read_gguf
 from retcal_assets.arms.layout import (
     ADAPTER_CONFIG,
     ADAPTER_WEIGHTS,
@@ -13,10 +14,12 @@ from retcal_assets.arms.layout import (
     UNLOADED_FORMATS,
     indexed_shards,
     model_weights,
+    quantization_of,
     read_object,
     select_files,
 )
 from retcal_assets.arms.manifests import check_receipt, hash_files, read_receipt
+from retcal_assets.arms.server import find_server, is_url
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing
 
@@ -41,13 +44,16 @@ class Found:
         return MODEL_CONFIG in self.names and bool(model_weights(self.names))
 
     def tree(self, home: Path) -> Tree:
-        if self.revision is not None:
-            source = self.given
-        elif self.folder.is_relative_to(home):
-            source = self.folder.relative_to(home).as_posix()
-        else:
-            source = str(self.folder)
+        source = self.given if self.revision is not None else _recorded(self.folder, home)
         return Tree(source, self.revision, hash_files(self.folder, self.names))
+
+
+def _recorded(path: Path, home: Path) -> str:
+    return path.relative_to(home).as_posix() if path.is_relative_to(home) else str(path)
+
+
+def is_folder_source(source: str) -> bool:
+    return not is_url(source) and not is_gguf(Path(source).expanduser())
 
 
 def pin(
@@ -57,8 +63,32 @@ def pin(
     revision: str | None = None,
     base: str | None = None,
     receipt: Path | None = None,
+    model: str | None = None,
+    engine: str | None = None,
 ) -> Composite:
     """Hash a checkpoint. An adapter without `base` goes on the base that its own config names."""
+    if model is not None and not is_url(source):
+        raise RetcalError(f"--model chooses among a server's models, and {source} is no URL.")
+    if engine not in (None, "transformers", "vllm"):
+        raise RetcalError(f"--engine takes transformers or vllm, and not {engine!r}.")
+    if is_folder_source(source):
+        return replace(_pin_folder(source, home, revision, base, receipt), engine=engine)
+    if revision or base or receipt or engine:
+        raise RetcalError("--revision, --base, --receipt and --engine do not go with a GGUF file or a URL.")
+    if is_url(source):
+        server = find_server(source, model)
+        return Composite(Tree(server.url, None, ()), server=server)
+    path = Path(source).expanduser()
+    # A link keeps its name, by which llama.cpp finds the other parts.
+    first, *_ = parts = parts_of(path.parent.resolve() / path.name)
+    read_gguf(first)
+    files = hash_files(first.parent, [part.name for part in parts])
+    return Composite(Tree(_recorded(first, home.resolve()), None, files), gguf=True)
+
+
+def _pin_folder(
+    source: str, home: Path, revision: str | None, base: str | None, receipt: Path | None
+) -> Composite:
     listed = read_receipt(receipt) if receipt else ()
     found = locate(source, revision)
     if base is not None and not found.has_adapter:
@@ -72,7 +102,8 @@ def pin(
     weights = found.tree(home.resolve())
     if receipt:
         check_receipt(receipt, listed, found.folder, weights.files)
-    return Composite(weights, found_base.tree(home.resolve()) if found_base else None)
+    base_tree = found_base.tree(home.resolve()) if found_base else None
+    return Composite(weights, base_tree, quantization=quantization_of((found_base or found).folder))
 
 
 def locate(source: str, revision: str | None = None) -> Found:
@@ -84,7 +115,10 @@ def locate(source: str, revision: str | None = None) -> Found:
             raise RetcalError(f"{source} is a folder, and only a Hub id takes a revision.")
         folder, commit = path.resolve(), None
     elif path.exists():
-        raise RetcalError(f"{source} is a file. Give the checkpoint's folder.")
+        what = "a GGUF file, which takes no adapter" if is_gguf(path) else "a file, and no GGUF"
+        raise RetcalError(f"{source} is {what}. Give the checkpoint's folder.")
+    elif source.lower().endswith(".gguf"):
+        raise RetcalError(f"{source}: no such file.")
     elif _HUB_ID.fullmatch(source):
         folder = hub.download(source, revision)
         commit = folder.name
@@ -100,8 +134,10 @@ def _check_weights(found: Found) -> None:
         raise RetcalError(f"{found.given} lacks shards that its index names: {listing(absent)}.")
     if found.has_adapter or model_weights(found.names):
         return
-    message = f"{found.given} has no safetensors weights, the one format that retcal loads."
-    if others := sorted(path.name for path in found.folder.iterdir() if path.suffix in UNLOADED_FORMATS):
+    message = f"{found.given} has no safetensors weights, the one format that retcal loads from a folder."
+    if ggufs := sorted(path.name for path in found.folder.glob("*.gguf")):
+        message += f" Name one of its GGUF files: {listing(ggufs)}."
+    elif others := sorted(path.name for path in found.folder.iterdir() if path.suffix in UNLOADED_FORMATS):
         message += f" It has {listing(others)}; save the model again as safetensors."
     elif inner := sorted({path.parent.name for path in found.folder.glob("*/*.safetensors")}):
         message += f" These folders inside it do: {listing(inner)}."

@@ -8,7 +8,7 @@ import sys
 import traceback
 from collections.abc import Callable, Sequence
 
-from retcal_assets.cli import arms, checks, demo, gates, results, screens, studies
+from retcal_assets.cli import arms, checks, demo, doctor, gates, results, screens, studies
 from retcal_assets.cli.app import ERROR, INTERRUPTED, Finished, app
 from retcal_assets.errors import RetcalError
 from retcal_assets.messages import log_to_stderr, printable
@@ -17,6 +17,7 @@ _COMMANDS: list[Callable[..., None]] = [
     checks.check,
     checks.show,
     checks.diff,
+    doctor.doctor,
     studies.init,
     demo.demo,
     studies.run,

@@ -16,7 +16,10 @@ def add(
     context: typer.Context,
     name: Name,
     source: Annotated[
-        str, typer.Argument(metavar="SOURCE", help="A folder or Hub id: a model or a LoRA adapter.")
+        str,
+        typer.Argument(
+            metavar="SOURCE", help="A model or LoRA adapter, as a folder or Hub id; a GGUF file; a URL."
+        ),
     ],
     revision: Annotated[str | None, typer.Option(help="A Hub branch, tag or commit.")] = None,
     base: Annotated[
@@ -25,15 +28,24 @@ def add(
     receipt: Annotated[
         str | None, typer.Option(metavar="FILE", help="A manifest that the files must match.")
     ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A server's model. Default: its only one.")
+    ] = None,
+    engine: Annotated[
+        str | None, typer.Option(metavar="NAME", help="transformers or vllm. Default: the study's.")
+    ] = None,
 ) -> None:
-    """Pin an arm to the digest of its files.
+    """Pin an arm to the digest of its files, or add one that a server runs.
 
     Example: retcal arm add tuned ./adapter --base Qwen/Qwen3.5-4B
     """
     study = study_of(context)
     weights = {"name": name, "source": source, "revision": revision, "base": base, "receipt": receipt}
-    launch(study, "add_arm", authenticated_composites=weights)
-    say(f"Pinned {name} to {study.catalog().pinned[name].tree_sha256}")
+    launch(study, "add_arm", authenticated_composites=weights | {"model": model, "engine": engine})
+    if server := (arm := study.catalog().pinned[name]).files.server:
+        say(f"Added {name}: {server.model} at {server.url}, which is not authenticated.")
+    else:
+        say(f"Pinned {name} to {arm.tree_sha256}")
 
 
 @app.command("list")
@@ -57,6 +69,7 @@ def list_(context: typer.Context, as_json: AsJson = False) -> None:
                 row["tree_sha256"] and row["tree_sha256"][:16],
                 (row["source"] or "imported, unauthenticated")
                 + (f"@{row['revision'][:8]}" if row["revision"] else "")
+                + (f" as {row['model']}, unauthenticated" if row["model"] else "")
                 + (f" on {row['base_source']}" if row["base_source"] else ""),
             ]
             for row in rows

@@ -9,7 +9,7 @@ import typer
 from retcal_assets.cli import options
 from retcal_assets.cli.app import VERDICT_CODES, AsJson, Finished, Names, home_of, study_of
 from retcal_assets.cli.gates import show_explanation
-from retcal_assets.cli.output import say, show_json, show_side_by_side, warn
+from retcal_assets.cli.output import say, show_json, show_side_by_side, show_table, warn
 from retcal_assets.errors import RetcalError
 
 Arm = Annotated[str, typer.Argument(metavar="ARM", help="The arm in question.")]
@@ -21,16 +21,22 @@ _SHOWN_PROMPT = 400
 
 def check(
     context: typer.Context,
-    base: Annotated[str, typer.Argument(metavar="BASE", help="The parent: a folder, a Hub id or its logs.")],
+    base: Annotated[str, typer.Argument(metavar="BASE", help="The parent, as any of those below.")],
     candidates: Annotated[
         list[str],
-        typer.Argument(metavar="CANDIDATE...", help="Models, LoRA adapters or logs, as folders or Hub ids."),
+        typer.Argument(
+            metavar="CANDIDATE...",
+            help="Folders or Hub ids of models, adapters or logs; GGUF files; servers' URLs.",
+        ),
     ],
     suite: Annotated[
         Names,
         typer.Option(
             metavar="NAME|FILE", help="Default: everyday, or the study's own. Task files may be several."
         ),
+    ] = None,
+    model: Annotated[
+        Names, typer.Option(metavar="NAME", help="A server's model. Once, or for each URL.")
     ] = None,
     tolerance: options.Tolerance = None,
     improve: options.Improve = None,
@@ -44,6 +50,7 @@ def check(
     protocol: options.Protocol = None,
     band: options.Band = None,
     redraw: options.Redraw = False,
+    floor: options.Floor = None,
     as_json: AsJson = False,
     markdown: options.Markdown = False,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML there.")] = None,
@@ -67,7 +74,13 @@ def check(
     home = home_of(context, start=True)
     asked: dict[str, Any] = {"tolerance": tolerance, "improve": improve, "advisory": advisory}
     asked |= {"scorer": scorer, "columns": column, "last_turn": last_turn}
-    asked |= {"metrics": metric, "filters": filter_, "score_range": score_range}
+    asked |= {
+        "metrics": metric,
+        "filters": filter_,
+        "score_range": score_range,
+        "models": model,
+        "floor": floor,
+    }
     answer, error = checking.check(
         home, base, candidates, suite or [], protocol=protocol, band=band, redraw=redraw, **asked
     )
@@ -78,13 +91,14 @@ def check(
     if as_json:
         show_json(answer)
     elif markdown:
-        print(as_markdown(results), end="")
+        print(as_markdown(results, answer), end="")
     else:
         show_check(answer)
     raise error or Finished(VERDICT_CODES[overall(results)])
 
 
 def show_check(answer: Mapping[str, Any]) -> None:
+    from retcal_assets.study import ladder
     from retcal_assets.study.gate import wording
 
     for result in answer["results"]:
@@ -93,10 +107,21 @@ def show_check(answer: Mapping[str, Any]) -> None:
         rates = wording.rate_lines(against) if result["verdict"] != "fail" else []
         show_explanation(result, [*rates, *wording.attempt_lines(result)])
         say()
+    if rungs := answer["ladder"]:
+        show_table(ladder.HEADER, ladder.ladder_rows(rungs))
+        say(ladder.pick_line(rungs))
     say(f"The report is at {answer['report']}")
 
 
-def diff(context: typer.Context, arm: Arm, against: Against = None, as_json: AsJson = False) -> None:
+def diff(
+    context: typer.Context,
+    arm: Arm,
+    against: Against = None,
+    drift: Annotated[
+        bool, typer.Option("--drift", help="Also run both, and compare their token probabilities.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
     """Compare two arms' files, without running them.
 
     It covers the weights, chat template, stop tokens, tokenizer, config and generation settings.
@@ -105,7 +130,7 @@ def diff(context: typer.Context, arm: Arm, against: Against = None, as_json: AsJ
     """
     from retcal_assets.study.diff import diff_arms
 
-    result = diff_arms(study_of(context), arm, against)
+    result = diff_arms(study_of(context), arm, against, drift)
     if as_json:
         show_json(result)
         return
@@ -115,6 +140,29 @@ def diff(context: typer.Context, arm: Arm, against: Against = None, as_json: AsJ
         say(f"{each['kind']} ({each['severity']}): {each['detail']}", "  ")
     if found and all(each["kind"] != "weights" for each in found):
         say("The weights are the same.", "  ")
+    if drift:
+        _show_drift(arm, result["against"], result["drift"])
+
+
+def _show_drift(arm: str, control: str, drift: Mapping[str, Any]) -> None:
+    say(f"Drift, over {drift['tokens']:,} tokens of {drift['replies']} replies of {control}. It never gates.")
+    say(
+        f"KL divergence: mean {drift['kl']:.3g} nats, median {drift['kl_median']:.3g}, "
+        f"99th percentile {drift['kl_p99']:.3g}.",
+        "  ",
+    )
+    say(f"The likeliest token is the same at {drift['top_token_agreement']:.1%} of them.", "  ")
+    if drift["split_differently"]:
+        say(
+            f"{drift['split_differently']} more replies are left out, since the tokenizers split them differently.",
+            "  ",
+        )
+    if drift["worst"]:
+        rows = [
+            [f"{w['kl']:.3g}", *(repr(w[key]) for key in ("after", "against_top", "arm_top"))]
+            for w in drift["worst"]
+        ]
+        show_table(["KL", "after", f"{control} prefers", f"{arm} prefers"], rows, "  ")
 
 
 def show(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from retcal_assets.cli.app import VERDICT_CODES, AsJson, Finished, Names, home_of, study_of
-from retcal_assets.cli.options import Advisory, Band, Improve, Markdown, Protocol, Redraw, Tolerance
+from retcal_assets.cli.options import Advisory, Band, Floor, Improve, Markdown, Protocol, Redraw, Tolerance
 from retcal_assets.cli.output import say, show_json, show_table, warn
 from retcal_assets.errors import RetcalError
 
@@ -32,6 +32,7 @@ def gate(
     protocol: Protocol = None,
     band: Band = None,
     redraw: Redraw = False,
+    floor: Floor = None,
     as_json: AsJson = False,
     markdown: Markdown = False,
 ) -> None:
@@ -50,7 +51,7 @@ def gate(
 
     names = {"arms": arms, "against": against or [], "screens": screen or []}
     names |= {"tolerance": tolerance or [], "improve": improve or [], "advisory": advisory or []}
-    results, error = launch.gate(study, **names, protocol=protocol, band=band, redraw=redraw)
+    results, error = launch.gate(study, **names, protocol=protocol, band=band, redraw=redraw, floor=floor)
     warn(warning for result in results for warning in result["warnings"])
     if as_json:
         for result in results:

@@ -13,6 +13,11 @@ Redraw = Annotated[
 ]
 Markdown = Annotated[bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")]
 
+Floor = Annotated[
+    str | None,
+    typer.Option(metavar="WAY", help="Also run the parent against itself: order, transformers or vllm."),
+]
+
 Tolerance = Annotated[
     Names,
     typer.Option(metavar="[NAME=]POINTS", help="Pass only if a larger loss is ruled out. May be repeated."),

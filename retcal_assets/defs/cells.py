@@ -14,6 +14,7 @@ from retcal_assets.defs.runs import POOL, cancellable
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing
 from retcal_assets.store import warehouse_tables as tables
+from retcal_assets.study.arms import renew_visits
 from retcal_assets.study.cells import Work, fill, pending_work, raise_failures
 from retcal_assets.study.folder import Study
 from retcal_assets.study.grades import grade_cells, unanswered
@@ -53,6 +54,10 @@ def completions(
             work.setdefault(arm, []).append(screen)
     listed = study.config.schedule.arms if study.config.schedule and context.job_name == "rescreen" else []
     arms = config.arms or (listed and [study.config.parent, *listed])
+    renew_visits(
+        study, work if partitions else arms or [a for a in catalog.pinned if not catalog.gated_only(a)]
+    )
+    catalog = study.catalog()
     work = work if partitions else pending_work(catalog, arms, config.screens)
     places = [(arm, screen) for arm in work for screen in work[arm]]
     count = sum(arm not in catalog.grid or catalog.lacks(arm, screen) for arm, screen in places)
@@ -76,7 +81,7 @@ def grade(context: dg.OpExecutionContext, study: dg.ResourceParam[Study]) -> lis
 def tell(context: dg.OpExecutionContext, study: dg.ResourceParam[Study], graded: list[Any]):  # type: ignore[no-untyped-def]
     # Dagster rejects a generator's annotation where there are two outputs.
     catalog, places = study.catalog(), _partitions(context)
-    new = [(arm, c.screen) for arm, c in catalog.cells() if c.batch > study.opened_at and not c.authenticated]
+    new = [(arm, c.screen) for arm, c in catalog.cells() if c.batch > study.opened_at and not c.ran_here]
     yield check("answers_found", unanswered(catalog, catalog.cells()), warn=True)
     if not (
         lacking := [f"{arm} on {screen}" for arm, screen in places if screen not in catalog.grid.get(arm, {})]

@@ -10,7 +10,8 @@ from retcal_assets.store.schema import Row
 from retcal_assets.study.folder import Study
 from retcal_assets.study.gate.policy import read_policy
 from retcal_assets.study.imports.runs import shared_screens
-from retcal_assets.study.sources import are_logs, study_for
+from retcal_assets.study.ladder import rungs, smallest_passing
+from retcal_assets.study.sources import are_logs, study_for, with_models
 from retcal_assets.suites import BUILT_IN
 
 Answers = tuple[str, list[Row], RetcalError | None]
@@ -24,7 +25,8 @@ def check(
     """What `retcal check --json` prints, and the error that kept any candidate from a verdict."""
     if not candidates:
         raise RetcalError("Name at least one candidate to check.")
-    sources = [base, *dict.fromkeys(candidates)]
+    base, *rest = with_models([base, *candidates], options.pop("models", None) or ())
+    sources = [base, *dict.fromkeys(rest)]
     options = {
         name: value for name, value in options.items() if value or (name == "band" and value is not None)
     }
@@ -53,7 +55,9 @@ def check(
     parent, results, error = (
         _logs(study, sources, options) if logs else _models(study, sources, suites, options)
     )
-    answer = {"parent": parent, "results": results, "pick": None, "confirmation": None}
+    ladder = rungs(study.catalog(), parent, results)
+    answer = {"parent": parent, "results": results, "ladder": ladder, "confirmation": None}
+    answer["pick"] = ladder and smallest_passing(ladder)
     return answer | {"report": str(write_report(study))}, error
 
 

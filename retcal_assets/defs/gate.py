@@ -52,6 +52,9 @@ class GateQuestion(TaskLayout):
     advisory: list[str] = Field(
         default=[], description="Benchmarks, skills or health checks that only report."
     )
+    floor: str | None = Field(
+        default=None, description="Also run the controls against themselves: order, transformers or vllm."
+    )
     as_benchmarks: bool = Field(default=False, description="Judge even a single screen as a benchmark.")
 
 

@@ -42,12 +42,15 @@ class ArmInput(dg.Config):
         default=None, description="What to call the arm. Unset, every pinned arm is verified."
     )
     source: str | None = Field(
-        default=None, description="A model or LoRA adapter: a Hub id, or a folder from the study's."
+        default=None,
+        description="A Hub id, a server's URL, or a folder or GGUF file from the study's folder.",
     )
     revision: str | None = Field(default=None, description="A Hub branch, tag or commit.")
     base: str | None = Field(
         default=None, description="An adapter's base. Unset, the one that its config names."
     )
+    model: str | None = Field(default=None, description="A server's model. Unset, its only one.")
+    engine: str | None = Field(default=None, description="transformers or vllm. Unset, the study's.")
     receipt: str | None = Field(default=None, description="A manifest file that the weights must match.")
     for_gate: bool = Field(
         default=False, description="Only gate this arm, and keep it out of the calibration."
@@ -83,9 +86,8 @@ def authenticated_composites(
             check_name(config.name or "", "arm"),
             None if config.receipt is None else Path(config.receipt),
         )
-        composite = pin(
-            config.source, home=study.home, revision=config.revision, base=config.base, receipt=receipt
-        )
+        chosen = config.model_dump(include={"revision", "base", "model", "engine"})
+        composite = pin(config.source, home=study.home, receipt=receipt, **chosen)
         arms.add_arm(study, name, composite, config.for_gate)
     elif config.name is not None:
         arms.require_weights(study.catalog(), [config.name])
@@ -94,7 +96,7 @@ def authenticated_composites(
     suspects = {*_failing(context, "weights_unchanged"), config.name if config.source is None else None}
     everything = config.name is None and not names
     problems = arms.verify_arms(study, [name for name in pinned if everything or name in suspects])
-    uses = Counter(arm.tree_sha256 for arm in pinned.values())
+    uses = Counter(arm.tree_sha256 for arm in pinned.values() if not arm.files.floor and not arm.files.engine)
     twins = [
         f"{a.arm} shares the digest {a.tree_sha256[:12]}" for a in pinned.values() if uses[a.tree_sha256] > 1
     ]
@@ -113,7 +115,10 @@ def pinned_arms(study: Study) -> tuple[object, dict[str, object]]:
     """The asset's version and metadata."""
     rows = composite_rows(study.catalog())
     shown = preview(rows, ["arm", "tree_sha256", "source", "revision"])
-    return {row["arm"]: row["tree_sha256"] for row in rows}, {"dagster/row_count": len(rows), "arms": shown}
+    return {name: arm.tree_sha256 for name, arm in study.catalog().pinned.items()}, {
+        "dagster/row_count": len(rows),
+        "arms": shown,
+    }
 
 
 class TaskLayout(dg.Config):
@@ -242,7 +247,7 @@ def imported_results(config: ImportInput, study: dg.ResourceParam[Study]):  # ty
         for warning in dict.fromkeys(imported.warnings):
             log.warning("%s", warning)
     catalog = study.catalog()
-    cells = [cell.cell for _, cell in catalog.cells() if not cell.authenticated]
+    cells = [cell.cell for _, cell in catalog.cells() if not cell.ran_here]
     made = result(cells, {"dagster/row_count": len(cells), "imported": summary, "names": names})
     yield made._replace(asset_key=dg.AssetKey("imported_results"))
     made = result(catalog.reading_rows(), {"dagster/row_count": len(catalog.readings)})

@@ -9,6 +9,7 @@ from typing import Any
 import dagster as dg
 from dagster._core.errors import DagsterAssetCheckFailedError
 
+from retcal_assets.arms.server import refuse_secrets
 from retcal_assets.defs import jobs
 from retcal_assets.defs.gate import gate_asset
 from retcal_assets.defs.instance import open_instance
@@ -27,6 +28,7 @@ class Launch:
     def __init__(self, study: Study, name: str, only: list[str] | None = None, **configs: Row) -> None:
         self._study, self._configs, self._id = study, configs, str(uuid.uuid4())
         self._reported: Sequence[dg.EventLogEntry] = []
+        refuse_secrets(configs.get("authenticated_composites", {}).get("source") or "")
         question = configs.get("gate_verdicts", {})
         arms = [*question.get("arms", ()), *(question.get("against") or [study.config.parent])]
         needs_device = not question.get("screens") or unanswered_screens(

@@ -8,10 +8,10 @@ from typing import Any
 from transformers import AutoTokenizer
 
 from retcal_assets.engines.loading import read_config
-from retcal_assets.engines.protocol import EngineSpec, Generation
+from retcal_assets.engines.protocol import EngineSpec, Generation, Reading
 from retcal_assets.engines.staging import has_tokenizer
 from retcal_assets.engines.stops import configured_stops
-from retcal_assets.engines.template import Template
+from retcal_assets.engines.template import Template, read_template
 from retcal_assets.errors import RetcalError
 from retcal_assets.scoring import likelihood
 from retcal_assets.tasks import Prompt
@@ -25,7 +25,7 @@ class Chat:
     def __init__(self, spec: EngineSpec) -> None:
         self._spec = spec
         self._tokenizer = load_tokenizer(spec)
-        self._template = Template(spec.folders, self._tokenizer, spec.thinking)
+        self._template = Template(read_template(spec.folders), spec.model, self._tokenizer, spec.thinking)
         # Any file's stop token ends a reply here. `chat_faults.py` flags files that disagree.
         stops = {self._tokenizer.eos_token_id}.union(*configured_stops(spec.folders).values())
         self.stop_ids: frozenset[int] = frozenset(stops - {None})
@@ -56,6 +56,14 @@ class Chat:
             )
         return Generation(
             prompt.task_id, likelihood.completion(likelihoods), 0, len(self.encode(prompt)), "stop"
+        )
+
+    def followed(self, prompt: Prompt, reply: str) -> tuple[list[int], list[int]]:
+        return self.encode(prompt), self._tokenizer.encode(reply, add_special_tokens=False)
+
+    def reading(self, tokens: list[int], top: Any, logprobs: Any) -> Reading:
+        return Reading(
+            tokens, top, logprobs, {id_: self._decode([id_]) for id_ in {*tokens, *top[:, 0].tolist()}}
         )
 
     def limit(self, prompt: Prompt) -> int:

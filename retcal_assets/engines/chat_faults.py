@@ -3,17 +3,18 @@
 from collections.abc import Iterator
 
 from retcal_assets.arms.packaging import GENERATION_CONFIG, Difference
-from retcal_assets.engines.chat_format import TRIALS, ChatFormat
-from retcal_assets.engines.stops import configured_stops
+from retcal_assets.engines.chat_format import ChatFormat
+from retcal_assets.engines.trials import TRIALS, changed_texts, compare_renderings
 from retcal_assets.names import listing
 
 _SAMPLE = "Hello, World! Ten of 1,234.5 naïve cafés\n\n    def f(x): return x[0]\t你好 Привет."
-_SHOWN = 70
 
 
 def compare_formats(ours: ChatFormat, theirs: ChatFormat, same_weights: bool) -> Iterator[Difference]:
     yield from _template(ours, theirs, same_weights)
-    yield from _tokenizer(ours, theirs, same_weights)
+    yield from _vocabulary(ours, theirs, same_weights)
+    if ours.splits_text and theirs.splits_text:
+        yield from _splitting(ours, theirs)
     yield from _stops(ours, theirs)
 
 
@@ -23,26 +24,15 @@ def _template(ours: ChatFormat, theirs: ChatFormat, same_weights: bool) -> Itera
             gone = Difference("template", "It has no chat template.", "broken")
             yield gone if theirs.source else Difference("template", "It has a chat template, which is new.")
         return
-    if refused := [name for name in TRIALS if theirs.takes(name) and not ours.takes(name)]:
-        cause = str(ours.trials[refused[0]]).partition(": ")[2].rstrip(".")
-        yield Difference("template", f"Its chat template no longer takes {refused[0]}: {cause}.", "broken")
-    both = [
-        (name, str(ours.trials[name]), str(theirs.trials[name])) for name in TRIALS if name not in refused
-    ]
-    if changed := [(name, new, old) for name, new, old in both if new != old and theirs.takes(name)]:
-        name, new, old = changed[0]
+    found = list(compare_renderings(ours.trials, theirs.trials))
+    for new, old in list(changed_texts(ours.trials, theirs.trials).values())[:1]:
         taught = [theirs.markers[id_] for id_ in theirs.encode(old) if id_ in theirs.markers]
         if same_weights and taught and not any(marker in new for marker in taught):
             shown = listing(dict.fromkeys(taught), 3)
             detail = f"Its chat template is not the one that these weights were trained on: it lacks {shown}."
             yield Difference("template", detail, "broken")
-        same = next(
-            (i for i, (a, b) in enumerate(zip(new, old, strict=False)) if a != b), min(len(new), len(old))
-        )
-        start = max(0, same - _SHOWN // 3)
-        new, old = (text[start : start + _SHOWN] for text in (new, old))
-        yield Difference("template", f"For {name}, its chat template writes {new!r} in place of {old!r}.")
-    elif ours.source != theirs.source and not refused:
+    yield from found
+    if ours.source != theirs.source and not found:
         detail = "Its chat template is written differently, and gives the same text for each trial chat."
         yield Difference("template", detail, "cosmetic")
     if ours.lacking_header and not theirs.lacking_header:
@@ -50,22 +40,43 @@ def _template(ours: ChatFormat, theirs: ChatFormat, same_weights: bool) -> Itera
         yield Difference("template", detail, "broken")
 
 
-def _tokenizer(ours: ChatFormat, theirs: ChatFormat, same_weights: bool) -> Iterator[Difference]:
-    new, old = ours.tokenizer.get_vocab(), theirs.tokenizer.get_vocab()
-    written = "".join(str(ours.trials[name]) for name in TRIALS if ours.takes(name))
+def _written(arm: ChatFormat) -> str:
+    return "".join(str(arm.trials[name]) for name in TRIALS if arm.takes(name))
+
+
+def _vocabulary(ours: ChatFormat, theirs: ChatFormat, same_weights: bool) -> Iterator[Difference]:
+    new, old, written, exact = (
+        ours.vocabulary,
+        theirs.vocabulary,
+        _written(ours),
+        ours.splits_text and theirs.splits_text,
+    )
+    if not exact:  # A conversion spells some of SentencePiece's spaces out.
+        new, old = ({token.replace("\u2581", " "): id_ for token, id_ in each.items()} for each in (new, old))
     if split := [
         marker
         for marker in theirs.markers.values()
-        if marker in written and len(ours.encode(marker)) > len(theirs.encode(marker))
+        if marker in written
+        and (
+            len(ours.encode(marker)) > len(theirs.encode(marker))
+            if exact
+            else marker not in ours.markers.values()
+        )
     ]:
         detail = (
             f"Its tokenizer breaks up {listing(split, 3)}, which the chat template writes as control tokens."
         )
         yield Difference("tokenizer", detail, "broken")
-    if moved := sorted((token for token in new if old.get(token, new[token]) != new[token]), key=old.get):
+    if moved := sorted(
+        (token for token in new if old.get(token, new[token]) != new[token]), key=old.__getitem__
+    ):
         detail = f"Its tokenizer gives {len(moved):,} tokens other ids, such as {moved[0]!r}"
         # Spare tokens that are renamed or moved do no harm until something writes them.
         used = any(theirs.encode(text) != ours.encode(text) for text in (_SAMPLE, written))
+        if not exact:
+            used = 2 * len(moved) > len(old) or any(
+                m in written for m in theirs.markers.values() if m in moved
+            )
         if same_weights and used:
             yield Difference("tokenizer", f"{detail}, while the weights still expect the old ones.", "broken")
         else:
@@ -73,6 +84,11 @@ def _tokenizer(ours: ChatFormat, theirs: ChatFormat, same_weights: bool) -> Iter
     for tokens, what in ((new.keys() - old.keys(), "adds"), (old.keys() - new.keys(), "lacks")):
         if tokens:
             yield Difference("tokenizer", f"Its tokenizer {what} {listing(map(repr, sorted(tokens)), 3)}.")
+
+
+def _splitting(ours: ChatFormat, theirs: ChatFormat) -> Iterator[Difference]:
+    old = theirs.vocabulary
+    moved = any(old.get(token, id_) != id_ for token, id_ in ours.vocabulary.items())
     if _read_back(theirs) == _SAMPLE and (garbled := _read_back(ours)).strip() != _SAMPLE:
         yield Difference(
             "tokenizer", f"Its tokenizer garbles text: {_SAMPLE!r} comes back as {garbled!r}.", "broken"
@@ -88,7 +104,7 @@ def _tokenizer(ours: ChatFormat, theirs: ChatFormat, same_weights: bool) -> Iter
             "tokenizer", f"Its tokenizer adds {listing(added)} to each text, in place of {listing(before)}."
         )
     rows = ours.config and getattr(ours.config.get_text_config(), "vocab_size", None)
-    if rows and len(ours.folders) == 1 and max(ours.encode(written + _SAMPLE), default=0) >= rows:
+    if rows and len(ours.folders) == 1 and max(ours.encode(_written(ours) + _SAMPLE), default=0) >= rows:
         yield Difference(
             "tokenizer", f"Its tokenizer writes ids beyond the model's {rows:,} tokens.", "broken"
         )
@@ -115,22 +131,17 @@ def _stops(ours: ChatFormat, theirs: ChatFormat) -> Iterator[Difference]:
         yield Difference("stop_tokens", f"Its stop tokens changed: {changes}.{disagreement * bool(rest)}")
 
 
-def _stop_ids(arm: ChatFormat) -> dict[str, set[int]]:
-    """By file, with the one that `generate` goes by first."""
-    return configured_stops(arm.folders) | {"the tokenizer": {arm.tokenizer.eos_token_id} - {None}}
-
-
 def _named(arm: ChatFormat, ids: set[int]) -> str:
     tokens = (arm.tokenizer.decode([id_]) if 0 <= id_ < len(arm.tokenizer) else "" for id_ in sorted(ids))
     return listing(token or f"id {id_}" for token, id_ in zip(tokens, sorted(ids), strict=True))
 
 
 def _named_stops(arm: ChatFormat) -> dict[str, str]:
-    return {file: _named(arm, ids) for file, ids in _stop_ids(arm).items()}
+    return {file: _named(arm, ids) for file, ids in arm.stops.items()}
 
 
 def _stop_faults(arm: ChatFormat) -> dict[str, str]:
-    files, faults = _stop_ids(arm), {}
+    files, faults = arm.stops, {}
     file, ids = next(
         (file, ids) for file, ids in files.items() if ids or file in (GENERATION_CONFIG, "the tokenizer")
     )

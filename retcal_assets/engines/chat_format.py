@@ -1,6 +1,5 @@
 """How an arm writes a chat, as trial chats show it. No weights are loaded."""
 
-import json
 import re
 from contextlib import suppress
 from dataclasses import replace
@@ -16,46 +15,42 @@ from retcal_assets.engines.chat import load_tokenizer
 from retcal_assets.engines.loading import read_config
 from retcal_assets.engines.protocol import EngineSpec
 from retcal_assets.engines.staging import stage
+from retcal_assets.engines.stops import configured_stops
 from retcal_assets.engines.template import Template, read_template
+from retcal_assets.engines.trials import ASKED, QUESTION, TOOL, TRIALS
 from retcal_assets.errors import RetcalError
 from retcal_assets.tasks import Message, Prompt
 
-_QUESTION, _REPLY, _TOOL = "Which river is the longest?", "It is the Nile", "look_up_river"
-_PARAMETERS = {"type": "object", "properties": {"rank": {"type": "integer", "description": "Its rank."}}}
-_FUNCTION = {
-    "name": _TOOL,
-    "description": "Look up a river.",
-    "parameters": _PARAMETERS | {"required": ["rank"]},
-}
-_TOOLS = json.dumps([{"type": "function", "function": _FUNCTION}])
-_ASKED = Message("user", _QUESTION)
-TRIALS = {
-    "a question": Prompt("trial", (_ASKED,)),
-    "several turns": Prompt("trial", (Message("user", "Hello."), Message("assistant", "Hi."), _ASKED)),
-    "a system message": Prompt("trial", (Message("system", "Be brief."), _ASKED)),
-    "tools": Prompt("trial", (_ASKED,), _TOOLS),
-}
+_REPLY = "It is the Nile"
 
 
 class ChatFormat:
+    splits_text = True
+
     def __init__(self, spec: EngineSpec) -> None:
         library_log.set_verbosity_error()  # type: ignore[no-untyped-call]
         self.folders = spec.folders
-        self.source = next(filter(None, map(read_template, spec.folders)), None)
+        self.source = read_template(spec.folders)
         self._spec = spec
         with TemporaryDirectory(prefix="retcal-format-") as scratch:
             staged = stage(spec, Path(scratch))
             try:
                 self.tokenizer = load_tokenizer(staged)
-                self.encode(_QUESTION)  # Some bad settings show only now.
+                self.encode(QUESTION)  # Some bad settings show only now.
             except Exception as error:  # The tokenizers library raises plain exceptions.
                 cause = str(error).partition("\n")[0].replace(str(staged.model), str(spec.model))
                 raise RetcalError(f"{spec.folders[0]}: the tokenizer cannot be loaded: {cause}") from error
             self.config: Any = full_config(staged)
+        self._trained = self.config and getattr(
+            self.config.get_text_config(), "max_position_embeddings", None
+        )
+        added = self.tokenizer.added_tokens_decoder.items()
+        self.markers: dict[int, str] = {id_: token.content for id_, token in added if token.content.strip()}
+        """The control tokens, by id."""
 
     @cached_property
     def _template(self) -> Template:
-        return Template(self.folders, self.tokenizer, self._spec.thinking)
+        return Template(self.source, self._spec.model, self.tokenizer, self._spec.thinking)
 
     def render(self, prompt: Prompt) -> str:
         return self._template.render(prompt)[0]
@@ -79,21 +74,26 @@ class ChatFormat:
 
     @cached_property
     def context(self) -> int | None:
-        trained = self.config and getattr(self.config.get_text_config(), "max_position_embeddings", None)
-        return min(filter(None, (trained, self._spec.max_model_len)), default=None)
+        return min(filter(None, (self._trained, self._spec.max_model_len)), default=None)
+
+    def length(self, prompt: Prompt) -> int:
+        return len(self.encode(self.render(prompt)))
+
+    @property
+    def vocabulary(self) -> dict[str, int]:
+        return dict(self.tokenizer.get_vocab())
 
     @cached_property
-    def markers(self) -> dict[int, str]:
-        """The control tokens, by id."""
-        added = self.tokenizer.added_tokens_decoder.items()
-        return {id_: token.content for id_, token in added if token.content.strip()}
+    def stops(self) -> dict[str, set[int]]:
+        """By where they are set, with the one that `generate` goes by first."""
+        return configured_stops(self.folders) | {"the tokenizer": {self.tokenizer.eos_token_id} - {None}}
 
     @cached_property
     def lacking_header(self) -> str:
         """What the template writes before a finished reply, if it writes nothing to ask for one."""
         asking, unasked = (
-            self._write([_ASKED._asdict()], add_generation_prompt=True),
-            self._write([_ASKED._asdict()]),
+            self._write([ASKED._asdict()], add_generation_prompt=True),
+            self._write([ASKED._asdict()]),
         )
         before = self._write(_chat({"content": _REPLY})).partition(_REPLY)[0]
         lacks = asking and asking.rstrip() == unasked.rstrip() and before.startswith(asking.rstrip())
@@ -111,10 +111,10 @@ class ChatFormat:
     @cached_property
     def call_marker(self) -> str:
         """The tag that the template writes before a tool call, and that a server looks for."""
-        call = {"id": "call00001", "type": "function", "function": {"name": _TOOL, "arguments": {"rank": 1}}}
+        call = {"id": "call00001", "type": "function", "function": {"name": TOOL, "arguments": {"rank": 1}}}
         tools = TRIALS["tools"].offered()
-        before = self._write(_chat({"content": "", "tool_calls": [call]}), **tools).rpartition(_QUESTION)[2]
-        tags = re.findall(r"<[^<>\s/=]+>|\[[A-Z_]+\]", before.partition(_TOOL)[0]) if _TOOL in before else []
+        before = self._write(_chat({"content": "", "tool_calls": [call]}), **tools).rpartition(QUESTION)[2]
+        tags = re.findall(r"<[^<>\s/=]+>|\[[A-Z_]+\]", before.partition(TOOL)[0]) if TOOL in before else []
         return next((tag for tag in tags if re.search("tool|function", tag, re.IGNORECASE)), "")
 
     def _write(self, chat: list[dict[str, Any]], **options: Any) -> str:
@@ -124,7 +124,7 @@ class ChatFormat:
 
 
 def _chat(reply: dict[str, Any]) -> list[dict[str, Any]]:
-    return [_ASKED._asdict(), {"role": "assistant", **reply}]
+    return [ASKED._asdict(), {"role": "assistant", **reply}]
 
 
 def full_config(spec: EngineSpec) -> Any:

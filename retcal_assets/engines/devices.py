@@ -17,14 +17,20 @@ class Gpu(NamedTuple):
     capability: float | None = None
 
 
-@cache
-def _installed_gpus() -> tuple[Gpu, ...]:
-    command = ["nvidia-smi", "--query-gpu=index,uuid,compute_cap", "--format=csv,noheader"]
+def query_gpus(fields: str) -> list[list[str]]:
+    """A row for each card, from nvidia-smi."""
+    command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
     try:
         output = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout
     except (OSError, subprocess.SubprocessError):
-        return ()
-    rows = [row for line in output.splitlines() if len(row := line.replace(" ", "").split(",")) == 3]
+        return []
+    rows = ([part.strip() for part in line.split(",")] for line in output.splitlines())
+    return [row for row in rows if len(row) == fields.count(",") + 1]
+
+
+@cache
+def _installed_gpus() -> tuple[Gpu, ...]:
+    rows = query_gpus("index,uuid,compute_cap")
     return tuple(
         Gpu(index, uuid, float(capability) if capability[:1].isdigit() else None)
         for index, uuid, capability in rows
@@ -65,6 +71,20 @@ def _gpu(selector: str, device: str) -> Gpu:
     if installed and not selector.startswith("MIG-"):
         raise RetcalError(f"There is no {device}: nvidia-smi lists no GPU {selector}.")
     return Gpu(selector, f"gpu-{selector}")
+
+
+def visible_devices() -> list[str]:
+    visible = _visible_selectors()
+    return [f"cuda:{n}" for n in range(len(_installed_gpus() if visible is None else visible))] * bool(
+        _installed_gpus()
+    )
+
+
+def used_mib(device: str) -> int:
+    """By every process, on the device's cards."""
+    ours = {gpu.identity for gpu in gpus_of(device)}
+    rows = query_gpus("uuid,memory.used") if ours else []
+    return sum(int(used.split()[0]) for uuid, used in rows if uuid in ours and used[:1].isdigit())
 
 
 def _torch_has_cuda() -> bool:

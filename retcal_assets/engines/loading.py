@@ -1,19 +1,27 @@
 """Loading weights into transformers, so that each one is either used or named in an error."""
 
 import re
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
-from retcal_assets.arms.layout import ADAPTER_WEIGHTS, read_header
+from retcal_assets.arms.layout import ADAPTER_WEIGHTS, quantization_of, read_header
 from retcal_assets.engines.adapters import apply_adapter, refuse_tensors
 from retcal_assets.engines.protocol import EngineSpec
+from retcal_assets.errors import RetcalError
 
 # A checkpoint may carry parts that text generation has no use for, but not spare layers or unmerged LoRA.
 _LANGUAGE_WEIGHT = re.compile(r"lora_|\.(layers|h)\.\d+\.")
 _SPARE_PART = re.compile(r"visual|vision|audio|mtp|rotary_emb|\.attn\.(masked_)?bias$")
+_QUANTIZERS = {
+    "compressed-tensors": ["compressed-tensors"],
+    "gptq": ["gptqmodel", "optimum"],
+    "awq": ["gptqmodel"],
+    "bitsandbytes": ["bitsandbytes"],
+}
 
 
 def read_config(spec: EngineSpec) -> Any:
@@ -24,6 +32,7 @@ def read_config(spec: EngineSpec) -> Any:
 
 def load_model(spec: EngineSpec, device_map: str | None) -> Any:
     """The model, with its adapter in place if it has one."""
+    _require_quantizer(spec.model)
     config = read_config(spec)
     model, report = _auto_class(spec, config).from_pretrained(
         spec.model,
@@ -50,6 +59,23 @@ def load_model(spec: EngineSpec, device_map: str | None) -> Any:
     if spec.adapter:
         model = apply_adapter(model, spec.adapter, spec.model)
     return model.eval()
+
+
+def _require_quantizer(folder: Path) -> None:
+    if not (method := quantization_of(folder)):
+        return
+    from transformers.quantizers.auto import AUTO_QUANTIZER_MAPPING
+
+    # transformers would only warn, and take the rounded integers for weights.
+    if not any(known.startswith(method) for known in AUTO_QUANTIZER_MAPPING):
+        raise RetcalError(
+            f"{folder} is quantized with {method}, which transformers does not know. Try --engine vllm."
+        )
+    if missing := [name for name in _QUANTIZERS.get(method, ()) if not find_spec(name.replace("-", "_"))]:
+        raise RetcalError(
+            f"{folder} is quantized with {method}, for which transformers needs {' and '.join(missing)}: "
+            f"pip install {' '.join(missing)}"
+        )
 
 
 def check_adapter(spec: EngineSpec, adapter: Path) -> None:

@@ -12,9 +12,11 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from retcal_assets.engines.devices import gpus_of
 from retcal_assets.engines.locks import Device
-from retcal_assets.engines.protocol import EngineSpec, Generation
+from retcal_assets.engines.protocol import EngineSpec, Generation, Reading
 from retcal_assets.errors import RetcalError
 from retcal_assets.tasks import Prompt
 
@@ -68,6 +70,16 @@ class EngineHandle:
         if [g.task_id for g in generations] != [prompt.task_id for prompt in prompts]:
             raise RetcalError("The engine did not answer each prompt once and in order.")
         return generations
+
+    def read(self, replies: Sequence[tuple[Prompt, str]]) -> list[Reading]:
+        return list(self._ask("read", list(replies)))
+
+    def versions_now(self) -> dict[str, str]:
+        """A server says some of it only with its replies."""
+        return dict(self._ask("versions", None))
+
+    def processes(self) -> list[psutil.Process]:
+        return psutil.Process(self._process.pid).children(recursive=True)
 
     def _ask(self, request: str, argument: object, advance: Callable[[int], None] | None = None) -> Any:
         with suppress(ConnectionError):  # The reply says why.

@@ -3,9 +3,15 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
+from retcal_assets.arms.server import Server
 from retcal_assets.tasks import Prompt
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+LLAMA_CPP, SERVED = "llama.cpp", "served"
 
 
 @dataclass(frozen=True)
@@ -13,7 +19,7 @@ class EngineSpec:
     """One arm under one set of settings, with nothing left to resolve."""
 
     engine: str
-    """`transformers`, `vllm`, or the import path `module:Class` of another engine."""
+    """`transformers`, `vllm`, `llama.cpp`, `served`, or the import path `module:Class` of another engine."""
     model: Path
     adapter: Path | None
     dtype: str
@@ -26,6 +32,9 @@ class EngineSpec:
     options: Mapping[str, Any] = field(default_factory=dict)
     temperature: float = 0
     top_p: float = 1
+    server: Server | None = None
+    retries: int = 5
+    stall_seconds: float = 1800
 
     @property
     def folders(self) -> list[Path]:
@@ -43,8 +52,22 @@ class Generation:
     finish_reason: Literal["stop", "length"]
 
 
+@dataclass(frozen=True)
+class Reading:
+    """What a model makes of a given reply. At each of its tokens, the likeliest ones, the best first."""
+
+    tokens: list[int]
+    top: "NDArray[Any]"
+    logprobs: "NDArray[Any]"
+    texts: dict[int, str]
+    """Of the reply's tokens, and of each best one."""
+
+
 class Engine(Protocol):
-    """Lives in a process of its own, which sees one device and ends with the arm."""
+    """Lives in a process of its own, which sees one device and ends with the arm.
+
+    For drift, it may also have `read(replies, advance)`, which gives a `Reading` of each prompt and reply.
+    """
 
     def __init__(self, spec: EngineSpec, device: str) -> None: ...
 

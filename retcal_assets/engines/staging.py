@@ -8,6 +8,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
+from retcal_assets.arms.gguf_files import is_gguf, parts_of
 from retcal_assets.arms.layout import (
     ADAPTER_CONFIG,
     ADAPTER_WEIGHTS,
@@ -16,7 +17,7 @@ from retcal_assets.arms.layout import (
     read_object,
     select_files,
 )
-from retcal_assets.engines.protocol import EngineSpec
+from retcal_assets.engines.protocol import LLAMA_CPP, EngineSpec
 from retcal_assets.errors import RetcalError
 
 _VOCABULARIES = (
@@ -35,6 +36,13 @@ def has_tokenizer(folder: Path) -> bool:
 
 def stage(spec: EngineSpec, scratch: Path) -> EngineSpec:
     """Link the spec's files into `scratch`, after the checks that need no model library."""
+    if spec.engine == LLAMA_CPP:
+        if not is_gguf(spec.model):
+            raise RetcalError(f"llama.cpp runs GGUF files, and {spec.model} is none.")
+        folder = _link(
+            spec.model.parent, [part.name for part in parts_of(spec.model)], scratch / "model", False
+        )
+        return replace(spec, model=folder / spec.model.name)
     names = [name for name in select_files(spec.model) if name not in (ADAPTER_CONFIG, ADAPTER_WEIGHTS)]
     if MODEL_CONFIG not in names:
         raise RetcalError(f"{spec.model} has no {MODEL_CONFIG}.")

@@ -24,16 +24,13 @@ _SEEN_MARK = re.compile(_MARK.format(r"(\d+)") + r"""(?!["']})""")
 
 
 class Template:
-    """The first template that `folders` hold."""
-
-    def __init__(self, folders: Sequence[Path], tokenizer: Any, thinking: bool | None) -> None:
-        source = next(filter(None, map(read_template, folders)), None)
+    def __init__(self, source: str | None, model: Path, tokenizer: Any, thinking: bool | None) -> None:
         if source is None:
             raise RetcalError(
-                f"{folders[-1]} has no chat template. Put the one that it was trained with in "
+                f"{model} has no chat template. Put the one that it was trained with in "
                 "chat_template.jinja there, and pin it again."
             )
-        self._source = _TODAY.sub(lambda call: json.dumps(_FIXED_DATE.strftime(call["format"])), source)
+        self._source = with_fixed_date(source)
         self._tokenizer = tokenizer
         self._switches = {} if thinking is None else {"enable_thinking": thinking}
 
@@ -82,7 +79,16 @@ class Template:
         )
 
 
-def read_template(folder: Path) -> str | None:
+def with_fixed_date(source: str) -> str:
+    return _TODAY.sub(lambda call: json.dumps(_FIXED_DATE.strftime(call["format"])), source)
+
+
+def read_template(folders: Sequence[Path]) -> str | None:
+    """The first that they hold."""
+    return next(filter(None, map(_template_in, folders)), None)
+
+
+def _template_in(folder: Path) -> str | None:
     if (path := folder / "chat_template.jinja").is_file():
         return path.read_text(encoding="utf-8")
     for name in ("tokenizer_config.json", "chat_template.json"):

@@ -11,10 +11,12 @@ from retcal_assets.engines.linear import prepack
 from retcal_assets.engines.loading import load_model
 from retcal_assets.engines.packed import PackedDecoder, can_pack
 from retcal_assets.engines.plain import PlainDecoder
-from retcal_assets.engines.protocol import EngineSpec, Generation
+from retcal_assets.engines.protocol import EngineSpec, Generation, Reading
 from retcal_assets.engines.sampling import Sampler
 from retcal_assets.errors import RetcalError
 from retcal_assets.tasks import Prompt
+
+_TOP_TOKENS = 4096
 
 
 class TransformersEngine:
@@ -31,7 +33,7 @@ class TransformersEngine:
         self._context = min(filter(None, (trained, spec.max_model_len)), default=None)
         self._vocabulary = model.get_input_embeddings().weight.shape[0]
         decoder = PackedDecoder if can_pack(model) else PlainDecoder
-        if decoder is PackedDecoder:
+        if decoder is PackedDecoder and not hasattr(model, "hf_quantizer"):
             prepack(model, keep_weights=spec.adapter is not None)
         self._decoder = decoder(model, self._chat.stop_ids, spec.batch_size)
 
@@ -58,6 +60,16 @@ class TransformersEngine:
                 ]
         except torch.OutOfMemoryError as error:
             raise RetcalError("The device ran out of memory. Lower batch_size under [engine].") from error
+
+    @torch.inference_mode()
+    def read(self, replies: Sequence[tuple[Prompt, str]], advance: Callable[[int], None]) -> list[Reading]:
+        readings = []
+        for start, ids in (self._chat.followed(*each) for each in replies):
+            scores = self._decoder.logits(start + ids[:-1], len(ids)).float().log_softmax(-1)
+            values, top = scores.topk(min(_TOP_TOKENS, scores.shape[-1]))
+            readings.append(self._chat.reading(ids, top.int().cpu().numpy(), values.cpu().numpy()))
+            advance(1)
+        return readings
 
     def _rank(self, prompt: Prompt, advance: Callable[[int], None]) -> Generation:
         # Continuations of one token, such as letters, share a pass.

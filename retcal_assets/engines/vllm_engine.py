@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 import vllm
 from vllm.inputs import tokens_input
@@ -19,13 +20,15 @@ from retcal_assets.arms.layout import ADAPTER_CONFIG, ADAPTER_WEIGHTS, MODEL_CON
 from retcal_assets.engines.adapters import check_init
 from retcal_assets.engines.chat import Chat
 from retcal_assets.engines.loading import check_adapter
-from retcal_assets.engines.protocol import EngineSpec, Generation
+from retcal_assets.engines.protocol import EngineSpec, Generation, Reading
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing
 from retcal_assets.tasks import Prompt
 
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 _ADAPTER_ID = 1
+_TOP_TOKENS = 20
+"""The most that vLLM gives by default."""
 _ADVICE = 'Merge it into its base, or set name = "transformers" under [engine].'
 _LONGEST_THAT_FITS = -1
 # vLLM's own default is up to 1024, and a hybrid model will not start with fewer cache blocks than that.
@@ -129,6 +132,22 @@ class VllmEngine:
                     done[row] = self._chat.ranking(prompts[row], [found[n] for n in sorted(found)])
             advance(len(done) - before)
         return [done[row] for row in range(len(prompts))]
+
+    def read(self, replies: Sequence[tuple[Prompt, str]], advance: Callable[[int], None]) -> list[Reading]:
+        readings, asked = [], vllm.SamplingParams(max_tokens=1, prompt_logprobs=_TOP_TOKENS, detokenize=False)
+        for start, ids in (self._chat.followed(*each) for each in replies):
+            (output,) = self._llm.generate(
+                tokens_input(start + ids), asked, lora_request=self._adapter, use_tqdm=False
+            )
+            rows = np.array(
+                [
+                    sorted(((each.logprob, id_) for id_, each in place.items()), reverse=True)[:_TOP_TOKENS]
+                    for place in output.prompt_logprobs[len(start) :]
+                ]
+            )
+            readings.append(self._chat.reading(ids, rows[..., 1].astype(int), rows[..., 0]))
+            advance(1)
+        return readings
 
     def _sampling(self, prompt: Prompt) -> Any:
         spec = self._spec

@@ -8,12 +8,14 @@ from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from retcal_assets.engines.protocol import Engine, EngineSpec
+from retcal_assets.engines.protocol import LLAMA_CPP, SERVED, Engine, EngineSpec
 from retcal_assets.errors import RetcalError
 
 _BUILT_IN = {
     "transformers": "retcal_assets.engines.transformers_engine:TransformersEngine",
     "vllm": "retcal_assets.engines.vllm_engine:VllmEngine",
+    LLAMA_CPP: "retcal_assets.engines.llama_engine:LlamaEngine",
+    SERVED: "retcal_assets.engines.served:ServedEngine",
 }
 _LONGEST_CAUSE = 600
 
@@ -45,15 +47,14 @@ def serve(channel: Connection, scratch: Path) -> None:
             except EOFError:
                 return
             with reporting_errors():
-                if request == "check":
-                    engine.check(prompts)
-                    channel.send(("done", None))
-                else:
-                    channel.send(("done", engine.generate(prompts, advance)))
+                if not hasattr(engine, request):
+                    raise RetcalError(f"The engine {spec.engine} gives no log probabilities.")
+                arguments = {"versions": (), "check": (prompts,)}.get(request, (prompts, advance))
+                channel.send(("done", getattr(engine, request)(*arguments)))
 
 
 def _load(spec: EngineSpec, device: str, scratch: Path) -> Engine:
-    if spec.engine in _BUILT_IN:
+    if spec.engine in _BUILT_IN and not spec.server:
         from retcal_assets.engines.staging import stage
 
         spec = stage(spec, scratch)
@@ -82,5 +83,6 @@ def _engine_class(name: str) -> type[Engine]:
 
 
 def _with_real_paths(message: str, spec: EngineSpec, scratch: Path) -> str:
-    message = message.replace(str(scratch / "model"), str(spec.model))
+    folder = spec.model.parent if spec.engine == LLAMA_CPP else spec.model
+    message = message.replace(str(scratch / "model"), str(folder))
     return message.replace(str(scratch / "adapter"), str(spec.adapter))

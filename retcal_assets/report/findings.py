@@ -149,7 +149,7 @@ def _unauthenticated(catalog: Catalog) -> list[str]:
     which = (
         "Every arm is unauthenticated" if arms == catalog.arms else f"Unauthenticated: {listing(arms, 12)}"
     )
-    return [f"{which}. Their results were imported, so retcal has not checked which weights produced them."]
+    return [f"{which}. They were imported or served, so retcal has not checked which weights answered."]
 
 
 def _figures(evidence: Evidence) -> list[tuple[str, str, str]]:

@@ -25,9 +25,11 @@ def _arms(catalog: Catalog) -> Figure:
         source = "imported results"
         if arm["source"]:
             source = f"{arm['source']} at {arm['revision']}" if arm["revision"] else _folder(arm["source"])
+        if arm["model"]:
+            source = f"{arm['model']}, on a server"
         if arm["base_source"]:
             source += f", an adapter on {_folder(arm['base_source'])}"
-        imported = sum(not cell.authenticated for cell in catalog.grid[arm["arm"]].values())
+        imported = sum(not cell.ran_here for cell in catalog.grid[arm["arm"]].values())
         state = "authenticated" if arm["authenticated"] else "unauthenticated"
         return [
             arm["arm"] + " (the parent)" * arm["parent"],

@@ -11,6 +11,8 @@ from retcal_assets.scoring.json_value import values
 from retcal_assets.scoring.prose import words
 
 Call = tuple[str, Any]
+PARSED_CALL = "<tool_call parsed>"
+"""Stands for the template's marker, before a call that a server has found."""
 _MOST_CALLS = 8
 _TAG = re.compile(r"<\|?tool_call|\[TOOL_CALLS\]|<function=| to=functions\.")
 # What may stand between a tool's name and its arguments: markers, a call's number, a code fence.
@@ -30,7 +32,7 @@ def score(text: str, expected: str) -> tuple[str | None, float]:
         attempted = found or _TAG.search(text) or (task["marker"] and task["marker"] in text)
         return shown, not attempted and len(words(text)) >= 3
     matched = all(any(a[0] == b[0] and _same(a[1], b[1]) for a in found) for b in wanted)
-    return shown, matched and len(found) == len(wanted) and task["marker"] in text
+    return shown, matched and len(found) == len(wanted) and (task["marker"] in text or PARSED_CALL in text)
 
 
 def _task(expected: str) -> dict[str, Any]:

@@ -116,7 +116,7 @@ class Catalog:
 
     @cached_property
     def setup(self) -> Setup:
-        return resolve_setup(self.config, [cell for cell in self.stored_cells if cell.authenticated])
+        return resolve_setup(self.config, [cell for cell in self.stored_cells if cell.ran_here])
 
     @cached_property
     def grid(self) -> dict[str, dict[str, Cell]]:
@@ -129,7 +129,7 @@ class Catalog:
             elif self._not_removed(cell.arm, cell.batch):
                 grid.setdefault(cell.arm, {})[cell.screen] = cell
         for name, arm in self.pinned.items() if runs else ():
-            grid[name] |= runs[self.setup.identity(arm), self.setup.conditions]
+            grid[name] |= runs[self.setup.identity(arm), self.setup.conditions_of(arm)]
         return {arm: grid[arm] for arm in sorted(grid, key=name_order)}
 
     @property
@@ -160,11 +160,11 @@ class Catalog:
     def lacks(self, arm: str, screen: str) -> bool:
         """Whether the cell has yet to be run. An imported one does not stand in for weights that are here."""
         cell = self.grid[arm].get(screen)
-        return not cell or (not cell.authenticated and arm in self.pinned and self.screens[screen].frozen)
+        return not cell or (not cell.ran_here and arm in self.pinned and self.screens[screen].frozen)
 
     def settings_notice(self) -> str | None:
         """Why cells that were run are not in the grid."""
-        names = {arm for arm, cell in self.cells() if cell.authenticated}
+        names = {arm for arm, cell in self.cells() if cell.ran_here}
         shown = {cell.cell for _, cell in self.cells()}
         hidden = [
             cell
@@ -175,7 +175,8 @@ class Catalog:
         if not hidden:
             return None
         then = json.loads(hidden[-1].conditions) | json.loads(hidden[-1].provenance)
-        now = json.loads(self.setup.conditions)
+        arm = self.pinned.get(hidden[-1].arm)
+        now = json.loads(self.setup.conditions_of(arm) if arm else self.setup.conditions)
         now["dtype"], now["quantization"] = self.setup.precision(hidden[-1].arm)
         changes = listing(
             f"{key} was {then.get(key)}, is {now[key]}" for key in now if then.get(key) != now[key]

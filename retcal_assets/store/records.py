@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+from retcal_assets.arms import Composite
 from retcal_assets.config import GradingRule
+from retcal_assets.engines.protocol import SERVED
 
 BENCHMARK = "benchmark:"
 """How the suite of a benchmark's screens starts."""
@@ -19,6 +21,13 @@ class PinnedArm:
     composite: str
     for_gate: bool
     created_at: str = ""
+
+    @property
+    def files(self) -> Composite:
+        return _composite(self.composite)
+
+
+_composite = lru_cache(maxsize=4096)(Composite.from_json)
 
 
 @dataclass(frozen=True)
@@ -112,8 +121,12 @@ class Cell(NamedTuple):
     created_at: str = ""
 
     @property
-    def authenticated(self) -> bool:
+    def ran_here(self) -> bool:
         return self.identity is not None
+
+    @property
+    def authenticated(self) -> bool:
+        return self.ran_here and f'"engine":"{SERVED}"' not in self.conditions
 
     @property
     def graded(self) -> bool:

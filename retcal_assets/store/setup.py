@@ -1,12 +1,14 @@
 """The engine settings in force, and the keys that they give to arms and cells."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from retcal_assets import engines
 from retcal_assets.config import ArmConfig, Config
+from retcal_assets.engines.protocol import LLAMA_CPP, SERVED
 from retcal_assets.hashing import canonical_json, digest
 from retcal_assets.store.records import Cell, PinnedArm
 
@@ -23,6 +25,8 @@ RESOURCE_OPTIONS = frozenset(
         "tensor_parallel_size",
     }
 )
+FLOOR_SUFFIX = r" \((reordered|transformers|vllm)\)$"
+"""A control's second run has the control's precision."""
 
 
 @dataclass(frozen=True)
@@ -33,14 +37,24 @@ class Setup:
 
     @cached_property
     def conditions(self) -> str:
+        return self._conditions(self.engine)
+
+    def engine_of(self, arm: PinnedArm) -> str:
+        files = arm.files
+        return SERVED if files.server else LLAMA_CPP if files.gguf else files.engine or self.engine
+
+    def conditions_of(self, arm: PinnedArm) -> str:
+        return self.conditions if (engine := self.engine_of(arm)) == self.engine else self._conditions(engine)
+
+    def _conditions(self, engine: str) -> str:
         settings = self.config.engine
-        options = settings.vllm if self.engine == "vllm" else {}
+        options = settings.vllm if engine == "vllm" else {}
         sampling = settings.model_dump(include={"temperature", "top_p", "repeats", "seed"})
         return canonical_json(
             {
                 **({"sampling": sampling} if settings.temperature else {}),
                 "tool": "retcal",
-                "engine": self.engine,
+                "engine": engine,
                 "max_new_tokens": settings.max_new_tokens,
                 "thinking": settings.thinking,
                 "trust_remote_code": settings.trust_remote_code,
@@ -59,14 +73,21 @@ class Setup:
 
     def precision(self, arm: str) -> tuple[str, str | None]:
         """The arm's dtype and quantization."""
-        own = self.config.arms.get(arm, ArmConfig())
+        own = self.config.arms.get(re.sub(FLOOR_SUFFIX, "", arm), ArmConfig())
         return self.dtype if own.dtype == "auto" else own.dtype, own.quantization
 
+    def lasting_identity(self, arm: PinnedArm) -> str:
+        """What attempts know the arm by, and seeds follow from."""
+        own = filter(None, (arm.files.engine, arm.files.floor))
+        return digest([arm.tree_sha256, *self.precision(arm.arm), *own])
+
     def identity(self, arm: PinnedArm) -> str:
-        return digest([arm.tree_sha256, *self.precision(arm.arm)])
+        """What cells are kept under."""
+        lasting = self.lasting_identity(arm)
+        return digest([lasting, arm.files.visit]) if arm.files.visit else lasting
 
     def cell_key(self, arm: PinnedArm, screen_sha256: str | None) -> str:
-        return digest([self.identity(arm), screen_sha256, self.conditions])
+        return digest([self.identity(arm), screen_sha256, self.conditions_of(arm)])
 
 
 def resolve_setup(config: Config, runs: Sequence[Cell]) -> Setup:

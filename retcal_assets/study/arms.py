@@ -1,8 +1,9 @@
 """Giving names to weights, and checking that the weights are still the same."""
 
 import logging
+import uuid
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from retcal_assets.arms import Authenticated, Composite, authenticate
 from retcal_assets.errors import RetcalError
@@ -19,16 +20,33 @@ def add_arm(study: Study, name: str, composite: Composite, for_gate: bool) -> No
     """Pin an arm. Pinning the same weights again only records where they are now."""
     with study.writing() as (catalog, batch):
         known, tree = catalog.pinned.get(name), composite.tree_sha256
+        if known and known.tree_sha256 != tree and composite.server:
+            raise RetcalError(
+                f"Arm {name!r} is another model. Choose another name, or `retcal arm remove` it first."
+            )
         if known and known.tree_sha256 != tree:
             raise RetcalError(
                 f"Arm {name!r} is pinned to other weights ({known.tree_sha256[:12]}; these are "
                 f"{tree[:12]}). Choose another name, or `retcal arm remove` it first."
             )
-        if twins := [a.arm for a in catalog.pinned.values() if a.tree_sha256 == tree and a.arm != name]:
+        twins = [
+            a.arm
+            for a in catalog.pinned.values()
+            if a.tree_sha256 == tree and a.arm != name and not a.files.floor
+        ]
+        if twins and not (composite.floor or composite.engine or composite.server):
             log.warning("Arm %s has the same digest as %s: they are identical weights.", name, listing(twins))
         for_gate &= not known or known.for_gate
         if not known or (known.composite, known.for_gate) != (composite.to_json(), for_gate):
             batch.add(tables.ARMS, [asdict(PinnedArm(name, tree, composite.to_json(), for_gate))])
+
+
+def renew_visits(study: Study, names: Iterable[str]) -> None:
+    """Set aside the cells of those arms whose server may have been given other weights since."""
+    pinned = study.catalog().pinned
+    for name in (name for name in dict.fromkeys(names) if name in pinned and pinned[name].files.fleeting):
+        authenticate_arm(study, name)  # A server that is down costs no cells.
+        add_arm(study, name, replace(pinned[name].files, visit=uuid.uuid4().hex), pinned[name].for_gate)
 
 
 def remove_arm(study: Study, name: str) -> None:
@@ -56,7 +74,7 @@ def require_weights(catalog: Catalog, names: Iterable[str]) -> None:
 
 def authenticate_arm(study: Study, name: str) -> Authenticated:
     try:
-        return authenticate(Composite.from_json(study.catalog().pinned[name].composite), study.home)
+        return authenticate(study.catalog().pinned[name].files, study.home)
     except RetcalError as error:
         raise RetcalError(f"Arm {name}: {error}") from error
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from retcal_assets.arms import Authenticated, Composite, Tree
+from retcal_assets.arms import Authenticated, Tree
+from retcal_assets.arms.gguf_files import read_gguf
 from retcal_assets.arms.layout import (
     ADAPTER_CONFIG,
     ADAPTER_WEIGHTS,
@@ -12,13 +13,22 @@ from retcal_assets.arms.layout import (
     model_weights,
     optional_object,
 )
-from retcal_assets.arms.packaging import GENERATION_CONFIG, Difference, changed_settings, compare_generation
+from retcal_assets.arms.packaging import (
+    GENERATION_CONFIG,
+    UNSEEN,
+    Difference,
+    changed_settings,
+    compare_generation,
+)
 from retcal_assets.arms.tensors import Tensor, compare_tensors, layer_count, read_tensors, unusable_tensors
+from retcal_assets.engines.formats import format_of
 from retcal_assets.engines.stops import configured_stops
+from retcal_assets.engines.trials import compare_renderings
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing
 from retcal_assets.store.schema import Row
 from retcal_assets.study.arms import authenticate_arm, require_weights
+from retcal_assets.study.drift import measure_drift
 from retcal_assets.study.folder import Study
 from retcal_assets.study.gate.history import History
 from retcal_assets.study.generation import engine_spec
@@ -32,15 +42,14 @@ class Files:
 
     def __init__(self, study: Study, name: str, weights: Authenticated) -> None:
         self.spec = engine_spec(study, name, weights)
-        composite = Composite.from_json(study.catalog().pinned[name].composite)
+        composite = study.catalog().pinned[name].files
+        self.gguf, self.quantization = composite.gguf and read_gguf(weights.model), composite.quantization
         self.model, self.adapter = composite.base or composite.weights, composite.base and composite.weights
         self._format: Any = None
 
     @property
     def format(self) -> Any:
-        from retcal_assets.engines.chat_format import ChatFormat
-
-        self._format = self._format or ChatFormat(self.spec)
+        self._format = self._format or format_of(self.spec)
         return self._format
 
     def settings(self, name: str) -> dict[str, Any]:
@@ -55,30 +64,80 @@ class Files:
         return [*_hashes(self.model, *_CHAT_FILES), *_hashes(self.adapter, *_CHAT_FILES)]
 
 
-def diff_arms(study: Study, arm: str, against: str | None) -> Row:
+def diff_arms(study: Study, arm: str, against: str | None, drift: bool = False) -> Row:
     catalog = study.catalog()
     require_weights(catalog, [arm])
     gated = (a.controls[0].name for a in reversed(History(catalog).attempts) if a.arm.name == arm)
     control = catalog.require_parent(against or next(filter(catalog.pinned.get, gated), None), "--against")
     require_weights(catalog, [control])
     ours, theirs = (Files(study, name, authenticate_arm(study, name)) for name in (arm, control))
-    return {"arm": arm, "against": control, "differences": [each._asdict() for each in diff(ours, theirs)]}
+    found: Row = {
+        "arm": arm,
+        "against": control,
+        "differences": [each._asdict() for each in diff(ours, theirs)],
+    }
+    return found | ({"drift": measure_drift(study, arm, control)} if drift else {})
 
 
 def diff(ours: Files, theirs: Files) -> list[Difference]:
     """The worst first."""
-    weights = list(_weights(ours, theirs))
-    found = [*weights, *_config(ours, theirs)]
+    if ours.spec.server or theirs.spec.server:
+        found = [*_served(ours, theirs), UNSEEN]
+    else:
+        found = list((_converted if ours.gguf or theirs.gguf else _folders)(ours, theirs))
+    return sorted(found, key=lambda difference: _ORDER.index(difference.severity))
+
+
+def _folders(ours: Files, theirs: Files) -> Iterator[Difference]:
+    yield from (weights := list(_weights(ours, theirs)))
+    yield from _config(ours, theirs)
     stops, their_stops = (configured_stops(each.spec.folders) for each in (ours, theirs))
     if ours.chat_files() != theirs.chat_files() or stops != their_stops:
-        from retcal_assets.engines.chat_faults import compare_formats
+        yield from _formats(ours, theirs, same_weights=not weights)
+    yield from compare_generation(ours.settings(GENERATION_CONFIG), theirs.settings(GENERATION_CONFIG))
 
-        try:
-            found += compare_formats(ours.format, theirs.format, same_weights=not weights)
-        except RetcalError as error:
-            found.append(Difference("tokenizer", f"The tokenizers could not be compared. {error}"))
-    found += compare_generation(ours.settings(GENERATION_CONFIG), theirs.settings(GENERATION_CONFIG))
-    return sorted(found, key=lambda difference: _ORDER.index(difference.severity))
+
+def _formats(ours: Files, theirs: Files, same_weights: bool) -> Iterator[Difference]:
+    from retcal_assets.engines.chat_faults import compare_formats
+
+    try:
+        yield from compare_formats(ours.format, theirs.format, same_weights)
+    except RetcalError as error:
+        yield Difference("tokenizer", f"The tokenizers could not be compared. {error}")
+
+
+def _converted(ours: Files, theirs: Files) -> Iterator[Difference]:
+    from retcal_assets.arms import conversion
+
+    like, matrices, settings = ours.gguf or theirs.gguf, [], []
+    assert like
+    for each in (ours, theirs):
+        if each.gguf:
+            matrices.append(conversion.gguf_matrices(each.gguf))
+            settings.append(conversion.gguf_settings(each.gguf))
+        else:
+            matrices.append({} if each.adapter else conversion.folder_matrices(each.tensors(), like))
+            settings.append(conversion.folder_settings(optional_object(each.spec.model / MODEL_CONFIG)))
+    weights, only_rounded = conversion.compare_matrices(*matrices)
+    yield weights
+    yield from conversion.compare_settings(*settings)
+    yield from _formats(ours, theirs, only_rounded)
+
+
+def _served(ours: Files, theirs: Files) -> Iterator[Difference]:
+    """Only the template can be seen, and not on every server."""
+    served, other = (ours, theirs) if ours.spec.server else (theirs, ours)
+    if served.format.trials:
+        # Servers leave out the first token, which they add themselves.
+        first = "" if other.spec.server else other.format.tokenizer.bos_token or ""
+        new, old = (
+            {
+                name: text.removeprefix(first) if isinstance(text, str) else text
+                for name, text in each.format.trials.items()
+            }
+            for each in (ours, theirs)
+        )
+        yield from compare_renderings(new, old)
 
 
 def _hashes(tree: Tree | None, *words: str) -> list[tuple[str, str]]:
@@ -87,7 +146,11 @@ def _hashes(tree: Tree | None, *words: str) -> list[tuple[str, str]]:
 
 
 def _weights(ours: Files, theirs: Files) -> Iterator[Difference]:
-    if _hashes(ours.model, ".safetensors") != _hashes(theirs.model, ".safetensors"):
+    if ours.quantization != theirs.quantization:
+        yield from unusable_tensors(ours.tensors())
+        how = f"quantized with {ours.quantization}" if ours.quantization else "not quantized"
+        yield Difference("weights", f"Its weights are {how}.")
+    elif _hashes(ours.model, ".safetensors") != _hashes(theirs.model, ".safetensors"):
         yield from compare_tensors(ours.tensors(), theirs.tensors())
     if _hashes(ours.adapter, "adapter_") != _hashes(theirs.adapter, "adapter_"):
         if adapter := ours.spec.adapter:

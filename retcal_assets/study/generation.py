@@ -1,9 +1,11 @@
 """Running one arm on its pending screens: authenticate, load once, and store each cell as it finishes."""
 
+import json
 import logging
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, fields, replace
 
 from retcal_assets import engines
 from retcal_assets.arms import Authenticated
@@ -11,6 +13,7 @@ from retcal_assets.engines.protocol import EngineSpec, Generation
 from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import canonical_json, digest
 from retcal_assets.store import lake_tables as tables
+from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import Cell
 from retcal_assets.store.schema import Row
 from retcal_assets.study.arms import authenticate_arm, require_weights
@@ -21,6 +24,9 @@ from retcal_assets.study.screens import frozen_tasks
 from retcal_assets.tasks import Prompt
 
 log = logging.getLogger(__name__)
+
+_ODD_BATCH = 7
+"""Engines sort their prompts, so another order needs other batches too."""
 
 Wanted = Callable[[], bool]
 """Whether whoever asked for the work still waits for it."""
@@ -42,31 +48,71 @@ def run_arm(
             if catalog.lacks(name, screen)
         }
         if prompts:
-            _generate(study, name, prompts, wanted, devices or study.config.engine.devices)
+            _generate(study, name, prompts, wanted, devices)
 
 
 def engine_spec(study: Study, name: str, weights: Authenticated) -> EngineSpec:
-    settings, setup = study.config.engine, study.catalog().setup
-    dtype, quantization = setup.precision(name)
+    settings, setup, arm = study.config.engine, study.catalog().setup, study.catalog().pinned[name]
+    (dtype, quantization), engine = setup.precision(name), setup.engine_of(arm)
+    shared = settings.model_dump(include={field.name for field in fields(EngineSpec)} - {"dtype"})
+    if arm.files.floor == "order":
+        shared["batch_size"] = _ODD_BATCH - (settings.batch_size == _ODD_BATCH)
     return EngineSpec(
-        engine=setup.engine,
+        engine=engine,
         model=weights.model,
         adapter=weights.adapter,
         dtype=dtype,
         quantization=quantization,
-        **settings.model_dump(
-            include={
-                "max_new_tokens",
-                "max_model_len",
-                "thinking",
-                "trust_remote_code",
-                "batch_size",
-                "temperature",
-                "top_p",
-            }
-        ),
-        options=settings.vllm if setup.engine == "vllm" else {},
+        options=settings.vllm if engine == "vllm" else {},
+        server=arm.files.server,
+        **shared,
     )
+
+
+@contextmanager
+def loaded(
+    study: Study, name: str, devices: Sequence[str] = (), on_claim: Callable[[], None] = lambda: None
+) -> Iterator[tuple[engines.EngineHandle, Authenticated, Row]]:
+    """The arm's engine, its files, and what a cell records of both. A server needs no device."""
+    catalog, settings = study.catalog(), study.config.engine
+    arm = catalog.pinned[name]
+    server, engine_log = arm.files.server, study.scratch / "logs" / f"engine-{arm.tree_sha256[:12]}.log"
+    claim = (
+        nullcontext(engines.Device("cpu"))
+        if server
+        else engines.claim_device(devices or settings.devices, log.info)
+    )
+    with claim as device:
+        on_claim()
+        weights = authenticate_arm(study, name)
+        spec = engine_spec(study, name, weights)
+        provenance: Row = {"setup": catalog.setup.record(), "batch_size": spec.batch_size}
+        if server:
+            log.info("%s: asking %s for %s.", name, server.url, server.model)
+            provenance["server"] = server.said
+        else:
+            log.info(
+                "%s: loading on %s with %s%s.",
+                name,
+                device.name,
+                spec.engine,
+                f", {spec.dtype}" * (not arm.files.gguf),
+            )
+            provenance |= {
+                "tree_sha256": arm.tree_sha256,
+                "dtype": None if arm.files.gguf else spec.dtype,
+                "quantization": spec.quantization,
+                "device": device.name,
+                "max_model_len": spec.max_model_len,
+                "engine_options": spec.options,
+            }
+        try:
+            with engines.start_engine(
+                spec, device, stall_seconds=spec.stall_seconds, log=engine_log
+            ) as engine:
+                yield engine, weights, provenance
+        except RetcalError as error:
+            raise RetcalError(f"Arm {name}: {error}") from error
 
 
 def _generate(
@@ -74,61 +120,53 @@ def _generate(
 ) -> None:
     catalog = study.catalog()
     settings, setup, arm = study.config.engine, catalog.setup, catalog.pinned[name]
-    dtype, quantization = setup.precision(name)
     progress = Progress(name, settings.repeats * sum(map(len, prompts.values())), wanted)
-    engine_log = study.scratch / "logs" / f"engine-{arm.tree_sha256[:12]}.log"
-    with engines.claim_device(devices, log.info) as device:
-        progress.advance(0)
-        weights = authenticate_arm(study, name)
-        spec = engine_spec(study, name, weights)
-        log.info("%s: loading on %s with %s, %s.", name, device.name, setup.engine, dtype)
-        try:
-            with engines.start_engine(
-                spec, device, stall_seconds=settings.stall_seconds, log=engine_log
-            ) as engine:
-                engine.check([prompt for screen in prompts.values() for prompt in screen])
-                provenance = {
-                    "tree_sha256": arm.tree_sha256,
-                    "dtype": dtype,
-                    "setup": setup.record(),
-                    "quantization": quantization,
-                    "device": device.name,
-                    "max_model_len": spec.max_model_len,
-                    "batch_size": spec.batch_size,
-                    "engine_options": spec.options,
-                    "versions": engine.versions,
-                }
-                progress.start()
-                for index, (screen, screen_prompts) in enumerate(prompts.items()):
-                    started = time.monotonic()
-                    rows = []
-                    for epoch in range(1, settings.repeats + 1):
-                        asked = [_seeded(prompt, settings.seed, epoch) for prompt in screen_prompts]
-                        rows += _completion_rows(asked, engine.generate(asked, progress.advance), epoch)
-                    seconds = time.monotonic() - started
-                    weights.check_unchanged()
-                    screen_sha256 = catalog.screens[screen].screen_sha256
-                    cell = Cell(
-                        cell=setup.cell_key(arm, screen_sha256),
-                        arm=name,
-                        screen=screen,
-                        size=len(screen_prompts),
-                        answered=screen_sha256,
-                        identity=setup.identity(arm),
-                        detail="completions",
-                        total_correct=None,
-                        text_sha256=completions_hash(rows),
-                        conditions=setup.conditions,
-                        provenance=canonical_json(provenance),
-                        load_seconds=None if index else engine.load_seconds,
-                        generate_seconds=seconds,
-                    )
-                    with study.writing() as (_, batch):
-                        batch.add(tables.CELLS, [cell._asdict()])
-                        batch.add(tables.COMPLETIONS, [{**row, "cell": cell.cell} for row in rows])
-                    progress.report(f"screen {screen} stored")
-        except RetcalError as error:
-            raise RetcalError(f"Arm {name}: {error}") from error
+    order = -1 if arm.files.floor == "order" else 1
+    with loaded(study, name, devices, lambda: progress.advance(0)) as (engine, weights, provenance):
+        engine.check([prompt for screen in prompts.values() for prompt in screen])
+        progress.start()
+        for index, (screen, screen_prompts) in enumerate(prompts.items()):
+            started, rows = time.monotonic(), []
+            for epoch in range(1, settings.repeats + 1):
+                asked = [_seeded(prompt, settings.seed, epoch) for prompt in screen_prompts]
+                rows += _completion_rows(
+                    asked, engine.generate(asked[::order], progress.advance)[::order], epoch
+                )
+            seconds = time.monotonic() - started
+            weights.check_unchanged()
+            versions = (
+                _same_model(catalog, name, engine.versions_now()) if arm.files.server else engine.versions
+            )
+            screen_sha256 = catalog.screens[screen].screen_sha256
+            cell = Cell(
+                cell=setup.cell_key(arm, screen_sha256),
+                arm=name,
+                screen=screen,
+                size=len(screen_prompts),
+                answered=screen_sha256,
+                identity=setup.identity(arm),
+                detail="completions",
+                total_correct=None,
+                text_sha256=completions_hash(rows),
+                conditions=setup.conditions_of(arm),
+                provenance=canonical_json(provenance | {"versions": versions}),
+                load_seconds=None if index else engine.load_seconds,
+                generate_seconds=seconds,
+            )
+            with study.writing() as (_, batch):
+                batch.add(tables.CELLS, [cell._asdict()])
+                batch.add(tables.COMPLETIONS, [{**row, "cell": cell.cell} for row in rows])
+            progress.report(f"screen {screen} stored")
+
+
+def _same_model(catalog: Catalog, name: str, versions: dict[str, str]) -> dict[str, str]:
+    """What a server says with its replies must hold from one look to the next."""
+    for cell in catalog.grid[name].values():
+        if cell.ran_here and (earlier := json.loads(cell.provenance)["versions"]) != versions:
+            raise RetcalError(
+                f"Its server changed its model, from {canonical_json(earlier)} to {canonical_json(versions)}."
+            )
+    return versions
 
 
 def _seeded(prompt: Prompt, seed: int, epoch: int) -> Prompt:

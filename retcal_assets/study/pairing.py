@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 
 from retcal_assets.config import GradingRule
+from retcal_assets.engines.protocol import SERVED
 from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import canonical_json
 from retcal_assets.names import listing
@@ -75,13 +76,39 @@ class Pairing:
         return all(ours.authenticated and theirs.authenticated for _, ours, theirs in self.cells)
 
     @property
+    def ran_here(self) -> bool:
+        return all(ours.ran_here and theirs.ran_here for _, ours, theirs in self.cells)
+
+    @property
+    def engines(self) -> dict[str, str]:
+        """By arm, where both were run here."""
+        both = (
+            zip((self.arm, self.control), self.cells[0][1:], strict=True)
+            if self.cells and self.ran_here
+            else ()
+        )
+        return {name: json.loads(cell.conditions)["engine"] for name, cell in both}
+
+    @property
+    def engine_notice(self) -> str | None:
+        if len(set(self.engines.values())) < 2:
+            return None
+        which = " and ".join(
+            f"{name} ran on {'a server' if engine == SERVED else engine}"
+            for name, engine in self.engines.items()
+        )
+        return (
+            f"The engines differ: {which}. Decoding and scoring match, but an engine alone can flip answers."
+        )
+
+    @property
     def suspiciously_identical(self) -> bool:
         """The same words throughout from weights that nobody checked: what a shared cache produces."""
         same = all(a.text_sha256 and a.text_sha256 == b.text_sha256 for _, a, b in self.cells)
-        return same and not self.authenticated
+        return same and not self.ran_here
 
     def warnings(self) -> list[str]:
-        found = list(self.refusals)
+        found = [*self.refusals, *filter(None, [self.engine_notice])]
         keys = {_keys(cell.conditions) for _, *cells in self.cells for cell in cells}
         if len(keys) > 1 or frozenset() in keys:
             found.append(
@@ -91,7 +118,8 @@ class Pairing:
         versions = {
             (_versions(ours.provenance), _versions(theirs.provenance)) for _, ours, theirs in self.cells
         }
-        if cause := next(filter(None, (conflict(*both) for both in sorted(versions))), None):
+        cause = next(filter(None, (conflict(*both) for both in sorted(versions))), None)
+        if cause and SERVED not in self.engines.values():
             found.append(
                 f"{self.arm} and {self.control} were run with different software: {cause}. That alone can flip answers."
             )
@@ -119,7 +147,9 @@ def pair(catalog: Catalog, arm: str, control: str, screens: Iterable[StoredScree
         if not (ours and theirs and ours.graded and theirs.graded):
             both = ((arm, ours), (control, theirs))
             pairing.missing += [(name, screen.screen) for name, cell in both if not cell or not cell.graded]
-        elif cause := conflict(left := _conditions(ours, rule), right := _conditions(theirs, rule)):
+            continue
+        left, right = (_conditions(cell, rule, ours.ran_here and theirs.ran_here) for cell in (ours, theirs))
+        if cause := conflict(left, right):
             pairing.refusals.append(f"{arm} and {control} do not pair on screen {screen.screen}: {cause}.")
         else:
             candidates.append(((screen, ours, theirs), _merged(left, right)))
@@ -190,16 +220,21 @@ def missing_notices(missing: Iterable[tuple[str, str]]) -> list[str]:
     return [f"Left out: {cells}." for cells in missing_cells(missing)]
 
 
-def _conditions(cell: Cell, rule: GradingRule) -> str:
+def _conditions(cell: Cell, rule: GradingRule, any_engine: bool) -> str:
     grading = cell.grading
     governing = rule if grading and grading.lenient else "strict"
-    return _with_grading(cell.conditions, governing, grading and grading.grader_version)
+    return _with_grading(cell.conditions, governing, grading and grading.grader_version, any_engine)
 
 
 @cache
-def _with_grading(conditions: str, rule: str, grader_version: int | None) -> str:
+def _with_grading(conditions: str, rule: str, grader_version: int | None, any_engine: bool) -> str:
     version = {"grader version": grader_version} if grader_version else {}
-    return canonical_json(json.loads(conditions) | {"grading": rule} | version)
+    kept = {
+        key: value
+        for key, value in json.loads(conditions).items()
+        if not any_engine or key not in ("engine", "options")
+    }
+    return canonical_json(kept | {"grading": rule} | version)
 
 
 @cache

@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
-from retcal_assets.arms import Authenticated, Composite
+from retcal_assets.arms import Authenticated
 from retcal_assets.config import SuiteConfig
+from retcal_assets.engines.formats import format_of
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing
 from retcal_assets.scoring.reply import after_thinking
@@ -78,11 +79,9 @@ class _Pilot:
     def __init__(self, study: Study, parent: str, config: SuiteConfig, weights: Authenticated) -> None:
         self._study, self._parent, self._config = study, parent, config
         self._format: Any = None
-        if (spec := engine_spec(study, parent, weights)).engine in ("transformers", "vllm"):
-            from retcal_assets.engines.chat_format import ChatFormat
-
-            self._format = ChatFormat(spec)
-            self._format.render(everyday.task(everyday.Fit({}), "facts", 1, 0).prompt)
+        if ":" not in (spec := engine_spec(study, parent, weights)).engine:
+            self._format = format_of(spec)
+            self._format.length(everyday.task(everyday.Fit({}), "facts", 1, 0).prompt)
         self._marker = self._format.call_marker if self._format else ""
         self._thinking_tokens = 0
         self._left_out: dict[str, str] = {}
@@ -112,7 +111,7 @@ class _Pilot:
         )
 
     def _start(self) -> dict[str, _Climb]:
-        composite = Composite.from_json(self._study.catalog().pinned[self._parent].composite)
+        composite = self._study.catalog().pinned[self._parent].files
         size = sum(file.size for file in (composite.base or composite.weights).files)
         first, climbs = 1 + sum(size > limit for limit in _FIRST_LEVEL_FROM_BYTES), {}
         for skill in chosen_skills(self._config, list(everyday.SKILLS), everyday.NAME):
@@ -131,7 +130,7 @@ class _Pilot:
         if not self._format or not self._format.context:
             return float("inf")
         prompt = everyday.task(everyday.Fit({}), skill, level, 0).prompt
-        used = 1.15 * len(self._format.encode(self._format.render(prompt))) + 100
+        used = 1.15 * self._format.length(prompt) + 100
         return float(self._format.context - used - (prompt.max_new_tokens or 0))
 
     def _top(self, skill: str) -> int:
@@ -175,7 +174,7 @@ class _Pilot:
         study, parent, catalog = self._study, self._parent, self._study.catalog()
         suite = everyday.fitted(self._config.model_copy(update={"size": _TASKS * len(fit.levels)}), fit)
         seed = screens.derived_seed(
-            ["pilot", catalog.setup.identity(catalog.pinned[parent]), suite.identity, number]
+            ["pilot", catalog.setup.lasting_identity(catalog.pinned[parent]), suite.identity, number]
         )
         (name,) = screens.draw(study, suite, [seed], "pilot", "pilot")
         if study.catalog().lacks(parent, name):

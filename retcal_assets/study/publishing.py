@@ -59,7 +59,7 @@ def _warehouse(study: Study) -> Warehouse:
 
 def _version(catalog: Catalog, batches: int | None = None) -> list[Any]:
     """A number of batches, and a hash of them and of all else that the tables depend on."""
-    ran = any(cell.authenticated for cell in catalog.stored_cells)
+    ran = any(cell.ran_here for cell in catalog.stored_cells)
     settings = [catalog.config.model_dump(), ran and catalog.setup.record(), version("retcal"), tables.LAYOUT]
     names = catalog.batches[:batches]
     return [len(names), digest([names, settings])]
@@ -81,7 +81,11 @@ def _changes(catalog: Catalog, since: list[Any] | None) -> Iterator[Change]:
 
     results = (lake.ARMS, lake.SCREENS, lake.SCREEN_CHANGES, lake.CELLS, lake.GRADINGS, lake.READINGS)
     small: list[tuple[Table, Sequence[Table], Callable[[], list[Row]]]] = [
-        (tables.AUTHENTICATED_COMPOSITES, [lake.ARMS], lambda: composite_rows(catalog)),
+        (
+            tables.AUTHENTICATED_COMPOSITES,
+            [lake.ARMS],
+            lambda: [row for row in composite_rows(catalog) if row["tree_sha256"]],
+        ),
         (tables.SCREENS, [lake.SCREENS], lambda: list(map(vars, catalog.screens.values()))),
         (tables.POOLED_READOUT, results, lambda: readout_rows("rows")),
         (tables.STABILITY_FLAGS, results, lambda: readout_rows("flags")),

@@ -80,7 +80,7 @@ def read_exchanges(catalog: Catalog, cells: CellPair) -> Iterator[Exchange]:
             for row in both:
                 row["cap_contact"] = None
     # retcal's own engines drop the stop token. Another tool may leave it at the end of every reply.
-    keeps_end = not their_cell.authenticated and _mostly(_has_end, theirs)
+    keeps_end = not their_cell.ran_here and _mostly(_has_end, theirs)
     opened = _opened(their_cell, theirs)
     pairs = zip(
         _replies(catalog, our_cell, ours, opened or _opened(our_cell, ours), keeps_end),
@@ -115,7 +115,7 @@ def _replies(catalog: Catalog, cell: Cell, rows: list[Row], opened: bool, keeps_
 
 def _opened(cell: Cell, rows: list[Row]) -> bool:
     """Whether the prompts left a thinking block open. retcal's own engines store its marker with the reply."""
-    return not cell.authenticated and _mostly(lambda text: opened_by_prompt([text]), rows)
+    return not cell.ran_here and _mostly(lambda text: opened_by_prompt([text]), rows)
 
 
 def _mostly(holds: Callable[[str], bool], rows: list[Row]) -> bool:

@@ -3,12 +3,15 @@
 import logging
 import re
 from collections.abc import Sequence
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
+from urllib.parse import quote, urlsplit
 
-from retcal_assets.arms import Composite, pin
+from retcal_assets.arms import pin
+from retcal_assets.arms.gguf_files import is_gguf, model_name
 from retcal_assets.arms.layout import ADAPTER_CONFIG, read_object
-from retcal_assets.arms.pinning import locate
+from retcal_assets.arms.pinning import is_folder_source, locate
+from retcal_assets.arms.server import find_server, is_url, refuse_secrets
 from retcal_assets.errors import RetcalError
 from retcal_assets.importers.dispatch import SUFFIXES
 from retcal_assets.names import MAX_NAME_LENGTH, name_from
@@ -37,6 +40,17 @@ def _holds_results(path: Path) -> bool:
     return not is_model and any(file.suffix.lower() in SUFFIXES for file in found)
 
 
+def with_models(sources: Sequence[str], models: Sequence[str]) -> list[str]:
+    """Each URL with its model after a `#`. One model serves for all of them."""
+    for source in sources:
+        refuse_secrets(source)
+    urls = [index for index, source in enumerate(sources) if is_url(source) and "#" not in source]
+    if models and (not urls or len(models) not in (1, len(urls))):
+        raise RetcalError(f"Give --model once, or once for each URL. There are {len(urls)} without a model.")
+    chosen = dict(zip(urls, cycle(models), strict=False))
+    return [f"{source}#{quote(chosen[n])}" if n in chosen else source for n, source in enumerate(sources)]
+
+
 def study_for(home: Path, sources: Sequence[str], suite: str, task_files: Sequence[str] = ()) -> Study:
     """The study at `home`, which is started if there is none, once the sources are known to be there."""
     for name in task_files:
@@ -45,7 +59,10 @@ def study_for(home: Path, sources: Sequence[str], suite: str, task_files: Sequen
     if (home / SETTINGS_FILE).exists():
         return Study(home)
     for source in [] if are_logs(sources) else sources:
-        locate(source)
+        if is_url(source):
+            find_server(source)
+        elif is_folder_source(source):
+            locate(source)
     log.info("Starting a study in %s, which keeps the results.", home)
     return create_study(home, source_name(sources[0]), suite)
 
@@ -58,7 +75,7 @@ def add_sources(study: Study, sources: Sequence[str]) -> list[str]:
             names.append(source)
             continue
         log.info("Pinning %s.", source)
-        base = _base_for(study, source, names[0]) if names else None
+        base = _base_for(study, source, names[0]) if names and is_folder_source(source) else None
         composite = pin(source, home=study.home, base=base)
         names.append(free_name(study.catalog(), source_name(source), composite.tree_sha256, names))
         add_arm(study, names[-1], composite, for_gate=True)
@@ -67,7 +84,10 @@ def add_sources(study: Study, sources: Sequence[str]) -> list[str]:
 
 def source_name(source: str) -> str:
     """The last part of a path or Hub id. The Hub's cache names a folder after its commit, which says nothing."""
-    path = Path(source).expanduser().absolute()
+    if is_url(source):
+        return name_from(f"{model_name(Path(find_server(source).model))}@{urlsplit(source).netloc}")
+    if is_gguf(path := Path(source).expanduser().absolute()):
+        return name_from(model_name(path))
     path = path.resolve() if path.name == ".." else path
     cached = re.search(r"/models--(?:[^/]+?--)?([^/]+)/snapshots/\w+$", path.as_posix())
     return name_from(cached[1] if cached else path.stem if path.is_file() else path.name)
@@ -89,7 +109,9 @@ def _base_for(study: Study, source: str, parent: str) -> str | None:
     named = read_object(found.folder / ADAPTER_CONFIG).get("base_model_name_or_path") or ""
     if named and Path(named).expanduser().is_dir():
         return None
-    composite = Composite.from_json(study.catalog().pinned[parent].composite)
+    composite = study.catalog().pinned[parent].files
+    if composite.gguf or composite.server:
+        return None
     model = composite.base or composite.weights
     base = model.source if model.revision else str(study.home / model.source)
     if named and source_name(named) != source_name(base):

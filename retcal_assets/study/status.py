@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 
-from retcal_assets.arms import Composite
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.schema import Row
 from retcal_assets.study.gate.history import History
@@ -14,7 +13,10 @@ def composite_rows(catalog: Catalog) -> list[Row]:
     return [
         {
             **vars(arm),
-            "source": (composite := Composite.from_json(arm.composite)).weights.source,
+            "source": (composite := arm.files).weights.source,
+            "tree_sha256": None if composite.server else arm.tree_sha256,
+            "model": composite.server and composite.server.model,
+            "engine": catalog.setup.engine_of(arm),
             "revision": composite.weights.revision,
             "base_source": composite.base and composite.base.source,
             "base_sha256": composite.base and composite.base.sha256,
@@ -26,13 +28,14 @@ def composite_rows(catalog: Catalog) -> list[Row]:
 
 def arm_rows(catalog: Catalog) -> list[Row]:
     pinned = {row["arm"]: row for row in composite_rows(catalog)}
-    keys = ("tree_sha256", "source", "revision", "base_source")
+    keys = ("tree_sha256", "source", "revision", "base_source", "model", "engine")
     return [
         {
             "arm": name,
             "parent": name == catalog.config.parent,
             "cells": len(cells),
-            "authenticated": name in pinned and all(cell.authenticated for cell in cells.values()),
+            "authenticated": bool(pinned.get(name, {}).get("tree_sha256"))
+            and all(cell.authenticated for cell in cells.values()),
             **{key: pinned.get(name, {}).get(key) for key in keys},
         }
         for name, cells in catalog.grid.items()

@@ -155,12 +155,12 @@ class Attempt(Terms):
 
 def runs_here(catalog: Catalog, arm: str, screens: Sequence[str]) -> bool:
     cells = catalog.grid[arm]
-    return arm in catalog.pinned and all(cells[name].authenticated for name in screens if name in cells)
+    return arm in catalog.pinned and all(cells[name].ran_here for name in screens if name in cells)
 
 
 def party(catalog: Catalog, arm: str, screens: Sequence[str]) -> Party:
     if runs_here(catalog, arm, screens):
-        return Party(name=arm, marks=[catalog.setup.identity(catalog.pinned[arm])])
+        return Party(name=arm, marks=[catalog.setup.lasting_identity(catalog.pinned[arm])])
     cells = catalog.grid[arm].values()
     totals = {digest([cell.screen, cell.correct("strict")])[:16] for cell in cells}
     details = {digest(cell.grading.strict)[:16] for cell in cells if cell.grading}

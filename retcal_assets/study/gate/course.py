@@ -10,9 +10,10 @@ from retcal_assets.stats.rules import looks
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.study import screens
-from retcal_assets.study.arms import authenticate_arm
+from retcal_assets.study.arms import authenticate_arm, renew_visits
 from retcal_assets.study.cells import Work, fill
 from retcal_assets.study.diff import Files, diff
+from retcal_assets.study.floor import run_floor
 from retcal_assets.study.folder import Study
 from retcal_assets.study.gate.attempts import Attempt, runs_here
 from retcal_assets.study.gate.contamination import Contamination
@@ -37,6 +38,20 @@ class Outcome:
 
 
 def run_gate(study: Study, request: GateRequest) -> Outcome:
+    renew_visits(study, [*request.arms, *request.controls])
+    outcome = _judge(study, request)
+    if request.floor:
+        results = History(study.catalog()).results
+        used = {name for attempt in outcome.finished for name in results[attempt.attempt_id]["screens"]}
+        for control in request.controls:
+            try:
+                run_floor(study, control, sorted(used), request.floor)
+            except RetcalError as error:
+                log.warning("The floor could not be measured. %s", error)
+    return outcome
+
+
+def _judge(study: Study, request: GateRequest) -> Outcome:
     catalog = study.catalog()
     names = [name for name in (*request.arms, *request.controls) if name in catalog.pinned]
     weights = {name: authenticate_arm(study, name) for name in names}

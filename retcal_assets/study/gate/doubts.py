@@ -19,12 +19,12 @@ class Doubt:
 
 
 def doubts(pairing: Pairing) -> Iterator[Doubt]:
-    if pairing.authenticated:
+    if pairing.ran_here:
         return
     arm, control = pairing.arm, pairing.control
     cells = {screen.screen: (ours, theirs) for screen, ours, theirs in pairing.cells}
     ours, theirs = pairing.empty_replies()
-    if empty := {place for place in theirs if not cells[place[0]][1].authenticated}:
+    if empty := {place for place in theirs if not cells[place[0]][1].ran_here}:
         yield Doubt("pass", empty, f"{len(empty)} replies of {control} are empty, which may hide a loss")
     if empty := {place for place in ours if json.loads(cells[place[0]][0].provenance).get("api")}:
         yield Doubt(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from retcal_assets.arms.packaging import Difference
+from retcal_assets.arms.packaging import UNSEEN, Difference
 from retcal_assets.names import listing
 from retcal_assets.scoring import health
 from retcal_assets.scoring.prose import is_data, words
@@ -50,6 +50,7 @@ class Case:
     tasks: int
     left_out: Row
     tolerance: float | None
+    engine_notice: str | None
 
     @property
     def total(self) -> Check:
@@ -71,7 +72,7 @@ def explain(cases: Sequence[Case], verdict: str, uses: Mapping[str, int]) -> Row
     cases = sorted(cases, key=lambda case: case.total.points or 0)
     if verdict == "fail":
         told = _failure([case for case in cases if case.deciding("fail")] or cases[:1])
-        return told | {"lines": [*told["lines"], *_staleness(uses)]}
+        return told | {"lines": [*told["lines"], *_staleness(uses), *_origins(cases[0])]}
     undecided = [_named(check) for case in cases for check in case.deciding("undecided")]
     more = f"`retcal show {shlex.quote(cases[0].arm)}` prints any tasks that it lost."
     cure = "Gate on more tasks, as a larger suite.size gives."
@@ -92,6 +93,7 @@ def explain(cases: Sequence[Case], verdict: str, uses: Mapping[str, int]) -> Row
             *_coverage(cases),
             *_staleness(uses),
             *_caveats(cases[0]),
+            *_origins(cases[0]),
         ],
         "example": None,
         "next": f"{cure} {more}" if undecided else more,
@@ -126,7 +128,7 @@ def _failure(cases: Sequence[Case]) -> Row:
     findings = _findings(case)
     blame, sentence, culprits = _blame(case.differences)
     cause, advice = (findings[0].cause, findings[0].advice) if findings else ("total", _GENTLER)
-    if blame == "both":
+    if blame == "both" or (culprits and not blame):
         kind = culprits[0].kind
         advice = f"if the {kind.replace('_', ' ')} should not have changed, {_MEND[kind]}; else {advice}"
     elif blame == "packaging" or (culprits and culprits[0].severity == "broken"):
@@ -154,13 +156,21 @@ def _blame(differences: Sequence[Difference] | None) -> tuple[str | None, str, l
     if differences is None:
         return None, "Its files are not here, so retcal cannot tell the weights from the packaging.", []
     broken = [each for each in differences if each.severity == "broken"][:3]
-    trained = [each for each in differences if each.kind == "weights"]
+    trained = [each for each in differences if each.kind == "weights" and each.severity != "cosmetic"]
     # retcal applies no generation setting, so none of those explains a reply.
     packed = [
         each
         for each in differences
         if each.kind not in ("weights", "generation") and each.severity == "changed"
     ]
+    if UNSEEN in differences:
+        if broken:
+            return "packaging", "The packaging is to blame.", broken
+        return (
+            None,
+            "retcal cannot see the weights behind a server." + " The template differs." * bool(packed),
+            packed,
+        )
     if broken and broken[0].kind == "weights":
         return "weights", "The weights are to blame.", broken
     if broken and trained:
@@ -173,7 +183,11 @@ def _blame(differences: Sequence[Difference] | None) -> tuple[str | None, str, l
         return "both", "Both the packaging and the weights differ.", [*packed[:2], *trained[:1]]
     if trained:
         return "weights", "It is packaged alike, so the weights are to blame.", trained[:2]
-    return None, "The files hold the same model, so look at the dtype or quantization that it runs in.", []
+    return (
+        None,
+        "The files hold the same model, so look at the engine, dtype or quantization that it runs in.",
+        [],
+    )
 
 
 def _symptoms(case: Case) -> Iterator[_Finding]:
@@ -276,7 +290,7 @@ def _coverage(cases: Sequence[Case]) -> Iterator[str]:
     covered = [f"{sum(case.tasks for case in cases):,} tasks" + f" in {listing(parts, 13)}" * bool(parts)]
     if replies := sum(bool(case.exchanges) for case in cases):
         covered.append("the health of each reply" + f" in {replies} of them" * (replies < len(cases)))
-    covered += ["the packaging"] * (first.differences is not None)
+    covered += ["the packaging"] * (first.differences is not None and UNSEEN not in first.differences)
     widest = max((-(check.low or 0) for check in skills), default=0)
     yield f"Covered: {'; '.join(covered)}." + f" A single skill may have lost up to {widest:.0f} points." * (
         widest > 0
@@ -286,7 +300,13 @@ def _coverage(cases: Sequence[Case]) -> Iterator[str]:
 
 
 def _caveats(case: Case) -> Iterator[str]:
-    """Changes that a server may act on although the replies here cannot show them."""
+    """Changes that a server may act on although the replies here cannot show them, and what the model is told."""
     for each in case.differences or ():
-        if each.kind in ("stop_tokens", "generation"):
+        if each.kind in ("stop_tokens", "generation", "template") and each.severity != "cosmetic":
             yield f"Note: {each.detail}"
+
+
+def _origins(case: Case) -> Iterator[str]:
+    yield from filter(None, [case.engine_notice])
+    if UNSEEN in (case.differences or ()):
+        yield "A served model is not authenticated: this verdict is on whatever answered at its URL."

@@ -8,10 +8,11 @@ from retcal_assets.stats.planning import any_wrong
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.schema import Row
+from retcal_assets.study.floor import floors
 from retcal_assets.study.gate.attempts import Attempt, Party
 from retcal_assets.study.gate.checks import total_checks
 
-_NOTHING_MORE: Row = {"differences": [], "explanation": None, "fit": None, "uses": {}}
+_NOTHING_MORE: Row = {"differences": [], "explanation": None, "fit": None, "uses": {}, "engines": {}}
 """What a verdict of format 1 lacks. Its one check was the total."""
 
 
@@ -19,6 +20,7 @@ class History:
     """Every attempt of a study, oldest first, with the verdicts of those that finished."""
 
     def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
         plans, verdicts = catalog.rows(tables.ATTEMPTS), catalog.rows(tables.VERDICTS)
         self.attempts = [Attempt.model_validate_json(row["plan"]) for row in plans]
         self.results: dict[str, Row] = {row["attempt_id"]: json.loads(row["result"]) for row in verdicts}
@@ -75,6 +77,9 @@ class History:
             "checks": total_checks(against),
             **result,
             "against": against,
+            "floors": [
+                each for name in against for each in floors(self._catalog, name, against[name]["screens"])
+            ],
             "tree_sha256": attempt.tree_sha256,
             "earlier_verdicts": [self.brief(other)["verdict"] for other in earlier],
             "other_attempts": [self.brief(other) for other in others.values()],

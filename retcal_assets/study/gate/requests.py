@@ -18,6 +18,7 @@ from retcal_assets.stats.readout import Calibration
 from retcal_assets.stats.rules import most_screens
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.study.arms import warn_of_stray_settings
+from retcal_assets.study.floor import require_floor
 from retcal_assets.study.gate.attempts import QUESTION, Attempt, Terms, evidence, party, runs_here
 from retcal_assets.study.gate.history import History
 from retcal_assets.study.gate.policy import (
@@ -55,6 +56,7 @@ class GateRequest:
     """As it was asked for. `study.toml` may add to it."""
     as_benchmarks: bool
     """Whether even a single one is judged as a benchmark, whose skills fail only on a gross loss."""
+    floor: str | None
 
 
 def checked_request(
@@ -72,6 +74,7 @@ def checked_request(
     improve: Sequence[str] = (),
     advisory: Sequence[str] = (),
     as_benchmarks: bool = False,
+    floor: str | None = None,
 ) -> GateRequest:
     asked = {"protocol": protocol, "band": band, "fail_on_skill_loss": fail_on_skill_loss}
     given = {name: value for name, value in asked.items() if value is not None}
@@ -91,6 +94,8 @@ def checked_request(
     controls = list(dict.fromkeys(against)) or [catalog.require_parent(None, "--against")]
     if both := [arm for arm in arms if arm in controls]:
         raise RetcalError(f"{both[0]} cannot be its own control. Name another arm with --against.")
+    if floor is not None:
+        require_floor(catalog, controls, floor)
     if screens and redraw:
         raise RetcalError("--redraw draws fresh screens, so it does not go with --screen or a fixed set.")
     if not screens and (imported := [name for name in (*arms, *controls) if name not in catalog.pinned]):
@@ -102,7 +107,9 @@ def checked_request(
         )
     names = [screen.screen for screen in catalog.require_screens(screens)]
     policy, arms = read_policy(tolerance, improve, advisory), list(dict.fromkeys(arms))
-    return GateRequest(arms, controls, settings, names, redraw, suite, share_screens, policy, as_benchmarks)
+    return GateRequest(
+        arms, controls, settings, names, redraw, suite, share_screens, policy, as_benchmarks, floor
+    )
 
 
 def open_attempts(
@@ -123,6 +130,13 @@ def open_attempts(
         if attempt and (result := history.outcomes.get(attempt.origin)):
             today = attempt.model_copy(update={"differences": asked.differences})
             outdated = not result.get("void") and verdict_now(catalog, today) not in (None, result["verdict"])
+            if (
+                fresh
+                and not request.redraw
+                and any(catalog.pinned[name].files.fleeting for name in asked.names)
+            ):
+                # The server is asked again, but a second try on the same tasks is no new roll of the dice.
+                outdated, asked.screens = True, [] if result.get("void") else attempt.screens
             attempt = None if request.redraw or outdated else attempt
         if not attempt:
             attempt, asked.attempt = asked, 1 + max((earlier.attempt for earlier in series), default=0)
@@ -212,7 +226,9 @@ def _draft(
         **vars(terms),
         arm=party(catalog, arm, screens),
         controls=[party(catalog, name, screens) for name in request.controls],
-        tree_sha256=catalog.pinned[arm].tree_sha256 if runs_here(catalog, arm, screens) else None,
+        tree_sha256=catalog.pinned[arm].tree_sha256
+        if runs_here(catalog, arm, screens) and not catalog.pinned[arm].files.server
+        else None,
         protocol=settings.protocol,
         fail_on_skill_loss=settings.fail_on_skill_loss,
         grading=catalog.config.grading.rule,

@@ -5,6 +5,7 @@ from dataclasses import asdict, fields, replace
 from math import prod
 from statistics import fmean
 
+from retcal_assets.arms.packaging import UNSEEN
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing
 from retcal_assets.stats.compare import Comparison
@@ -27,6 +28,7 @@ _UNRUN = "It could not be run."
 def settle(catalog: Catalog, attempt: Attempt, uses: Mapping[str, int]) -> Row:
     """The result to record. `uses` counts the gates that each screen has served."""
     against, cases, warnings, authenticated = {}, dict[str, list[Case]](), list[str](), True
+    engines: dict[str, str] = {}
     for control in attempt.controls:
         outcomes = {}
         for part in attempt.parts():
@@ -41,6 +43,7 @@ def settle(catalog: Catalog, attempt: Attempt, uses: Mapping[str, int]) -> Row:
             cases.setdefault(control.name, []).append(_case(part, pairing, judgement, outcome))
             warnings += _warnings(attempt, control, pairing)
             authenticated &= pairing.authenticated
+            engines |= pairing.engines
         outcome = _together(outcomes, attempt.policy.advisory) if attempt.benchmarks else outcome
         if attempt.broken(control.name):
             reason = f"{checks.packaging_check(attempt.differences[control.name]).reason} {outcome['reason']}"
@@ -61,7 +64,8 @@ def settle(catalog: Catalog, attempt: Attempt, uses: Mapping[str, int]) -> Row:
     return {
         "verdict": verdict,
         "screens": [name for name in attempt.screens if name in used or attempt.retrospective],
-        "authenticated": authenticated,
+        "authenticated": authenticated and not any(UNSEEN in each for each in attempt.differences.values()),
+        "engines": engines,
         "against": against,
         "checks": [{**vars(check), "against": name} for name in found for check in found[name]],
         "differences": [
@@ -171,12 +175,20 @@ def _case(attempt: Attempt, pairing: Pairing, judgement: Judgement, outcome: Row
     found = checks.under_policy(found, benchmark, attempt.policy.advisory)
     left_out = (attempt.fit or {}).get("left_out", {})
     return Case(
-        pairing.arm, control, found, differences, exchanges, tasks, left_out, judgement.rule.tolerance
+        pairing.arm,
+        control,
+        found,
+        differences,
+        exchanges,
+        tasks,
+        left_out,
+        judgement.rule.tolerance,
+        pairing.engine_notice,
     )
 
 
 def _warnings(attempt: Attempt, control: Party, pairing: Pairing) -> Sequence[str]:
-    warnings = pairing.warnings()
+    warnings = [each for each in pairing.warnings() if each != pairing.engine_notice]
     if pairing.may_repeat_unseen:
         warnings.append(
             "The screens have the same task ids and no prompts, and are taken to hold different tasks. If "

@@ -7,6 +7,7 @@ from typing import Any
 from retcal_assets.messages import printable
 from retcal_assets.names import listing
 from retcal_assets.stats.judgement import worst
+from retcal_assets.study import ladder
 from retcal_assets.study.comparison import side_notes
 from retcal_assets.study.gate.checks import label
 from retcal_assets.study.gate.policy import describe
@@ -47,7 +48,23 @@ def explanation_lines(result: Result) -> list[str]:
         for name, side in ((told["against"], "against"), (result["arm"], "arm")):
             reply = example[side]["reply"]
             lines.append(f' {name}: "{reply[:_QUOTED]}{"..." * (len(reply) > _QUOTED)}"')
-    return [*lines, f"Next: {told['next']}"]
+    return [*lines, *floor_lines(result), f"Next: {told['next']}"]
+
+
+def floor_lines(result: Result) -> list[str]:
+    lines = []
+    for floor in result["floors"]:
+        against = result["against"][floor["against"]]
+        parts = against.get("benchmarks", {"": against}).values()
+        lost, gained = (
+            sum(s[key] for part in parts for s in part["skills"].values()) for key in ("lost", "gained")
+        )
+        way = "in another batch order" if floor["way"] == "order" else f"on {floor['way']}"
+        lines.append(
+            f"Flips: {result['arm']} lost {lost} tasks and gained {gained}. The floor: {floor['against']} itself, "
+            f"{way}, lost {floor['lost']} and gained {floor['gained']} of {floor['tasks']}."
+        )
+    return lines
 
 
 def check_rows(result: Result) -> list[list[str]]:
@@ -156,8 +173,11 @@ def percent(chance: float) -> str:
     return "under 0.1%" if chance < 0.001 else f"{chance:.1%}"
 
 
-def as_markdown(results: Sequence[Result]) -> str:
+def as_markdown(results: Sequence[Result], answer: Result | None = None) -> str:
+    """`answer` is that of the check which gave the results."""
     blocks = []
+    if rungs := answer and answer["ladder"]:
+        blocks += [_table(ladder.HEADER, ladder.ladder_rows(rungs)), _escape(ladder.pick_line(rungs))]
     for result in results:
         blocks += [
             f"### retcal: {_escape(result['arm'])}: **{result['verdict'].upper()}**",

@@ -1,0 +1,79 @@
+"""GGUF files: which ones make up a model, and what they hold."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from retcal_assets.errors import RetcalError
+from retcal_assets.names import listing
+
+_PART = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
+
+
+@dataclass(frozen=True)
+class Gguf:
+    settings: dict[str, Any]
+    tensors: dict[str, Any]
+    """The `gguf` package's, with their data mapped."""
+
+    def setting(self, name: str) -> Any:
+        """One of the architecture's own."""
+        return self.settings.get(f"{self.settings.get('general.architecture')}.{name}")
+
+
+def is_gguf(path: Path) -> bool:
+    """By its first bytes, since Ollama keeps such files without a suffix."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        return stream.read(4) == b"GGUF"
+
+
+def parts_of(path: Path) -> list[Path]:
+    """All the files of a split model, from any one of them. llama.cpp too finds them by name."""
+    if not (split := _PART.fullmatch(path.name)):
+        return [path]
+    parts = [path.with_name(f"{split[1]}-{n + 1:05}-of-{split[2]}.gguf") for n in range(int(split[2]))]
+    if absent := [part.name for part in parts if not part.is_file()]:
+        raise RetcalError(f"{path} is part of a split model that lacks {listing(absent)}.")
+    return parts or [path]
+
+
+def model_name(path: Path) -> str:
+    return split[1] if (split := _PART.fullmatch(path.name)) else re.sub(r"(?i)\.gguf$", "", path.name)
+
+
+def read_gguf(path: Path) -> Gguf:
+    """Raise unless the files are whole, and hold a model that can be run."""
+    first, *rest = parts = [_read(part, part.stat().st_ctime_ns) for part in parts_of(path)]
+    if (count := first.settings.get("split.count") or 1) != len(parts):
+        raise RetcalError(
+            f"{path} is one of {count} files. They must keep names such as model-00001-of-{count:05}.gguf."
+        )
+    if (
+        first.settings.get("general.type", "model") != "model"
+        or "tokenizer.ggml.tokens" not in first.settings
+    ):
+        raise RetcalError(f"{path} holds no whole language model. An adapter must be merged into its base.")
+    return Gguf(first.settings, first.tensors | {n: t for part in rest for n, t in part.tensors.items()})
+
+
+@lru_cache(maxsize=16)
+def _read(path: Path, _changed: int) -> Gguf:
+    import gguf
+    import numpy as np
+
+    class Reader(gguf.GGUFReader):
+        def _get(self, offset: int, dtype: Any, count: int = 1, override_order: Any = None) -> Any:
+            """The package slices a memmap for each token, which takes most of its time."""
+            ordered = np.dtype(dtype).newbyteorder(override_order or self.byte_order)
+            return np.frombuffer(self.data, ordered, int(count), int(offset))
+
+    try:
+        reader = Reader(path)
+        settings = {key: field.contents() for key, field in reader.fields.items()}
+    except (ValueError, LookupError, OverflowError) as error:
+        raise RetcalError(f"{path} is cut short, or is no GGUF file that can be read: {error}.") from error
+    return Gguf(settings, {tensor.name: tensor for tensor in reader.tensors})

@@ -1,0 +1,99 @@
+"""A llama-server of retcal's own. It lives in the engine's process group, which the keeper ends."""
+
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import httpx2
+
+from retcal_assets.errors import RetcalError
+
+_SIGNS = ("error", "failed", "unknown", "invalid")
+
+
+def find_program() -> str:
+    if found := shutil.which(os.environ.get("RETCAL_LLAMA_SERVER") or "llama-server"):
+        return found
+    raise RetcalError(
+        "A GGUF file is run by llama-server, which was not found. Install llama.cpp, as with "
+        "`conda install -c conda-forge llama.cpp` or `brew install llama.cpp`, and put it on the PATH "
+        "or name the program in RETCAL_LLAMA_SERVER."
+    )
+
+
+class LlamaServer:
+    def __init__(self, model: Path, options: Sequence[str]) -> None:
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        # Other users of the machine can reach the port, and these variables could replace the template.
+        key, inherited = (
+            secrets.token_hex(16),
+            {k: v for k, v in os.environ.items() if not k.startswith("LLAMA_")},
+        )
+        threads = os.environ.get("OMP_NUM_THREADS", "")
+        command = [
+            find_program(),
+            "--model",
+            str(model),
+            "--host",
+            "127.0.0.1",
+            "--port",
+            str(port),
+            *options,
+        ]
+        command += ["--jinja", "--offline", "--no-webui", "--no-context-shift", "--cache-ram", "0"]
+        command += ["--threads", threads] * threads.isdigit()
+        self._noise = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
+        self._process = subprocess.Popen(
+            command, stdout=self._noise, stderr=self._noise, env=inherited | {"LLAMA_API_KEY": key}
+        )
+        self._http = httpx2.Client(
+            base_url=f"http://127.0.0.1:{port}",
+            headers={"Authorization": f"Bearer {key}"},
+            timeout=None,
+            trust_env=False,
+            limits=httpx2.Limits(max_keepalive_connections=0),
+        )
+        while not self._is_ready():
+            self._require_alive(0.05)
+        self.props = self.ask("/props")
+        if self.props.get("model_path") != str(model):
+            raise RetcalError(f"Another server took port {port} first. Run this again.")
+
+    def ask(self, path: str, **body: Any) -> dict[str, Any]:
+        try:
+            response = self._http.post(path, json=body) if body else self._http.get(path)
+        except httpx2.TransportError as error:
+            self._require_alive(2)
+            raise RetcalError(f"llama-server dropped a request: {error}.") from error
+        if response.is_error:
+            raise RetcalError(f"llama-server refused a request to {path}: {response.text[:400]}")
+        return dict(response.json())
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+
+    def _is_ready(self) -> bool:
+        with suppress(httpx2.TransportError):
+            return self._http.get("/health").is_success
+        return False
+
+    def _require_alive(self, seconds: float) -> None:
+        time.sleep(seconds)
+        if (status := self._process.poll()) is not None:
+            self._noise.seek(0)
+            print(noise := self._noise.read()[-100_000:], file=sys.stderr)
+            causes = [line for line in noise.splitlines() if any(sign in line.lower() for sign in _SIGNS)]
+            raise RetcalError(
+                f"llama-server ended with status {status}. {' '.join(causes[:2])[:400]}".strip()
+            )
