@@ -3,7 +3,21 @@
 The names below are the whole public API. Every module of the package is private.
 """
 
+from typing import TYPE_CHECKING, Any
+
 from retcal_assets.api import CheckResult, GateResult, check, gate
 from retcal_assets.errors import RetcalError
 
-__all__ = ["CheckResult", "GateResult", "RetcalError", "check", "gate"]
+if TYPE_CHECKING:
+    from retcal_assets.callback import RetentionCallback
+
+__all__ = ["CheckResult", "GateResult", "RetcalError", "RetentionCallback", "check", "gate"]
+
+
+def __getattr__(name: str) -> Any:
+    """The callback imports transformers, which takes seconds."""
+    if name != "RetentionCallback":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from retcal_assets.callback import RetentionCallback
+
+    return RetentionCallback

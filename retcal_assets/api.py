@@ -29,25 +29,24 @@ class GateResult:
 
     def markdown(self) -> str:
         """The verdict as a comment for a pull request."""
-        from retcal_assets.study.gate.wording import as_markdown
+        from retcal_assets.study.gate.markdown import as_markdown
 
         return as_markdown([self.details])
 
 
 @dataclass(frozen=True)
 class CheckResult:
-    """True only if every candidate passed."""
+    """True only if every candidate passed or, for a training run, if its pick is confirmed."""
 
     parent: str
     verdict: Literal["pass", "fail", "undecided"]
-    """The worst of the candidates'."""
     results: Sequence[GateResult]
     details: Mapping[str, Any] = field(repr=False)
     """What `retcal check --json` prints."""
 
     @property
     def pick(self) -> str | None:
-        """The arm to ship, of a ladder."""
+        """The arm to ship, of a ladder or a training run."""
         return self.details["pick"]  # type: ignore[no-any-return]
 
     @property
@@ -59,7 +58,7 @@ class CheckResult:
 
     def markdown(self) -> str:
         """The verdicts as a comment for a pull request."""
-        from retcal_assets.study.gate.wording import as_markdown
+        from retcal_assets.study.gate.markdown import as_markdown
 
         return as_markdown(self.details["results"], self.details)
 
@@ -77,6 +76,7 @@ def check(
     band: float | None = None,
     redraw: bool = False,
     floor: str | None = None,
+    final: bool = False,
     home: StrPath | None = None,
 ) -> CheckResult:
     """Check candidates against their parent as `retcal check` does, and raise `RetcalError` where that exits with 2.
@@ -84,33 +84,33 @@ def check(
     `home` is the study folder: by default `$RETCAL_HOME`, a study in the working directory, or `./retcal-study`.
     """
     from retcal_assets.defs import checking
-    from retcal_assets.stats.judgement import worst
     from retcal_assets.study.folder import find_home
 
-    sources = [source for each in candidates for source in _texts(each)]
-    asked = _rule(protocol, band, redraw) | _policy(tolerance, improve, advisory)
+    sources = [source for each in candidates for source in texts(each)]
+    asked = _rule(protocol, band, redraw) | policy_options(tolerance, improve, advisory)
     asked |= {
         "floor": floor,
+        "final": final,
         "scorer": scorer,
         "columns": [f"{role}={name}" for role, name in (columns or {}).items()],
     }
     answer, error = checking.check(
-        find_home(home, start=True), os.fspath(base), sources, _texts(suite or []), **asked
+        find_home(home, start=True), os.fspath(base), sources, texts(suite or []), **asked
     )
     if error:
         raise error
     results = [GateResult(each["arm"], each["verdict"], each) for each in answer["results"]]
-    return CheckResult(answer["parent"], worst(each.verdict for each in results), results, answer)
+    return CheckResult(answer["parent"], answer["verdict"], results, answer)
 
 
-def _texts(given: StrPath | Sequence[StrPath]) -> list[str]:
+def texts(given: StrPath | Sequence[StrPath]) -> list[str]:
     return [str(each) for each in ([given] if isinstance(given, str | os.PathLike) else given)]
 
 
-def _policy(tolerance: Tolerance, improve: Sequence[str], advisory: Sequence[str]) -> dict[str, Any]:
+def policy_options(tolerance: Tolerance, improve: Sequence[str], advisory: Sequence[str]) -> dict[str, Any]:
     points = tolerance if isinstance(tolerance, Mapping) else {} if tolerance is None else {"*": tolerance}
     typed = [f"{name}={value}" for name, value in points.items()]
-    return {"tolerance": typed, "improve": _texts(improve), "advisory": _texts(advisory)}
+    return {"tolerance": typed, "improve": texts(improve), "advisory": texts(advisory)}
 
 
 def _rule(protocol: str | None, band: float | None, redraw: bool) -> dict[str, Any]:
@@ -156,6 +156,6 @@ def gate(
         launch.Launch(study, "add_arm", authenticated_composites=weights).run()
     elif base is not None:
         raise RetcalError("`base` goes with `source`.")
-    rule = _rule(protocol, band, redraw) | _policy(tolerance, improve, advisory)
-    (details,), _ = launch.gate(study, arms=[arm], against=_texts(against), screens=_texts(screens), **rule)
+    rule = _rule(protocol, band, redraw) | policy_options(tolerance, improve, advisory)
+    (details,), _ = launch.gate(study, arms=[arm], against=texts(against), screens=texts(screens), **rule)
     return GateResult(arm, details["verdict"], details)

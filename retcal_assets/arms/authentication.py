@@ -1,6 +1,8 @@
 """Proof that the bytes on disk are the pinned ones, before a load and until its results are kept."""
 
 import time
+import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,7 +39,7 @@ def _stamp(path: Path) -> _Stamp | None:
     )
 
 
-class _WatchedTree:
+class WatchedTree:
     """A folder that has been shown to hold a tree."""
 
     def __init__(self, tree: Tree, home: Path, gguf: bool = False) -> None:
@@ -48,6 +50,8 @@ class _WatchedTree:
         self._pinned = {file.name: file for file in tree.files}
         self._stamps: dict[str, _Stamp | None] = {}
         self._stamped_at = 0
+        self.watch = uuid.uuid4().hex
+        """Whatever was read under one watch is what the files still hold."""
         self.check("is not what was pinned")
 
     def check(self, complaint: str) -> None:
@@ -80,9 +84,10 @@ def _was_written(before: _Stamp | None, after: _Stamp | None) -> bool:
 class Authenticated:
     """Files that held the pinned bytes when this was made, or a server that said what it first said."""
 
-    def __init__(self, *trees: _WatchedTree, server: Server | None = None) -> None:
+    def __init__(self, *trees: WatchedTree, server: Server | None = None) -> None:
         self.model: Path = trees[0].path if trees else Path()
         self.adapter: Path | None = trees[1].path if trees[1:] else None
+        self.watch = trees[0].watch if trees else None
         self._trees, self._server = trees, server
 
     def check_unchanged(self) -> None:
@@ -93,14 +98,23 @@ class Authenticated:
             require_same(self._server)
 
 
-def authenticate(composite: Composite, home: Path) -> Authenticated:
-    """Hash the composite's files again, and raise naming each changed, missing or added one."""
+def authenticate(
+    composite: Composite, home: Path, watched: dict[Tree, WatchedTree] | None = None
+) -> Authenticated:
+    """Hash the composite's files again, and raise naming each changed, missing or added one.
+
+    Those that are in `watched`, and untouched since, need no second reading. The others are put there.
+    """
     if composite.server:
         require_same(composite.server)
         return Authenticated(server=composite.server)
-    weights = _WatchedTree(composite.weights, home, composite.gguf)
-    return (
-        Authenticated(_WatchedTree(composite.base, home), weights)
-        if composite.base
-        else Authenticated(weights)
-    )
+    known = {} if watched is None else watched
+
+    def watch(tree: Tree) -> WatchedTree:
+        with suppress(KeyError, RetcalError):
+            known[tree].check("changed")
+            return known[tree]
+        known[tree] = WatchedTree(tree, home, composite.gguf)
+        return known[tree]
+
+    return Authenticated(*map(watch, filter(None, (composite.base, composite.weights))))

@@ -65,6 +65,9 @@ class Composite:
     """How this second run of a control differs from the first."""
     visit: str | None = None
     """Set anew by each command that runs a server whose weights cannot be told, so that no old cell counts."""
+    run: str | None = None
+    """For a checkpoint, the folder of its training run."""
+    step: int = 0
 
     @property
     def size(self) -> int:

@@ -109,6 +109,11 @@ def read_header(path: Path) -> tuple[int, dict[str, dict[str, Any]]]:
     return 8 + length, tensors
 
 
+def tensor_shapes(folder: Path) -> dict[str, list[int]]:
+    headers = (read_header(folder / name)[1] for name in model_weights(select_files(folder)))
+    return {name: tensor["shape"] for header in headers for name, tensor in header.items()}
+
+
 def is_complete(folder: Path) -> bool:
     """Whether a model or an adapter has been written out in full, as far as its files can tell."""
     try:

@@ -1,6 +1,7 @@
 """From what a user typed to a composite: a folder or Hub id with a model or an adapter, a GGUF file, or a URL."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -43,12 +44,13 @@ class Found:
     def has_model(self) -> bool:
         return MODEL_CONFIG in self.names and bool(model_weights(self.names))
 
-    def tree(self, home: Path) -> Tree:
-        source = self.given if self.revision is not None else _recorded(self.folder, home)
-        return Tree(source, self.revision, hash_files(self.folder, self.names))
+    def tree(self, home: Path, known: Sequence[Tree] = ()) -> Tree:
+        source = self.given if self.revision is not None else recorded(self.folder, home)
+        same = (tree for tree in known if (tree.source, tree.revision) == (source, self.revision))
+        return next(same, None) or Tree(source, self.revision, hash_files(self.folder, self.names))
 
 
-def _recorded(path: Path, home: Path) -> str:
+def recorded(path: Path, home: Path) -> str:
     return path.relative_to(home).as_posix() if path.is_relative_to(home) else str(path)
 
 
@@ -65,14 +67,18 @@ def pin(
     receipt: Path | None = None,
     model: str | None = None,
     engine: str | None = None,
+    hashed: Sequence[Tree] = (),
 ) -> Composite:
-    """Hash a checkpoint. An adapter without `base` goes on the base that its own config names."""
+    """Hash a checkpoint. An adapter without `base` goes on the base that its own config names.
+
+    A base that is among those just `hashed` is not read again.
+    """
     if model is not None and not is_url(source):
         raise RetcalError(f"--model chooses among a server's models, and {source} is no URL.")
     if engine not in (None, "transformers", "vllm"):
         raise RetcalError(f"--engine takes transformers or vllm, and not {engine!r}.")
     if is_folder_source(source):
-        return replace(_pin_folder(source, home, revision, base, receipt), engine=engine)
+        return replace(_pin_folder(source, home, revision, base, receipt, hashed), engine=engine)
     if revision or base or receipt or engine:
         raise RetcalError("--revision, --base, --receipt and --engine do not go with a GGUF file or a URL.")
     if is_url(source):
@@ -83,11 +89,16 @@ def pin(
     first, *_ = parts = parts_of(path.parent.resolve() / path.name)
     read_gguf(first)
     files = hash_files(first.parent, [part.name for part in parts])
-    return Composite(Tree(_recorded(first, home.resolve()), None, files), gguf=True)
+    return Composite(Tree(recorded(first, home.resolve()), None, files), gguf=True)
 
 
 def _pin_folder(
-    source: str, home: Path, revision: str | None, base: str | None, receipt: Path | None
+    source: str,
+    home: Path,
+    revision: str | None,
+    base: str | None,
+    receipt: Path | None,
+    hashed: Sequence[Tree],
 ) -> Composite:
     listed = read_receipt(receipt) if receipt else ()
     found = locate(source, revision)
@@ -102,7 +113,7 @@ def _pin_folder(
     weights = found.tree(home.resolve())
     if receipt:
         check_receipt(receipt, listed, found.folder, weights.files)
-    base_tree = found_base.tree(home.resolve()) if found_base else None
+    base_tree = found_base.tree(home.resolve(), hashed) if found_base else None
     return Composite(weights, base_tree, quantization=quantization_of((found_base or found).folder))
 
 

@@ -1,16 +1,14 @@
 """`retcal check`, and the two commands that look into its verdict."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from retcal_assets.cli import options
 from retcal_assets.cli.app import VERDICT_CODES, AsJson, Finished, Names, home_of, study_of
-from retcal_assets.cli.gates import show_explanation
+from retcal_assets.cli.gates import show_explanation, write_files
 from retcal_assets.cli.output import say, show_json, show_side_by_side, show_table, warn
-from retcal_assets.errors import RetcalError
 
 Arm = Annotated[str, typer.Argument(metavar="ARM", help="The arm in question.")]
 Against = Annotated[
@@ -26,7 +24,7 @@ def check(
         list[str],
         typer.Argument(
             metavar="CANDIDATE...",
-            help="Folders or Hub ids of models, adapters or logs; GGUF files; servers' URLs.",
+            help="Folders or Hub ids of models, adapters or logs; a training run's folder; GGUF files; servers' URLs.",
         ),
     ],
     suite: Annotated[
@@ -51,9 +49,16 @@ def check(
     band: options.Band = None,
     redraw: options.Redraw = False,
     floor: options.Floor = None,
+    final: Annotated[
+        bool,
+        typer.Option(
+            "--final", help="Of a training run's folder, check only the model that it holds itself."
+        ),
+    ] = False,
     as_json: AsJson = False,
     markdown: options.Markdown = False,
-    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML there.")] = None,
+    junit: options.Junit = None,
+    model_card: options.ModelCard = None,
 ) -> None:
     """May I ship this, and if not, what broke?
 
@@ -62,14 +67,9 @@ def check(
 
     Example: retcal check ./base ./tuned
     """
-    if as_json and markdown:
-        raise RetcalError("Choose one of --json and --markdown.")
-    if junit and (junit.is_dir() or not junit.parent.is_dir()):
-        raise RetcalError(f"--junit: {junit} is a folder, or lies in none.")
-
+    options.check_outputs(as_json, markdown, junit, model_card)
     from retcal_assets.defs import checking
-    from retcal_assets.study.gate.junit import as_junit
-    from retcal_assets.study.gate.wording import as_markdown, overall
+    from retcal_assets.study.gate.markdown import as_markdown
 
     home = home_of(context, start=True)
     asked: dict[str, Any] = {"tolerance": tolerance, "improve": improve, "advisory": advisory}
@@ -80,36 +80,52 @@ def check(
         "score_range": score_range,
         "models": model,
         "floor": floor,
+        "final": final,
     }
     answer, error = checking.check(
         home, base, candidates, suite or [], protocol=protocol, band=band, redraw=redraw, **asked
     )
     results = answer["results"]
     warn(warning for result in results for warning in result["warnings"])
-    if junit:
-        junit.write_bytes(as_junit(results))
+    write_files(results, answer, junit, model_card)
     if as_json:
         show_json(answer)
     elif markdown:
         print(as_markdown(results, answer), end="")
     else:
         show_check(answer)
-    raise error or Finished(VERDICT_CODES[overall(results)])
+    raise error or Finished(VERDICT_CODES[answer["verdict"]])
 
 
 def show_check(answer: Mapping[str, Any]) -> None:
-    from retcal_assets.study import ladder
+    from retcal_assets.study import curve, ladder
     from retcal_assets.study.gate import wording
 
-    for result in answer["results"]:
-        say(f"{result['arm']}: {result['verdict'].upper()}")
+    results, confirmation, is_run = answer["results"], answer["confirmation"], answer["onsets"] is not None
+    for result in curve.telling(results, confirmation) if is_run else results:
+        say(f"{result['arm']}: {result['verdict'].upper()}{wording.standing(result)}")
         (against,) = result["against"].values()
         rates = wording.rate_lines(against) if result["verdict"] != "fail" else []
         show_explanation(result, [*rates, *wording.attempt_lines(result)])
         say()
-    if rungs := answer["ladder"]:
+    if is_run:
+        show_table(*curve.curve_table(results))
+        for line in (
+            curve.CURVE_NOTE,
+            "",
+            *curve.onset_lines(answer["onsets"]),
+            *curve.pick_lines(results, confirmation),
+        ):
+            say(line)
+        if answer["pick"] and answer["verdict"] != "pass":
+            say(
+                "The model in the run's own folder does not pass, and so neither does this check. Ship the pick."
+            )
+    elif rungs := answer["ladder"]:
         show_table(ladder.HEADER, ladder.ladder_rows(rungs))
         say(ladder.pick_line(rungs))
+    elif len(results) > 1:
+        say(wording.tally(results))
     say(f"The report is at {answer['report']}")
 
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from retcal_assets.cli import options
 from retcal_assets.cli.app import VERDICT_CODES, AsJson, Finished, Names, home_of, study_of
 from retcal_assets.cli.options import Advisory, Band, Floor, Improve, Markdown, Protocol, Redraw, Tolerance
 from retcal_assets.cli.output import say, show_json, show_table, warn
-from retcal_assets.errors import RetcalError
 
 if TYPE_CHECKING:
     from retcal_assets.stats.planning import Plan
@@ -35,6 +36,8 @@ def gate(
     floor: Floor = None,
     as_json: AsJson = False,
     markdown: Markdown = False,
+    junit: options.Junit = None,
+    model_card: options.ModelCard = None,
 ) -> None:
     """Decide whether arms forgot, on fresh screens or on benchmarks.
 
@@ -42,17 +45,18 @@ def gate(
 
     Example: retcal gate tuned --protocol sequential
     """
-    if as_json and markdown:
-        raise RetcalError("Choose one of --json and --markdown.")
+    options.check_outputs(as_json, markdown, junit, model_card)
     study = study_of(context)
 
     from retcal_assets.defs import launch
-    from retcal_assets.study.gate.wording import as_markdown, overall
+    from retcal_assets.study.gate.markdown import as_markdown
+    from retcal_assets.study.gate.wording import overall
 
     names = {"arms": arms, "against": against or [], "screens": screen or []}
     names |= {"tolerance": tolerance or [], "improve": improve or [], "advisory": advisory or []}
     results, error = launch.gate(study, **names, protocol=protocol, band=band, redraw=redraw, floor=floor)
     warn(warning for result in results for warning in result["warnings"])
+    write_files(results, None, junit, model_card)
     if as_json:
         for result in results:
             show_json(result)
@@ -61,6 +65,25 @@ def gate(
     else:
         show_verdicts(results)
     raise error or Finished(VERDICT_CODES[overall(results)])
+
+
+def write_files(
+    results: Sequence[dict[str, Any]],
+    answer: Mapping[str, Any] | None,
+    junit: Path | None,
+    model_card: Path | None,
+) -> None:
+    """Of a training run, they tell of the pick. The checkpoints that it passed over may well fail."""
+    from retcal_assets.study.curve import deciding
+    from retcal_assets.study.gate.junit import as_junit
+    from retcal_assets.study.gate.markdown import card_block, with_card
+
+    results = deciding(answer) if answer and answer["onsets"] is not None else results
+    if junit:
+        junit.write_bytes(as_junit(results))
+    if model_card:
+        old = model_card.read_bytes() if model_card.exists() else b""
+        model_card.write_bytes(with_card(old, card_block(results)))
 
 
 def show_explanation(result: Mapping[str, Any], notes: Sequence[str] = ()) -> None:
@@ -97,6 +120,7 @@ def show_verdicts(results: Sequence[Mapping[str, Any]]) -> None:
         say()
     for line in wording.family_lines(results):
         say(line)
+    say(f"{wording.tally(results)} Next, `retcal report` writes a page for a reviewer.")
 
 
 def plan(

@@ -1,10 +1,12 @@
 """Options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from retcal_assets.cli.app import Names
+from retcal_assets.errors import RetcalError
 
 Band = Annotated[float | None, typer.Option(help="Tasks per screen that an arm may lose. Default: 5 in 104.")]
 Protocol = Annotated[str | None, typer.Option(help="calibrated, sequential, single_screen or pooled_kN.")]
@@ -13,6 +15,10 @@ Redraw = Annotated[
 ]
 Markdown = Annotated[bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")]
 
+Junit = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML, a case for each check.")
+]
+ModelCard = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a block for a model card.")]
 Floor = Annotated[
     str | None,
     typer.Option(metavar="WAY", help="Also run the parent against itself: order, transformers or vllm."),
@@ -49,3 +55,12 @@ ScoreRange = Annotated[
     str | None,
     typer.Option("--range", metavar="WORST:BEST", help="Of scores that are not from 0 to 1, as in 1:10."),
 ]
+
+
+def check_outputs(as_json: bool, markdown: bool, junit: Path | None, model_card: Path | None) -> None:
+    """Before any model runs."""
+    if as_json and markdown:
+        raise RetcalError("Choose one of --json and --markdown.")
+    for option, path in (("--junit", junit), ("--model-card", model_card)):
+        if path and (path.is_dir() or not path.parent.is_dir()):
+            raise RetcalError(f"{option}: {path} is a folder, or lies in none.")

@@ -13,13 +13,13 @@ from retcal_assets.defs.inputs import pinned_arms
 from retcal_assets.defs.jobs import AUTOMATION_TAG, ops
 from retcal_assets.defs.runs import ABANDONED_TAG, POOL, sweep
 from retcal_assets.hashing import digest
-from retcal_assets.study.arms import add_arm
 from retcal_assets.study.cells import raise_failures
+from retcal_assets.study.checkpoints import saved_at
 from retcal_assets.study.folder import Study, find_home
 from retcal_assets.study.grades import needs_grading
 from retcal_assets.study.publishing import is_published
 from retcal_assets.study.screens import next_seeds
-from retcal_assets.study.sources import free_name, source_name
+from retcal_assets.study.sources import add_source
 from retcal_assets.study.watching import ready_checkpoints
 
 CHECKPOINT_TAG = "retcal/checkpoint"
@@ -42,9 +42,9 @@ def pin_and_gate(
     base = watch.base if watch and (folder / "adapter_config.json").exists() else None
     composite = pin(str(folder), home=study.home, base=base)
     # Only the digest can tell what to call it, so the two assets' work shares an op.
-    name = free_name(study.catalog(), source_name(str(folder)), composite.tree_sha256)
-    add_arm(study, name, composite, for_gate=True)
-    outcome = ask_gate(context, GateQuestion(arms=[name], against=watch.against if watch else []), study)
+    name = add_source(study, str(folder), composite, saved_at(folder.resolve()))
+    question = GateQuestion(arms=[name], against=watch.against if watch else [], share_screens=True)
+    outcome = ask_gate(context, question, study)
     raise_failures(outcome.failures)
     made = {
         "authenticated_composites": pinned_arms(study),

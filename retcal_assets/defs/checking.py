@@ -6,9 +6,13 @@ from typing import Any
 
 from retcal_assets.defs.launch import Launch, gate, write_report
 from retcal_assets.errors import RetcalError
+from retcal_assets.stats.judgement import worst
 from retcal_assets.store.schema import Row
+from retcal_assets.study.checkpoints import is_run
+from retcal_assets.study.curve import checkpoint_results, onsets, verdict_of
 from retcal_assets.study.folder import Study
 from retcal_assets.study.gate.policy import read_policy
+from retcal_assets.study.gate.wording import overall
 from retcal_assets.study.imports.runs import shared_screens
 from retcal_assets.study.ladder import rungs, smallest_passing
 from retcal_assets.study.sources import are_logs, study_for, with_models
@@ -31,8 +35,14 @@ def check(
         name: value for name, value in options.items() if value or (name == "band" and value is not None)
     }
     read_policy(options.get("tolerance", ()), (), ())
+    runs = [] if options.pop("final", False) else [source for source in sources[1:] if is_run(source)]
+    if runs and len(sources) > 2:
+        raise RetcalError(
+            f"{runs[0]} is a training run, which is checked on its own. --final takes only its model."
+        )
     logs, built_in = are_logs(sources), [name for name in suites if name in BUILT_IN]
-    if built_in and len(suites) > 1:
+    files = [name for name in suites if name not in BUILT_IN]
+    if built_in[1:] or (built_in and files and not runs):
         raise RetcalError(f"--suite {built_in[0]} draws fresh screens, so it goes with no other --suite.")
     if logs and (suites or options.keys() & _FOR_FILES):
         raise RetcalError(
@@ -40,36 +50,62 @@ def check(
         )
     if not logs and options.keys() & _FOR_LOGS:
         raise RetcalError("--metric, --filter and --range apply to logs, and these sources are models.")
-    if (built_in or not suites) and options.keys() & _FOR_FILES:
+    if not files and options.keys() & _FOR_FILES:
         raise RetcalError("--scorer, --column and --last-turn go with --suite FILE.")
-    study = study_for(
-        home, sources, next(iter(built_in), "everyday"), [name for name in suites if name not in BUILT_IN]
-    )
+    study = study_for(home, sources, next(iter(built_in), "everyday"), files, options.pop("engine", None))
     # What study.toml sets stands. Where it is silent, a check has defaults of its own.
     defaults = {"fail_on_skill_loss": True} | (
-        {} if logs or len(built_in) < len(suites) else {"protocol": "sequential"}
+        {} if logs or (files and not runs) else {"protocol": "sequential"}
     )
     options = {
         name: value for name, value in defaults.items() if name not in study.config.gate.model_fields_set
     } | options
     parent, results, error = (
-        _logs(study, sources, options) if logs else _models(study, sources, suites, options)
+        _logs(study, sources, options)
+        if logs
+        else _models(study, sources, built_in, files, options | {"pick": bool(runs)})
     )
-    ladder = rungs(study.catalog(), parent, results)
-    answer = {"parent": parent, "results": results, "ladder": ladder, "confirmation": None}
-    answer["pick"] = ladder and smallest_passing(ladder)
+    answer: Row = {"parent": parent, "ladder": None, "onsets": None, "confirmation": None}
+    answer |= _of_run(study, results) if runs else _of_candidates(study, parent, results)
     return answer | {"report": str(write_report(study))}, error
 
 
-def _models(study: Study, sources: list[str], suites: Sequence[str], options: Row) -> Answers:
-    parent, *arms = (
-        Launch(study, "add_arm", authenticated_composites={"sources": sources}).run().reported("names")
-    )
-    if suites and suites[0] not in BUILT_IN:
-        options["task_files"] = list(suites)
-    elif suites or not study.config.suite.is_own:
-        options["suite"] = next(iter(suites), "everyday")
-    return parent, *gate(study, arms=arms, against=[parent], share_screens=True, **options)
+def _of_candidates(study: Study, parent: str, results: list[Row]) -> Row:
+    ladder = rungs(study.catalog(), parent, results)
+    verdict = overall(results) if results else "undecided"
+    return {
+        "results": results,
+        "ladder": ladder,
+        "pick": ladder and smallest_passing(ladder),
+        "verdict": verdict,
+    }
+
+
+def _of_run(study: Study, gates: list[Row]) -> Row:
+    """The verdict is the pick's. It is never a pass for a folder whose own model may not ship."""
+    results, confirmation = checkpoint_results(gates)
+    pick = confirmation["arm"] if confirmation and confirmation["verdict"] == "pass" else None
+    files = {result["arm"]: study.catalog().pinned[result["arm"]].files for result in results}
+    own = [
+        verdict_of(each) for each in results if files[each["arm"]].weights.source == files[each["arm"]].run
+    ]
+    unpicked = "undecided" if "fail" not in map(verdict_of, results) else "fail"
+    verdicts: list[Any] = [confirmation["verdict"] if confirmation else unpicked, *own]
+    return {
+        "results": results,
+        "onsets": onsets(results),
+        "confirmation": confirmation,
+        "pick": pick,
+        "verdict": worst(verdicts),
+    }
+
+
+def _models(study: Study, sources: list[str], built_in: list[str], files: list[str], options: Row) -> Answers:
+    pinning = {"sources": sources, "checkpoints": options["pick"] or options.pop("checkpoint", False)}
+    parent, *arms = Launch(study, "add_arm", authenticated_composites=pinning).run().reported("names")
+    if built_in or not (files or study.config.suite.is_own):
+        options["suite"] = next(iter(built_in), "everyday")
+    return parent, *gate(study, arms=arms, against=[parent], share_screens=True, task_files=files, **options)
 
 
 def _logs(study: Study, sources: list[str], options: Row) -> Answers:

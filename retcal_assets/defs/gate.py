@@ -14,6 +14,7 @@ from retcal_assets.study.cells import raise_failures
 from retcal_assets.study.folder import REPORT_FILE, Study
 from retcal_assets.study.gate.course import Outcome, record_verdicts, run_gate
 from retcal_assets.study.gate.history import History
+from retcal_assets.study.gate.picks import pick_and_confirm
 from retcal_assets.study.gate.requests import checked_request
 from retcal_assets.study.gate.wording import explanation_lines, overall
 from retcal_assets.study.task_sets import fix_file, layout_for
@@ -55,6 +56,9 @@ class GateQuestion(TaskLayout):
     floor: str | None = Field(
         default=None, description="Also run the controls against themselves: order, transformers or vllm."
     )
+    pick: bool = Field(
+        default=False, description="The arms are a run's checkpoints in order: pick one, and confirm it."
+    )
     as_benchmarks: bool = Field(default=False, description="Judge even a single screen as a benchmark.")
 
 
@@ -93,7 +97,9 @@ def ask_gate(context: dg.OpExecutionContext, question: GateQuestion, study: Stud
         fix_file(study, Path(name).expanduser(), layout) for name in question.task_files if layout
     ]
     with cancellable(context):
-        return run_gate(study, checked_request(study.catalog(), **asked))
+        return (pick_and_confirm if question.pick else run_gate)(
+            study, checked_request(study.catalog(), **asked)
+        )
 
 
 def verdicts(context: dg.OpExecutionContext, study: Study, outcome: Outcome) -> tuple[object, Row]:

@@ -59,6 +59,9 @@ class ArmInput(dg.Config):
         default=[],
         description="Or a parent and its candidates, to pin for a gate under their folders' names.",
     )
+    checkpoints: bool = Field(
+        default=False, description="The candidates are a training run's folder, or checkpoints in one."
+    )
     remove: bool = Field(
         default=False, description="Take the arm out of the study instead. Nothing is deleted."
     )
@@ -78,7 +81,7 @@ class ArmInput(dg.Config):
 def authenticated_composites(
     context: dg.AssetExecutionContext, config: ArmInput, study: dg.ResourceParam[Study]
 ) -> Result:
-    names = add_sources(study, config.sources)
+    names = add_sources(study, config.sources, config.checkpoints)
     if config.name is not None and config.remove:
         arms.remove_arm(study, config.name)
     elif config.source is not None:

@@ -31,8 +31,10 @@ class Launch:
         refuse_secrets(configs.get("authenticated_composites", {}).get("source") or "")
         question = configs.get("gate_verdicts", {})
         arms = [*question.get("arms", ()), *(question.get("against") or [study.config.parent])]
-        needs_device = not question.get("screens") or unanswered_screens(
-            study.catalog(), arms, question["screens"]
+        needs_device = (
+            not question.get("screens")
+            or question.get("pick")
+            or unanswered_screens(study.catalog(), arms, question["screens"])
         )
         assets = [*jobs.ASSETS, gate_asset(POOL if needs_device else None)]
         resources = {"study": study_resource(study), "io_manager": dg.mem_io_manager}

@@ -20,6 +20,14 @@ _REPEATABLE_INITS = ("pissa", "olora")
 _SECOND_COPY = re.compile(
     r"\.modules_to_save\.(weight|bias)$|\.lm_head\.token_adapter\.trainable_tokens_delta$"
 )
+_MATRIX = re.compile(r"\.lora_[AB]\.weight$")
+_MORE_THAN_LORA = (
+    "modules_to_save",
+    "trainable_token_indices",
+    "layer_replication",
+    "target_parameters",
+    "use_dora",
+)
 
 
 def check_init(adapter: Path, also: tuple[str, ...] = ()) -> None:
@@ -34,7 +42,15 @@ def check_init(adapter: Path, also: tuple[str, ...] = ()) -> None:
         )
 
 
+def only_adds(adapter: Path) -> bool:
+    """Whether it leaves its base's weights as they are, and needs only their shapes."""
+    config, names = read_object(adapter / ADAPTER_CONFIG), read_header(adapter / ADAPTER_WEIGHTS)[1]
+    plain = str(config.get("init_lora_weights") or False).lower() in ("true", "false", "gaussian")
+    return plain and not any(map(config.get, _MORE_THAN_LORA)) and all(map(_MATRIX.search, names))
+
+
 def apply_adapter(model: Any, adapter: Path, base: Path) -> Any:
+    """Changes `model`, and returns peft's wrapper, which can take the adapter off again."""
     from peft import PeftConfig, PeftModel
 
     check_init(adapter, also=_REPEATABLE_INITS)
@@ -63,7 +79,7 @@ def apply_adapter(model: Any, adapter: Path, base: Path) -> Any:
             f"{complaint}: it adds {len(added)} tokens, and lacks input or output embeddings for them. "
             "Save it again with save_embedding_layers=True."
         )
-    return model
+    return wrapped
 
 
 def _vocabulary(model: Any, adapter: Path, trained: list[int] | dict[str, list[int]] | None) -> int:

@@ -9,6 +9,7 @@ from transformers import AutoTokenizer
 
 from retcal_assets.engines.loading import read_config
 from retcal_assets.engines.protocol import EngineSpec, Generation, Reading
+from retcal_assets.engines.runaway import has_run_away
 from retcal_assets.engines.staging import has_tokenizer
 from retcal_assets.engines.stops import configured_stops
 from retcal_assets.engines.template import Template, read_template
@@ -90,7 +91,7 @@ class Chat:
     def generation(self, prompt: Prompt, tokens: Sequence[int]) -> Generation:
         """Decode new tokens, which end in a stop token or at the limit."""
         stopped = bool(tokens) and tokens[-1] in self.stop_ids
-        if not stopped and len(tokens) != self.limit(prompt):
+        if not stopped and len(tokens) != self.limit(prompt) and not has_run_away(tokens):
             raise RetcalError(f"The engine cut task {prompt.task_id} short after {len(tokens)} tokens.")
         written = list(tokens[:-1] if stopped else tokens)
         ids = self.encode(prompt)

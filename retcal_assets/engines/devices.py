@@ -101,6 +101,11 @@ def default_device() -> str:
     return "cuda:0" if _visible_selectors() != [] and _installed_gpus() and _torch_has_cuda() else "cpu"
 
 
+def default_devices() -> list[str]:
+    """Every GPU that torch can use, or else the CPU."""
+    return ["cpu"] if default_device() == "cpu" else visible_devices()
+
+
 def default_dtype(device: str) -> str:
     """bfloat16 on a GPU, float16 on one too old for that, and float32 elsewhere."""
     if not (gpus := gpus_of(device)):

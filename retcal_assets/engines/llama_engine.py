@@ -8,14 +8,16 @@ import numpy as np
 
 from retcal_assets.engines.llama_server import LlamaServer
 from retcal_assets.engines.protocol import EngineSpec, Generation, Reading
-from retcal_assets.engines.requests import AT_ONCE, PLAIN_LLAMA, answer_all, decoding, refuse_likelihoods
+from retcal_assets.engines.requests import PLAIN_LLAMA, answer_all, decoding, refuse_likelihoods
 from retcal_assets.engines.template import with_fixed_date
 from retcal_assets.engines.trials import require_tools
 from retcal_assets.errors import RetcalError
 from retcal_assets.scoring.reply import open_thinking
 from retcal_assets.tasks import Prompt
 
-_FIRST_CONTEXT, _ALL_CONTEXTS, _TOP_TOKENS = 2048, 32768, 256
+_FIRST_CONTEXT, _ALL_CONTEXTS, _TOP_TOKENS = 512, 32768, 256
+_SLOTS = 64
+"""On a CPU, llama.cpp turns to BLAS only from 32 tokens a step, which can be six times as fast."""
 _FIELDS = ["tokens", "stop_type", "truncated", "tokens_predicted"]
 
 
@@ -41,7 +43,7 @@ class LlamaEngine:
         """Each prompt that runs at once has a context of its own, sized for the tasks and not for the model."""
         self._context, self._width = (
             context,
-            self._spec.batch_size or max(1, min(AT_ONCE, _ALL_CONTEXTS // context)),
+            self._spec.batch_size or max(1, min(_SLOTS, _ALL_CONTEXTS // context)),
         )
         sizes = ["--ctx-size", str(context * self._width), "--parallel", str(self._width)]
         self._server = LlamaServer(self._spec.model, [*sizes, *self._options])
@@ -59,7 +61,7 @@ class LlamaEngine:
             )
         if needed >= self._context:
             self._server.stop()
-            self._start(1 << needed.bit_length())
+            self._start(needed // 256 * 256 + 256)
 
     def generate(self, prompts: Sequence[Prompt], advance: Callable[[int], None]) -> list[Generation]:
         self.check(prompts)

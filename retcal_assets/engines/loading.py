@@ -1,6 +1,7 @@
 """Loading weights into transformers, so that each one is either used or named in an error."""
 
 import re
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
-from retcal_assets.arms.layout import ADAPTER_WEIGHTS, quantization_of, read_header
+from retcal_assets.arms.layout import ADAPTER_WEIGHTS, quantization_of, read_header, tensor_shapes
 from retcal_assets.engines.adapters import apply_adapter, refuse_tensors
 from retcal_assets.engines.protocol import EngineSpec
 from retcal_assets.errors import RetcalError
@@ -30,11 +31,11 @@ def read_config(spec: EngineSpec) -> Any:
     )
 
 
-def load_model(spec: EngineSpec, device_map: str | None) -> Any:
+def load_model(spec: EngineSpec, device_map: str | None, with_adapter: bool = True) -> Any:
     """The model, with its adapter in place if it has one."""
     _require_quantizer(spec.model)
     config = read_config(spec)
-    model, report = _auto_class(spec, config).from_pretrained(
+    model, report = auto_class(spec, config).from_pretrained(
         spec.model,
         dtype=getattr(torch, spec.dtype),
         device_map=device_map,
@@ -56,8 +57,8 @@ def load_model(spec: EngineSpec, device_map: str | None) -> Any:
             ],
         },
     )
-    if spec.adapter:
-        model = apply_adapter(model, spec.adapter, spec.model)
+    if spec.adapter and with_adapter:
+        apply_adapter(model, spec.adapter, spec.model)
     return model.eval()
 
 
@@ -79,14 +80,32 @@ def _require_quantizer(folder: Path) -> None:
 
 
 def check_adapter(spec: EngineSpec, adapter: Path) -> None:
-    """Raise unless the adapter fits its base, by applying it to a model that has shapes but no weights."""
+    """Raise unless the adapter fits its base."""
+    apply_adapter(_skeleton(spec), adapter, spec.model)
+
+
+def refuse_missing(spec: EngineSpec) -> None:
+    """vLLM takes a fused matrix as loaded if any part of it was. This goes by transformers' names."""
+    saved, wanted, tied = tensor_shapes(spec.model).keys(), set[str](), set[str]()
+    with suppress(ValueError, KeyError, OSError):
+        skeleton = _skeleton(spec)
+        wanted = {name for name, _ in skeleton.named_parameters()}
+        tied = {*skeleton.all_tied_weights_keys, *skeleton.all_tied_weights_keys.values()}
+        wanted |= tied
+    if saved <= wanted:
+        refuse_tensors(
+            f"{spec.model}: the weights do not fit config.json", {"missing": wanted - saved - tied}
+        )
+
+
+def _skeleton(spec: EngineSpec) -> Any:
+    """A model that has shapes but no weights."""
     config = read_config(spec)
     with torch.device("meta"):
-        skeleton = _auto_class(spec, config).from_config(config, trust_remote_code=spec.trust_remote_code)
-    apply_adapter(skeleton, adapter, spec.model)
+        return auto_class(spec, config).from_config(config, trust_remote_code=spec.trust_remote_code)
 
 
-def _auto_class(spec: EngineSpec, config: Any) -> Any:
+def auto_class(spec: EngineSpec, config: Any) -> Any:
     """A multimodal checkpoint loads as its language model, unless the adapter was made for the whole."""
     if type(config) in AutoModelForImageTextToText._model_mapping and (
         type(config) not in AutoModelForCausalLM._model_mapping

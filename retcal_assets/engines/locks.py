@@ -28,7 +28,9 @@ class Device:
 
 
 @contextmanager
-def claim_device(devices: Sequence[str], on_wait: Callable[[str], None]) -> Iterator[Device]:
+def claim_device(
+    devices: Sequence[str], on_wait: Callable[[str], None], on_poll: Callable[[], None] = lambda: None
+) -> Iterator[Device]:
     """Hold the first free one of `devices`. If all are busy, say so once through `on_wait`, and wait."""
     folder = Path(os.environ.get("RETCAL_LOCK_DIR") or _SHARED_FOLDER)
     paths = {name: _lock_paths(folder, name) for name in devices or [default_device()]}
@@ -41,6 +43,7 @@ def claim_device(devices: Sequence[str], on_wait: Callable[[str], None]) -> Iter
                 if descriptors:
                     yield Device(name, descriptors)
                     return
+        on_poll()
         if not announced:
             on_wait(f"Waiting for {' or '.join(paths)}, which another retcal run is using.")
             announced = True

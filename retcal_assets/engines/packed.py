@@ -15,6 +15,7 @@ from transformers import AttentionInterface, DynamicCache
 from retcal_assets.engines.attention import SHARED, Block, Layers, Token, attend
 from retcal_assets.engines.plain import check_scores
 from retcal_assets.engines.prefixes import find_families
+from retcal_assets.engines.runaway import has_run_away
 from retcal_assets.engines.sampling import Sampler
 
 # In these, tokens meet only in plain or sliding-window attention. Each is tested against `generate`.
@@ -95,6 +96,7 @@ class PackedDecoder:
         limits: Sequence[int],
         advance: Callable[[int], None],
         sampler: Sampler | None = None,
+        watched: Sequence[bool] = (),
     ) -> list[list[int]]:
         """Each prompt's new tokens, up to and including its stop token."""
         written: list[list[int]] = [[] for _ in prompts]
@@ -117,7 +119,8 @@ class PackedDecoder:
             for end, choice in zip(ends, choices.tolist(), strict=True):
                 job, token = tokens[end]
                 written[token.row].append(choice)
-                if choice in self._stop_ids or len(written[token.row]) == limits[token.row]:
+                looping = watched and watched[token.row] and has_run_away(written[token.row])
+                if looping or choice in self._stop_ids or len(written[token.row]) == limits[token.row]:
                     job.rows -= 1
                     finished += 1
                 else:

@@ -5,8 +5,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from transformers import GenerationConfig, LogitsProcessor, LogitsProcessorList
+from transformers import (
+    GenerationConfig,
+    LogitsProcessor,
+    LogitsProcessorList,
+    StoppingCriteria,
+    StoppingCriteriaList,
+)
 
+from retcal_assets.engines.runaway import has_run_away
 from retcal_assets.engines.sampling import Sampler
 from retcal_assets.errors import RetcalError
 
@@ -46,6 +53,18 @@ class _EachStep(LogitsProcessor):
         return scores
 
 
+class _Loops(StoppingCriteria):
+    def __init__(self, start: int, watched: Sequence[bool]) -> None:
+        self._start, self._watched = start, watched
+        self.ends: dict[int, int] = {}
+
+    def __call__(self, input_ids: torch.LongTensor, scores: Any, **_: Any) -> Any:
+        for row, tokens in enumerate(input_ids[:, self._start :].tolist() if any(self._watched) else ()):
+            if self._watched[row] and row not in self.ends and has_run_away(tokens):
+                self.ends[row] = len(tokens)
+        return torch.tensor([row in self.ends for row in range(len(input_ids))], device=input_ids.device)
+
+
 class PlainDecoder:
     def __init__(self, model: Any, stop_ids: frozenset[int], rows: int | None) -> None:
         self._model = model
@@ -68,6 +87,7 @@ class PlainDecoder:
         limits: Sequence[int],
         advance: Callable[[int], None],
         sampler: Sampler | None = None,
+        watched: Sequence[bool] = (),
     ) -> list[list[int]]:
         """Each prompt's new tokens, up to and including its stop token."""
         # Like lengths waste the least padding, and the longest go first so that memory runs out early.
@@ -80,13 +100,11 @@ class PlainDecoder:
             rows = [
                 row for row in order[start : start + (1 if alone else self._rows)] if limits[row] == limit
             ]
-            written.update(
-                zip(
-                    rows,
-                    self._batch([prompts[row] for row in rows], limit, _EachStep(advance, sampler, rows)),
-                    strict=True,
-                )
+            loops = _Loops(len(prompts[rows[0]]), [bool(watched and watched[row]) for row in rows])
+            batch = self._batch(
+                [prompts[row] for row in rows], limit, _EachStep(advance, sampler, rows), loops
             )
+            written.update(zip(rows, batch, strict=True))
             advance(len(rows))
         return [written[row] for row in range(len(prompts))]
 
@@ -96,7 +114,7 @@ class PlainDecoder:
         logits: torch.Tensor = output.logits[0, len(ids) - kept :]
         return logits
 
-    def _batch(self, prompts: list[list[int]], limit: int, step: _EachStep) -> list[list[int]]:
+    def _batch(self, prompts: list[list[int]], limit: int, step: _EachStep, loops: _Loops) -> list[list[int]]:
         width, device = len(prompts[0]), self._model.device
         ids = [[self._pad_id] * (width - len(prompt)) + prompt for prompt in prompts]
         mask = [[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts]
@@ -105,8 +123,11 @@ class PlainDecoder:
             attention_mask=torch.tensor(mask, device=device),
             max_new_tokens=limit,
             logits_processor=LogitsProcessorList([step]),
+            stopping_criteria=StoppingCriteriaList([loops]),
         )
-        return [self._until_stop(row) for row in output[:, width:].tolist()]
+        return [
+            self._until_stop(row[: loops.ends.get(n)]) for n, row in enumerate(output[:, width:].tolist())
+        ]
 
     def _until_stop(self, tokens: list[int]) -> list[int]:
         end = next((i for i, token in enumerate(tokens) if token in self._stop_ids), len(tokens))

@@ -74,6 +74,15 @@ class EngineHandle:
     def read(self, replies: Sequence[tuple[Prompt, str]]) -> list[Reading]:
         return list(self._ask("read", list(replies)))
 
+    def swap(self, spec: EngineSpec) -> bool:
+        """Go on to another arm. After False it is of no more use, and a new engine names any fault."""
+        started = time.monotonic()
+        with suppress(RetcalError):
+            if self._ask("swap", spec):
+                self.versions, self.load_seconds = self.versions_now(), time.monotonic() - started
+                return True
+        return False
+
     def versions_now(self) -> dict[str, str]:
         """A server says some of it only with its replies."""
         return dict(self._ask("versions", None))

@@ -35,6 +35,8 @@ class EngineSpec:
     server: Server | None = None
     retries: int = 5
     stall_seconds: float = 1800
+    watch: str | None = None
+    """Equal for two specs only if `model` is one folder, which nothing has touched in between."""
 
     @property
     def folders(self) -> list[Path]:
@@ -64,7 +66,9 @@ class Reading:
 
 
 class Engine(Protocol):
-    """Lives in a process of its own, which sees one device and ends with the arm.
+    """Lives in a process of its own, which sees one device.
+
+    With a method `swap(spec)` it may go on to another arm. That returns False unless it will answer as a new one would.
 
     For drift, it may also have `read(replies, advance)`, which gives a `Reading` of each prompt and reply.
     """

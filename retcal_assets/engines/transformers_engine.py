@@ -1,17 +1,22 @@
 """The embedded engine, which runs on a CPU or a GPU with no further install."""
 
+import gc
+import weakref
 from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.metadata import version
+from typing import Any
 
 import torch
 
+from retcal_assets.engines.adapters import apply_adapter, only_adds
 from retcal_assets.engines.chat import Chat
-from retcal_assets.engines.linear import prepack
-from retcal_assets.engines.loading import load_model
+from retcal_assets.engines.linear import fold_adapter, prepack
+from retcal_assets.engines.loading import auto_class, load_model, read_config
 from retcal_assets.engines.packed import PackedDecoder, can_pack
 from retcal_assets.engines.plain import PlainDecoder
 from retcal_assets.engines.protocol import EngineSpec, Generation, Reading
+from retcal_assets.engines.runaway import is_watched
 from retcal_assets.engines.sampling import Sampler
 from retcal_assets.errors import RetcalError
 from retcal_assets.tasks import Prompt
@@ -21,21 +26,65 @@ _TOP_TOKENS = 4096
 
 class TransformersEngine:
     def __init__(self, spec: EngineSpec, device: str) -> None:
+        self._device = device
+        self._load(spec)
+
+    def swap(self, spec: EngineSpec) -> bool:
+        """Adapters share their base. Any other model is loaded anew, once the last is seen to be gone."""
+        same = ("watch", "dtype", "quantization")
+        if (
+            spec.watch
+            and all(getattr(spec, key) == getattr(self._spec, key) for key in same)
+            and self._shares(spec)
+        ):
+            if self._adapter:
+                self._adapter.unload()
+            if _inventory(self._model) != self._base:
+                return False
+            self._adapt(spec)
+            return True
+        gone = weakref.ref(self._model.get_input_embeddings())
+        del self._model, self._adapter, self._decoder
+        gc.collect()
+        torch.cuda.empty_cache()
+        # Python would keep the first checkpoint's own code.
+        if gone() is not None or spec.trust_remote_code:
+            return False
+        self._load(spec)
+        return True
+
+    def _shares(self, spec: EngineSpec) -> bool:
+        return bool(self._base) and _comes_off(spec) and auto_class(spec, self._config) is self._class
+
+    def _load(self, spec: EngineSpec) -> None:
         if spec.quantization:
             raise RetcalError(
                 f"quantization = {spec.quantization!r} needs the vllm engine. The transformers engine runs "
                 "a checkpoint as it was saved, quantized or not."
             )
-        self._spec = spec
-        self._chat = Chat(spec)
-        model = load_model(spec, _device_map(device))
+        chat, apart = Chat(spec), _comes_off(spec)
+        self._config = read_config(spec)
+        self._class = auto_class(spec, self._config)
+        self._model = model = load_model(spec, _device_map(self._device), with_adapter=not apart)
+        self._packs = can_pack(model)
+        if self._packs and not hasattr(model, "hf_quantizer"):
+            prepack(model, keep_weights=not apart)
+        self._base = _inventory(model) if apart else None
+        self._adapt(spec, chat)
+
+    def _adapt(self, spec: EngineSpec, chat: Chat | None = None) -> None:
+        """All that belongs to one arm is made anew here, the decoder's cache of prefixes too."""
+        self._spec, self._chat, model = spec, chat or Chat(spec), self._model
+        self._adapter: Any = None
+        if spec.adapter and self._base:
+            self._adapter = apply_adapter(model, spec.adapter, spec.model)
+            fold_adapter(model.eval())
         trained = getattr(model.config.get_text_config(), "max_position_embeddings", None)
         self._context = min(filter(None, (trained, spec.max_model_len)), default=None)
         self._vocabulary = model.get_input_embeddings().weight.shape[0]
-        decoder = PackedDecoder if can_pack(model) else PlainDecoder
-        if decoder is PackedDecoder and not hasattr(model, "hf_quantizer"):
-            prepack(model, keep_weights=spec.adapter is not None)
-        self._decoder = decoder(model, self._chat.stop_ids, spec.batch_size)
+        self._decoder = (PackedDecoder if self._packs else PlainDecoder)(
+            model, self._chat.stop_ids, spec.batch_size
+        )
 
     def versions(self) -> dict[str, str]:
         names = ["torch", "transformers", "tokenizers", *(["peft"] if self._spec.adapter else [])]
@@ -51,7 +100,9 @@ class TransformersEngine:
         sampler = Sampler(self._spec, [prompt.seed for prompt in asked]) if self._spec.temperature else None
         try:
             with torch.inference_mode():
-                written = iter(self._decoder.decode(encoded, limits, advance, sampler))
+                written = iter(
+                    self._decoder.decode(encoded, limits, advance, sampler, list(map(is_watched, asked)))
+                )
                 return [
                     self._rank(prompt, advance)
                     if prompt.continuations
@@ -80,6 +131,16 @@ class TransformersEngine:
         ]
         advance(1)
         return self._chat.ranking(prompt, values)
+
+
+def _comes_off(spec: EngineSpec) -> bool:
+    return not spec.adapter or only_adds(spec.adapter)
+
+
+def _inventory(model: Any) -> list[object]:
+    """Changes if a module or a tensor is replaced, or a tensor is written to."""
+    tensors = [(name, each.data_ptr(), each._version) for name, each in model.named_parameters()]
+    return [*tensors, *((name, id(module)) for name, module in model.named_modules())]
 
 
 def _device_map(device: str) -> str | None:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -11,34 +12,38 @@ import numpy as np
 import psutil
 import vllm
 from vllm.inputs import tokens_input
-from vllm.lora.ops.triton_ops import utils as lora_kernels
 from vllm.lora.request import LoRARequest
 from vllm.platforms import current_platform
-from vllm.sampling_params import RequestOutputKind
+from vllm.sampling_params import RepetitionDetectionParams, RequestOutputKind
 
-from retcal_assets.arms.layout import ADAPTER_CONFIG, ADAPTER_WEIGHTS, MODEL_CONFIG, read_header, read_object
+from retcal_assets.arms.layout import (
+    ADAPTER_CONFIG,
+    ADAPTER_WEIGHTS,
+    MODEL_CONFIG,
+    quantization_of,
+    read_header,
+    read_object,
+    tensor_shapes,
+)
+from retcal_assets.engines import runaway
 from retcal_assets.engines.adapters import check_init
 from retcal_assets.engines.chat import Chat
-from retcal_assets.engines.loading import check_adapter
+from retcal_assets.engines.loading import check_adapter, refuse_missing
 from retcal_assets.engines.protocol import EngineSpec, Generation, Reading
+from retcal_assets.engines.vllm_worker import Probe
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing
 from retcal_assets.tasks import Prompt
 
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
-_ADAPTER_ID = 1
 _TOP_TOKENS = 20
 """The most that vLLM gives by default."""
 _ADVICE = 'Merge it into its base, or set name = "transformers" under [engine].'
 _LONGEST_THAT_FITS = -1
+_NO_EFFECT = {"_name_or_path", "transformers_version", "use_cache"}
 # vLLM's own default is up to 1024, and a hybrid model will not start with fewer cache blocks than that.
 _DEFAULT_SEQUENCES = 64
 _LORA_MATRIX = re.compile(r"\.lora_(embedding_)?[AB](\.weight)?$")
-
-# The LoRA kernel adds its partial sums in whatever order they finish, so reruns differ. Before there was
-# an option, only this flag kept it to one sum. Every worker imports this module, for `AdapterProbe`.
-if not hasattr(vllm.EngineArgs, "lora_split_k_reduction"):
-    lora_kernels.is_batch_invariant = True
 
 # Each of these would run files, or decode in a way, that the cell's record does not show.
 _RESERVED = {
@@ -49,50 +54,64 @@ _RESERVED = {
     "override_generation_config",
     "logits_processors",
     "enable_lora",
-    "worker_extension_cls",
 }
-
-
-class AdapterProbe:
-    """Mixed into vLLM's workers, which ignore adapter weights that they have no place for."""
-
-    model_runner: Any
-
-    def retcal_ignored_modules(self, adapter_id: int) -> list[str]:
-        """The adapter's modules that none of this worker's gets, by vLLM's own look-up."""
-        manager = self.model_runner.lora_manager._adapter_manager
-        adapter = manager.get_adapter(adapter_id)
-        # peft saves the first of two stacked expert weights as the second's base_layer.
-        places = [name + suffix for name in manager.modules for suffix in ("", ".base_layer")]
-        applied = {id(manager._get_lora_layer_weights(adapter, place)) for place in places}
-        return [name for name, weights in adapter.loras.items() if id(weights) not in applied]
 
 
 class VllmEngine:
     def __init__(self, spec: EngineSpec, device: str) -> None:
         if current_platform.is_cpu() != (device == "cpu"):
             raise RetcalError(f"This build of vLLM cannot run on {device}. Use the transformers engine.")
-        self._spec = spec
-        self._chat = Chat(spec)
-        arguments = _arguments(spec, device)
+        # An id that was used before would serve the adapter that had it.
+        self._device, self._adapter_ids = device, count(1)
+        self._arguments = self._prepare(spec)
+        self._llm = vllm.LLM(**self._arguments)
+        if device == "cpu":
+            _unlink_worker_memory()
+        self._engine, self._form = self._llm.llm_engine, _form(spec)
+        self._adapter = self._add_adapter(spec.adapter) if spec.adapter else None
+
+    def swap(self, spec: EngineSpec) -> bool:
+        """To another adapter on the same base, or to other weights of the very same form."""
+        old, running = self._spec, self._arguments
+        wanted = self._prepare(spec)
+        if any(running.get(key) != wanted[key] for key in wanted.keys() - {"model", "max_lora_rank"}):
+            return False
+        if wanted.get("max_lora_rank", 0) > running.get("max_lora_rank", 0):
+            return False
+        if spec.watch and spec.watch == old.watch:
+            if self._adapter and not self._engine.remove_lora(self._adapter.lora_int_id):
+                return False
+            self._adapter = self._add_adapter(spec.adapter) if spec.adapter else None
+            return True
+        altered = spec.quantization or quantization_of(spec.model) or spec.trust_remote_code
+        if (
+            altered
+            or running.get("enable_lora")
+            or running.get("cpu_offload_gb")
+            or _form(spec) != self._form
+        ):
+            return False
+        return not any(self._llm.collective_rpc("retcal_reload", args=(str(spec.model),)))
+
+    def _prepare(self, spec: EngineSpec) -> dict[str, Any]:
+        self._spec, self._chat = spec, Chat(spec)
+        arguments = _arguments(spec, self._device)
+        refuse_missing(spec)
         if spec.adapter:
             check_init(spec.adapter)
             _refuse_whole_weights(spec.adapter)
             check_adapter(spec, spec.adapter)
-        self._llm = vllm.LLM(**arguments)
-        if device == "cpu":
-            _unlink_worker_memory()
-        self._engine = self._llm.llm_engine
-        self._adapter = self._add_adapter(spec.adapter) if spec.adapter else None
+        return arguments
 
     def _add_adapter(self, folder: Path) -> Any:
-        request = LoRARequest("arm", _ADAPTER_ID, str(folder))
+        number = next(self._adapter_ids)
+        request = LoRARequest(f"arm-{number}", number, str(folder))
         complaint = f"The adapter {folder} does not apply to its base {self._spec.model} in vLLM"
         try:
             self._engine.add_lora(request)
         except (ValueError, RuntimeError) as error:
             raise RetcalError(f"{complaint} ({str(error)[:300]}). {_ADVICE}") from error
-        workers = self._llm.collective_rpc("retcal_ignored_modules", args=(_ADAPTER_ID,))
+        workers = self._llm.collective_rpc("retcal_ignored_modules", args=(number,))
         if ignored := sorted(set.intersection(*map(set, workers))):
             raise RetcalError(f"{complaint}, which would ignore {listing(ignored, 3)}. {_ADVICE}")
         return request
@@ -119,7 +138,7 @@ class VllmEngine:
             before = len(done)
             for output in (output for output in self._engine.step() if output.finished):
                 (row, part), completion = map(int, output.request_id.split()), output.outputs[0]
-                if completion.finish_reason not in ("stop", "length"):
+                if completion.finish_reason not in ("stop", "length", "repetition"):
                     raise RetcalError(
                         f"vLLM gave up on task {prompts[row].task_id}: {completion.finish_reason}."
                     )
@@ -152,6 +171,7 @@ class VllmEngine:
     def _sampling(self, prompt: Prompt) -> Any:
         spec = self._spec
         sampled = {"temperature": spec.temperature, "top_p": spec.top_p, "seed": prompt.seed}
+        loops = RepetitionDetectionParams(runaway.LONGEST, runaway.SHORTEST, runaway.TIMES)
         return vllm.SamplingParams(
             **(sampled if spec.temperature else {"temperature": 0}),
             max_tokens=1 if prompt.continuations else self._chat.limit(prompt),
@@ -159,6 +179,7 @@ class VllmEngine:
             # vLLM's own choice of stop tokens gives way to the one that both engines share.
             ignore_eos=True,
             stop_token_ids=sorted(self._chat.stop_ids),
+            repetition_detection=loops if runaway.is_watched(prompt) else None,
             detokenize=False,
             output_kind=RequestOutputKind.FINAL_ONLY,
         )
@@ -184,6 +205,7 @@ def _arguments(spec: EngineSpec, device: str) -> dict[str, Any]:
         "trust_remote_code": spec.trust_remote_code,
         "load_format": "safetensors",
         "generation_config": "vllm",
+        "worker_extension_cls": f"{Probe.__module__}.{Probe.__name__}",
     }
     if clashes := sorted(spec.options.keys() & (fixed.keys() | _RESERVED)):
         raise RetcalError(
@@ -200,9 +222,14 @@ def _arguments(spec: EngineSpec, device: str) -> dict[str, Any]:
         fixed |= {
             "enable_lora": True,
             "max_lora_rank": _lora_rank(spec.adapter),
-            "worker_extension_cls": f"{__name__}.{AdapterProbe.__name__}",
         }
     return defaults | dict(spec.options) | fixed
+
+
+def _form(spec: EngineSpec) -> object:
+    """All that vLLM keeps when it loads other weights."""
+    config = read_object(spec.model / MODEL_CONFIG)
+    return {key: config[key] for key in config.keys() - _NO_EFFECT}, tensor_shapes(spec.model)
 
 
 def _unlink_worker_memory() -> None:

@@ -5,8 +5,10 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from itertools import count
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 from retcal_assets.engines.protocol import LLAMA_CPP, SERVED, Engine, EngineSpec
 from retcal_assets.errors import RetcalError
@@ -21,43 +23,53 @@ _LONGEST_CAUSE = 600
 
 
 def serve(channel: Connection, scratch: Path) -> None:
-    def advance(count: int) -> None:
-        channel.send(("advance", count))
+    def advance(done: int) -> None:
+        channel.send(("advance", done))
 
     _, (spec, device) = channel.recv()
     advance(0)
+    stages = (scratch / str(number) for number in count())
+    staged = next(stages)
 
     @contextmanager
     def reporting_errors() -> Iterator[None]:
         try:
             yield
         except RetcalError as error:
-            channel.send(("refused", _with_real_paths(str(error), spec, scratch)))
+            channel.send(("refused", _with_real_paths(str(error), spec, staged)))
         except Exception as error:
             traceback.print_exc()
-            cause = _with_real_paths(" ".join(str(error).split()), spec, scratch)[:_LONGEST_CAUSE]
+            cause = _with_real_paths(" ".join(str(error).split()), spec, staged)[:_LONGEST_CAUSE]
             channel.send(("failed", f"{type(error).__name__}: {cause}"))
 
     with reporting_errors():
-        engine = _load(spec, device, scratch)
+        engine: Any = _load(_staged(spec, staged), device)
         channel.send(("done", engine.versions()))
         while True:
             try:
-                request, prompts = channel.recv()
+                request, given = channel.recv()
             except EOFError:
                 return
             with reporting_errors():
-                if not hasattr(engine, request):
+                if request == "swap":
+                    spec, staged = given, next(stages)
+                    channel.send(("done", hasattr(engine, "swap") and engine.swap(_staged(spec, staged))))
+                elif hasattr(engine, request):
+                    arguments = {"versions": (), "check": (given,)}.get(request, (given, advance))
+                    channel.send(("done", getattr(engine, request)(*arguments)))
+                else:
                     raise RetcalError(f"The engine {spec.engine} gives no log probabilities.")
-                arguments = {"versions": (), "check": (prompts,)}.get(request, (prompts, advance))
-                channel.send(("done", getattr(engine, request)(*arguments)))
 
 
-def _load(spec: EngineSpec, device: str, scratch: Path) -> Engine:
-    if spec.engine in _BUILT_IN and not spec.server:
-        from retcal_assets.engines.staging import stage
+def _staged(spec: EngineSpec, folder: Path) -> EngineSpec:
+    if spec.engine not in _BUILT_IN or spec.server:
+        return spec
+    from retcal_assets.engines.staging import stage
 
-        spec = stage(spec, scratch)
+    return stage(spec, folder)
+
+
+def _load(spec: EngineSpec, device: str) -> Engine:
     # Importing torch and transformers makes a million lasting objects, which the collector would rescan.
     gc.disable()
     engine_class = _engine_class(spec.engine)

@@ -182,10 +182,14 @@ VIEWS = (
     ),
     View(
         "flipped_from_parent",
-        "The rows of `flipped_tasks` behind the readout: each arm against the parent.",
+        "The rows of `flipped_tasks` behind the readout, and those on the screens of each gate: every arm against "
+        "its parent or control.",
         """
         SELECT f.* FROM flipped_tasks f
-        JOIN pooled_readout r ON f.arm = r.arm AND f.against = r.parent AND list_contains(r.screens, f.screen)
+        SEMI JOIN (
+            SELECT arm, parent AS against, unnest(screens) AS screen FROM pooled_readout
+            UNION ALL SELECT arm, against, unnest(screens) FROM gate_verdicts
+        ) USING (arm, against, screen)
         """,
     ),
 )

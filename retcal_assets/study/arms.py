@@ -34,8 +34,10 @@ def add_arm(study: Study, name: str, composite: Composite, for_gate: bool) -> No
             for a in catalog.pinned.values()
             if a.tree_sha256 == tree and a.arm != name and not a.files.floor
         ]
-        if twins and not (composite.floor or composite.engine or composite.server):
+        if twins and not (composite.run or composite.floor or composite.engine or composite.server):
             log.warning("Arm %s has the same digest as %s: they are identical weights.", name, listing(twins))
+        if known and known.files.run and not composite.run:
+            composite = replace(composite, run=known.files.run, step=known.files.step)
         for_gate &= not known or known.for_gate
         if not known or (known.composite, known.for_gate) != (composite.to_json(), for_gate):
             batch.add(tables.ARMS, [asdict(PinnedArm(name, tree, composite.to_json(), for_gate))])
@@ -74,7 +76,8 @@ def require_weights(catalog: Catalog, names: Iterable[str]) -> None:
 
 def authenticate_arm(study: Study, name: str) -> Authenticated:
     try:
-        return authenticate(study.catalog().pinned[name].files, study.home)
+        watched = study.watched if study.engines.are_kept else None
+        return authenticate(study.catalog().pinned[name].files, study.home, watched)
     except RetcalError as error:
         raise RetcalError(f"Arm {name}: {error}") from error
 

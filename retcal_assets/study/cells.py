@@ -3,13 +3,15 @@
 import logging
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from multiprocessing.pool import ThreadPool
 
 from retcal_assets.config import Config
+from retcal_assets.engines import default_devices
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing, name_order
 from retcal_assets.store.catalog import Catalog
-from retcal_assets.study.arms import require_weights, warn_of_stray_settings
+from retcal_assets.study.arms import authenticate_arm, require_weights, warn_of_stray_settings
 from retcal_assets.study.cluster import run_on_worker
 from retcal_assets.study.folder import Study
 from retcal_assets.study.generation import run_arm
@@ -59,12 +61,28 @@ def unfinished(catalog: Catalog, arm: str, screens: Sequence[str]) -> list[str]:
 
 
 def parallel_arms(config: Config) -> int:
-    return config.cluster.workers if config.cluster else max(1, len(config.engine.devices))
+    return config.cluster.workers if config.cluster else len(config.engine.devices or default_devices())
 
 
 def fill(study: Study, work: Work) -> dict[str, str]:
     """Run the missing cells. An arm that fails does not stop the others: it is returned, with the cause."""
-    visits = [(arm, sorted(work[arm], key=name_order)) for arm in sorted(work)]
+    with study.running():
+        return _fill(study, work)
+
+
+def _fill(study: Study, work: Work) -> dict[str, str]:
+    catalog = study.catalog()
+
+    def place(arm: str) -> tuple[bool, bool, str]:
+        """First the one that is loaded, and then the whole models, so that adapters follow their base."""
+        pinned = catalog.pinned.get(arm)
+        return (
+            not (pinned and study.engines.holds(catalog.setup.identity(pinned))),
+            bool(pinned and pinned.files.base),
+            arm,
+        )
+
+    visits = [(arm, sorted(work[arm], key=name_order)) for arm in sorted(work, key=place)]
     if study.config.engine.order == "screen-major":
         cells = sorted((name_order(screen), arm, screen) for arm in work for screen in work[arm])
         visits = [(arm, [screen]) for _, arm, screen in cells]
@@ -87,9 +105,18 @@ def fill(study: Study, work: Work) -> dict[str, str]:
                     arm, f"Arm {arm} still lacks cells: it, or study.toml, was changed while it ran."
                 )
 
+    def hash_ahead(arm: str, screens: Sequence[str]) -> None:
+        if arm in catalog.pinned and not catalog.pinned[arm].files.server and lacking(arm, screens):
+            with suppress(RetcalError):  # Its own turn says so.
+                authenticate_arm(study, arm)
+
     if parallel_arms(study.config) == 1:
-        for each in visits:
-            visit(*each)
+        with ThreadPool(1) as ahead:
+            for index, each in enumerate(visits):
+                following = [] if study.config.cluster else visits[index + 1 : index + 2]
+                hashed = ahead.starmap_async(hash_ahead, following)
+                visit(*each)
+                hashed.wait()
         return failures
     # Each engine is a process of its own, so a thread only waits for one.
     with ThreadPool(parallel_arms(study.config)) as pool:

@@ -11,6 +11,7 @@ from retcal_assets.names import listing
 from retcal_assets.stats.compare import compare
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.schema import Row
+from retcal_assets.study.gate.history import History
 from retcal_assets.study.pairing import Pairing, choose_screens, missing_notices, pair
 
 _COUNTS = {"unparsed": "unparsed answers", "cap_contacts": "cap contacts", "empty_replies": "empty replies"}
@@ -18,11 +19,21 @@ _COUNTS = {"unparsed": "unparsed answers", "cap_contacts": "cap contacts", "empt
 
 def compare_arms(catalog: Catalog, arm: str, against: str | None, named: Sequence[str] = ()) -> Row:
     catalog.require_arms([arm])
-    control = catalog.require_parent(against, "--against")
+    gated = _last_gate(catalog, arm, against)
+    # An arm that was only checked may have had another parent than the study's.
+    only_gated = gated and (catalog.gated_only(arm) or catalog.config.parent not in catalog.grid)
+    control = catalog.require_parent(against or (gated[0] if gated and only_gated else None), "--against")
     if arm == control:
         raise RetcalError(f"{arm} would be compared with itself. Name another arm with --against.")
     screens, notices = choose_screens(catalog, control, [arm], named)
     pairing = pair(catalog, arm, control, screens)
+    if not pairing.cells and not named and (gated := _last_gate(catalog, arm, control)):
+        first, *_ = used = catalog.require_screens(gated[1])
+        others = [screen.screen for screen in used if screen.kind != first.kind]
+        notices = [
+            f"Other benchmarks of its gate are left out: {listing(others)}. Choose one with --screen."
+        ] * bool(others)
+        pairing = pair(catalog, arm, control, [screen for screen in used if screen.kind == first.kind])
     if not pairing.cells:
         has = "; ".join(f"{name} has {listing(catalog.grid[name])}" for name in (arm, control))
         raise RetcalError(
@@ -40,6 +51,17 @@ def compare_arms(catalog: Catalog, arm: str, against: str | None, named: Sequenc
         "summary": summarize(result),
         "warnings": [*notices, *missing_notices(pairing.missing), *pairing.warnings()],
     }
+
+
+def _last_gate(catalog: Catalog, arm: str, control: str | None) -> tuple[str, list[str]] | None:
+    """The control and the screens of the arm's latest verdict."""
+    history = History(catalog)
+    for attempt in (each for each in reversed(history.attempts) if each.arm.name == arm):
+        for name, against in history.results.get(attempt.attempt_id, {}).get("against", {}).items():
+            screens = [screen for screen in against["screens"] if screen in catalog.screens]
+            if control in (None, name) and name in catalog.grid and screens:
+                return name, screens
+    return None
 
 
 def describe(pairing: Pairing, rule: GradingRule) -> Row:

@@ -12,7 +12,10 @@ from string import Template
 
 from filelock import FileLock, Timeout
 
+from retcal_assets.arms.authentication import WatchedTree
+from retcal_assets.arms.composite import Tree
 from retcal_assets.config import FORMAT_VERSION, load_config
+from retcal_assets.engines import Sessions
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import check_name
 from retcal_assets.store.catalog import Catalog
@@ -53,6 +56,9 @@ class Study:
         self.warehouse = home / "warehouse.duckdb"
         self.opened_at = ""
         """The last batch when the current run began."""
+        self.engines = Sessions()
+        self.watched: dict[Tree, WatchedTree] = {}
+        """Files that were hashed while the engines have been kept."""
         self._catalog: Catalog | None = None
         self._reading = threading.Lock()
 
@@ -81,11 +87,22 @@ class Study:
         except Timeout:
             if waiting:
                 log.info("%s", waiting)
+            self.engines.release()  # Whoever has the lock may be waiting for the device.
             lock.acquire()
         try:
             yield
         finally:
             lock.release()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Within it, engines stay loaded, and files are hashed once and then watched."""
+        try:
+            with self.engines.kept():
+                yield
+        finally:
+            if not self.engines.are_kept:
+                self.watched.clear()
 
     @contextmanager
     def writing(self) -> Iterator[tuple[Catalog, Changes]]:
@@ -95,7 +112,7 @@ class Study:
             self.lake.commit(batch)
 
 
-def create_study(home: Path, parent: str, suite: str) -> Study:
+def create_study(home: Path, parent: str, suite: str, engine: str | None = None) -> Study:
     from retcal_assets.suites import BUILT_IN
 
     if suite not in BUILT_IN:
@@ -107,6 +124,7 @@ def create_study(home: Path, parent: str, suite: str) -> Study:
         format=FORMAT_VERSION,
         parent=json.dumps(check_name(parent, "arm"), ensure_ascii=False),
         suite=json.dumps(suite),
+        engine=f"name = {json.dumps(engine)}" if engine else '# name = "auto"',
         max_new_tokens=12 if suite == "starter" else 1024,
     )
     if (home / SETTINGS_FILE).exists():

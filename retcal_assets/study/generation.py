@@ -4,7 +4,7 @@ import json
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import asdict, fields, replace
 
 from retcal_assets import engines
@@ -65,6 +65,7 @@ def engine_spec(study: Study, name: str, weights: Authenticated) -> EngineSpec:
         quantization=quantization,
         options=settings.vllm if engine == "vllm" else {},
         server=arm.files.server,
+        watch=weights.watch,
         **shared,
     )
 
@@ -77,40 +78,38 @@ def loaded(
     catalog, settings = study.catalog(), study.config.engine
     arm = catalog.pinned[name]
     server, engine_log = arm.files.server, study.scratch / "logs" / f"engine-{arm.tree_sha256[:12]}.log"
-    claim = (
-        nullcontext(engines.Device("cpu"))
+    identity, devices = catalog.setup.identity(arm), devices or settings.devices or engines.default_devices()
+    held: AbstractContextManager[engines.Session] = (
+        closing(engines.Session(engines.Device("cpu"), ExitStack()))
         if server
-        else engines.claim_device(devices or settings.devices, log.info)
+        else study.engines.use(identity, devices, log.info)
     )
-    with claim as device:
+    with held as session:
         on_claim()
         weights = authenticate_arm(study, name)
         spec = engine_spec(study, name, weights)
         provenance: Row = {"setup": catalog.setup.record(), "batch_size": spec.batch_size}
         if server:
-            log.info("%s: asking %s for %s.", name, server.url, server.model)
+            doing = f"asking {server.url} for {server.model}"
             provenance["server"] = server.said
         else:
-            log.info(
-                "%s: loading on %s with %s%s.",
-                name,
-                device.name,
-                spec.engine,
-                f", {spec.dtype}" * (not arm.files.gguf),
+            doing = f"loading on {session.device.name} with {spec.engine}" + f", {spec.dtype}" * (
+                not arm.files.gguf
             )
             provenance |= {
                 "tree_sha256": arm.tree_sha256,
                 "dtype": None if arm.files.gguf else spec.dtype,
                 "quantization": spec.quantization,
-                "device": device.name,
+                "device": session.device.name,
                 "max_model_len": spec.max_model_len,
                 "engine_options": spec.options,
             }
         try:
-            with engines.start_engine(
-                spec, device, stall_seconds=spec.stall_seconds, log=engine_log
-            ) as engine:
-                yield engine, weights, provenance
+            yield (
+                session.load(identity, spec, engine_log, lambda: log.info("%s: %s.", name, doing)),
+                weights,
+                provenance,
+            )
         except RetcalError as error:
             raise RetcalError(f"Arm {name}: {error}") from error
 
@@ -150,7 +149,7 @@ def _generate(
                 text_sha256=completions_hash(rows),
                 conditions=setup.conditions_of(arm),
                 provenance=canonical_json(provenance | {"versions": versions}),
-                load_seconds=None if index else engine.load_seconds,
+                load_seconds=None if index else engine.load_seconds or None,
                 generate_seconds=seconds,
             )
             with study.writing() as (_, batch):

@@ -31,7 +31,7 @@ _TASKS, _ROUNDS = 12, 5
 _EASY, _HARD, _LACKED = 0.85, 0.25, 0.1
 _FIRST_LEVEL_FROM_BYTES = (1e9, 6e9, 4e10)
 """Weights above each of these sizes start a level higher: about 0.5, 3 and 20 billion parameters."""
-_THINKING_TOKENS = 4096
+_THINKING_TOKENS, _LEAST_THINKING = 4096, 512
 _NEEDS = {"tools": "tools", "system_message": "a system message"}
 
 
@@ -45,7 +45,8 @@ def suite_for(
     if config.name != everyday.NAME or config.is_own:
         return load_suite(config, study.home)
     require_weights(study.catalog(), [study.catalog().require_parent(parent, "--against")])
-    return _Pilot(study, parent, config, weights or authenticate_arm(study, parent)).run()
+    with study.running():
+        return _Pilot(study, parent, config, weights or authenticate_arm(study, parent)).run()
 
 
 @dataclass
@@ -84,6 +85,7 @@ class _Pilot:
             self._format.length(everyday.task(everyday.Fit({}), "facts", 1, 0).prompt)
         self._marker = self._format.call_marker if self._format else ""
         self._thinking_tokens = 0
+        self._thought: dict[str, int] = {}
         self._left_out: dict[str, str] = {}
 
     def run(self) -> Suite:
@@ -103,7 +105,7 @@ class _Pilot:
                 "Check that it is a chat model, or choose --suite starter."
             )
         notes = [f"Left out {skill}: {cause}." for skill, cause in self._left_out.items()]
-        fit = self._fit(climbs, levels)
+        fit = self._fit(climbs, levels, self._thought)
         return replace(
             everyday.fitted(self._config, fit),
             notes=tuple(notes),
@@ -137,10 +139,16 @@ class _Pilot:
         levels = range(everyday.SKILLS[skill].LEVELS, 0, -1)
         return next((level for level in levels if self._spare(skill, level) >= 0), 0)
 
-    def _fit(self, climbs: dict[str, _Climb], levels: dict[str, list[int]]) -> everyday.Fit:
+    def _fit(
+        self, climbs: dict[str, _Climb], levels: dict[str, list[int]], thought: dict[str, int]
+    ) -> everyday.Fit:
         extra = {
             skill: int(
-                min(self._thinking_tokens + climbs[skill].extra_tokens, self._spare(skill, max(chosen)))
+                min(
+                    min(self._thinking_tokens, thought.get(skill, _THINKING_TOKENS))
+                    + climbs[skill].extra_tokens,
+                    self._spare(skill, max(chosen)),
+                )
             )
             for skill, chosen in levels.items()
         }
@@ -148,10 +156,12 @@ class _Pilot:
 
     def _round(self, number: int, climbs: dict[str, _Climb], skills: list[str]) -> list[str]:
         """Try each of these skills at its level. Return those that need another try."""
-        replies = self._ask(number, self._fit(climbs, {skill: [climbs[skill].level] for skill in skills}))
+        replies = self._ask(number, self._fit(climbs, {skill: [climbs[skill].level] for skill in skills}, {}))
         if not self._thinking_tokens and any(after_thinking(r.text) != r.text for r in replies):
             self._thinking_tokens = _THINKING_TOKENS
             return skills
+        if self._thinking_tokens:
+            self._size_thinking(replies)
         by_skill: dict[str, list[Reply]] = defaultdict(list)
         for reply in replies:
             by_skill[reply.skill].append(reply)
@@ -169,6 +179,12 @@ class _Pilot:
             elif climb.step():
                 again.append(skill)
         return again
+
+    def _size_thinking(self, replies: list[Reply]) -> None:
+        """A gate's tasks get twice the room that the parent's longest reply took."""
+        for reply in (reply for reply in replies if "looping" not in reply.flags):
+            needed = max(_LEAST_THINKING, 2 * (reply.tokens or _THINKING_TOKENS))
+            self._thought[reply.skill] = max(self._thought.get(reply.skill, 0), needed)
 
     def _ask(self, number: int, fit: everyday.Fit) -> list[Reply]:
         study, parent, catalog = self._study, self._parent, self._study.catalog()

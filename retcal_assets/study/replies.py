@@ -21,6 +21,7 @@ class Reply:
     skill: str
     score: float
     written: health.Written
+    tokens: int | None
 
     @property
     def text(self) -> str:
@@ -109,7 +110,7 @@ def _replies(catalog: Catalog, cell: Cell, rows: list[Row], opened: bool, keeps_
         last = json.loads(task["messages"] or "[{}]")[-1]
         text = text.removeprefix(last["content"]) if last.get("role") == "assistant" else text
         written = health.Written(text, task["prompt"] or "", row["cap_contact"], opened, keeps_end)
-        replies.append(Reply(task["task_id"], task["skill"], score, written))
+        replies.append(Reply(task["task_id"], task["skill"], score, written, row["n_tokens"]))
     return replies
 
 

@@ -3,20 +3,22 @@
 import logging
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import cycle, islice
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
-from retcal_assets.arms import pin
+from retcal_assets.arms import Composite, Tree, hub, pin
 from retcal_assets.arms.gguf_files import is_gguf, model_name
 from retcal_assets.arms.layout import ADAPTER_CONFIG, read_object
-from retcal_assets.arms.pinning import is_folder_source, locate
+from retcal_assets.arms.pinning import is_folder_source, locate, recorded
 from retcal_assets.arms.server import find_server, is_url, refuse_secrets
 from retcal_assets.errors import RetcalError
 from retcal_assets.importers.dispatch import SUFFIXES
 from retcal_assets.names import MAX_NAME_LENGTH, name_from
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.study.arms import add_arm
+from retcal_assets.study.checkpoints import Saved, find_checkpoints, is_run, saved_at, with_tokenizer
 from retcal_assets.study.folder import SETTINGS_FILE, Study, create_study
 from retcal_assets.suites import BUILT_IN
 
@@ -51,7 +53,9 @@ def with_models(sources: Sequence[str], models: Sequence[str]) -> list[str]:
     return [f"{source}#{quote(chosen[n])}" if n in chosen else source for n, source in enumerate(sources)]
 
 
-def study_for(home: Path, sources: Sequence[str], suite: str, task_files: Sequence[str] = ()) -> Study:
+def study_for(
+    home: Path, sources: Sequence[str], suite: str, task_files: Sequence[str] = (), engine: str | None = None
+) -> Study:
     """The study at `home`, which is started if there is none, once the sources are known to be there."""
     for name in task_files:
         if not Path(name).expanduser().is_file():
@@ -61,25 +65,60 @@ def study_for(home: Path, sources: Sequence[str], suite: str, task_files: Sequen
     for source in [] if are_logs(sources) else sources:
         if is_url(source):
             find_server(source)
+        elif is_run(source):
+            continue
         elif is_folder_source(source):
             locate(source)
     log.info("Starting a study in %s, which keeps the results.", home)
-    return create_study(home, source_name(sources[0]), suite)
+    return create_study(home, source_name(sources[0]), suite, engine)
 
 
-def add_sources(study: Study, sources: Sequence[str]) -> list[str]:
-    """Pin each under a name of its own, unless it is the name of an arm. The first is the parent."""
+def add_sources(study: Study, sources: Sequence[str], checkpoints: bool = False) -> list[str]:
+    """Pin each under a name of its own, unless it is the name of an arm. The first is the parent.
+
+    With `checkpoints`, the others are a training run's folder, or some of the checkpoints in one.
+    """
     names: list[str] = []
-    for source in sources:
+    hashed: list[Tree] = []
+    given: list[tuple[str, Saved | None]] = [(source, None) for source in sources[:1]]
+    for source in sources[1:]:
+        if checkpoints and is_run(source):
+            given += [(str(saved.folder), saved) for saved in find_checkpoints(source)]
+        else:
+            given.append((source, saved_at(Path(source).expanduser().resolve()) if checkpoints else None))
+    for source, saved in given:
         if source in study.catalog().pinned and not Path(source).expanduser().exists():
             names.append(source)
             continue
         log.info("Pinning %s.", source)
         base = _base_for(study, source, names[0]) if names and is_folder_source(source) else None
-        composite = pin(source, home=study.home, base=base)
-        names.append(free_name(study.catalog(), source_name(source), composite.tree_sha256, names))
-        add_arm(study, names[-1], composite, for_gate=True)
+        folder = with_tokenizer(saved.folder, _folder_of(study, names[0]), study.home) if saved else source
+        composite = pin(str(folder), home=study.home, base=base, hashed=hashed)
+        hashed.append(composite.base or composite.weights)
+        names.append(add_source(study, source, composite, saved, names))
     return names
+
+
+def add_source(
+    study: Study, source: str, composite: Composite, saved: Saved | None, taken: Sequence[str] = ()
+) -> str:
+    if saved:
+        composite = replace(composite, run=recorded(saved.run, study.home), step=saved.step)
+    name = free_name(study.catalog(), source_name(source), composite.tree_sha256, taken)
+    add_arm(study, name, composite, for_gate=True)
+    return name
+
+
+def _folder_of(study: Study, name: str) -> Path | None:
+    files = study.catalog().pinned[name].files
+    tree = files.base or files.weights
+    return (
+        None
+        if files.gguf or files.server
+        else hub.cached(tree)
+        if tree.revision
+        else study.home / tree.source
+    )
 
 
 def source_name(source: str) -> str:

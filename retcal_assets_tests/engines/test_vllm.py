@@ -93,7 +93,7 @@ def test_parallel_workers_leave_no_shared_memory(base, tmp_path, monkeypatch):
 
 def test_missing_weights_are_refused(model, tmp_path):
     edit_json(model / "config.json", num_hidden_layers=3)
-    with pytest.raises(RetcalError, match="not initialized"), running(tmp_path, model):
+    with pytest.raises(RetcalError, match=r"missing: model\.layers\.2"), running(tmp_path, model):
         pass
 
 
@@ -122,7 +122,7 @@ def test_an_adapter_that_is_more_than_lora_is_refused_with_advice(base, tmp_path
 
 def test_an_adapter_counts_as_applied_under_any_name_that_vllm_finds_it_by():
     """From 0.35 on, vLLM gives a multimodal model the weights that were named for its text model."""
-    from retcal_assets.engines.vllm_engine import AdapterProbe
+    from retcal_assets.engines.vllm_worker import Probe
 
     adapter = SimpleNamespace(loras={"model.layers.0.up": object(), "model.layers.9.up": object()})
     manager = SimpleNamespace(
@@ -130,7 +130,7 @@ def test_an_adapter_counts_as_applied_under_any_name_that_vllm_finds_it_by():
         get_adapter=lambda number: adapter,
         _get_lora_layer_weights=lambda lora, name: lora.loras.get(name.removeprefix("language_model.")),
     )
-    probe = AdapterProbe()
+    probe = Probe()
     probe.model_runner = SimpleNamespace(lora_manager=SimpleNamespace(_adapter_manager=manager))
     assert probe.retcal_ignored_modules(1) == ["model.layers.9.up"]
 

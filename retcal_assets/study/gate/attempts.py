@@ -80,6 +80,8 @@ class Attempt(Terms):
     differences: dict[str, list[Difference]] = {}
     """By control, where both arms' files are here."""
     fit: dict[str, Any] | None = None
+    confirms: int = 0
+    """1 for the gate that confirms the pick of a run, and 2 for the second that an earlier failure calls for."""
 
     @property
     def origin(self) -> str:

@@ -38,6 +38,11 @@ class Outcome:
 
 
 def run_gate(study: Study, request: GateRequest) -> Outcome:
+    with study.running():
+        return _with_floor(study, request)
+
+
+def _with_floor(study: Study, request: GateRequest) -> Outcome:
     renew_visits(study, [*request.arms, *request.controls])
     outcome = _judge(study, request)
     if request.floor:

@@ -43,6 +43,7 @@ class History:
             "arm": attempt.arm.name,
             "against": [control.name for control in attempt.controls],
             "attempt": attempt.attempt,
+            "confirms": attempt.confirms,
             "verdict": result.get("verdict", "unfinished"),
             "void": result.get("void"),
             "protocol": attempt.protocol,
@@ -70,6 +71,7 @@ class History:
             one for one in others.values() if one.same_series(attempt) and one.attempt < attempt.attempt
         ]
         against = {control.name: _against(result, control) for control in attempt.controls}
+        pinned = self._catalog.pinned.get(attempt.arm.name)
         known = [chance for chance in chances.values() if chance is not None]
         return {
             **self.brief(attempt),
@@ -81,11 +83,19 @@ class History:
                 each for name in against for each in floors(self._catalog, name, against[name]["screens"])
             ],
             "tree_sha256": attempt.tree_sha256,
+            "against_sha256": {control.name: self._digest(control) for control in attempt.controls},
+            "step": pinned.files.step if pinned and pinned.files.run else None,
             "earlier_verdicts": [self.brief(other)["verdict"] for other in earlier],
             "other_attempts": [self.brief(other) for other in others.values()],
             "gates_against_controls": len(chances),
             "chance_any_wrong": any_wrong(known) if len(known) == len(chances) else None,
         }
+
+    def _digest(self, one: Party) -> str | None:
+        """Of the files that it had in the attempt, if the study still has them."""
+        setup, arms = self._catalog.setup, self._catalog.pinned.values()
+        same = (arm for arm in arms if not arm.files.server and one.marks == [setup.lasting_identity(arm)])
+        return next((arm.tree_sha256 for arm in same), None)
 
     def rows(self) -> list[Row]:
         """One for each attempt and control."""

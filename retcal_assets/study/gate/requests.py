@@ -57,6 +57,8 @@ class GateRequest:
     as_benchmarks: bool
     """Whether even a single one is judged as a benchmark, whose skills fail only on a gross loss."""
     floor: str | None
+    confirms: int | None
+    """0 while a pick is being chosen, and then the number of its confirmation. None where nothing is picked."""
 
 
 def checked_request(
@@ -75,6 +77,7 @@ def checked_request(
     advisory: Sequence[str] = (),
     as_benchmarks: bool = False,
     floor: str | None = None,
+    pick: bool = False,
 ) -> GateRequest:
     asked = {"protocol": protocol, "band": band, "fail_on_skill_loss": fail_on_skill_loss}
     given = {name: value for name, value in asked.items() if value is not None}
@@ -96,7 +99,7 @@ def checked_request(
         raise RetcalError(f"{both[0]} cannot be its own control. Name another arm with --against.")
     if floor is not None:
         require_floor(catalog, controls, floor)
-    if screens and redraw:
+    if screens and redraw and not pick:
         raise RetcalError("--redraw draws fresh screens, so it does not go with --screen or a fixed set.")
     if not screens and (imported := [name for name in (*arms, *controls) if name not in catalog.pinned]):
         options = " ".join(
@@ -108,7 +111,17 @@ def checked_request(
     names = [screen.screen for screen in catalog.require_screens(screens)]
     policy, arms = read_policy(tolerance, improve, advisory), list(dict.fromkeys(arms))
     return GateRequest(
-        arms, controls, settings, names, redraw, suite, share_screens, policy, as_benchmarks, floor
+        arms,
+        controls,
+        settings,
+        names,
+        redraw,
+        suite,
+        share_screens,
+        policy,
+        as_benchmarks,
+        floor,
+        0 if pick else None,
     )
 
 
@@ -123,7 +136,10 @@ def open_attempts(
         asked = _draft(catalog, request, arm, fresh, benchmarks, policy)
         asked.differences = diffs[arm]
         series = [earlier for earlier in known if earlier.same_series(asked)]
-        same = [earlier for earlier in series if earlier.same_question(asked)]
+        # Asked on its own, a checkpoint gets its latest verdict, which may be a confirmation's.
+        same = [
+            one for one in series if one.same_question(asked) and request.confirms in (None, one.confirms)
+        ]
         latest = max(same, key=lambda earlier: (earlier.attempt, earlier.names == asked.names), default=None)
         attempt = latest and latest.under_names(asked)
         # An unfinished attempt is always resumed: giving up on a bad start would be a free second roll.
@@ -151,7 +167,7 @@ def open_attempts(
     if unplaced := [attempt for attempt in new if not attempt.screens]:
         own = _gate_screens(catalog, unplaced)
         for attempt in unplaced:
-            names = _shared_screens(attempt) if request.share_screens else own
+            names = _shared_screens(attempt) if request.share_screens and not attempt.confirms else own
             attempt.screens = names[: most_screens(attempt.rule)]
     return attempts, new
 
@@ -236,6 +252,7 @@ def _draft(
         retrospective=fresh is None,
         policy=policy,
         benchmarks=parts,
+        confirms=request.confirms or 0,
         fit=dict(fresh.fit) if fresh and fresh.fit else None,
     )
 

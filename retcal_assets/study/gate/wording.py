@@ -1,13 +1,10 @@
-"""Gate results in words, for a terminal and for a pull request. Both say the same things."""
+"""Gate results in words, for a terminal, a pull request and the report."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from retcal_assets.messages import printable
 from retcal_assets.names import listing
 from retcal_assets.stats.judgement import worst
-from retcal_assets.study import ladder
 from retcal_assets.study.comparison import side_notes
 from retcal_assets.study.gate.checks import label
 from retcal_assets.study.gate.policy import describe
@@ -20,6 +17,24 @@ SKILL_HEADER = ("skill", "tasks", "lost", "gained", "p", "Holm p")
 
 def overall(results: Sequence[Result]) -> str:
     return worst(result["verdict"] for result in results)
+
+
+def tally(results: Sequence[Result]) -> str:
+    groups = {
+        verdict: [r["arm"] for r in results if r["verdict"] == verdict]
+        for verdict in ("fail", "undecided", "pass")
+    }
+    return " ".join(
+        f"{verdict.capitalize()}: {listing(arms, 10)}." for verdict, arms in groups.items() if arms
+    )
+
+
+def standing(result: Result) -> str:
+    """What must be said wherever a verdict is, since a later attempt is no first one."""
+    earlier = result["earlier_verdicts"]
+    if result["confirms"]:
+        return " (the confirmation)"
+    return f" (attempt {result['attempt']}, after {', '.join(earlier)})" if earlier else ""
 
 
 def headline(result: Result) -> str:
@@ -67,7 +82,7 @@ def floor_lines(result: Result) -> list[str]:
     return lines
 
 
-def check_rows(result: Result) -> list[list[str]]:
+def check_rows(result: Result, every: bool = False) -> list[list[str]]:
     """The total or the benchmarks, and every check that does not pass."""
     return [
         [
@@ -77,7 +92,7 @@ def check_rows(result: Result) -> list[list[str]]:
             "" if check["low"] is None else f"{check['low']:+.1f} to {check['high']:+.1f}",
         ]
         for check in result["checks"]
-        if check["kind"] in ("total", "benchmark") or check["verdict"] != "pass"
+        if every or check["kind"] in ("total", "benchmark") or check["verdict"] != "pass"
     ]
 
 
@@ -139,7 +154,8 @@ def skill_rows(comparison: Result, *, flipped_only: bool = False) -> list[list[s
 
 def attempt_lines(result: Result) -> list[str]:
     return [
-        f"Also on record: attempt {other['attempt']} as {other['arm']} against {', '.join(other['against'])}, "
+        f"Also on record: attempt {other['attempt']}{', a confirmation,' * bool(other['confirms'])} as "
+        f"{other['arm']} against {', '.join(other['against'])}, "
         f"{'a void pass' if other['void'] else other['verdict']} (on {_subject(other)}, "
         f"{rule_text(other)}, {other['grading']} grading, {other['started_at'][:10]})."
         for other in result["other_attempts"]
@@ -171,39 +187,3 @@ def family_lines(results: Sequence[Result]) -> list[str]:
 def percent(chance: float) -> str:
     """A simulation cannot show that a chance is zero."""
     return "under 0.1%" if chance < 0.001 else f"{chance:.1%}"
-
-
-def as_markdown(results: Sequence[Result], answer: Result | None = None) -> str:
-    """`answer` is that of the check which gave the results."""
-    blocks = []
-    if rungs := answer and answer["ladder"]:
-        blocks += [_table(ladder.HEADER, ladder.ladder_rows(rungs)), _escape(ladder.pick_line(rungs))]
-    for result in results:
-        blocks += [
-            f"### retcal: {_escape(result['arm'])}: **{result['verdict'].upper()}**",
-            _escape(headline(result)),
-        ]
-        if result["explanation"]:
-            lines = explanation_lines(result)
-            blocks.append("\n".join(f"{'  ' * line.startswith(' ')}- {_escape(line)}" for line in lines))
-            blocks.append(_table(CHECK_HEADER, check_rows(result)))
-        for name, against in result["against"].items():
-            blocks.append(f"**Against {_escape(name)}: {against['verdict']}**")
-            blocks.append("\n".join(f"- {_escape(line)}" for line in control_lines(against)))
-            if rows := skill_rows(against, flipped_only=True):
-                blocks.append(_table(SKILL_HEADER, rows))
-        blocks += [_escape(line) for line in (*attempt_lines(result), *result["warnings"])]
-        if result["tree_sha256"]:
-            blocks.append(f"Weights: `{result['tree_sha256']}`")
-    return "\n\n".join([*blocks, *family_lines(results)]) + "\n"
-
-
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    cells = [header, ["---"] * len(header), *([_escape(cell) for cell in row] for row in rows)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in cells)
-
-
-def _escape(text: str) -> str:
-    """Names and skills are the user's text: no markup, no links, no mentions."""
-    escaped = re.sub(r"([\\`*_\[\]<>|&~$!#])", r"\\\1", printable(" ".join(text.split())))
-    return re.sub(r"@|(?<=www)\.|:(?=//)", lambda match: match[0] + "\u200b", escaped)

@@ -1,0 +1,20 @@
+"""Ending a reply that has fallen into a loop, which would otherwise fill all of its room."""
+
+from collections.abc import Sequence
+
+from retcal_assets.tasks import Prompt
+
+SHORTEST, LONGEST, TIMES = 32, 64, 8
+"""A stretch of so many tokens, so many times in a row. A shorter loop has a multiple in that range."""
+
+
+def is_watched(prompt: Prompt) -> bool:
+    """Only tasks that bring their own limit, as `everyday`'s do. The study's limit holds as it is written."""
+    return bool(prompt.max_new_tokens)
+
+
+def has_run_away(tokens: Sequence[int]) -> bool:
+    return any(
+        tokens[-1] == tokens[-1 - size] and list(tokens[-size * TIMES :]) == list(tokens[-size:]) * TIMES
+        for size in range(SHORTEST, min(LONGEST, len(tokens) // TIMES) + 1)
+    )

@@ -1,0 +1,141 @@
+"""A training run as a curve: each check from step to step, and where each loss begins."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from retcal_assets.store.schema import Row
+from retcal_assets.study.gate.checks import label
+
+Result = Mapping[str, Any]
+_WORTH_A_COLUMN = 5
+"""Points, for a health check."""
+
+
+def _checks(result: Result) -> dict[str, Row]:
+    both = [*result["checks"], *(result.get("on_task_files") or {}).get("checks", ())]
+    return {label(check): check for check in both}
+
+
+def verdict_of(result: Result) -> str:
+    return str((result.get("on_task_files") or result)["verdict"])
+
+
+def checkpoint_results(gates: Sequence[Row]) -> tuple[list[Row], Row | None]:
+    """One for each checkpoint, with any second gate of it inside, and the last confirmation."""
+    results: dict[str, Row] = {}
+    for gate in (gate for gate in gates if not gate["confirms"]):
+        first = results.get(gate["arm"])
+        results[gate["arm"]] = first | {"on_task_files": gate} if first else gate
+    return list(results.values()), next((gate for gate in reversed(gates) if gate["confirms"]), None)
+
+
+def telling(results: Sequence[Row], confirmation: Row | None) -> list[Row]:
+    """The gates worth telling in full: the first that fails, and the confirmation."""
+    last = [result.get("on_task_files") or result for result in results]
+    failing = [each for each in last if each["verdict"] == "fail"] or [
+        each for each in last[-1:] if not confirmation
+    ]
+    return [*failing[:1], *([confirmation] if confirmation else [])]
+
+
+def deciding(answer: Result) -> list[Row]:
+    """The gates that the verdict on a run rests on."""
+    results, confirmation = answer["results"], answer["confirmation"]
+    if not confirmation:
+        return [result.get("on_task_files") or result for result in results]
+    on_files = [
+        each["on_task_files"]
+        for each in results
+        if each["arm"] == confirmation["arm"] and "on_task_files" in each
+    ]
+    own = [results[-1].get("on_task_files") or results[-1]] * (answer["verdict"] != confirmation["verdict"])
+    return [confirmation, *on_files, *own]
+
+
+def series(results: Sequence[Result]) -> list[Row]:
+    """The totals, each skill, and the health checks that move. `points` has None where a checkpoint lacks one."""
+    found = [_checks(result) for result in results]
+    kinds = {
+        name: check["kind"]
+        for checks in found
+        for name, check in checks.items()
+        if check["points"] is not None
+    }
+    lines: list[Row] = [
+        {"name": name, "kind": kind}
+        | {
+            key: [checks.get(name, {}).get(key) for checks in found]
+            for key in ("points", "low", "high", "verdict")
+        }
+        for name, kind in kinds.items()
+    ]
+    benchmarks = {name for checks in found for name, check in checks.items() if check.get("benchmark")}
+    return [
+        line
+        for line in lines
+        if line["kind"] in ("total", "benchmark")
+        or "fail" in line["verdict"]
+        or (line["kind"] == "skill" and line["name"] not in benchmarks)
+        or (line["kind"] == "health" and any(abs(each or 0) >= _WORTH_A_COLUMN for each in line["points"]))
+    ]
+
+
+def onsets(results: Sequence[Result]) -> list[Row]:
+    """The first checkpoint at which each check fails, or a skill falls significantly along with the others."""
+    first: dict[str, Row] = {}
+    for before, result in zip([None, *results], results, strict=False):
+        for name, check in _checks(result).items():
+            fell = check["kind"] == "skill" and check["verdict"] == "undecided" and check["advisory"]
+            if fell or (check["verdict"] == "fail" and not check["advisory"]):
+                where = {"arm": result["arm"], "step": result["step"], "after": before and before["step"]}
+                first.setdefault(name, {"name": name, "kind": check["kind"], **where})
+    return list(first.values())
+
+
+def curve_table(results: Sequence[Result]) -> tuple[list[str], list[list[str]]]:
+    """A row for each checkpoint. A star marks a check that fails."""
+    lines = series(results)
+
+    def cell(line: Row, index: int) -> str:
+        points = line["points"][index]
+        return "" if points is None else f"{round(points):+}" + "*" * (line["verdict"][index] == "fail")
+
+    rows = [
+        [result["arm"], str(result["step"]), verdict_of(result), *(cell(line, index) for line in lines)]
+        for index, result in enumerate(results)
+    ]
+    return ["checkpoint", "step", "verdict", *(line["name"] for line in lines)], rows
+
+
+CURVE_NOTE = "Points against the parent: of score, or for a health check, of replies that misbehave. * fails."
+
+
+def onset_lines(found: Sequence[Row]) -> list[str]:
+    by_arm: dict[str, list[Row]] = {}
+    for onset in found:
+        by_arm.setdefault(onset["arm"], []).append(onset)
+    return [
+        f"Loss begins at step {own[0]['step']}"
+        + (", the first checkpoint" if own[0]["after"] is None else f", after step {own[0]['after']}")
+        + f": {', '.join(onset['name'] for onset in own)}."
+        for own in by_arm.values()
+    ]
+
+
+def pick_lines(results: Sequence[Result], confirmation: Result | None) -> list[str]:
+    if not confirmation:
+        passing = any(verdict_of(result) == "pass" for result in results)
+        cause = "no checkpoint that passes is confirmed" if passing else "no checkpoint passes"
+        return [f"There is no pick, since {cause}.", "Next: save earlier checkpoints, or train more gently."]
+    arm, count = confirmation["arm"], len(confirmation["screens"])
+    screens = f"{count} fresh screen{'s' * (count != 1)} that no checkpoint had seen"
+    if confirmation["verdict"] != "pass":
+        return [
+            f"There is no pick. {arm} passed on the shared screens, but was not confirmed on {screens}: "
+            f"{confirmation['verdict']}.",
+            "Next: --redraw tries the next best checkpoint. This attempt stays on record, so that one must pass twice.",
+        ]
+    twice = " It passed twice, since an earlier confirmation in this run did not pass." * (
+        confirmation["confirms"] > 1
+    )
+    return [f"Pick: {arm}, at step {confirmation['step']}, confirmed on {screens}.{twice}"]
