@@ -100,6 +100,8 @@ class Engine:
     def _answer(self, prompt):
         skill, number = re.search(r"Say the (\w+) number (\d+)", prompt.question).groups()
         script = self.script
+        if "turns" in script and Path(script["turns"]).exists():
+            return "no"
         right = _chance(number) < script.get("ability", 0.7)
         if _chance(number, script["name"], "noise") < script.get("noise", 0):
             right = _chance(number, script["name"]) < script.get("ability", 0.7)
@@ -113,5 +115,17 @@ class Engine:
             "pid": os.getpid(),
             "at": time.time(),
         }
-        with (self.folder.parent / "events.jsonl").open("a") as file:
+        beside = (
+            self.folder.parent.with_name("models") if self.folder.parent.name == "run" else self.folder.parent
+        )
+        with (beside / "events.jsonl").open("a") as file:
             file.write(json.dumps(event | more) + "\n")
+
+
+class Forgetful(Engine):
+    """For a real trainer's adapters: from the second save on, little is left."""
+
+    def __init__(self, spec, device):
+        super().__init__(spec, device)
+        if spec.adapter and spec.adapter.name != "checkpoint-2":
+            self.script["ability"] = 0.1

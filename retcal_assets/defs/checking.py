@@ -9,7 +9,7 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.stats.judgement import worst
 from retcal_assets.store.schema import Row
 from retcal_assets.study.checkpoints import is_run
-from retcal_assets.study.curve import checkpoint_results, onsets, verdict_of
+from retcal_assets.study.curve import checkpoint_results, onsets
 from retcal_assets.study.folder import Study
 from retcal_assets.study.gate.policy import read_policy
 from retcal_assets.study.gate.wording import overall
@@ -86,10 +86,8 @@ def _of_run(study: Study, gates: list[Row]) -> Row:
     results, confirmation = checkpoint_results(gates)
     pick = confirmation["arm"] if confirmation and confirmation["verdict"] == "pass" else None
     files = {result["arm"]: study.catalog().pinned[result["arm"]].files for result in results}
-    own = [
-        verdict_of(each) for each in results if files[each["arm"]].weights.source == files[each["arm"]].run
-    ]
-    unpicked = "undecided" if "fail" not in map(verdict_of, results) else "fail"
+    own = [each["verdict"] for each in results if files[each["arm"]].weights.source == files[each["arm"]].run]
+    unpicked = "fail" if any(each["verdict"] == "fail" for each in results) else "undecided"
     verdicts: list[Any] = [confirmation["verdict"] if confirmation else unpicked, *own]
     return {
         "results": results,

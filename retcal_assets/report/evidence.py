@@ -1,14 +1,18 @@
 """What a report is about: the study's comparisons and gates, gathered once for all sections."""
 
 from dataclasses import dataclass
+from pathlib import PurePath
 
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.schema import Row
 from retcal_assets.study.comparison import describe
+from retcal_assets.study.curve import checkpoint_results
 from retcal_assets.study.gate.attempts import Attempt, Party, party
 from retcal_assets.study.gate.history import History
 from retcal_assets.study.pairing import Pairing, pair
 from retcal_assets.study.readout import Readout, study_readout
+
+VERDICTS = ("fail", "void", "undecided", "unfinished", "pass")
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,15 @@ class Gate:
     replaced: bool
     """Whether the arm's name has since been removed, or given to other weights."""
     pairings: list[Pairing]
+    result: Row | None
+    """As `gate --json` prints it."""
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    results: list[Row]
+    confirmation: Row | None
 
 
 @dataclass(frozen=True)
@@ -50,7 +63,8 @@ class Evidence:
     """Those of the readout first, and in each suite the lowest mean delta first."""
     history: History
     gates: list[Gate]
-    """The newest first."""
+    """Failures first, and among equals the newest."""
+    runs: list[Run]
     warnings: list[str]
 
 
@@ -60,6 +74,7 @@ def gather(catalog: Catalog) -> Evidence:
     latest: dict[tuple[str, frozenset[str]], Attempt] = {}
     for attempt in reversed(history.attempts):
         latest.setdefault((attempt.arm.name, frozenset(c.name for c in attempt.controls)), attempt)
+    gates = [_gate(catalog, history, attempt) for attempt in latest.values()]
     warnings = [
         *catalog.lake.damage.values(),
         *(readout.warnings if readout else filter(None, [catalog.settings_notice()])),
@@ -70,7 +85,8 @@ def gather(catalog: Catalog) -> Evidence:
         readout,
         compared,
         history,
-        [_gate(catalog, history, attempt) for attempt in latest.values()],
+        sorted(gates, key=lambda gate: VERDICTS.index(gate.verdict)),
+        _runs(catalog, history),
         list(dict.fromkeys(warnings)),
     )
 
@@ -113,4 +129,24 @@ def _gate(catalog: Catalog, history: History, attempt: Attempt) -> Gate:
         for control in attempt.controls
         if not replaced and still_named(control)
     ]
-    return Gate(attempt, shown_verdict(result), against, replaced, [one for one in pairings if one.cells])
+    shown = history.present(attempt) if result else None
+    return Gate(
+        attempt, shown_verdict(result), against, replaced, [one for one in pairings if one.cells], shown
+    )
+
+
+def _runs(catalog: Catalog, history: History) -> list[Run]:
+    """Those with two checkpoints or more that were gated against one control, the newest first."""
+    latest: dict[tuple[str, str], dict[object, Attempt]] = {}
+    for attempt in (each for each in reversed(history.attempts) if each.attempt_id in history.results):
+        arm = catalog.pinned.get(attempt.arm.name)
+        if arm and arm.files.run and arm.tree_sha256 == attempt.tree_sha256:
+            role = "confirms" if attempt.confirms else (arm.arm, attempt.retrospective)
+            latest.setdefault((arm.files.run, attempt.controls[0].name), {}).setdefault(role, attempt)
+    runs = []
+    for (folder, _), attempts in latest.items():
+        gates = sorted(map(history.present, attempts.values()), key=lambda g: (g["step"], g["retrospective"]))
+        results, confirmation = checkpoint_results(gates)
+        if len(results) > 1:
+            runs.append(Run(PurePath(folder).name, results, confirmation))
+    return runs

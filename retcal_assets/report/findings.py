@@ -1,15 +1,18 @@
 """The top of the page: what the study found, in plain sentences and a few figures."""
 
-import re
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from retcal_assets.names import listing
 from retcal_assets.report.blocks import counted, interval, signed, without_folders
+from retcal_assets.report.choices import ladders
 from retcal_assets.report.evidence import Compared, Evidence, Gate
-from retcal_assets.stats.judgement import worst
+from retcal_assets.report.gates import Story, story_of, told
 from retcal_assets.store.catalog import Catalog
+from retcal_assets.study import curve
+from retcal_assets.study.ladder import pick_line
 
 _MOST_NAMED, _MOST_WARNINGS = 4, 20
 _VERBS = {
@@ -24,26 +27,58 @@ _VERBS = {
 @dataclass(frozen=True)
 class Findings:
     headline: str
+    choices: list[str]
+    """What a run or a ladder picks."""
+    stories: list[Story]
+    next: str
+    """Unless a story says it."""
     paragraphs: list[str]
+    """On the calibration, as the figures are."""
     figures: list[tuple[str, str, str]]
     """Each has a label, a value and a remark."""
     warnings: list[str]
 
 
 def find(evidence: Evidence) -> Findings:
-    verdicts, losses = _verdicts(evidence), _losses(evidence)
-    if verdicts:
-        headline, *paragraphs = *verdicts, " ".join(losses)
+    losses, choices, stories, step = _losses(evidence), list[str](), list[Story](), ""
+    in_runs = {result["arm"] for run in evidence.runs for result in run.results}
+    apart = [gate for gate in evidence.gates if gate.attempt.arm.name not in in_runs]
+    if evidence.runs and evidence.history.attempts[-1].arm.name in in_runs:
+        run = evidence.runs[0]
+        headline, *more = curve.pick_lines(run.results, run.confirmation)
+        choices = [*curve.onset_lines(curve.onsets(run.results)), *[_verdicts(evidence, apart)] * bool(apart)]
+        stories = list(map(told, reversed(curve.telling(run.results, run.confirmation))))
+        step = "".join(more).removeprefix("Next: ")
+    elif gates := apart or evidence.gates:
+        headline, stories = _verdicts(evidence, gates), [story_of(gates[0])]
+        choices = [pick_line(rungs) for rungs in ladders(evidence)]
     elif losses:
-        headline, *paragraphs = losses[0], " ".join(losses[1:])
+        headline, step = losses.pop(0), _next_step(evidence)
     else:
-        headline, paragraphs = _why_nothing(evidence.catalog), []
-    if evidence.readout and evidence.readout.pairs:
-        paragraphs.append(evidence.readout.summary())
+        headline, step = _why_nothing(evidence.catalog), _next_step(evidence)
+    paragraphs = [
+        " ".join(losses),
+        evidence.readout.summary() if evidence.readout and evidence.readout.pairs else "",
+    ]
     warnings = [*_unauthenticated(evidence.catalog), *map(without_folders, evidence.warnings)]
     if len(warnings) > _MOST_WARNINGS:
         warnings[_MOST_WARNINGS:] = [f"And {len(warnings) - _MOST_WARNINGS:,} more: see `retcal readout`."]
-    return Findings(headline, list(filter(None, paragraphs)), _figures(evidence), warnings)
+    return Findings(
+        headline, choices, stories, step, list(filter(None, paragraphs)), _figures(evidence), warnings
+    )
+
+
+def _next_step(evidence: Evidence) -> str:
+    catalog = evidence.catalog
+    if not catalog.cells():
+        return "`retcal check BASE CANDIDATE` gives a verdict on two models, or on two folders of logs."
+    if not evidence.compared:
+        return "Name the parent in study.toml, and `retcal run` or `retcal import` its results on the same screens."
+    worst = next((one for one in evidence.compared if one.lost), evidence.compared[0])
+    command = ["retcal", "gate", worst.arm]
+    if not {worst.arm, catalog.config.parent} <= catalog.pinned.keys():
+        command += [word for screen in worst.result["screens"] for word in ("--screen", screen)]
+    return f"This is no verdict yet. `{shlex.join(command)}` gives one."
 
 
 def _names(names: Sequence[str]) -> str:
@@ -52,35 +87,23 @@ def _names(names: Sequence[str]) -> str:
     return listing(names, _MOST_NAMED)
 
 
-def _verdicts(evidence: Evidence) -> list[str]:
-    gates = sorted(evidence.gates, key=lambda gate: list(_VERBS).index(gate.verdict))
-    if not gates:
-        return []
+def _verdicts(evidence: Evidence, gates: Sequence[Gate]) -> str:
     gated = Counter(gate.attempt.arm.name for gate in gates)
     names = {attempt.origin: attempt.arm.name for attempt in reversed(evidence.history.attempts)}
     groups: dict[str, list[str]] = {}
     for gate in gates:
         attempt, first = gate.attempt, names[gate.attempt.origin]
+        earlier = gate.result["earlier_verdicts"] if gate.result else []
         remarks = [
             *[f"against {_names([c.name for c in attempt.controls])}"] * (gated[attempt.arm.name] > 1),
-            *[f"attempt {attempt.attempt}"] * (attempt.attempt > 1),
+            *[f"attempt {attempt.attempt}" + f", after {', '.join(earlier)}" * bool(earlier)]
+            * (attempt.attempt > 1),
             *[f"first gated as {first}"] * (first != attempt.arm.name),
             *["since replaced or removed"] * gate.replaced,
         ]
         name = attempt.arm.name + (f" ({', '.join(remarks)})" if remarks else "")
         groups.setdefault(gate.verdict, []).append(name)
-    headline = "; ".join(f"{_names(arms)} {_VERBS[verdict]}" for verdict, arms in groups.items()) + "."
-    return [headline, *(_reason(gate) for gate in gates[:2] if gate.against)]
-
-
-def _reason(gate: Gate) -> str:
-    """From the control that decided the verdict; of several, the one that the arm did worst against."""
-    verdict = worst(result["verdict"] for result in gate.against.values())
-    deciding = [name for name, result in gate.against.items() if result["verdict"] == verdict]
-    control = min(deciding, key=lambda name: gate.against[name]["pooled_delta"] or 0)
-    reason: str = gate.against[control]["reason"]
-    stored = ", on stored screens" * gate.attempt.retrospective
-    return f"{gate.attempt.arm.name} against {control}{stored}: {re.sub('^The ', 'the ', reason)}"
+    return "; ".join(f"{_names(arms)} {_VERBS[verdict]}" for verdict, arms in groups.items()) + "."
 
 
 def _losses(evidence: Evidence) -> list[str]:
@@ -156,18 +179,16 @@ def _figures(evidence: Evidence) -> list[tuple[str, str, str]]:
     if not (readout := evidence.readout):
         return []
     result = readout.calibration
-    estimates = [
-        ("Noise between screens", result.delta_sd_pooled, result.delta_sd_low, result.delta_sd_high),
-        ("Noise from flips", result.flip_sd_pooled, result.flip_sd_low, result.flip_sd_high),
+    sd, low, high = result.delta_sd_pooled, result.delta_sd_low, result.delta_sd_high
+    if sd is None or result.adjudication_protocol is None:
+        return []
+    span = "" if low is None else f" (95% interval {low:.1f} to {high:.1f})"
+    return [
+        ("Noise", f"SD {sd:.2f}", f"tasks of {readout.size:,}, from one screen to the next{span}"),
+        ("One screen can show", f"a drop over {result.recommended_band:.4g}", "anything less may be chance"),
+        (
+            "Screens to run",
+            str(readout.screens_to_run),
+            f"to hold an arm to a band of {float(readout.band):.3g}",
+        ),
     ]
-    figures = [
-        (label, f"SD {sd:.2f}", "no interval" if low is None else f"95% interval {low:.2f} to {high:.2f}")
-        for label, sd, low, high in estimates
-        if sd is not None
-    ]
-    if result.adjudication_protocol:
-        figures += [
-            ("Band for one screen", f"{result.recommended_band:.4g}", f"of {readout.size:,} tasks"),
-            ("Protocol", result.adjudication_protocol, f"from {counted(len(readout.screens), 'screen')}"),
-        ]
-    return figures

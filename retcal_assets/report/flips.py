@@ -1,18 +1,21 @@
 """The flipped tasks, with what each of the two arms wrote. A large study gives a bounded selection."""
 
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import chain, islice, zip_longest
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import NamedTuple
 
 from retcal_assets.report.blocks import points
 from retcal_assets.report.evidence import Evidence
+from retcal_assets.report.marks import Marked, marked
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import Cell
 from retcal_assets.study.differences import CellPair, paired
 from retcal_assets.study.screens import task_rows
 
-MOST_FLIPS, MOST_PAIRS = 600, 30
+MOST_FLIPS, MOST_LOST_SKILLS, _A_HEALTH_CHECK = 600, 3000, 3
 MOST_TEXT, _MOST_ANSWER = 2000, 200
 
 
@@ -39,10 +42,19 @@ class Flip:
     expected: str | None
     control: Answer
     arm: Answer
+    misbehaves: str = ""
+    """The health check that fails on it."""
 
     @property
     def direction(self) -> str:
-        return "gained" if self.arm.score > self.control.score else "lost"
+        return (
+            "misbehaves" if self.misbehaves else "gained" if self.arm.score > self.control.score else "lost"
+        )
+
+    @property
+    def sides(self) -> list[tuple[Answer, Marked]]:
+        texts = marked(self.control.completion or "", self.arm.completion or "")
+        return list(zip((self.control, self.arm), texts, strict=True))
 
 
 @dataclass(frozen=True)
@@ -50,44 +62,104 @@ class Flips:
     shown: list[Flip]
     total: int
 
+    @property
+    def held(self) -> int:
+        return sum(not flip.misbehaves for flip in self.shown)
+
+
+class _Kind(NamedTuple):
+    arm: str
+    control: str
+    skill: str
+    direction: str
+
 
 def find_flips(evidence: Evidence) -> Flips:
-    """Pairs take turns, so that each is represented. Gates come first, and the last screens."""
-    rule, total = evidence.catalog.config.grading.rule, 0
-    pairs: dict[tuple[str, str], dict[str, CellPair]] = {}
+    """Failed gates come first, and in each pair the last screens."""
+    rule, counts = evidence.catalog.config.grading.rule, Counter[_Kind]()
+    pairs: dict[tuple[str, str], dict[str, tuple[CellPair, set[_Kind]]]] = {}
     gated = (pairing for gate in evidence.gates for pairing in gate.pairings)
     for pairing in chain(gated, (one.pairing for one in evidence.compared)):
-        for cells in reversed(pairing.cells):
-            both = paired(*cells, rule)
-            count = sum(flips.lost + flips.gained for flips in (both.skills or {}).values())
-            if count and both.screen not in (known := pairs.setdefault((pairing.arm, pairing.control), {})):
-                known[both.screen] = cells
-                total += count
-    streams = [
-        _flips(evidence.catalog, arm, control, list(screens.values()))
-        for (arm, control), screens in islice(pairs.items(), MOST_PAIRS)
-    ]
-    chosen = list(islice(filter(None, chain.from_iterable(zip_longest(*streams))), MOST_FLIPS))
-    order = list(dict.fromkeys(flip.pair for flip in chosen))
-    return Flips(sorted(chosen, key=lambda flip: (order.index(flip.pair), flip.direction == "gained")), total)
+        known = pairs.setdefault(names := (pairing.arm, pairing.control), {})
+        for cells in (cells for cells in reversed(pairing.cells) if cells[0].screen not in known):
+            own = +Counter(
+                {
+                    _Kind(*names, skill, way): getattr(flips, way)
+                    for skill, flips in (paired(*cells, rule).skills or {}).items()
+                    for way in ("lost", "gained")
+                }
+            )
+            known[cells[0].screen] = cells, set(own)
+            counts.update(own)
+    quotas, shown = _share_out(counts), []
+    for names, screens in pairs.items():
+        found = []
+        for cells, kinds in screens.values():
+            for skill, flip in _beside(evidence.catalog, names, cells) if any(map(quotas.get, kinds)) else ():
+                if (
+                    flip.arm.score != flip.control.score
+                    and quotas[kind := _Kind(*names, skill, flip.direction)]
+                ):
+                    quotas[kind] -= 1
+                    found.append(flip)
+        shown += [*_misbehaving(evidence, names), *sorted(found, key=lambda flip: flip.direction == "gained")]
+    return Flips(shown, counts.total())
 
 
-def _flips(catalog: Catalog, arm: str, control: str, screens: list[CellPair]) -> Iterator[Flip]:
-    for screen, our_cell, their_cell in screens:
-        ours, theirs = _answers(catalog, arm, our_cell), _answers(catalog, control, their_cell)
-        for task in task_rows(catalog, screen):
-            task_id = task["task_id"]
-            if ours[task_id].score != theirs[task_id].score:
-                yield Flip(
-                    f"{arm} vs {control}",
-                    screen.screen,
-                    _clip(task_id, _MOST_ANSWER),
-                    _clip(task["skill"], _MOST_ANSWER),
-                    task["prompt"] and _clip(task["prompt"], MOST_TEXT),
-                    task["expected"] and _clip(task["expected"], _MOST_ANSWER),
-                    theirs[task_id],
-                    ours[task_id],
-                )
+def _share_out(counts: Counter[_Kind]) -> Counter[_Kind]:
+    """Every skill with a net loss gets an example, even past the usual limit. Then all kinds take turns."""
+    nets = {
+        kind: counts[kind._replace(direction="gained")] - n
+        for kind, n in counts.items()
+        if kind.direction == "lost"
+    }
+    quotas = Counter(
+        sorted((kind for kind in nets if nets[kind] < 0), key=nets.__getitem__)[:MOST_LOST_SKILLS]
+    )
+    order = sorted(counts, key=lambda kind: kind.direction == "gained")
+    while (room := MOST_FLIPS - quotas.total()) > 0 and (
+        order := [k for k in order if quotas[k] < counts[k]]
+    ):
+        quotas.update(order[:room])
+    return quotas
+
+
+def _misbehaving(evidence: Evidence, names: tuple[str, str]) -> Iterator[Flip]:
+    """A few for each health check that fails, since such a reply may well score as the control's does."""
+    for gate in (gate for gate in evidence.gates if gate.result and gate.attempt.arm.name == names[0]):
+        checks = gate.result["checks"] if gate.result else []
+        sick = {
+            c["name"] for c in checks if (c["kind"], c["verdict"], c["advisory"]) == ("health", "fail", False)
+        }
+        for pairing in (one for one in gate.pairings if sick and one.control == names[1]):
+            for cells in pairing.cells[:1]:
+                flips = {flip.task_id: flip for _, flip in _beside(evidence.catalog, names, cells)}
+                for name in sorted(sick):
+                    own = (
+                        e for e in pairing.exchanges if e.place[0] == cells[0].screen and e.change(name) < 0
+                    )
+                    for exchange in islice(own, _A_HEALTH_CHECK):
+                        yield replace(flips[_clip(exchange.ours.task_id, _MOST_ANSWER)], misbehaves=name)
+
+
+def _beside(catalog: Catalog, names: tuple[str, str], cells: CellPair) -> Iterator[tuple[str, Flip]]:
+    """Every task of the screen, with its skill's whole name."""
+    (arm, control), (screen, our_cell, their_cell) = names, cells
+    ours, theirs = _answers(catalog, arm, our_cell), _answers(catalog, control, their_cell)
+    for task in task_rows(catalog, screen):
+        yield (
+            task["skill"],
+            Flip(
+                f"{arm} vs {control}",
+                screen.screen,
+                _clip(task["task_id"], _MOST_ANSWER),
+                _clip(task["skill"], _MOST_ANSWER),
+                task["prompt"] and _clip(task["prompt"], MOST_TEXT),
+                task["expected"] and _clip(task["expected"], _MOST_ANSWER),
+                theirs[task["task_id"]],
+                ours[task["task_id"]],
+            ),
+        )
 
 
 def _answers(catalog: Catalog, arm: str, cell: Cell) -> dict[str, Answer]:

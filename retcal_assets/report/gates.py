@@ -16,22 +16,40 @@ from retcal_assets.report.blocks import (
     without_folders,
 )
 from retcal_assets.report.evidence import Evidence, Gate, shown_verdict
+from retcal_assets.report.intervals import Bar, bars
+from retcal_assets.report.marks import marked
 from retcal_assets.report.plots import Span
 from retcal_assets.store.schema import Row
 from retcal_assets.study.gate import wording
 
-_MOST_CARDS, _MOST_SPANS, _MOST_OTHERS = 6, 25, 5
+_MOST_PASSES, _OPEN_CARDS, _MOST_SPANS, _MOST_OTHERS = 50, 2, 25, 5
+
+
+@dataclass(frozen=True)
+class Story:
+    """A verdict in words."""
+
+    arm: str
+    verdict: str
+    standing: str
+    lines: list[str]
+    example: Row | None
+    """The `prompt`, and the `sides`: each arm's name with its marked reply."""
+    next: str
 
 
 @dataclass(frozen=True)
 class Card:
-    arm: str
-    verdict: str
+    story: Story
     terms: str
-    explanation: list[str]
+    is_open: bool
+    bars: list[Bar]
+    bars_left_out: int
+    differences: list[Row]
     controls: list[tuple[str, str, list[str]]]
     """Each control's name, verdict and sentences, of which the first is the reason."""
     notes: list[str]
+    digest: str | None
 
 
 @dataclass(frozen=True)
@@ -42,19 +60,53 @@ class GateSection:
 
 
 def show_gates(evidence: Evidence) -> GateSection | None:
-    if not evidence.gates:
+    if not (gates := evidence.gates):
         return None
-    history, latest = evidence.history, evidence.gates[:_MOST_CARDS]
-    results = {gate.attempt.attempt_id: history.present(gate.attempt) for gate in latest if gate.against}
-    notes = wording.family_lines(list(results.values()))
-    if len(latest) < len(evidence.gates):
-        notes.append(f"These are the newest {len(latest)} of {len(evidence.gates):,} gated arms.")
-    cards = [_card(gate, results.get(gate.attempt.attempt_id), evidence) for gate in latest]
-    return GateSection(cards, notes, _timeline(history.rows()))
+    shown = gates[: sum(gate.verdict != "pass" for gate in gates) + _MOST_PASSES]
+    notes = wording.family_lines([gate.result for gate in gates if gate.result])
+    if len(shown) < len(gates):
+        notes.append(f"{len(gates) - len(shown):,} older passes have no card. Every other verdict has one.")
+    # A run's curve says more than its first failures do.
+    opened = 0 if evidence.runs else _OPEN_CARDS
+    cards = [_card(gate, evidence, index < opened) for index, gate in enumerate(shown)]
+    return GateSection(cards, notes, _timeline(evidence.history.rows()))
 
 
-def _card(gate: Gate, result: Row | None, evidence: Evidence) -> Card:
-    attempt, history = gate.attempt, evidence.history
+def story_of(gate: Gate) -> Story:
+    if gate.result:
+        return told(gate.result)
+    lines = ["This attempt has no verdict under this name."]
+    return Story(
+        gate.attempt.arm.name, gate.verdict, "", lines, None, "Ask for the same gate again, to resume it."
+    )
+
+
+def told(result: Row) -> Story:
+    explanation, example = result["explanation"], None
+    lines = (
+        [*explanation["lines"], *wording.floor_lines(result)]
+        if explanation
+        else wording.explanation_lines(result)
+    )
+    if found := explanation and explanation["example"]:
+        replies = marked(found["against"]["reply"], found["arm"]["reply"])
+        sides = zip((explanation["against"], result["arm"]), replies, strict=True)
+        example = {"prompt": found["prompt"], "sides": list(sides)}
+    step = explanation["next"] if explanation else "Ask for the gate again with --redraw, on new screens."
+    if result["verdict"] == "pass":
+        step = f"Ship it, if what was covered is what you rely on. {step * bool(explanation)}"
+    return Story(
+        result["arm"],
+        shown_verdict(result),
+        wording.standing(result),
+        list(map(without_folders, lines)),
+        example,
+        step,
+    )
+
+
+def _card(gate: Gate, evidence: Evidence, is_open: bool) -> Card:
+    attempt, history, result = gate.attempt, evidence.history, gate.result
     notes = ["The study no longer has these weights or results under this name."] * gate.replaced
     notes += [
         f"The same attempt is on record as {twin.arm.name} against {listing(twin.names[1:])}: "
@@ -63,25 +115,24 @@ def _card(gate: Gate, result: Row | None, evidence: Evidence) -> Card:
         if twin.origin == attempt.origin and twin.attempt_id != attempt.attempt_id
     ][-_MOST_OTHERS:]
     if result is None:
-        notes.append(
-            "This attempt has no verdict under this name. Asking for the same gate again resumes it."
-        )
         terms = f"{attempt.protocol}, attempt {attempt.attempt}"
-        return Card(attempt.arm.name, gate.verdict, terms, [], [], notes)
+        return Card(story_of(gate), terms, is_open, [], 0, [], [], notes, attempt.tree_sha256)
     others = wording.attempt_lines(result)
     if len(others) > _MOST_OTHERS:
         others[:-_MOST_OTHERS] = [f"Also on record: {len(others) - _MOST_OTHERS:,} older attempts."]
     warnings = [without_folders(text) for text in result["warnings"] if text not in evidence.warnings]
     return Card(
-        attempt.arm.name,
-        gate.verdict,
+        story_of(gate),
         f"{wording.headline(result)}, {moment(result['started_at'])} UTC",
-        list(map(without_folders, wording.explanation_lines(result))) if result["explanation"] else [],
+        is_open,
+        *bars(result),
+        [each | {"detail": without_folders(each["detail"])} for each in result["differences"]],
         [
             (name, "void" if result["void"] else against["verdict"], wording.control_lines(against))
             for name, against in result["against"].items()
         ],
         [*notes, *others, *warnings],
+        attempt.tree_sha256,
     )
 
 

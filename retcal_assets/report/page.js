@@ -1,37 +1,74 @@
-// Filters the flipped tasks. Without scripts, the page lists them all.
+// Without scripts, the page lists every reply, and a click selects a digest.
 "use strict";
 const PAGE = 15;
-const filter = document.getElementById("filter");
-const more = document.getElementById("more");
-const search = filter.querySelector("input");
-const choices = [...filter.querySelectorAll("select")];
-const flips = [...document.querySelectorAll(".flip")].map((element) => ({
-  element,
-  text: element.textContent.toLowerCase(),
-}));
-let limit = PAGE;
 
-function show() {
-  const wanted = search.value.trim().toLowerCase();
-  let matches = 0;
-  for (const { element, text } of flips) {
-    const chosen = choices.every(({ name, value }) => !value || element.dataset[name] === value);
-    const matching = chosen && text.includes(wanted);
-    if (matching) matches += 1;
-    element.hidden = !matching || matches > limit;
-  }
-  const shown = matches > limit ? `; the first ${limit} are shown` : "";
-  document.getElementById("matches").textContent = `${matches} of ${flips.length} flips match${shown}.`;
-  more.hidden = matches <= limit;
+for (const button of document.querySelectorAll(".copy")) {
+  button.hidden = false;
+  button.addEventListener("click", () => {
+    const digest = button.previousElementSibling;
+    getSelection().selectAllChildren(digest);
+    navigator.clipboard?.writeText(digest.textContent).then(() => button.classList.add("done"), () => {});
+  });
 }
 
-filter.addEventListener("input", () => {
-  limit = PAGE;
-  show();
-});
-more.addEventListener("click", () => {
-  limit += 3 * PAGE;
-  show();
-});
-filter.hidden = false;
-show();
+// The address holds the filter, so that Back, a reload and a link all show the same list.
+function filterReplies(filter) {
+  const more = document.getElementById("more");
+  const search = filter.querySelector("input");
+  const choices = [...filter.querySelectorAll("select")];
+  const fields = [...choices, search];
+  const flips = [...document.querySelectorAll(".flip")].map((element) => ({
+    element,
+    text: element.textContent.toLowerCase(),
+  }));
+  let limit = PAGE;
+  let typing = false;
+
+  function address() {
+    const set = fields.filter(({ value }) => value).map(({ name, value }) => [name, value]);
+    return `?${new URLSearchParams(set)}#flips`;
+  }
+
+  function show() {
+    const wanted = search.value.trim().toLowerCase();
+    const matching = [];
+    for (const { element, text } of flips) {
+      const chosen = choices.every(({ name, value }) => !value || element.dataset[name] === value);
+      element.hidden = !chosen || !text.includes(wanted) || matching.push(element) > limit;
+    }
+    const shown = matching.length > limit ? `; the first ${limit} are shown` : "";
+    document.getElementById("matches").textContent = `${matching.length} of ${flips.length} match${shown}.`;
+    document.getElementById("link").href = address();
+    more.hidden = matching.length <= limit;
+    return matching;
+  }
+
+  function follow() {
+    const asked = new URLSearchParams(location.search);
+    for (const field of fields) {
+      field.value = asked.get(field.name) ?? "";
+      if (field.selectedIndex < 0) field.value = "";
+    }
+    typing = false;
+    show();
+  }
+
+  filter.addEventListener("input", ({ target }) => {
+    limit = PAGE;
+    show();
+    // A word is one step back, and not one for each letter.
+    history[typing && target === search ? "replaceState" : "pushState"](null, "", address());
+    typing = target === search;
+  });
+  more.addEventListener("click", () => {
+    const first = limit;
+    limit += 3 * PAGE;
+    show()[first].querySelector("summary").focus();
+  });
+  addEventListener("popstate", follow);
+  addEventListener("pageshow", follow);
+  filter.hidden = false;
+  follow();
+}
+
+document.querySelectorAll("#filter").forEach(filterReplies);

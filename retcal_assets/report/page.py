@@ -10,17 +10,19 @@ from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.messages import printable
 from retcal_assets.report.blocks import counted
 from retcal_assets.report.calibration import delta_figures, rate_figures
+from retcal_assets.report.choices import curve_figures, ladder_figures
 from retcal_assets.report.evidence import gather
 from retcal_assets.report.findings import find
-from retcal_assets.report.flips import find_flips
+from retcal_assets.report.flips import MOST_LOST_SKILLS, find_flips
 from retcal_assets.report.gates import show_gates
+from retcal_assets.report.glossary import Glossary
 from retcal_assets.report.provenance import provenance_figures
 from retcal_assets.report.skills import skill_figures
 from retcal_assets.study.folder import SETTINGS_FILE, Study
@@ -61,6 +63,7 @@ def _render(study: Study) -> str:
     evidence = gather(catalog)
     script = _package_file("page.js")
     environment = Environment(
+        loader=PackageLoader(__package__, "."),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -69,7 +72,7 @@ def _render(study: Study) -> str:
             printable(value.replace("\r\n", "\n"), "\n\t") if type(value) is str else value
         ),
     )
-    return environment.from_string(_package_file("page.html.jinja")).render(
+    return environment.get_template("page.html.jinja").render(
         name=study.home.name,
         extent=f"{counted(len(catalog.arms), 'arm')}, {counted(len(catalog.screens), 'screen')}",
         written=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
@@ -84,7 +87,10 @@ def _render(study: Study) -> str:
         rates=rate_figures(evidence),
         flips=find_flips(evidence),
         provenance=provenance_figures(catalog),
-        has_results=bool(catalog.cells()),
+        curves=curve_figures(evidence),
+        ladders=ladder_figures(evidence),
+        glossary=Glossary(),
+        most_lost_skills=MOST_LOST_SKILLS,
         totals_only=bool(evidence.compared) and not any(one.result["skills"] for one in evidence.compared),
     )
 

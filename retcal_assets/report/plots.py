@@ -141,3 +141,46 @@ def fail_curves(plan: Plan, width: int) -> Spec:
         layer(values, _POINT | {"size": 70}, x=x, y=y, color=colour, shape=shape),
     ]
     return {"layer": layers, "width": width, "height": 220 if narrow else 260}
+
+
+def step_curves(steps: Sequence[int], lines: Sequence[Spec], width: int) -> Spec:
+    """A small panel for each check, all on one scale."""
+    columns = 2 if width <= NARROW else 5
+    names = labels((f"{line['name']}{' (health)' * (line['kind'] == 'health')}" for line in lines), 24, 1)
+    values = [
+        {"name": name, "step": step, **{key: line[key][n] for key in ("points", "low", "high")}}
+        | {"look": "fail" if line["verdict"][n] == "fail" else "pass"}
+        for name, line in zip(names.values(), lines, strict=False)
+        for n, step in enumerate(steps)
+        if line["points"][n] is not None
+    ]
+    x = amount(
+        "step",
+        {"title": "Step", "tickCount": 4, "grid": False, "format": "~s"},
+        zero=False,
+        nice=False,
+        padding=6,
+    )
+    y = {field: amount(field, {"title": "Points", "tickCount": 5}) for field in ("points", "low")}
+    colours, shapes = zip(_LOOKS["pass"], _LOOKS["fail"], strict=True)
+    colour, shape = (
+        category("look", ("pass", "fail"), range=each) | {"legend": None} for each in (colours, shapes)
+    )
+    layers = [
+        {
+            "mark": {"type": "area", "color": BLUE, "opacity": 0.15},
+            "encoding": {"x": x, "y": y["low"], "y2": {"field": "high"}},
+        },
+        {"mark": {"type": "line", "color": BLUE}, "encoding": {"x": x, "y": y["points"]}},
+        {
+            "mark": _POINT | {"size": 45},
+            "encoding": {"x": x, "y": y["points"], "color": colour, "shape": shape},
+        },
+    ]
+    heading = {"title": None, "labelFontSize": 12, "labelColor": INK, "labelPadding": 2}
+    return {
+        "data": {"values": values},
+        "facet": {"field": "name", "type": "nominal", "sort": list(names.values()), "header": heading},
+        "columns": columns,
+        "spec": {"layer": layers, "width": width // columns - 5, "height": 110},
+    }

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from retcal_assets.stats.judgement import worst
 from retcal_assets.store.schema import Row
 from retcal_assets.study.gate.checks import label
 
@@ -11,45 +12,42 @@ _WORTH_A_COLUMN = 5
 """Points, for a health check."""
 
 
+def _gates(result: Row) -> list[Row]:
+    return [result, *filter(None, [result.get("other_gate")])]
+
+
 def _checks(result: Result) -> dict[str, Row]:
-    both = [*result["checks"], *(result.get("on_task_files") or {}).get("checks", ())]
-    return {label(check): check for check in both}
-
-
-def verdict_of(result: Result) -> str:
-    return str((result.get("on_task_files") or result)["verdict"])
+    fresh_first = sorted(_gates(dict(result)), key=lambda gate: gate["retrospective"])
+    return {label(check): check for gate in fresh_first for check in gate["checks"]}
 
 
 def checkpoint_results(gates: Sequence[Row]) -> tuple[list[Row], Row | None]:
-    """One for each checkpoint, with any second gate of it inside, and the last confirmation."""
-    results: dict[str, Row] = {}
+    """One for each checkpoint, and the last confirmation. With task files it has two, and the worse holds the other."""
+    by_arm: dict[str, list[Row]] = {}
     for gate in (gate for gate in gates if not gate["confirms"]):
-        first = results.get(gate["arm"])
-        results[gate["arm"]] = first | {"on_task_files": gate} if first else gate
-    return list(results.values()), next((gate for gate in reversed(gates) if gate["confirms"]), None)
+        by_arm.setdefault(gate["arm"], []).append(gate)
+    results = []
+    for own in by_arm.values():
+        verdict = worst(gate["verdict"] for gate in own)
+        first, *rest = sorted(own, key=lambda gate: (gate["verdict"] != verdict, not gate["retrospective"]))
+        results.append(first | {"other_gate": next(iter(rest), None)})
+    return results, next((gate for gate in reversed(gates) if gate["confirms"]), None)
 
 
 def telling(results: Sequence[Row], confirmation: Row | None) -> list[Row]:
     """The gates worth telling in full: the first that fails, and the confirmation."""
-    last = [result.get("on_task_files") or result for result in results]
-    failing = [each for each in last if each["verdict"] == "fail"] or [
-        each for each in last[-1:] if not confirmation
-    ]
-    return [*failing[:1], *([confirmation] if confirmation else [])]
+    failing = [each for each in results if each["verdict"] == "fail"]
+    return [*failing[:1], confirmation] if confirmation else failing[:1] or list(results[-1:])
 
 
 def deciding(answer: Result) -> list[Row]:
     """The gates that the verdict on a run rests on."""
     results, confirmation = answer["results"], answer["confirmation"]
     if not confirmation:
-        return [result.get("on_task_files") or result for result in results]
-    on_files = [
-        each["on_task_files"]
-        for each in results
-        if each["arm"] == confirmation["arm"] and "on_task_files" in each
-    ]
-    own = [results[-1].get("on_task_files") or results[-1]] * (answer["verdict"] != confirmation["verdict"])
-    return [confirmation, *on_files, *own]
+        return list(results)
+    picked = (gate for each in results if each["arm"] == confirmation["arm"] for gate in _gates(each))
+    own_model = results[-1:] * (answer["verdict"] != confirmation["verdict"])
+    return [confirmation, *(gate for gate in picked if gate["retrospective"]), *own_model]
 
 
 def series(results: Sequence[Result]) -> list[Row]:
@@ -101,7 +99,7 @@ def curve_table(results: Sequence[Result]) -> tuple[list[str], list[list[str]]]:
         return "" if points is None else f"{round(points):+}" + "*" * (line["verdict"][index] == "fail")
 
     rows = [
-        [result["arm"], str(result["step"]), verdict_of(result), *(cell(line, index) for line in lines)]
+        [result["arm"], str(result["step"]), result["verdict"], *(cell(line, index) for line in lines)]
         for index, result in enumerate(results)
     ]
     return ["checkpoint", "step", "verdict", *(line["name"] for line in lines)], rows
@@ -124,9 +122,12 @@ def onset_lines(found: Sequence[Row]) -> list[str]:
 
 def pick_lines(results: Sequence[Result], confirmation: Result | None) -> list[str]:
     if not confirmation:
-        passing = any(verdict_of(result) == "pass" for result in results)
-        cause = "no checkpoint that passes is confirmed" if passing else "no checkpoint passes"
-        return [f"There is no pick, since {cause}.", "Next: save earlier checkpoints, or train more gently."]
+        if any(result["verdict"] == "pass" for result in results):
+            return [
+                "There is no pick, since no checkpoint that passes is confirmed.",
+                "Next: `retcal check BASE RUN_FOLDER` confirms one, unless each has failed that before.",
+            ]
+        return ["There is no pick, since no checkpoint passes.", "Next: save earlier, or train more gently."]
     arm, count = confirmation["arm"], len(confirmation["screens"])
     screens = f"{count} fresh screen{'s' * (count != 1)} that no checkpoint had seen"
     if confirmation["verdict"] != "pass":

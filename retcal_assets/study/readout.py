@@ -73,6 +73,10 @@ class Readout:
             "summary": self.summary(),
         }
 
+    @property
+    def screens_to_run(self) -> int:
+        return max(start_screens(self.calibration), self.calibration.screens_needed or 1)
+
     def summary(self) -> str:
         result = self.calibration
         if result.delta_sd_pooled is None or result.adjudication_protocol is None:
@@ -92,7 +96,7 @@ class Readout:
                 f"{noise}, but the flips suggest {result.flip_sd_pooled:.1f}, so these screens probably "
                 "agree by luck. A calibrated gate draws as many screens as a pair's own flips need."
             )
-        k = max(start_screens(result), result.screens_needed or 1)
+        k = self.screens_to_run
         return (
             f"{noise}, so one screen can show only a drop of more than {result.recommended_band:.3g}. To hold an arm "
             f"to a band of {float(self.band):.3g}, "

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
+from retcal_assets.scoring.health import CHECKS, LENGTH
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.study.folder import Study
 from retcal_assets.study.gate.attempts import Attempt, party
@@ -20,7 +21,7 @@ def pick_and_confirm(study: Study, request: GateRequest) -> Outcome:
     """The arms are in step order. Confirmations come last among the attempts."""
     with study.running():
         earlier = _confirmations(study.catalog(), request)
-        failed = _unconfirmed(study.catalog(), earlier)
+        failed = _not_passed(study.catalog(), earlier)
         # Asking again repeats the last confirmation, and only a redraw moves on from one that failed.
         moves_on = (
             request.redraw
@@ -28,17 +29,20 @@ def pick_and_confirm(study: Study, request: GateRequest) -> Outcome:
             and _verdict(study.catalog(), earlier[-1]) in ("fail", "undecided")
         )
         set_aside = [one for one in failed if moves_on or not one.arm.same_as(earlier[-1].arm)]
-        fresh, on_files = _questions(
+        fresh, *on_files = _questions(
             study.catalog(), replace(request, redraw=request.redraw and not moves_on)
         )
-        finished, failures, arms = list[Attempt](), dict[str, str](), list(request.arms)
-        for question in [fresh] * bool(request.suite or not on_files) + [on_files] * bool(on_files):
-            if question and arms:
-                outcome = run_gate(study, replace(question, arms=arms))
-                finished, failures = finished + outcome.finished, failures | outcome.failures
-                arms = [one.arm.name for one in outcome.finished if _verdict(study.catalog(), one) == "pass"]
+        finished, failures = list[Attempt](), dict[str, str]()
+        for question in (*on_files, fresh):
+            outcome = run_gate(study, question)
+            finished, failures = finished + outcome.finished, failures | outcome.failures
         catalog = study.catalog()
-        arms = [arm for arm in arms if not any(one.arm.same_as(party(catalog, arm, [])) for one in set_aside)]
+        out = {*failures, *(one.arm.name for one in _not_passed(catalog, finished))}
+        arms = [
+            arm
+            for arm in request.arms
+            if arm not in out and not any(one.arm.same_as(party(catalog, arm, [])) for one in set_aside)
+        ]
         if not arms or failures.keys() & request.controls:
             return Outcome(finished, failures)
         pick = _best(catalog, arms, finished)
@@ -56,10 +60,10 @@ def pick_and_confirm(study: Study, request: GateRequest) -> Outcome:
         return Outcome(finished, failures)
 
 
-def _questions(catalog: Catalog, request: GateRequest) -> tuple[GateRequest, GateRequest | None]:
+def _questions(catalog: Catalog, request: GateRequest) -> list[GateRequest]:
     """On fresh screens, and on any fixed sets. With those, a tolerance for all is theirs alone."""
     if not request.screens:
-        return request, None
+        return [request]
     policy, settings = request.policy, request.settings
     own = {*request.screens, EVERY}
     total = standing_policy(settings).tolerance.get(TOTAL)
@@ -73,13 +77,13 @@ def _questions(catalog: Catalog, request: GateRequest) -> tuple[GateRequest, Gat
     on_files = replace(
         request,
         redraw=False,
-        policy=policy.only(own | {name for name in policy.advisory if not request.suite}),
+        policy=policy.only(own | (policy.names & {*CHECKS, LENGTH})),
         settings=settings.model_copy(update={"protocol": catalog.config.gate.protocol}),
     )
     benchmarks_and_policy(
         catalog, replace(request, policy=policy.only({*policy.improve} - {TOTAL})), None, warn=False
     )
-    return fresh, on_files
+    return [fresh, on_files]
 
 
 def _best(catalog: Catalog, arms: Sequence[str], attempts: Sequence[Attempt]) -> str:
@@ -112,6 +116,7 @@ def _verdict(catalog: Catalog, attempt: Attempt) -> str | None:
     return History(catalog).outcomes.get(attempt.origin, {}).get("verdict")
 
 
-def _unconfirmed(catalog: Catalog, attempts: Sequence[Attempt]) -> list[Attempt]:
+def _not_passed(catalog: Catalog, attempts: Sequence[Attempt]) -> list[Attempt]:
     """An unfinished one counts too: giving up on a bad start would be a free second roll."""
-    return [attempt for attempt in attempts if _verdict(catalog, attempt) != "pass"]
+    outcomes = History(catalog).outcomes
+    return [one for one in attempts if outcomes.get(one.origin, {}).get("verdict") != "pass"]
