@@ -146,3 +146,25 @@ def edit_tensors(path: Path, edit) -> None:
 
 def edit_json(path: Path, **changes) -> None:
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def write_int8(base: Path, folder: Path) -> tuple[Path, Path]:
+    """The same rounded weights twice: as floats, and as integers with scales in the compressed-tensors format."""
+    import shutil
+
+    import torch
+
+    def rounded(tensors, as_integers):
+        for name in [name for name in tensors if name.endswith("_proj.weight")]:
+            scale = tensors[name].float().abs().amax(1, keepdim=True) / 127
+            whole = (tensors[name] / scale).round()
+            tensors |= {name: whole.to(torch.int8), f"{name}_scale": scale} if as_integers else {name: whole * scale}
+        return tensors
+
+    plain, packed = (shutil.copytree(base, folder / name) for name in ("plain", "int8"))
+    edit_tensors(plain / "model.safetensors", lambda tensors: rounded(tensors, False))
+    edit_tensors(packed / "model.safetensors", lambda tensors: rounded(tensors, True))
+    group = {"targets": ["Linear"], "weights": {"num_bits": 8, "type": "int", "symmetric": True, "strategy": "channel"}}
+    settings = {"quant_method": "compressed-tensors", "format": "int-quantized", "quantization_status": "compressed"}
+    edit_json(packed / "config.json", quantization_config=settings | {"config_groups": {"all": group}, "ignore": ["lm_head"]})
+    return plain, packed

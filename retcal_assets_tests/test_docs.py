@@ -19,6 +19,8 @@ PAGES = [ROOT / "README.md", ROOT / "data/published/README.md", *sorted(ROOT.glo
 LOGS = ROOT / "retcal_assets_tests/fixtures/peer_logs/lm_eval/gen"
 # These run until stopped or need vLLM, and have tests of their own. Here only their arguments are checked.
 ELSEWHERE = re.compile(r" (ui|worker) |requests\.jsonl|output\.jsonl")
+# These need llama.cpp, and `engines/test_gguf.py` runs them.
+CONVERTED = re.compile(r"gguf|http://|--drift| doctor")
 
 
 def blocks(page, language):
@@ -33,6 +35,8 @@ def lay_out(folder):
     """The files that the manual speaks of. Scripted arms stand in for models."""
     for name, script in {"base": {}, "tuned": {"noise": 0.05}, "checkpoint-500": {"noise": 0.1}}.items():
         write_arm(folder / name, **script)
+    for step in (1, 2):
+        write_arm(folder / f"run/checkpoint-{step}", ability=0.7 + step / 10)
     rows = (f"Say the red number {n}.,{n}\n" for n in range(200))
     (folder / "questions.csv").write_text("question,answer\n" + "".join(rows))
     shutil.copytree(ROOT / "data/published", folder / "data/published")
@@ -64,7 +68,7 @@ def test_commands(page, gated, tmp_path, monkeypatch, capsys):
     lay_out(tmp_path)
     for line in commands(page):
         arguments = shlex.split(line.split(" > ")[0], comments=True)[1:]
-        if ELSEWHERE.search(line):
+        if ELSEWHERE.search(line) or CONVERTED.search(line):
             assert "Usage" in retcal(*arguments, "--help").out
             continue
         # The sample logs hold 20 tasks of two different models, which decide little.

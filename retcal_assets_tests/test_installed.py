@@ -8,7 +8,7 @@ import urllib.request
 
 import pytest
 
-from retcal_assets_tests.conftest import ROOT
+from retcal_assets_tests.conftest import ROOT, SMALL_MODEL
 from retcal_assets_tests.driver import end, free_port, listens, wait_for
 
 pytestmark = pytest.mark.slow
@@ -52,6 +52,13 @@ def test_demo_report_and_ui(source, programs, tmp_path, monkeypatch, open_report
     assert "rounded_4bit" in (home / "again.html").read_text()
 
     assert "rounded_4bit failed the gate" in open_report(home).inner_text("h1")
+
+    if source == "git":
+        (elsewhere := tmp_path / "elsewhere").mkdir()
+        command = [programs / "retcal", "check", SMALL_MODEL, home / "models/rounded_4bit"]
+        checked = subprocess.run(command, cwd=elsewhere, capture_output=True, text=True)
+        assert (checked.returncode, checked.stdout.partition("\n")[0]) == (1, "rounded_4bit: FAIL")
+        assert (elsewhere / "retcal-study/report.html").exists()
 
     port = free_port()
     server = subprocess.Popen([programs / "retcal", "ui", "--port", str(port)], cwd=home)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Install lm-eval, which benchmarks/speed.py races against, into the environment DIR.
+# Install lm-eval, which benchmarks/speed/ races against, into the environment DIR.
 #
 # A new environment gets the torch and transformers that retcal is tested with. One that exists, such as
 # that of setup-vllm-cpu.sh, keeps its own. A second call changes nothing.
