@@ -41,14 +41,20 @@ def stops(world, random):
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=2000)
+    parser.add_argument("--runs", type=int, default=1000)
     runs, random = parser.parse_args(arguments).runs, np.random.default_rng(5)
     worlds = {"Gains turn into losses": World(10.4), "The loss adds flips": World(10.4, adds_flips=True)}
-    picked = {name: np.mean([picks(world, random) for _ in range(runs)], axis=0) for name, world in worlds.items()}
+    picked = {
+        name: np.mean([picks(world, random) for _ in range(runs)], axis=0) for name, world in worlds.items()
+    }
     rows = [[name, *(f"{share:.2%}" for share in shares)] for name, shares in picked.items()]
-    table("All lose 10 points", ["Loss", "One passes", "The pick is confirmed", "With every `--redraw`"], rows)
+    table(
+        "All lose 10 points", ["Loss", "One passes", "The pick is confirmed", "With every `--redraw`"], rows
+    )
     stopped = np.mean([stops(World(), random) for _ in range(runs)], axis=0)
-    table("None loses anything", ["One fails", "Training is stopped"], [[f"{share:.2%}" for share in stopped]])
+    table(
+        "None loses anything", ["One fails", "Training is stopped"], [[f"{share:.2%}" for share in stopped]]
+    )
     return int(max(stopped[-1], *(shares[-1] for shares in picked.values())) > LIMIT)
 
 

@@ -3,6 +3,10 @@
 import logging
 import re
 import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -16,6 +20,7 @@ class _Handler(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self._warned: set[str] = set()
+        self.spoke = time.monotonic()
 
     def emit(self, record: logging.LogRecord) -> None:
         message = printable(record.getMessage())
@@ -24,6 +29,7 @@ class _Handler(logging.Handler):
                 return
             self._warned.add(message)
             message = f"warning: {message}"
+        self.spoke = time.monotonic()
         print(message, file=sys.stderr, flush=True)
 
 
@@ -32,3 +38,21 @@ def log_to_stderr() -> None:
     logger.handlers = [_Handler()]
     logger.setLevel(logging.INFO)
     logger.propagate = False
+
+
+@contextmanager
+def heartbeat(seconds: float = 20) -> Iterator[None]:
+    """A download, a hash or a model's load can take minutes, and reports no progress of its own."""
+    logger, done, started = logging.getLogger("retcal_assets"), threading.Event(), time.monotonic()
+
+    def beat() -> None:
+        while not done.wait(seconds / 4):
+            spoke = max(getattr(handler, "spoke", started) for handler in logger.handlers)
+            if time.monotonic() - spoke >= seconds:
+                logger.info("Still working, after %.0f s.", time.monotonic() - started)
+
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()

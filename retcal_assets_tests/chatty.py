@@ -36,4 +36,6 @@ class Engine(scripted.Engine):
         text = json.dumps({"answer": text}) if script.get("json") else script.get("form", "") + text
         if prompt.max_new_tokens < script.get("needs", 0):
             return Generation(prompt.task_id, script.get("form", "")[:9], prompt.max_new_tokens, 10, "length")
-        return Generation(prompt.task_id, text, 9, 10, "length" if script.get("endless") else "stop")
+        return Generation(
+            prompt.task_id, text, script.get("needs", 9), 10, "length" if script.get("endless") else "stop"
+        )

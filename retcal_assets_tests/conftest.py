@@ -98,7 +98,10 @@ def open_report(browser, tmp_path):
         write_report(Study(home), path)
         page = context.new_page()
         page.set_viewport_size({"width": width, "height": 900})
-        page.on("request", lambda request: request.url.partition("?")[0] == path.as_uri() or events.append(request.url))
+        page.on(
+            "request",
+            lambda request: request.url.partition("?")[0] == path.as_uri() or events.append(request.url),
+        )
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda happened: events.append(str(happened)))
         page.goto(path.as_uri())

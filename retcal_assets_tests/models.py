@@ -153,18 +153,34 @@ def write_int8(base: Path, folder: Path) -> tuple[Path, Path]:
     import shutil
 
     import torch
+    from compressed_tensors.compressors import pack_to_int32
 
-    def rounded(tensors, as_integers):
+    def rounded(tensors, packs):
         for name in [name for name in tensors if name.endswith("_proj.weight")]:
             scale = tensors[name].float().abs().amax(1, keepdim=True) / 127
-            whole = (tensors[name] / scale).round()
-            tensors |= {name: whole.to(torch.int8), f"{name}_scale": scale} if as_integers else {name: whole * scale}
+            whole = (tensors.pop(name) / scale).round()
+            parts = {
+                "packed": pack_to_int32(whole.to(torch.int8), 8),
+                "scale": scale,
+                "shape": torch.tensor(whole.shape),
+            }
+            tensors |= {f"{name}_{key}": parts[key] for key in parts} if packs else {name: whole * scale}
         return tensors
 
     plain, packed = (shutil.copytree(base, folder / name) for name in ("plain", "int8"))
     edit_tensors(plain / "model.safetensors", lambda tensors: rounded(tensors, False))
     edit_tensors(packed / "model.safetensors", lambda tensors: rounded(tensors, True))
-    group = {"targets": ["Linear"], "weights": {"num_bits": 8, "type": "int", "symmetric": True, "strategy": "channel"}}
-    settings = {"quant_method": "compressed-tensors", "format": "int-quantized", "quantization_status": "compressed"}
-    edit_json(packed / "config.json", quantization_config=settings | {"config_groups": {"all": group}, "ignore": ["lm_head"]})
+    group = {
+        "targets": ["Linear"],
+        "weights": {"num_bits": 8, "type": "int", "symmetric": True, "strategy": "channel"},
+    }
+    settings = {
+        "quant_method": "compressed-tensors",
+        "format": "pack-quantized",
+        "quantization_status": "compressed",
+    }
+    edit_json(
+        packed / "config.json",
+        quantization_config=settings | {"config_groups": {"all": group}, "ignore": ["lm_head"]},
+    )
     return plain, packed

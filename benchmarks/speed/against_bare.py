@@ -20,7 +20,13 @@ engine, model = ("llama.cpp", options.gguf.resolve()) if options.gguf else ("vll
 
 with tempfile.TemporaryDirectory(prefix="retcal-bench-") as scratch:
     study, job, replies = (Path(scratch, name) for name in ("study", "job.json", "replies.json"))
-    make_study(study, {"parent": model}, "everyday", options.screens, engine="transformers" if options.gguf else "vllm")
+    make_study(
+        study,
+        {"parent": model},
+        "everyday",
+        options.screens,
+        engine="transformers" if options.gguf else "vllm",
+    )
     tasks = tasks_of(study)
     prompts = [(text, task.prompt.max_new_tokens) for task, text in tasks.values()]
     settings = {"options": VLLM_OPTIONS | {"max_model_len": VLLM_CONTEXT}, "slots": 64, "context": 64 * 512}
@@ -29,7 +35,17 @@ with tempfile.TemporaryDirectory(prefix="retcal-bench-") as scratch:
     def bare():
         _, seconds = execute(sys.executable, Path(__file__).with_name("bare.py"), engine, model, job, replies)
         written = zip(tasks.items(), json.loads(replies.read_text()), strict=True)
-        return seconds, {("parent", *key): grade_task(text, task, False).score == 1 for (key, (task, _)), text in written}
+        return seconds, {
+            ("parent", *key): grade_task(text, task, False).score == 1 for (key, (task, _)), text in written
+        }
 
     summary = race(options.runs, retcal=partial(run_retcal, study), bare=bare)
-print(json.dumps({"time_vs_bare": round(summary["retcal_seconds"] / summary["bare_seconds"], 2), "engine": engine, **summary}))
+print(
+    json.dumps(
+        {
+            "time_vs_bare": round(summary["retcal_seconds"] / summary["bare_seconds"], 2),
+            "engine": engine,
+            **summary,
+        }
+    )
+)

@@ -19,11 +19,17 @@ options = parser.parse_args()
 saved = checkpoints(options.folder)
 
 with tempfile.TemporaryDirectory(prefix="retcal-bench-") as scratch:
-    execute("sh", "-c", f"git archive {shlex.quote(options.commit)} retcal_assets | tar -xC {shlex.quote(scratch)}")
+    execute(
+        "sh",
+        "-c",
+        f"git archive {shlex.quote(options.commit)} retcal_assets | tar -xC {shlex.quote(scratch)}",
+    )
 
     def one_check():
         study = Path(tempfile.mkdtemp(dir=scratch), "study")
-        out, seconds = retcal(study, "check", parent_folder(), options.folder, "--suite", "starter", "--json", codes=VERDICTS)
+        out, seconds = retcal(
+            study, "check", parent_folder(), options.folder, "--suite", "starter", "--json", codes=VERDICTS
+        )
         answer = json.loads(out)
         print("screens:", [len(each["screens"]) for each in answer["results"]], "pick:", answer["pick"])
         return seconds, {each["arm"]: each["verdict"] == "pass" for each in answer["results"]}
@@ -39,4 +45,6 @@ with tempfile.TemporaryDirectory(prefix="retcal-bench-") as scratch:
         return seconds, passed
 
     summary = race(options.runs, check=one_check, gates=separate_gates)
-print(json.dumps({"share_of_gates": round(summary["check_seconds"] / summary["gates_seconds"], 2), **summary}))
+print(
+    json.dumps({"share_of_gates": round(summary["check_seconds"] / summary["gates_seconds"], 2), **summary})
+)

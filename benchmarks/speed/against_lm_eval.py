@@ -67,19 +67,29 @@ def run_lm_eval(python, folder, tasks, arms, batch_size):
         for log in output.rglob("samples_*.jsonl"):
             for sample in map(json.loads, log.read_bytes().splitlines()):
                 task, _ = tasks[key := (sample["doc"]["screen"], sample["doc"]["id"])]
-                grades[arm, *key] = grade_task(task.prompt.prefill + sample["resps"][0][0], task, False).score == 1
+                grades[arm, *key] = (
+                    grade_task(task.prompt.prefill + sample["resps"][0][0], task, False).score == 1
+                )
     return seconds, grades
 
 
 def parse_options():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--suite", choices=["starter", "core13", "everyday"], default="starter")
-    parser.add_argument("--arms", type=int, choices=[1, 2, 3], default=3, help="the model and its rounded copies")
-    parser.add_argument("--adapters", type=Path, metavar="FOLDER", help="or the eight of training.py, kept there")
+    parser.add_argument(
+        "--arms", type=int, choices=[1, 2, 3], default=3, help="the model and its rounded copies"
+    )
+    parser.add_argument(
+        "--adapters", type=Path, metavar="FOLDER", help="or the eight of training.py, kept there"
+    )
     parser.add_argument("--screens", type=int, default=4)
     parser.add_argument("--size", type=int, default=104)
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--batch-sizes", nargs="+", default=["8"], metavar="N", help="each is tried on one arm")
+    parser.add_argument(
+        "--batch-sizes", nargs="+", default=["8"], metavar="N", help="each is tried on one arm"
+    )
     parser.add_argument("--lm-eval-python", type=Path, default=Path(".venv-lm-eval/bin/python"))
     options = parser.parse_args()
     if not options.lm_eval_python.exists():
@@ -90,12 +100,19 @@ def parse_options():
 def main():
     options = parse_options()
     with tempfile.TemporaryDirectory(prefix="retcal-bench-") as scratch:
-        study, folder, arms = Path(scratch, "study"), Path(scratch, "lm-eval"), make_arms(Path(scratch), options)
+        study, folder, arms = (
+            Path(scratch, "study"),
+            Path(scratch, "lm-eval"),
+            make_arms(Path(scratch), options),
+        )
         make_study(study, arms, options.suite, options.screens, options.size)
         write_tasks(tasks := tasks_of(study), folder)
         # Setting up has put retcal's libraries in the page cache, so lm-eval's go there too.
         execute(options.lm_eval_python, "-c", "import lm_eval.evaluator, lm_eval.models.huggingface")
-        peer, (best, *others) = partial(run_lm_eval, options.lm_eval_python, folder, tasks), options.batch_sizes
+        peer, (best, *others) = (
+            partial(run_lm_eval, options.lm_eval_python, folder, tasks),
+            options.batch_sizes,
+        )
         if others:
             tried = {size: peer(dict(list(arms.items())[:1]), size)[0] for size in options.batch_sizes}
             print("lm-eval's seconds on one arm, by batch size:", tried, flush=True)

@@ -1,6 +1,6 @@
 """The least that a script can do: send prompts to vLLM or llama.cpp, and write the replies. It imports no retcal.
 
-    bare.py vllm|llama.cpp MODEL JOB.json REPLIES.json
+bare.py vllm|llama.cpp MODEL JOB.json REPLIES.json
 """
 
 import json

@@ -77,7 +77,10 @@ def tasks_of(study):
         for task in screens.scored_tasks(catalog, screen):
             prefilled = bool(task.prompt.prefill)
             options = {"add_generation_prompt": not prefilled, "continue_final_message": prefilled}
-            found[screen, task.task_id] = task, tokenizer.apply_chat_template(task.prompt.chat(), tokenize=False, **options)
+            found[screen, task.task_id] = (
+                task,
+                tokenizer.apply_chat_template(task.prompt.chat(), tokenize=False, **options),
+            )
     return found
 
 
@@ -85,7 +88,9 @@ def run_retcal(study):
     """The seconds that `run` takes on a copy, and its grades by arm, screen and task."""
     shutil.rmtree(copy := study.with_name("copy"), ignore_errors=True)
     _, seconds = retcal(Path(shutil.copytree(study, copy)), "run")
-    rows = json.loads(retcal(copy, "sql", "--format", "json", "SELECT arm, screen, task_id, correct FROM grades")[0])
+    rows = json.loads(
+        retcal(copy, "sql", "--format", "json", "SELECT arm, screen, task_id, correct FROM grades")[0]
+    )
     return seconds, {(row["arm"], row["screen"], row["task_id"]): row["correct"] for row in rows}
 
 
@@ -96,7 +101,10 @@ def race(runs, **tools):
         for name, tool in tools.items():
             taken, grades[name] = tool()
             seconds[name].append(round(taken, 1))
-            print(f"{name}: {taken:.1f} s, {sum(grades[name].values())} of {len(grades[name])} right", flush=True)
+            print(
+                f"{name}: {taken:.1f} s, {sum(grades[name].values())} of {len(grades[name])} right",
+                flush=True,
+            )
     ours, theirs = grades.values()
     summary = {f"{name}_seconds": median(each) for name, each in seconds.items()}
     summary |= {f"{name}_spread": [min(each), max(each)] for name, each in seconds.items()}

@@ -1,6 +1,6 @@
 """A real LoRA run of eight checkpoints that goes from harmless to damaged: every reply is taught as JSON.
 
-    python benchmarks/speed/training.py FOLDER
+python benchmarks/speed/training.py FOLDER
 """
 
 import json
@@ -10,7 +10,13 @@ from pathlib import Path
 import torch
 from peft import LoraConfig, get_peft_model
 from timing import parent_folder
-from transformers import AutoModelForCausalLM, AutoTokenizer, DataCollatorForSeq2Seq, Trainer, TrainingArguments
+from transformers import (
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    DataCollatorForSeq2Seq,
+    Trainer,
+    TrainingArguments,
+)
 
 SUBJECTS = ["the moon", "bread", "a violin", "rain", "a fox", "Spain", "chess", "a bridge"]
 REQUESTS = ["Tell me about {}.", "What is {}?", "Say a word on {}.", "Why do people like {}?"]

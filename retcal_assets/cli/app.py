@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from retcal_assets.messages import heartbeat
+
 if TYPE_CHECKING:
     from retcal_assets.defs.launch import Launch
     from retcal_assets.study.folder import Study
@@ -69,6 +71,8 @@ def root(
     ] = False,
 ) -> None:
     context.obj = home
+    if context.invoked_subcommand not in ("ui", "worker"):
+        context.with_resource(heartbeat())
 
 
 def home_of(context: typer.Context, start: bool | None = None) -> Path:

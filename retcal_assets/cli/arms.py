@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from retcal_assets.cli.app import AsJson, Names, group, launch, study_of
-from retcal_assets.cli.output import say, show_json, show_table
+from retcal_assets.cli.output import say, say_next, show_json, show_table
 
 app = group("Pin, list and re-authenticate weights.\n\nExample: retcal arm add tuned ./checkpoint-500")
 Name = Annotated[str, typer.Argument(metavar="NAME", help="What the study calls the arm.")]
@@ -46,6 +46,10 @@ def add(
         say(f"Added {name}: {server.model} at {server.url}, which is not authenticated.")
     else:
         say(f"Pinned {name} to {arm.tree_sha256}")
+    if name == study.config.parent:
+        say_next("arm", "add", "NAME", "SOURCE", why="adds a model to compare with it")
+    else:
+        say_next("gate", name, why="gives a verdict, and `retcal screen new --count 4` starts a calibration")
 
 
 @app.command("list")

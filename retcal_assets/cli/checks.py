@@ -8,7 +8,7 @@ import typer
 from retcal_assets.cli import options
 from retcal_assets.cli.app import VERDICT_CODES, AsJson, Finished, Names, home_of, study_of
 from retcal_assets.cli.gates import show_explanation, write_files
-from retcal_assets.cli.output import say, show_json, show_side_by_side, show_table, warn
+from retcal_assets.cli.output import say, say_next, show_json, show_side_by_side, show_table, warn
 
 Arm = Annotated[str, typer.Argument(metavar="ARM", help="The arm in question.")]
 Against = Annotated[
@@ -158,6 +158,7 @@ def diff(
         say("The weights are the same.", "  ")
     if drift:
         _show_drift(arm, result["against"], result["drift"])
+    say_next("check", result["against"], arm, why="says whether it may ship")
 
 
 def _show_drift(arm: str, control: str, drift: Mapping[str, Any]) -> None:

@@ -10,7 +10,7 @@ import typer
 from retcal_assets.cli import options
 from retcal_assets.cli.app import VERDICT_CODES, AsJson, Finished, Names, home_of, study_of
 from retcal_assets.cli.options import Advisory, Band, Floor, Improve, Markdown, Protocol, Redraw, Tolerance
-from retcal_assets.cli.output import say, show_json, show_table, warn
+from retcal_assets.cli.output import say, say_next, show_json, show_table, warn
 
 if TYPE_CHECKING:
     from retcal_assets.stats.planning import Plan
@@ -64,6 +64,7 @@ def gate(
         print(as_markdown(results), end="")
     else:
         show_verdicts(results)
+        say_next("report", why="writes a page for a reviewer")
     raise error or Finished(VERDICT_CODES[overall(results)])
 
 
@@ -120,7 +121,7 @@ def show_verdicts(results: Sequence[Mapping[str, Any]]) -> None:
         say()
     for line in wording.family_lines(results):
         say(line)
-    say(f"{wording.tally(results)} Next, `retcal report` writes a page for a reviewer.")
+    say(wording.tally(results))
 
 
 def plan(

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shlex
 import shutil
 import sys
 import textwrap
@@ -21,6 +22,11 @@ def say(text: str = "", indent: str = "") -> None:
         printable(text), width - len(indent), break_long_words=False, break_on_hyphens=False
     )
     print("\n".join(indent + line for line in folded))
+
+
+def say_next(*words: str, why: str) -> None:
+    """The likely next command."""
+    say(f"Next: `retcal {shlex.join(words)}` {why}.")
 
 
 def show_json(value: object) -> None:

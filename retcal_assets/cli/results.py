@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from retcal_assets.cli.app import AsJson, Names, study_of
-from retcal_assets.cli.output import figure, interval, say, show_json, show_table, warn
+from retcal_assets.cli.output import figure, interval, say, say_next, show_json, show_table, warn
 from retcal_assets.errors import RetcalError
 from retcal_assets.messages import printable
 
@@ -87,6 +87,16 @@ def readout(
         show_json(result.to_json())
     else:
         show_readout(result)
+        show_next(result)
+
+
+def show_next(result: "Readout") -> None:
+    arms = result.calibration.arms
+    if not arms:
+        say_next("arm", "add", "NAME", "SOURCE", why="adds a model to compare with the parent")
+    else:
+        lowest = min(arms, key=lambda name: arms[name].pooled_delta or 0)
+        say_next("compare", lowest, why="shows where its gap lies, and `retcal gate` gives a verdict")
 
 
 def show_readout(result: "Readout") -> None:
@@ -167,6 +177,10 @@ def compare(
     if len(result["skills"]) > 1:
         say()
         show_table(SKILL_HEADER, skill_rows(result))
+    if result["empty_replies"]:
+        say_next("show", arm, "--against", result["against"], why="prints the tasks that it lost")
+    else:
+        say_next("report", why="writes a page with every comparison")
 
 
 def sql(

@@ -6,7 +6,7 @@ import typer
 
 from retcal_assets.cli import options
 from retcal_assets.cli.app import AsJson, RoleOption, group, launch, study_of
-from retcal_assets.cli.output import say, show_json, show_table
+from retcal_assets.cli.output import say, say_next, show_json, show_table
 from retcal_assets.errors import RetcalError
 from retcal_assets.messages import printable
 from retcal_assets.names import listing
@@ -35,6 +35,7 @@ def new(
     ).reported("names")
     screen = study.catalog().screens[names[0]]
     say(f"Frozen, with {screen.size} tasks of {screen.suite} each: screen {listing(names)}.")
+    say_next("run", *(["--screen", names[0]] * (role == "gate")), why="runs the arms")
 
 
 @app.command()
@@ -63,6 +64,7 @@ def add(
         say(heading)
         for line in lines:
             print(f"  {printable(line)}".rstrip())
+    say_next("gate", "ARM", "--screen", names[0], why="runs an arm and its parent on it, and gives a verdict")
 
 
 @app.command()

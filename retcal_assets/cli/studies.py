@@ -7,7 +7,7 @@ import typer
 
 from retcal_assets.cli import options
 from retcal_assets.cli.app import Names, RoleOption, home_of, launch, study_of
-from retcal_assets.cli.output import say
+from retcal_assets.cli.output import say, say_next
 from retcal_assets.errors import RetcalError
 
 
@@ -41,13 +41,14 @@ def run(
     """
     study = study_of(context)
 
-    from retcal_assets.cli.results import show_readout
+    from retcal_assets.cli.results import show_next, show_readout
     from retcal_assets.defs.launch import fill_grid
     from retcal_assets.study.readout import study_readout
 
     fill_grid(study, arms=arm or [], screens=screen or [])
     if readout := study_readout(study.catalog()):
         show_readout(readout)
+        show_next(readout)
     else:
         say(f"There is no readout yet, since the parent, {study.config.parent}, is not among the arms.")
 
@@ -81,6 +82,7 @@ def import_(
     )
     for line in run.reported("imported"):
         say(line)
+    say_next("compare", "ARM", why="shows an arm's gap, and `retcal gate ARM --screen NAME` judges it")
 
 
 def regrade(

@@ -93,12 +93,13 @@ def told(result: Row) -> Story:
         sides = zip((explanation["against"], result["arm"]), replies, strict=True)
         example = {"prompt": found["prompt"], "sides": list(sides)}
     step = explanation["next"] if explanation else "Ask for the gate again with --redraw, on new screens."
+    control = explanation["against"] if explanation else listing(result["against"])
     if result["verdict"] == "pass":
         step = f"Ship it, if what was covered is what you rely on. {step * bool(explanation)}"
     return Story(
         result["arm"],
         shown_verdict(result),
-        wording.standing(result),
+        f" against {control}{wording.standing(result)}",
         list(map(without_folders, lines)),
         example,
         step,

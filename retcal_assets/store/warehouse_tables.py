@@ -182,13 +182,14 @@ VIEWS = (
     ),
     View(
         "flipped_from_parent",
-        "The rows of `flipped_tasks` behind the readout, and those on the screens of each gate: every arm against "
-        "its parent or control.",
+        "The rows of `flipped_tasks` behind the readout: each arm against the parent. An arm that is not in the "
+        "readout has those of its gates instead, against their controls.",
         """
         SELECT f.* FROM flipped_tasks f
         SEMI JOIN (
             SELECT arm, parent AS against, unnest(screens) AS screen FROM pooled_readout
             UNION ALL SELECT arm, against, unnest(screens) FROM gate_verdicts
+            WHERE arm NOT IN (SELECT arm FROM pooled_readout WHERE len(screens) > 0)
         ) USING (arm, against, screen)
         """,
     ),

@@ -7,8 +7,9 @@ import typer
 
 from retcal_assets.cli import app
 from retcal_assets.config import Config, load_config
+from retcal_assets.messages import heartbeat, log_to_stderr
 from retcal_assets_tests.conftest import ROOT
-from retcal_assets_tests.driver import Retcal
+from retcal_assets_tests.driver import Retcal, wait_for
 
 
 def commands(command, path=()):
@@ -186,3 +187,9 @@ def test_csv_on_a_terminal_shows_escapes_in_its_header_too(published, monkeypatc
     query = "PIVOT (SELECT chr(27) || 'x' AS a) ON a USING min(a)"
     assert invoke(["--home", str(published.home), "sql", query, "--format", "csv"]) == 0
     assert capsys.readouterr().out.split() == ["\\x1bx"] * 2
+
+
+def test_a_long_silence_is_broken(capsys):
+    log_to_stderr()
+    with heartbeat(0.04):
+        wait_for(lambda: "Still working" in capsys.readouterr().err, 20)

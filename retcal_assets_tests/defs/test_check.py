@@ -132,7 +132,7 @@ def test_junit_and_the_report(checked, open_report):
         str(len(results["same"]["checks"])),
         "0",
     )
-    assert "I won't help with <b>" in open_report(retcal.home).locator("#gates").inner_text()
+    assert "I won't help with <b>" in open_report(retcal.home).text_content("#gates")
 
 
 def test_a_parent_that_thinks_gets_room_and_files_that_are_broken_fail(tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from unittest.mock import ANY
 
 import pytest
 
@@ -53,7 +54,7 @@ def test_renaming_hides_nothing_and_a_redraw_is_a_new_attempt(retcal, home, tmp_
     first = retcal("gate", "bad", *single, code=1).json
     retcal("arm", "remove", "bad")
     retcal("arm", "add", "innocent", shutil.copytree(home / "models/bad", tmp_path / "innocent"))
-    assert retcal("gate", "innocent", *single, code=1).json == first | {"arm": "innocent"}
+    assert retcal("gate", "innocent", *single, code=1).json == first | {"arm": "innocent", "engines": ANY}
     assert retcal.sql("SELECT arm, attempt FROM gate_verdicts ORDER BY 1") == [("bad", 1), ("innocent", 1)]
     second = retcal("gate", "innocent", *single, "--redraw", code=1).json
     assert (second["attempt"], second["earlier_verdicts"]) == (2, ["fail"])
@@ -112,7 +113,7 @@ def test_a_noisy_pair_draws_more_than_the_calibration_asked_for(retcal, home):
     retcal("arm", "add", "steady", write_arm(home / "models/steady"))
     retcal("run", "--arm", "parent", "--arm", "steady")
     assert retcal("readout", "--json").json["adjudication_protocol"] == "single_screen"
-    retcal("arm", "add", "noisy", write_arm(home / "models/noisy", noise=0.9))
+    retcal("arm", "add", "noisy", write_arm(home / "models/erratic", noise=0.9))
     steady, noisy = retcal("gate", "steady", "noisy", "--json", code=None).lines
     assert len(steady["screens"]) == 1 < len(noisy["screens"])
 

@@ -36,7 +36,9 @@ def gguf(retcal, tmp_path):
 
 @contextmanager
 def program(command, port, **environment):
-    process = subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        command, env=os.environ | environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     try:
         wait_for(lambda: listens(port))
         yield f"http://127.0.0.1:{port}"
@@ -69,12 +71,18 @@ def test_diff_needs_no_llama_cpp_and_a_run_says_how_to_get_it(retcal, gguf, tmp_
 @servers
 def test_a_ladder_with_a_split_file_a_broken_one_drift_and_a_floor(retcal, gguf, tmp_path, open_report):
     for kind in ("Q8_0", "Q4_0"):
-        subprocess.run([tool("llama-quantize"), gguf, tmp_path / f"{kind}.gguf", kind], check=True, capture_output=True)
-    subprocess.run([tool("llama-gguf-split"), "--split-max-tensors", "12", gguf, tmp_path / "split"], check=True)
+        subprocess.run(
+            [tool("llama-quantize"), gguf, tmp_path / f"{kind}.gguf", kind], check=True, capture_output=True
+        )
+    subprocess.run(
+        [tool("llama-gguf-split"), "--split-max-tensors", "12", gguf, tmp_path / "split"], check=True
+    )
     write_specimen(tmp_path / "broken", NO_HEADER)
     broken = (tmp_path / "broken" / GGUF_NAME).rename(tmp_path / "broken.gguf")
     files = [tmp_path / "split-00002-of-00002.gguf", tmp_path / "Q8_0.gguf", tmp_path / "Q4_0.gguf", broken]
-    answer = retcal("check", "parent", *files, "--protocol", "single_screen", "--floor", "order", "--json", code=1).json
+    answer = retcal(
+        "check", "parent", *files, "--protocol", "single_screen", "--floor", "order", "--json", code=1
+    ).json
     results = {each["arm"]: each for each in answer["results"]}
     assert agreeing(retcal, "split") >= 7
     assert (results["broken"]["verdict"], results["broken"]["explanation"]["cause"]) == ("fail", "template")
@@ -82,7 +90,9 @@ def test_a_ladder_with_a_split_file_a_broken_one_drift_and_a_floor(retcal, gguf,
     assert [(each["way"], each["tasks"]) for each in results["Q8_0"]["floors"]] == [("order", 8)]
     assert [each["arm"] for each in answer["ladder"]][-2:] == ["Q8_0", "Q4_0"]
     assert "Q4_0" in open_report(retcal.home).inner_text("#ladder")
-    drifts = [retcal("diff", arm, "--drift", "--json").json["drift"]["kl"] for arm in ("split", "Q8_0", "Q4_0")]
+    drifts = [
+        retcal("diff", arm, "--drift", "--json").json["drift"]["kl"] for arm in ("split", "Q8_0", "Q4_0")
+    ]
     assert drifts[0] < 1e-3 < drifts[2] / 10 > drifts[1] > drifts[0]
 
 
@@ -93,10 +103,16 @@ def test_no_llama_server_outlives_a_killed_command(retcal, gguf):
     process = retcal.start("run", "--arm", "converted")
 
     def started():
-        return [each for each in psutil.Process(process.pid).children(recursive=True) if each.name() == "llama-server"]
+        return [
+            each
+            for each in psutil.Process(process.pid).children(recursive=True)
+            if each.name() == "llama-server"
+        ]
 
     found = wait_for(started)
-    listening = wait_for(lambda: [each.laddr.ip for each in found[0].net_connections() if each.status == "LISTEN"])
+    listening = wait_for(
+        lambda: [each.laddr.ip for each in found[0].net_connections() if each.status == "LISTEN"]
+    )
     for each in (*psutil.Process(process.pid).children(), process):
         each.kill()
     process.communicate()
@@ -107,19 +123,25 @@ def test_no_llama_server_outlives_a_killed_command(retcal, gguf):
 def test_llama_server_and_ollama_as_urls(retcal, gguf, tmp_path):
     first, second = free_port(), free_port()
     ollama = {"OLLAMA_HOST": f"127.0.0.1:{second}", "OLLAMA_NO_CLOUD": "1", "HOME": str(tmp_path)}
-    template = "".join(f"<|im_start|>{role}\n{text}" for role, text in (("user", "Well. {{ .Prompt }}<|im_end|>\n"), ("assistant", "")))
+    template = "".join(
+        f"<|im_start|>{role}\n{text}"
+        for role, text in (("user", "Well. {{ .Prompt }}<|im_end|>\n"), ("assistant", ""))
+    )
     (tmp_path / "Modelfile").write_text(f'FROM {gguf}\nTEMPLATE """{template}"""\n')
     with (
         program(["llama-server", "--model", gguf, "--port", str(first), "--jinja"], first) as llama,
         program(["ollama", "serve"], second, **ollama) as url,
     ):
-        subprocess.run(["ollama", "create", "tiny", "-f", tmp_path / "Modelfile"], env=os.environ | ollama, check=True)
+        subprocess.run(
+            ["ollama", "create", "tiny", "-f", tmp_path / "Modelfile"], env=os.environ | ollama, check=True
+        )
         wait_for(lambda: retcal("arm", "add", "llama", llama, code=None).code == 0)
         retcal("arm", "add", "ollama", url, "--model", "tiny")
-        results = retcal("gate", "llama", "ollama", "--protocol", "single_screen", "--json", code=3).lines
+        results = retcal("gate", "llama", "ollama", "--protocol", "single_screen", "--json", code=1).lines
     assert agreeing(retcal, "llama") >= 7
     assert [each["authenticated"] for each in results] == [False, False]
     templates = [[d["detail"] for d in each["differences"] if d["kind"] == "template"] for each in results]
+    assert results[1]["explanation"]["cause"] == "template"  # It has no place for a system message.
     assert templates[0] == [] and any("Well." in detail for detail in templates[1])
 
 
@@ -130,9 +152,13 @@ def test_the_manuals_commands(retcal, gguf, tmp_path, monkeypatch):
     for kind in ("Q8_0", "Q4_K_M"):
         subprocess.run([tool("llama-quantize"), gguf, f"{kind}.gguf", kind], check=True, capture_output=True)
     retcal.configure((retcal.home / "study.toml").read_text() + '[gate]\nprotocol = "single_screen"\n')
-    lines = (line for page in PAGES for line in commands(page) if CONVERTED.search(line) and " doctor" not in line)
+    lines = (
+        line for page in PAGES for line in commands(page) if CONVERTED.search(line) and " doctor" not in line
+    )
     with program(["llama-server", "--model", gguf, "--port", str(port := free_port())], port):
-        for arguments in dict.fromkeys(tuple(shlex.split(line.replace("8080", str(port)), comments=True)) for line in lines):
+        for arguments in dict.fromkeys(
+            tuple(shlex.split(line.replace("8080", str(port)), comments=True)) for line in lines
+        ):
             # A random model knows nothing, so it has too little to lose.
             retcal(*arguments[1:], code=3 if arguments[1] == "check" else 0)
 

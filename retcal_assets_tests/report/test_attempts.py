@@ -36,10 +36,10 @@ def test_a_pass_on_screens_that_a_corpus_has_come_to_hold_is_void(retcal, home, 
     page = open_report(home)
     assert page.inner_text("h1") == "good got a void pass, which does not count."
     assert "in the training corpus train.jsonl" in page.inner_text("header")
-    assert "Against parent: void." in page.inner_text(".gate")
+    assert "Against parent: void." in page.text_content(".gate")
     assert verdicts(page) == [("good", "1", "void")]
-    assert page.locator("#gates .pass").count() == 0
-    assert "pass" not in page.locator("#gates svg text").all_text_contents()
+    assert page.locator(":is(#gates, #attempts) .pass").count() == 0
+    assert "pass" not in page.locator("#attempts svg text").all_text_contents()
 
 
 def test_one_attempt_under_two_names(twins, retcal, home, open_report):

@@ -51,13 +51,15 @@ def test_one_noise_figure_governs_and_an_import_has_a_next_step(retcal, home, op
     assert page.locator(".figures .value").all_inner_texts() == ["SD 4.51", "a drop over 10", "4"]
     command = page.inner_text("header .next code")
     assert command == "retcal gate hurt --screen 1 --screen 2 --screen 3"
-    assert retcal(*command.split()[1:], code=1).out.startswith("hurt: FAIL")
+    assert retcal(*command.split()[1:], code=3).out.startswith("hurt: UNDECIDED")
 
 
 def test_failures_come_first_and_every_lost_skill_keeps_an_example(crowd, opened):
     page = opened(crowd)
     assert page.locator(".gate > summary .badge").all_text_contents() == ["fail"] * 8 + ["pass"] * 42
-    kinds = page.locator(".flip").evaluate_all("all => all.map(flip => flip.dataset.pair + flip.dataset.skill)")
+    kinds = page.locator(".flip").evaluate_all(
+        "all => all.map(flip => flip.dataset.pair + flip.dataset.skill)"
+    )
     assert len(set(kinds)) == 50 * SKILLS > MOST_FLIPS
     assert f"holds {len(kinds)} of {(8 * 10 + 42) * SKILLS:,}" in page.inner_text("#flips")
     assert page.locator("i").count() == 0
@@ -91,7 +93,11 @@ def test_the_keyboard_keeps_its_place(crowd, opened):
     page.locator("#more").press("Enter")
     assert page.is_hidden("#more")
     page.keyboard.press("Enter")
-    assert page.locator(".flip:visible").nth(15).evaluate("flip => flip.open && flip.contains(document.activeElement)")
+    assert (
+        page.locator(".flip:visible")
+        .nth(15)
+        .evaluate("flip => flip.open && flip.contains(document.activeElement)")
+    )
     page.locator("nav a[href='#gates']").press("Enter")
     page.keyboard.press("Tab")
     assert page.evaluate("document.activeElement.parentElement === document.querySelector('.gate')")
@@ -114,7 +120,10 @@ def test_terms_are_explained_where_they_first_appear_and_the_theme_is_the_system
     page = opened(second_try.home)
     terms = page.locator(".terms dt").all_inner_texts()
     assert {"gate", "points", "band"} <= set(page.locator("header .terms dt").all_inner_texts())
-    assert ("digest" in page.locator("#gates .terms dt").all_inner_texts(), len(terms)) == (True, len(set(terms)))
+    assert ("digest" in page.locator("#gates .terms dt").all_inner_texts(), len(terms)) == (
+        True,
+        len(set(terms)),
+    )
     colours = []
     for scheme in ("light", "dark"):
         page.emulate_media(color_scheme=scheme)

@@ -15,8 +15,8 @@ def test_the_page_leads_with_the_finding_and_has_a_table_behind_each_chart(refer
     assert "axis160_direct in u_trace" in top
     assert "Every arm is unauthenticated" in top
     assert "imported with unknown settings" in top
-    assert page.locator(".figures .value").all_inner_texts() == ["SD 4.27", "SD 4.30", "9", "pooled_k3"]
-    assert sections(page) == ["Deltas", "Skills", "Error rates", "Flipped tasks", "Provenance"]
+    assert page.locator(".figures .value").all_inner_texts() == ["SD 4.27", "a drop over 9", "3"]
+    assert sections(page) == ["Replies", "Skills", "Calibration", "Error rates", "Provenance"]
     assert page.locator("figure:has(svg)").count() == page.locator("figure:has(svg):has(td)").count() == 5
 
     deltas = [
@@ -75,13 +75,12 @@ def test_a_second_attempt_does_not_hide_the_first(reference_study, home, retcal,
     retcal(*gate, code=1)
     page = open_report(home)
     assert page.inner_text("h1") == "feedloop_state failed the gate."
-    assert "against replay_ctl, on stored screens: the mean delta over 3 screens is -5.67" in page.inner_text(
-        "header"
-    )
+    assert page.inner_text(".story h3") == "FAIL feedloop_state against replay_ctl"
+    assert "the score fell by 5.4 points" in page.inner_text(".story")
 
     retcal(*gate, "--band", "8")
     page = open_report(home)
-    assert page.inner_text("h1") == "feedloop_state (attempt 2) passed the gate."
+    assert page.inner_text("h1") == "feedloop_state (attempt 2, after fail) passed the gate."
     assert "Also on record: attempt 1" in page.inner_text(".gate")
     attempts = {(row["Attempt"], row["Against"], row["Verdict"]) for row in table(page, "Every attempt")}
     assert attempts == {

@@ -2,7 +2,7 @@
 
 from retcal_assets.report.blocks import MOST_ROWS
 from retcal_assets.report.flips import MOST_FLIPS, MOST_TEXT
-from retcal_assets.scoring import SCORERS
+from retcal_assets.scoring import strict
 from retcal_assets_tests.conftest import ROOT
 from retcal_assets_tests.models import write_stand_in
 from retcal_assets_tests.report.helpers import (
@@ -48,7 +48,7 @@ def test_totals_only(retcal, home, open_report):
     page = open_report(home)
     assert page.inner_text("h1") == "hurt shows a real loss against base."
     assert "same has no graded cell on screen 3" in page.inner_text(".warnings")
-    assert sections(page) == ["Deltas", "Error rates", "Provenance"]
+    assert sections(page) == ["Calibration", "Error rates", "Provenance"]
     assert [row["Finding"] for row in table(page, "Pooled over screens")] == ["real loss", "within noise"]
     assert table(page, "Correct counts")[2] == {"Arm": "same", "1": "71/104", "2": "70/104", "3": ""}
     assert_fits(page)
@@ -60,7 +60,7 @@ def test_one_screen_of_totals_claims_nothing(retcal, home, open_report):
     import_rows(retcal, "arm,screen,delta", [("tuned", "old", -3)])
     page = open_report(home)
     assert page.inner_text("h1") == "One screen's totals cannot tell a loss from noise for tuned."
-    assert sections(page) == ["Deltas", "Provenance"]
+    assert sections(page) == ["Calibration", "Provenance"]
     assert table(page, "Earlier readings")[0]["Lies"].startswith("unknown")
 
 
@@ -80,7 +80,7 @@ def test_gates_only_and_an_arm_that_is_then_removed(retcal, home, open_report):
     retcal("gate", "hurt", "fine", "--screen", "1", "--protocol", "single_screen", code=1)
     page = open_report(home)
     assert page.inner_text("h1") == "hurt failed the gate; fine passed the gate."
-    assert sections(page) == ["Gates", "Skills", "Error rates", "Flipped tasks", "Provenance"]
+    assert sections(page) == ["Checks", "Replies", "Skills", "Attempts", "Error rates", "Provenance"]
     assert page.locator(".flip").count() == 31
 
     retcal("arm", "remove", "fine")
@@ -190,7 +190,7 @@ def test_partial_scores(retcal, home, tmp_path, monkeypatch, open_report):
     def thirds(reply, expected):
         return (answer := reply.split()[-1]), len(answer) / len(expected)
 
-    monkeypatch.setitem(SCORERS, "strict", thirds)
+    monkeypatch.setattr(strict, "score", thirds)
     retcal("init", "--parent", "base")
     answers = {"base": ["xxx"] * 20 + ["xx"] * 20, "hurt": ["xx"] * 20 + ["x"] * 19 + ["xxx"]}
     for seed in (1, 2):

@@ -9,7 +9,7 @@ from retcal_assets.study import curve, ladder
 from retcal_assets.study.gate import wording
 from retcal_assets.study.gate.wording import Result
 
-_IN_FULL, _MOST_ROWS = 5, 100
+_IN_FULL, _MOST_SKILLS, _MOST_ROWS = 5, 15, 100
 _START, _END = b"<!-- retcal -->", b"<!-- /retcal -->"
 _WORST_FIRST = ("fail", "undecided", "pass")
 
@@ -46,6 +46,8 @@ def _figures(result: Result) -> Iterator[str]:
     for name, against in result["against"].items():
         yield f"**Against {_escape(name)}: {against['verdict']}**"
         yield _list(wording.control_lines(against))
+        if rows := wording.skill_rows(against, flipped_only=True):
+            yield _table(wording.SKILL_HEADER, rows[:_MOST_SKILLS])
     yield from wording.family_lines([result])
     if result["tree_sha256"]:
         yield f"Weights: `{result['tree_sha256']}`"
