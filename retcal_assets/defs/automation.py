@@ -14,13 +14,12 @@ from retcal_assets.defs.jobs import AUTOMATION_TAG, ops
 from retcal_assets.defs.runs import ABANDONED_TAG, POOL, sweep
 from retcal_assets.hashing import digest
 from retcal_assets.study.cells import raise_failures
-from retcal_assets.study.checkpoints import saved_at
+from retcal_assets.study.checkpoints import ready_checkpoints, saved_at
 from retcal_assets.study.folder import Study, find_home
 from retcal_assets.study.grades import needs_grading
 from retcal_assets.study.publishing import is_published
 from retcal_assets.study.screens import next_seeds
 from retcal_assets.study.sources import add_source
-from retcal_assets.study.watching import ready_checkpoints
 
 CHECKPOINT_TAG = "retcal/checkpoint"
 _TRIES = 3
@@ -114,13 +113,13 @@ def checkpoint_sensor(config: Config) -> dg.SensorDefinition:
             return dg.SkipReason(f"{study.path(watch.folder)} is not a folder.")
         sweep(study, context.instance)
         requests = []
-        for checkpoint in ready_checkpoints(study.path(watch.folder), watch.settle_seconds):
-            tags = {CHECKPOINT_TAG: checkpoint.key}
+        for folder, key in ready_checkpoints(study.path(watch.folder), watch.settle_seconds).items():
+            tags = {CHECKPOINT_TAG: key}
             runs = context.instance.get_runs(dg.RunsFilter(tags=tags))
             # A gate that was cut off is resumed. One that ended, well or badly, is not asked for again.
             if len(runs) < _TRIES and all(ABANDONED_TAG in run.tags for run in runs):
-                run_config = ops(pin_and_gate={"folder": str(checkpoint.folder)})
-                requests.append(dg.RunRequest(f"{checkpoint.key}/{len(runs)}", run_config, tags))
+                run_config = ops(pin_and_gate={"folder": str(folder)})
+                requests.append(dg.RunRequest(f"{key}/{len(runs)}", run_config, tags))
         return dg.SensorResult(requests) if requests else dg.SkipReason("No new checkpoint is complete.")
 
     return sensor

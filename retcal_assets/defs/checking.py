@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from retcal_assets.arms import is_complete
 from retcal_assets.defs.launch import Launch, gate, write_report
 from retcal_assets.errors import RetcalError
 from retcal_assets.stats.judgement import worst
@@ -66,7 +67,7 @@ def check(
         else _models(study, sources, built_in, files, options | {"pick": bool(runs)})
     )
     answer: Row = {"parent": parent, "ladder": None, "onsets": None, "confirmation": None}
-    answer |= _of_run(study, results) if runs else _of_candidates(study, parent, results)
+    answer |= _of_run(runs[0], results) if runs else _of_candidates(study, parent, results)
     return answer | {"report": str(write_report(study))}, error
 
 
@@ -81,12 +82,11 @@ def _of_candidates(study: Study, parent: str, results: list[Row]) -> Row:
     }
 
 
-def _of_run(study: Study, gates: list[Row]) -> Row:
+def _of_run(folder: str, gates: list[Row]) -> Row:
     """The verdict is the pick's. It is never a pass for a folder whose own model may not ship."""
     results, confirmation = checkpoint_results(gates)
     pick = confirmation["arm"] if confirmation and confirmation["verdict"] == "pass" else None
-    files = {result["arm"]: study.catalog().pinned[result["arm"]].files for result in results}
-    own = [each["verdict"] for each in results if files[each["arm"]].weights.source == files[each["arm"]].run]
+    own = [each["verdict"] for each in results[-1:] if is_complete(Path(folder).expanduser())]
     unpicked = "fail" if any(each["verdict"] == "fail" for each in results) else "undecided"
     verdicts: list[Any] = [confirmation["verdict"] if confirmation else unpicked, *own]
     return {

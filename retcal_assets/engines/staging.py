@@ -20,6 +20,8 @@ from retcal_assets.arms.layout import (
 from retcal_assets.engines.protocol import LLAMA_CPP, EngineSpec
 from retcal_assets.errors import RetcalError
 
+CHAT_FILES = ("token", "vocab", "merges", "template", "tekken", "spiece")
+"""A file of the tokenizer or the chat template has one of these in its name."""
 _VOCABULARIES = (
     "tokenizer.json",
     "tokenizer.model",

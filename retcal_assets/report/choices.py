@@ -21,11 +21,11 @@ def _curve(run: Run) -> Figure:
         curve.pick_lines(run.results, run.confirmation)[0],
     ]
     return Figure(
-        f"The run {run.name}",
+        f"The checkpoints in {run.name}",
         " ".join(story),
         table_of(header, (_with_badge(row, 2) for row in rows), "the first"),
         drawn(plots.step_curves, steps, lines[:_MOST_PANELS]) if lines else {},
-        f"{curve.CURVE_NOTE} In the chart, a triangle fails, and the shading is the 95% interval.",
+        f"{curve.CURVE_NOTE} In the chart, that is a triangle, and the shading is the 95% interval.",
     )
 
 

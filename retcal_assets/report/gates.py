@@ -1,6 +1,6 @@
 """The gates: each arm's latest verdict in full, and every attempt over time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from retcal_assets.names import listing
 from retcal_assets.report import plots
@@ -73,6 +73,10 @@ def show_gates(evidence: Evidence) -> GateSection | None:
 
 
 def story_of(gate: Gate) -> Story:
+    if gate.result and gate.replaced:
+        return replace(
+            told(gate.result), next="This verdict is on what had the name then. Check what has it now."
+        )
     if gate.result:
         return told(gate.result)
     lines = ["This attempt has no verdict under this name."]
@@ -94,7 +98,11 @@ def told(result: Row) -> Story:
         example = {"prompt": found["prompt"], "sides": list(sides)}
     step = explanation["next"] if explanation else "Ask for the gate again with --redraw, on new screens."
     control = explanation["against"] if explanation else listing(result["against"])
-    if result["verdict"] == "pass":
+    if result["verdict"] == "pass" and result["step"] is not None and not result["confirms"]:
+        step = (
+            "This is one checkpoint of several. Ship the pick that `retcal check BASE RUN_FOLDER` confirms."
+        )
+    elif result["verdict"] == "pass":
         step = f"Ship it, if what was covered is what you rely on. {step * bool(explanation)}"
     return Story(
         result["arm"],

@@ -149,7 +149,7 @@ def step_curves(steps: Sequence[int], lines: Sequence[Spec], width: int) -> Spec
     names = labels((f"{line['name']}{' (health)' * (line['kind'] == 'health')}" for line in lines), 24, 1)
     values = [
         {"name": name, "step": step, **{key: line[key][n] for key in ("points", "low", "high")}}
-        | {"look": "fail" if line["verdict"][n] == "fail" else "pass"}
+        | {"look": "fail" if line["lost"][n] else "pass"}
         for name, line in zip(names.values(), lines, strict=False)
         for n, step in enumerate(steps)
         if line["points"][n] is not None

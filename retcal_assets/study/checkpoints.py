@@ -1,20 +1,20 @@
-"""The checkpoints of a training run: finding them in its folder, and pinning each with its step."""
+"""The checkpoints of a training run: finding them in its folder, each with its step."""
 
 import logging
 import re
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from retcal_assets.arms import is_complete
+from retcal_assets.arms import is_complete, signature
 from retcal_assets.arms.layout import ADAPTER_CONFIG, MODEL_CONFIG, optional_object, select_files
-from retcal_assets.engines.staging import has_tokenizer
+from retcal_assets.engines.staging import CHAT_FILES, has_tokenizer
 from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import digest
 from retcal_assets.names import listing, name_order
 
 log = logging.getLogger(__name__)
-
-_CHAT_FILES = re.compile("token|vocab|merges|template|tekken|spiece")
 
 
 class Saved(NamedTuple):
@@ -33,6 +33,7 @@ def saved_at(folder: Path) -> Saved | None:
 
 def _subfolders(folder: Path) -> list[Path]:
     paths = sorted(folder.iterdir() if folder.is_dir() else [], key=lambda path: name_order(path.name))
+    # Trainers stage a checkpoint under such a name, and rename it when it is whole.
     named = (path for path in paths if not path.name.startswith((".", "tmp-")))
     return [path for path in named if any((path / name).is_file() for name in (MODEL_CONFIG, ADAPTER_CONFIG))]
 
@@ -68,9 +69,20 @@ def with_tokenizer(folder: Path, parent: Path | None, home: Path) -> Path:
         return folder
     log.warning("%s has no tokenizer, and is run with its parent's. Ship it with that one.", folder.name)
     linked = home / "models" / digest([str(folder), str(parent)])[:12] / folder.name
-    files = {name: parent / name for name in select_files(parent) if _CHAT_FILES.search(name)}
+    files = {name: parent / name for name in select_files(parent) if any(word in name for word in CHAT_FILES)}
     for name, target in (files | {name: folder / name for name in select_files(folder)}).items():
         if not (linked / name).is_symlink():
             (linked / name).parent.mkdir(parents=True, exist_ok=True)
             (linked / name).symlink_to(target)
     return linked
+
+
+def ready_checkpoints(folder: Path, settle_seconds: float) -> dict[Path, str]:
+    """The subfolders that are whole and that nothing has written to for a while, each with a key to its files."""
+    ready = {}
+    for path in _subfolders(folder):
+        with suppress(FileNotFoundError):  # The trainer is deleting an old checkpoint.
+            last_change = max(entry.stat().st_ctime for entry in (path, *path.iterdir()))
+            if time.time() - last_change >= settle_seconds and is_complete(path):
+                ready[path] = digest([path.name, signature(path)])[:24]
+    return ready

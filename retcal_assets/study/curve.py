@@ -5,7 +5,7 @@ from typing import Any
 
 from retcal_assets.stats.judgement import worst
 from retcal_assets.store.schema import Row
-from retcal_assets.study.gate.checks import label
+from retcal_assets.study.gate.checks import WITH_THE_REST, label
 
 Result = Mapping[str, Any]
 _WORTH_A_COLUMN = 5
@@ -19,6 +19,13 @@ def _gates(result: Row) -> list[Row]:
 def _checks(result: Result) -> dict[str, Row]:
     fresh_first = sorted(_gates(dict(result)), key=lambda gate: gate["retrospective"])
     return {label(check): check for gate in fresh_first for check in gate["checks"]}
+
+
+def _shows_loss(check: Row) -> bool:
+    """It fails, or it is a skill that fell significantly along with the others."""
+    if check["kind"] == "skill":
+        return bool(check["verdict"] == "fail" or check["reason"].endswith(f"{WITH_THE_REST}."))
+    return bool(check["verdict"] == "fail" and not check["advisory"])
 
 
 def checkpoint_results(gates: Sequence[Row]) -> tuple[list[Row], Row | None]:
@@ -60,11 +67,12 @@ def series(results: Sequence[Result]) -> list[Row]:
         if check["points"] is not None
     }
     lines: list[Row] = [
-        {"name": name, "kind": kind}
-        | {
-            key: [checks.get(name, {}).get(key) for checks in found]
-            for key in ("points", "low", "high", "verdict")
+        {
+            "name": name,
+            "kind": kind,
+            "lost": [name in checks and _shows_loss(checks[name]) for checks in found],
         }
+        | {key: [checks.get(name, {}).get(key) for checks in found] for key in ("points", "low", "high")}
         for name, kind in kinds.items()
     ]
     benchmarks = {name for checks in found for name, check in checks.items() if check.get("benchmark")}
@@ -72,31 +80,30 @@ def series(results: Sequence[Result]) -> list[Row]:
         line
         for line in lines
         if line["kind"] in ("total", "benchmark")
-        or "fail" in line["verdict"]
+        or any(line["lost"])
         or (line["kind"] == "skill" and line["name"] not in benchmarks)
         or (line["kind"] == "health" and any(abs(each or 0) >= _WORTH_A_COLUMN for each in line["points"]))
     ]
 
 
 def onsets(results: Sequence[Result]) -> list[Row]:
-    """The first checkpoint at which each check fails, or a skill falls significantly along with the others."""
+    """The first checkpoint at which each check shows a loss."""
     first: dict[str, Row] = {}
     for before, result in zip([None, *results], results, strict=False):
         for name, check in _checks(result).items():
-            fell = check["kind"] == "skill" and check["verdict"] == "undecided" and check["advisory"]
-            if fell or (check["verdict"] == "fail" and not check["advisory"]):
+            if _shows_loss(check):
                 where = {"arm": result["arm"], "step": result["step"], "after": before and before["step"]}
                 first.setdefault(name, {"name": name, "kind": check["kind"], **where})
     return list(first.values())
 
 
 def curve_table(results: Sequence[Result]) -> tuple[list[str], list[list[str]]]:
-    """A row for each checkpoint. A star marks a check that fails."""
+    """A row for each checkpoint. A star marks a loss."""
     lines = series(results)
 
     def cell(line: Row, index: int) -> str:
         points = line["points"][index]
-        return "" if points is None else f"{round(points):+}" + "*" * (line["verdict"][index] == "fail")
+        return "" if points is None else f"{round(points):+}" + "*" * line["lost"][index]
 
     rows = [
         [result["arm"], str(result["step"]), result["verdict"], *(cell(line, index) for line in lines)]
@@ -105,7 +112,9 @@ def curve_table(results: Sequence[Result]) -> tuple[list[str], list[list[str]]]:
     return ["checkpoint", "step", "verdict", *(line["name"] for line in lines)], rows
 
 
-CURVE_NOTE = "Points against the parent: of score, or for a health check, of replies that misbehave. * fails."
+CURVE_NOTE = (
+    "Points against the parent: of score, or for a health check, of replies that misbehave. * marks a loss."
+)
 
 
 def onset_lines(found: Sequence[Row]) -> list[str]:

@@ -22,6 +22,7 @@ from retcal_assets.arms.packaging import (
 )
 from retcal_assets.arms.tensors import Tensor, compare_tensors, layer_count, read_tensors, unusable_tensors
 from retcal_assets.engines.formats import format_of
+from retcal_assets.engines.staging import CHAT_FILES
 from retcal_assets.engines.stops import configured_stops
 from retcal_assets.engines.trials import compare_renderings
 from retcal_assets.errors import RetcalError
@@ -34,7 +35,6 @@ from retcal_assets.study.gate.history import History
 from retcal_assets.study.generation import engine_spec
 
 _ORDER = ("broken", "changed", "cosmetic")
-_CHAT_FILES = ("token", "vocab", "merges", "template", "tekken", "spiece")
 
 
 class Files:
@@ -61,7 +61,7 @@ class Files:
         )
 
     def chat_files(self) -> list[object]:
-        return [*_hashes(self.model, *_CHAT_FILES), *_hashes(self.adapter, *_CHAT_FILES)]
+        return [*_hashes(self.model, *CHAT_FILES), *_hashes(self.adapter, *CHAT_FILES)]
 
 
 def diff_arms(study: Study, arm: str, against: str | None, drift: bool = False) -> Row:

@@ -96,7 +96,7 @@ def test_compare_and_sql_find_a_gates_screens(checked):
 def test_the_report_leads_with_the_pick(checked, open_report):
     page = open_report(checked[0].home)
     assert page.inner_text("h1").startswith("Pick: checkpoint-10")
-    assert [(row["step"], row["verdict"]) for row in table(page, "The run run")][1:3] == [
+    assert [(row["step"], row["verdict"]) for row in table(page, "The checkpoints in run")][1:3] == [
         ("10", "pass"),
         ("20", "fail"),
     ]

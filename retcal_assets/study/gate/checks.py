@@ -14,6 +14,8 @@ from retcal_assets.stats.pairs import Differences
 from retcal_assets.store.schema import Row
 from retcal_assets.study.replies import Exchange
 
+WITH_THE_REST = "and fell with the other skills"
+
 
 @dataclass(frozen=True)
 class Check:
@@ -60,7 +62,7 @@ def skill_checks(judgement: Judgement, blameless: bool) -> Iterator[Check]:
         reason = f"It scores {skill.kept:.4g} of {tasks}, against {skill.held:.4g}"
         advisory = not judgement.rule.fail_on_skill_loss
         if verdict == "fail" and blameless and name not in judgement.standing_out:
-            verdict, advisory, reason = "undecided", True, f"{reason}, and fell with the other skills"
+            verdict, advisory, reason = "undecided", True, f"{reason}, {WITH_THE_REST}"
         elif verdict == "undecided":
             reason += ": most of it seems gone, on too few tasks to be sure"
         elif verdict == "fail":

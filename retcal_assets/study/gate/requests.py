@@ -17,7 +17,7 @@ from retcal_assets.hashing import digest
 from retcal_assets.stats.readout import Calibration
 from retcal_assets.stats.rules import most_screens
 from retcal_assets.store.catalog import Catalog
-from retcal_assets.study.arms import warn_of_stray_settings
+from retcal_assets.study.arms import require_weights, warn_of_stray_settings
 from retcal_assets.study.floor import require_floor
 from retcal_assets.study.gate.attempts import QUESTION, Attempt, Terms, evidence, party, runs_here
 from retcal_assets.study.gate.history import History
@@ -97,6 +97,8 @@ def checked_request(
     controls = list(dict.fromkeys(against)) or [catalog.require_parent(None, "--against")]
     if both := [arm for arm in arms if arm in controls]:
         raise RetcalError(f"{both[0]} cannot be its own control. Name another arm with --against.")
+    if pick:
+        require_weights(catalog, [*arms, *controls])
     if floor is not None:
         require_floor(catalog, controls, floor)
     if screens and redraw and not pick:
