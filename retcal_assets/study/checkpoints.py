@@ -25,10 +25,17 @@ class Saved(NamedTuple):
 
 def saved_at(folder: Path) -> Saved | None:
     """The trainer's own count, or else the last number in the name."""
-    step = optional_object(folder / "trainer_state.json").get("global_step")
-    if not isinstance(step, int) and (numbers := re.findall("[0-9]{1,15}", folder.name)):
+    step = _trainers_step(folder)
+    if step is None and (numbers := re.findall("[0-9]{1,15}", folder.name)):
         step = int(numbers[-1])
-    return Saved(folder, step, folder.parent) if isinstance(step, int) else None
+    return Saved(folder, step, folder.parent) if step is not None else None
+
+
+def _trainers_step(folder: Path) -> int | None:
+    with suppress(RetcalError):  # The trainer may be writing it.
+        step = optional_object(folder / "trainer_state.json").get("global_step")
+        return step if isinstance(step, int) else None
+    return None
 
 
 def _subfolders(folder: Path) -> list[Path]:
@@ -58,8 +65,7 @@ def find_checkpoints(source: str) -> list[Saved]:
         log.warning("Passed over in %s: %s.", source, listing(passed_over, 20))
     found.sort(key=lambda saved: saved.step)
     if is_complete(run):
-        step = optional_object(run / "trainer_state.json").get("global_step")
-        found.append(Saved(run, max(found[-1].step, step if isinstance(step, int) else 0), run))
+        found.append(Saved(run, max(found[-1].step, _trainers_step(run) or 0), run))
     return found
 
 

@@ -148,6 +148,7 @@ def test_checkpoints_are_found_in_step_order(tmp_path):
     for name in ("step_100", "step_20", "best", "last", "tmp-checkpoint-7", "step_300"):
         write_stand_in(tmp_path / name, name)
     (tmp_path / "best/trainer_state.json").write_text(json.dumps({"global_step": 60}))
+    (tmp_path / "step_20/trainer_state.json").write_text('{"global_')
     (tmp_path / "step_300/model.safetensors").write_bytes(b"half")
     assert (is_run(str(tmp_path)), is_run(str(tmp_path / "best"))) == (True, False)
     assert [(each.folder.name, each.step) for each in find_checkpoints(str(tmp_path))] == [

@@ -26,6 +26,8 @@ _MEND = {
 _GENTLER = "try an earlier checkpoint, a lower learning rate, a smaller merge weight or a finer quantization"
 _BY_PRODUCTS = {"stopping": 0.8, "leaked_tokens": 0.7}
 """Other faults keep a reply from ending, and one that runs on leaks tokens. These come first only by a clear lead."""
+_OF_ANY_DAMAGE = ("stopping", "empty")
+"""Beside a fallen score, these say little of how the weights were harmed."""
 _MOST_FINDINGS, _MOST_STORED = 3, 2000
 
 
@@ -128,6 +130,8 @@ def _failure(cases: Sequence[Case]) -> Row:
     findings = _findings(case)
     blame, sentence, culprits = _blame(case.differences)
     cause, advice = (findings[0].cause, findings[0].advice) if findings else ("total", _GENTLER)
+    if cause in _OF_ANY_DAMAGE and case.total.verdict == "fail":
+        advice = f"{_GENTLER}; if it was trained, also {advice}"
     if blame == "both" or (culprits and not blame):
         kind = culprits[0].kind
         advice = f"if the {kind.replace('_', ' ')} should not have changed, {_MEND[kind]}; else {advice}"
