@@ -35,6 +35,7 @@ def lay_out(folder):
     """The files that the manual speaks of. Scripted arms stand in for models."""
     for name, script in {"base": {}, "tuned": {"noise": 0.05}, "checkpoint-500": {"noise": 0.1}}.items():
         write_arm(folder / name, **script)
+    (folder / "models").mkdir(exist_ok=True)  # Where a run's scripted checkpoints log.
     for step in (1, 2):
         write_arm(folder / f"run/checkpoint-{step}", ability=0.7 + step / 10)
     rows = (f"Say the red number {n}.,{n}\n" for n in range(200))
