@@ -1,29 +1,28 @@
-"""One check of eight checkpoints on `starter`, against a gate for each at an earlier commit. The last line is JSON."""
+"""One check of eight checkpoints on `starter`, against a gate for each at the first release. The last line is JSON."""
 
 import argparse
 import json
-import shlex
+import sys
 import tempfile
 from pathlib import Path
 
 from timing import execute, parent_folder, race, retcal
 from training import checkpoints
 
-VERDICTS = (0, 1, 3)
+COMMIT, VERDICTS = "b17b0f3", (0, 1, 3)
+ITS_OWN_LIBRARIES = ["altair==6.4.0", "narwhals==2.31.0", "vl-convert-python==1.9.0.post1"]
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path, help="where the run of training.py is kept")
-parser.add_argument("--commit", default="b17b0f3")
 parser.add_argument("--runs", type=int, default=3)
 options = parser.parse_args()
 saved = checkpoints(options.folder)
 
 with tempfile.TemporaryDirectory(prefix="retcal-bench-") as scratch:
-    execute(
-        "sh",
-        "-c",
-        f"git archive {shlex.quote(options.commit)} retcal_assets | tar -xC {shlex.quote(scratch)}",
-    )
+    execute("git", "archive", "--output", archive := Path(scratch, "old.tar"), COMMIT, "retcal_assets")
+    execute("tar", "-xf", archive, "-C", scratch)
+    execute(sys.executable, "-m", "pip", "install", "--no-deps", "--target", scratch, *ITS_OWN_LIBRARIES)
+    execute(sys.executable, "-m", "compileall", "-q", Path(scratch, "retcal_assets"))
 
     def one_check():
         study = Path(tempfile.mkdtemp(dir=scratch), "study")

@@ -113,7 +113,7 @@ def show_check(answer: Mapping[str, Any]) -> None:
         for line in (
             curve.CURVE_NOTE,
             "",
-            *curve.onset_lines(answer["onsets"]),
+            *curve.onset_lines(results),
             *curve.pick_lines(results, confirmation),
         ):
             say(line)

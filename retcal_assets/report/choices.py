@@ -17,7 +17,7 @@ def _curve(run: Run) -> Figure:
     header, rows = curve.curve_table(run.results)
     lines, steps = curve.series(run.results), [result["step"] for result in run.results]
     story = [
-        *curve.onset_lines(curve.onsets(run.results)),
+        *curve.onset_lines(run.results),
         curve.pick_lines(run.results, run.confirmation)[0],
     ]
     return Figure(

@@ -46,7 +46,7 @@ def find(evidence: Evidence) -> Findings:
     if evidence.runs and evidence.history.attempts[-1].arm.name in in_runs:
         run = evidence.runs[0]
         headline, *more = curve.pick_lines(run.results, run.confirmation)
-        choices = [*curve.onset_lines(curve.onsets(run.results)), *[_verdicts(evidence, apart)] * bool(apart)]
+        choices = [*curve.onset_lines(run.results), *[_verdicts(evidence, apart)] * bool(apart)]
         stories = list(map(told, reversed(curve.telling(run.results, run.confirmation))))
         step = "".join(more).removeprefix("Next: ")
     elif gates := apart or evidence.gates:

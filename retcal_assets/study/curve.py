@@ -28,6 +28,17 @@ def _shows_loss(check: Row) -> bool:
     return bool(check["verdict"] == "fail" and not check["advisory"])
 
 
+def _verdict(result: Result) -> str:
+    """A pass on the shared screens does not stand alone once its confirmation has gone another way."""
+    later = [
+        other["verdict"]
+        for gate in _gates(dict(result))
+        for other in gate["other_attempts"]
+        if other["confirms"] and other["verdict"] != "pass" and other["against"] == list(gate["against"])
+    ]
+    return f"pass, then {later[-1]}" if later and result["verdict"] == "pass" else str(result["verdict"])
+
+
 def checkpoint_results(gates: Sequence[Row]) -> tuple[list[Row], Row | None]:
     """One for each checkpoint, and the last confirmation. With task files it has two, and the worse holds the other."""
     by_arm: dict[str, list[Row]] = {}
@@ -87,7 +98,7 @@ def series(results: Sequence[Result]) -> list[Row]:
 
 
 def onsets(results: Sequence[Result]) -> list[Row]:
-    """The first checkpoint at which each check shows a loss."""
+    """The first checkpoint at which each check shows a loss on the shared screens."""
     first: dict[str, Row] = {}
     for before, result in zip([None, *results], results, strict=False):
         for name, check in _checks(result).items():
@@ -106,7 +117,7 @@ def curve_table(results: Sequence[Result]) -> tuple[list[str], list[list[str]]]:
         return "" if points is None else f"{round(points):+}" + "*" * line["lost"][index]
 
     rows = [
-        [result["arm"], str(result["step"]), result["verdict"], *(cell(line, index) for line in lines)]
+        [result["arm"], str(result["step"]), _verdict(result), *(cell(line, index) for line in lines)]
         for index, result in enumerate(results)
     ]
     return ["checkpoint", "step", "verdict", *(line["name"] for line in lines)], rows
@@ -117,11 +128,16 @@ CURVE_NOTE = (
 )
 
 
-def onset_lines(found: Sequence[Row]) -> list[str]:
+def onset_lines(results: Sequence[Result]) -> list[str]:
     by_arm: dict[str, list[Row]] = {}
-    for onset in found:
+    for onset in onsets(results):
         by_arm.setdefault(onset["arm"], []).append(onset)
-    return [
+    hidden = [
+        f"Step {result['step']} failed its confirmation, so a loss may begin there."
+        for result in results
+        if _verdict(result) == "pass, then fail"
+    ]
+    return hidden + [
         f"Loss begins at step {own[0]['step']}"
         + (", the first checkpoint" if own[0]["after"] is None else f", after step {own[0]['after']}")
         + f": {', '.join(onset['name'] for onset in own)}."

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from junitparser import JUnitXml
@@ -115,6 +116,8 @@ def test_a_failed_confirmation_stands_and_makes_the_next_one_harder(home):
         answer = retcal("check", base, run, "--json", *again).json
         assert (answer["pick"], answer["confirmation"]["confirms"]) == ("checkpoint-1", 2)
     assert retcal.sql("SELECT count(*) FROM gate_verdicts WHERE arm = 'checkpoint-1'") == [(3,)]
+    for text in (retcal("check", base, run).out, Path(answer["report"]).read_text()):
+        assert (text.count("pass, then fail"), "Step 2 failed its confirmation" in text) == (1, True)
 
 
 def test_the_best_on_a_benchmark_is_picked_among_those_that_keep_their_skills(home):

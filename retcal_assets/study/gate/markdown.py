@@ -21,7 +21,7 @@ def as_markdown(results: Sequence[Result], answer: Result | None = None) -> str:
         first, *rest = curve.pick_lines(results, answer["confirmation"])
         blocks += [
             f"### retcal: **{answer['verdict'].upper()}**",
-            *map(_escape, [first, *rest, *curve.onset_lines(answer["onsets"])]),
+            *map(_escape, [first, *rest, *curve.onset_lines(results)]),
         ]
         blocks.append(_folded("The curve", [_table(*curve.curve_table(results)), _escape(curve.CURVE_NOTE)]))
         told = list(curve.telling(answer["results"], answer["confirmation"]))
