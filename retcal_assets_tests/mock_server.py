@@ -23,13 +23,16 @@ class Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
-    def send(self, body, status=200):
+    def handle(self):
         with suppress(ConnectionError):
-            self.send_response(status)
-            self.send_header("Content-Type", "application/json")
-            self.send_header("retry-after-ms", "1")
-            self.end_headers()
-            self.wfile.write(json.dumps(body).encode())
+            super().handle()
+
+    def send(self, body, status=200):
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("retry-after-ms", "1")
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())
 
     def do_GET(self):
         self.send(
@@ -37,7 +40,10 @@ class Handler(BaseHTTPRequestHandler):
         )
 
     def do_POST(self):
-        server, request = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        try:
+            server, request = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        except (TypeError, ValueError):
+            return  # The client gave up on this request when another one failed.
         server.asked, server.key = server.asked + 1, self.headers["Authorization"]
         fault = server.fault if server.after <= server.asked < server.after + server.times else None
         text = " ".join(message["content"] for message in request["messages"])
