@@ -43,7 +43,7 @@ class Handler(BaseHTTPRequestHandler):
         try:
             server, request = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         except (TypeError, ValueError):
-            return  # The client gave up on this request when another one failed.
+            return None  # The client gave up on this request when another one failed.
         server.asked, server.key = server.asked + 1, self.headers["Authorization"]
         fault = server.fault if server.after <= server.asked < server.after + server.times else None
         text = " ".join(message["content"] for message in request["messages"])
