@@ -61,7 +61,7 @@ bench: .venv/.ready
 
 bench-adapters: .venv/.ready
 	scripts/setup-lm-eval.sh .venv-lm-eval
-	$(BIN)/python benchmarks/speed/against_lm_eval.py --suite everyday --adapters build/run --screens 1 --batch-sizes 8 16 32
+	$(BIN)/python benchmarks/speed/against_lm_eval.py --suite everyday --adapters build/run --screens 1 --batch-sizes 16 32 64
 
 bench-checkpoints: .venv/.ready
 	$(BIN)/python benchmarks/speed/against_gates.py build/run

@@ -9,11 +9,13 @@ from pathlib import Path
 
 from timing import VLLM_CONTEXT, VLLM_OPTIONS, execute, make_study, parent_folder, race, run_retcal, tasks_of
 
+from retcal_assets.engines.process import TUNED
 from retcal_assets.scoring import grade_task
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--gguf", type=Path, help="the small model's, for llama.cpp. Without it, vLLM runs")
 parser.add_argument("--screens", type=int, default=1)
+parser.add_argument("--size", type=int, default=104)
 parser.add_argument("--runs", type=int, default=3)
 options = parser.parse_args()
 engine, model = ("llama.cpp", options.gguf.resolve()) if options.gguf else ("vllm", parent_folder())
@@ -25,6 +27,7 @@ with tempfile.TemporaryDirectory(prefix="retcal-bench-") as scratch:
         {"parent": model},
         "everyday",
         options.screens,
+        options.size,
         engine="transformers" if options.gguf else "vllm",
     )
     tasks = tasks_of(study)
@@ -33,7 +36,8 @@ with tempfile.TemporaryDirectory(prefix="retcal-bench-") as scratch:
     job.write_text(json.dumps({"prompts": prompts, **settings}))
 
     def bare():
-        _, seconds = execute(sys.executable, Path(__file__).with_name("bare.py"), engine, model, job, replies)
+        script = Path(__file__).with_name("bare.py")
+        _, seconds = execute(sys.executable, script, engine, model, job, replies, **TUNED)
         written = zip(tasks.items(), json.loads(replies.read_text()), strict=True)
         return seconds, {
             ("parent", *key): grade_task(text, task, False).score == 1 for (key, (task, _)), text in written

@@ -23,7 +23,11 @@ from retcal_assets.tasks import Prompt
 _EXIT_SECONDS = 10
 
 # Defaults, which the caller's environment overrides.
-_TUNED = {
+TUNED = {
+    # A pass through a model frees what the next one needs. glibc keeps up to 1 GiB of it, in huge pages.
+    "GLIBC_TUNABLES": (
+        f"glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold={32 << 20}:glibc.malloc.trim_threshold={1 << 30}"
+    ),
     # OpenMP's threads spin while they wait. Beside any other busy process, its default is ten times slower.
     "GOMP_SPINCOUNT": "3000",
     # Overflow would otherwise read as wrong answers.
@@ -152,7 +156,7 @@ def start_engine(
 
 def _spawn(channel: int, device: Device, log: Path) -> subprocess.Popen[bytes]:
     environment = {
-        **_TUNED,
+        **TUNED,
         **os.environ,
         **_ISOLATED,
         "CUDA_VISIBLE_DEVICES": ",".join(gpu.selector for gpu in gpus_of(device.name)),
