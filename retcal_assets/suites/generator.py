@@ -11,9 +11,10 @@ from types import ModuleType
 
 from retcal_assets.config import SuiteConfig
 from retcal_assets.errors import RetcalError
+from retcal_assets.suites.columns import Layout
 from retcal_assets.suites.rng import Rng
 from retcal_assets.suites.suite import Candidate, Suite, generated, identity
-from retcal_assets.suites.task_rows import Layout, parse_task
+from retcal_assets.suites.task_rows import parse_task
 from retcal_assets.suites.unread import Unread
 from retcal_assets.user_code import function_in, load_module
 

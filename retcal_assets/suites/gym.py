@@ -11,9 +11,10 @@ from pydantic import JsonValue
 from retcal_assets.config import SuiteConfig
 from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import digest
+from retcal_assets.suites.columns import Layout
 from retcal_assets.suites.rng import Rng
 from retcal_assets.suites.suite import Candidate, Suite, generated
-from retcal_assets.suites.task_rows import Layout, parse_task
+from retcal_assets.suites.task_rows import parse_task
 
 # A generator with a scorer of its own usually accepts many answers. These ones only compare with the stored
 # answer, allowing for case, spacing or the way that an integer is written.

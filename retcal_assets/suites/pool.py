@@ -9,10 +9,10 @@ from retcal_assets.config import SuiteConfig
 from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import digest
 from retcal_assets.names import listing
+from retcal_assets.suites.columns import Layout
 from retcal_assets.suites.rng import Rng
 from retcal_assets.suites.suite import DEFAULT_SIZE, Candidate, Suite, check_size, chosen_skills, identity
 from retcal_assets.suites.task_files import read_task_file
-from retcal_assets.suites.task_rows import Layout
 
 CALIBRATION_SCREENS = 4
 GATE_SCREENS = 8

@@ -16,8 +16,9 @@ from retcal_assets.files.grids import read_grids
 from retcal_assets.files.limits import MAX_TABLE_ROWS
 from retcal_assets.names import listing, name_from
 from retcal_assets.suites.answers import is_number
+from retcal_assets.suites.columns import COLUMNS, Layout
 from retcal_assets.suites.suite import Candidate
-from retcal_assets.suites.task_rows import COLUMNS, Layout, Parsed, Row, parse_rows
+from retcal_assets.suites.task_rows import Parsed, Row, parse_rows
 from retcal_assets.suites.unread import Unread
 
 log = logging.getLogger(__name__)

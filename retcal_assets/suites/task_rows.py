@@ -1,9 +1,9 @@
-"""From the rows of a task file to tasks: which column is what, and which scorer suits them."""
+"""From the rows of a task file to tasks: what the model is asked, what is expected, and which scorer suits."""
 
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from retcal_assets import files
@@ -12,89 +12,18 @@ from retcal_assets.names import listing
 from retcal_assets.scoring import LIKELIHOODS, SCORERS, grade_task, is_own
 from retcal_assets.suites import answers, options
 from retcal_assets.suites.chat import last_reply, other_fields, read_turns
+from retcal_assets.suites.columns import COLUMNS, IGNORE, Layout
 from retcal_assets.suites.hashes import MARKER
 from retcal_assets.suites.unread import Unread, is_prose, shows
 from retcal_assets.tasks import Message, Prompt, Task
 
 DEFAULT_SKILL = "general"
-COLUMNS = {
-    "question": (
-        "messages",
-        "prompt",
-        "question",
-        "problem",
-        "input",
-        "query",
-        "instruction",
-        "conversations",
-        "ctx",
-    ),
-    "context": (
-        "context",
-        "passage",
-        "story",
-        "body",
-        "article",
-        "paragraph",
-        "document",
-        "background",
-        "instruction",
-    ),
-    "choices": ("choices", "options", "endings", "answer_choices"),
-    "answer": (
-        *("answer", "expected", "target", "answers", "answer_key", "correct_answer", "expected_answer"),
-        *(
-            "expected_output",
-            "final_answer",
-            "ideal",
-            "gold",
-            "ground_truth",
-            "correct",
-            "label",
-            "reference",
-        ),
-        *("output", "solution"),
-    ),
-    "system": ("system_prompt", "system_message", "system"),
-    "tools": ("tools", "functions"),
-    "id": ("task_id", "id"),
-    "skill": ("skill", "kind", "category", "subject"),
-    "scorer": ("scorer",),
-    "vocabulary": ("vocabulary", "surface"),
-    "level": ("level",),
-}
-"""For each role, the names that a column may have. The first that a row has a value under is read."""
-IGNORE = "ignore"
 _LABELS = (*COLUMNS["id"], *COLUMNS["skill"], *COLUMNS["vocabulary"], "level")
 _WHOLE_QUESTIONS = ("prompt", "question", "problem", "input")
 # A spreadsheet keeps 15 digits.
 _NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 
 Row = Mapping[str, object]
-
-
-@dataclass(frozen=True)
-class Layout:
-    """What the user says of a file."""
-
-    columns: Mapping[str, str] = field(default_factory=dict)
-    """By role, a column's name, or several with commas between them."""
-    scorer: str | None = None
-    last_turn: bool = False
-    """Whether the assistant's last message is the answer."""
-
-    def __post_init__(self) -> None:
-        if unknown := sorted(self.columns.keys() - {*COLUMNS, IGNORE}):
-            raise RetcalError(
-                f"A column cannot be the {unknown[0]!r}. Choose from {', '.join([*COLUMNS, IGNORE])}."
-            )
-
-    def named(self, role: str) -> list[str]:
-        return [files.column_name(name) for name in self.columns.get(role, "").split(",") if name.strip()]
-
-    def names(self, role: str) -> Sequence[str]:
-        taken = {name for other in self.columns for name in self.named(other)}
-        return self.named(role) or [name for name in COLUMNS[role] if name not in taken]
 
 
 class Parsed(NamedTuple):

@@ -1,0 +1,80 @@
+"""Which column of a task file is what: the usual names, and those that the user gives."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from retcal_assets import files
+from retcal_assets.errors import RetcalError
+
+COLUMNS = {
+    "question": (
+        "messages",
+        "prompt",
+        "question",
+        "problem",
+        "input",
+        "query",
+        "instruction",
+        "conversations",
+        "ctx",
+    ),
+    "context": (
+        "context",
+        "passage",
+        "story",
+        "body",
+        "article",
+        "paragraph",
+        "document",
+        "background",
+        "instruction",
+    ),
+    "choices": ("choices", "options", "endings", "answer_choices"),
+    "answer": (
+        *("answer", "expected", "target", "answers", "answer_key", "correct_answer", "expected_answer"),
+        *(
+            "expected_output",
+            "final_answer",
+            "ideal",
+            "gold",
+            "ground_truth",
+            "correct",
+            "label",
+            "reference",
+        ),
+        *("output", "solution"),
+    ),
+    "system": ("system_prompt", "system_message", "system"),
+    "tools": ("tools", "functions"),
+    "id": ("task_id", "id"),
+    "skill": ("skill", "kind", "category", "subject"),
+    "scorer": ("scorer",),
+    "vocabulary": ("vocabulary", "surface"),
+    "level": ("level",),
+}
+"""For each role, the names that a column may have. The first that a row has a value under is read."""
+IGNORE = "ignore"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the user says of a file."""
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """By role, a column's name, or several with commas between them."""
+    scorer: str | None = None
+    last_turn: bool = False
+    """Whether the assistant's last message is the answer."""
+
+    def __post_init__(self) -> None:
+        if unknown := sorted(self.columns.keys() - {*COLUMNS, IGNORE}):
+            raise RetcalError(
+                f"A column cannot be the {unknown[0]!r}. Choose from {', '.join([*COLUMNS, IGNORE])}."
+            )
+
+    def named(self, role: str) -> list[str]:
+        return [files.column_name(name) for name in self.columns.get(role, "").split(",") if name.strip()]
+
+    def names(self, role: str) -> Sequence[str]:
+        taken = {name for other in self.columns for name in self.named(other)}
+        return self.named(role) or [name for name in COLUMNS[role] if name not in taken]
