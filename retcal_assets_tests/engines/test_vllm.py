@@ -1,3 +1,5 @@
+import os
+import re
 import shutil
 import tomllib
 from contextlib import contextmanager
@@ -83,14 +85,14 @@ def test_an_adapter_that_only_vllm_would_partly_ignore_is_refused(base, adapter,
 
 def test_parallel_workers_leave_no_shared_memory(base, tmp_path, monkeypatch):
     monkeypatch.setenv("VLLM_CPU_OMP_THREADS_BIND", "nobind")
-    before = set(Path("/dev/shm").iterdir())
     options = {"tensor_parallel_size": 2, "kv_cache_memory_bytes": 1 << 28}
     with running(tmp_path, base, options=options, max_model_len=256) as engine:
         assert engine.generate(screen(size=2), lambda count: None) == answer(spec_for(base), screen(size=2))
-        assert set(Path("/dev/shm").iterdir()) - before
-    # The cluster and kill tests, which may run beside this one, leave files of their own.
-    left = {path.name for path in set(Path("/dev/shm").iterdir()) - before}
-    assert [name for name in left if not name.startswith(("PostgreSQL.", "sem."))] == []
+        # By inode, since other programs keep files there too, and a semaphore is mapped under another name.
+        maps = "".join(Path(f"/proc/{each.pid}/maps").read_text() for each in engine.processes())
+        own = {int(inode) for inode in re.findall(r"(\d+) +/dev/shm/", maps)}
+        assert own & {entry.inode() for entry in os.scandir("/dev/shm")}
+    assert [entry.name for entry in os.scandir("/dev/shm") if entry.inode() in own] == []
 
 
 def test_missing_weights_are_refused(model, tmp_path):
