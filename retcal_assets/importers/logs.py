@@ -155,7 +155,7 @@ def _check_offered(logs: Sequence[Log], options: ImportOptions) -> None:
         offered = {getattr(scoring, kind) for log in logs for scoring in log.scorings} - {None}
         for choice in choices:
             if not offered:
-                tools = "lm-eval and Inspect" if kind == "metric" else "lm-eval"
+                tools = "lm-eval, Inspect and lighteval" if kind == "metric" else "lm-eval"
                 raise RetcalError(f"--{kind} applies to {tools} logs, and none of these files is one.")
             if choice not in offered:
                 raise RetcalError(

@@ -28,7 +28,7 @@ def _shows_loss(check: Row) -> bool:
     return bool(check["verdict"] == "fail" and not check["advisory"])
 
 
-def _verdict(result: Result) -> str:
+def _overturned_to(result: Result) -> str | None:
     """A pass on the shared screens does not stand alone once its confirmation has gone another way."""
     later = [
         other["verdict"]
@@ -36,7 +36,11 @@ def _verdict(result: Result) -> str:
         for other in gate["other_attempts"]
         if other["confirms"] and other["verdict"] != "pass" and other["against"] == list(gate["against"])
     ]
-    return f"pass, then {later[-1]}" if later and result["verdict"] == "pass" else str(result["verdict"])
+    return str(later[-1]) if later and result["verdict"] == "pass" else None
+
+
+def _verdict(result: Result) -> str:
+    return f"pass, then {later}" if (later := _overturned_to(result)) else str(result["verdict"])
 
 
 def checkpoint_results(gates: Sequence[Row]) -> tuple[list[Row], Row | None]:
@@ -135,7 +139,7 @@ def onset_lines(results: Sequence[Result]) -> list[str]:
     hidden = [
         f"Step {result['step']} failed its confirmation, so a loss may begin there."
         for result in results
-        if _verdict(result) == "pass, then fail"
+        if _overturned_to(result) == "fail"
     ]
     return hidden + [
         f"Loss begins at step {own[0]['step']}"

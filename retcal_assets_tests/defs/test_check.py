@@ -109,6 +109,16 @@ def test_a_new_candidate_reuses_the_parent_and_a_redraw_stays_on_record(checked,
     assert set(second.details["screens"]).isdisjoint(first.results[0].details["screens"])
 
 
+def test_a_quantized_model_is_not_told_to_change_its_training_data(checked, tmp_path):
+    retcal = Retcal(shutil.copytree(checked[0].home, tmp_path / "study"))
+    rounded = write(retcal.home / "models/rounded", json=True)
+    edit_json(rounded / "config.json", quantization_config={"quant_method": "gptq"})
+    (result,) = retcal("check", retcal.home / "models/base", rounded, "--json", code=1).json["results"]
+    advice = result["explanation"]["next"]
+    assert ("try a finer quantization or, if" in advice, "training data" in advice) == (True, False)
+    assert checked[2]["narrow"]["explanation"]["next"].startswith("Mix ordinary chat replies")
+
+
 def test_show(checked):
     retcal, _, _ = checked
     out = retcal("show", "refusing", "--check", "refusal", "--limit", "2").out

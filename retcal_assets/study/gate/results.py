@@ -18,7 +18,8 @@ from retcal_assets.store.schema import Row
 from retcal_assets.study.comparison import describe, empty_counts
 from retcal_assets.study.gate import checks
 from retcal_assets.study.gate.attempts import Attempt, Party
-from retcal_assets.study.gate.explanation import Case, explain
+from retcal_assets.study.gate.cases import Case
+from retcal_assets.study.gate.explanation import explain
 from retcal_assets.study.gate.verdicts import decide
 from retcal_assets.study.pairing import Pairing
 
@@ -184,6 +185,14 @@ def _case(attempt: Attempt, pairing: Pairing, judgement: Judgement, outcome: Row
         left_out,
         judgement.rule.tolerance,
         pairing.engine_notice,
+        _is_converted(pairing.catalog, pairing.arm),
+    )
+
+
+def _is_converted(catalog: Catalog, arm: str) -> bool:
+    pinned = catalog.pinned.get(arm)
+    return bool(
+        pinned and (pinned.files.gguf or pinned.files.quantization or catalog.setup.precision(arm)[1])
     )
 
 

@@ -1,0 +1,53 @@
+"""What a verdict is explained from, and the phrases that every explanation shares."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from retcal_assets.arms.packaging import Difference
+from retcal_assets.store.schema import Row
+from retcal_assets.study.gate.checks import Check
+from retcal_assets.study.replies import Exchange
+
+
+@dataclass(frozen=True)
+class Case:
+    """All that is known of an arm against one control, on the suite or on one benchmark."""
+
+    arm: str
+    control: str
+    checks: Sequence[Check]
+    differences: Sequence[Difference] | None
+    """None unless both arms' files are here."""
+    exchanges: Sequence[Exchange]
+    tasks: int
+    left_out: Row
+    tolerance: float | None
+    engine_notice: str | None
+    converted: bool
+    """The arm is a GGUF file or is quantized, and may never have been trained."""
+
+    @property
+    def total(self) -> Check:
+        return self.checks[0]
+
+    @property
+    def where(self) -> str:
+        return f"On {self.total.benchmark}" if self.total.benchmark else "In all"
+
+    def deciding(self, verdict: str) -> list[Check]:
+        return [check for check in self.checks if check.verdict == verdict and not check.advisory]
+
+    def of_kind(self, kind: str) -> list[Check]:
+        return [check for check in self.checks if check.kind == kind]
+
+
+def named_reason(check: Check) -> str:
+    return check.reason if check.kind == "total" else f"{check.label}: {check.reason}"
+
+
+def score_change(check: Check) -> str:
+    if not (points := round(check.points or 0, 1)):
+        moved = "the score is unchanged"
+    else:
+        moved = f"the score {'fell' if points < 0 else 'rose'} by {abs(points):.1f} points"
+    return moved + (f" (95% interval {check.low:+.1f} to {check.high:+.1f})" if check.low is not None else "")

@@ -1,0 +1,177 @@
+"""Why an arm failed: what broke, what is to blame, one example, and the next step."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from retcal_assets.arms.packaging import UNSEEN, Difference
+from retcal_assets.names import listing
+from retcal_assets.scoring import health
+from retcal_assets.scoring.prose import is_data, words
+from retcal_assets.store.schema import Row
+from retcal_assets.study.gate.cases import Case, named_reason, score_change
+from retcal_assets.study.replies import Exchange, Reply
+
+_MEND = {
+    "template": "restore the chat template that the weights were trained on",
+    "tokenizer": "restore the tokenizer files that the weights were trained with",
+    "stop_tokens": "set eos_token_id in generation_config.json and config.json, and eos_token in "
+    "tokenizer_config.json, to the token that ends a turn",
+    "config": "restore those settings in config.json",
+    "generation": "correct generation_config.json",
+    "weights": "save the weights again, from a checkpoint before the overflow or in a wider dtype",
+}
+_GENTLER = "try an earlier checkpoint, a lower learning rate, a smaller merge weight or a finer quantization"
+_BY_PRODUCTS = {"stopping": 0.8, "leaked_tokens": 0.7}
+"""Other faults keep a reply from ending, and one that runs on leaks tokens. These come first only by a clear lead."""
+_OF_ANY_DAMAGE = ("stopping", "empty")
+"""Beside a fallen score, these say little of how the weights were harmed."""
+_MOST_FINDINGS, _MOST_STORED = 3, 2000
+
+
+class _Finding(NamedTuple):
+    cause: str
+    sentence: str
+    advice: str
+    shows: Callable[[Exchange], bool]
+    weight: float = 0
+
+
+def diagnose(cases: Sequence[Case]) -> Row:
+    """The first case gives the cause and the example."""
+    case, *others = cases
+    findings = _findings(case)
+    blame, sentence, culprits = _blame(case.differences)
+    cause, advice = (findings[0].cause, findings[0].advice) if findings else ("total", _GENTLER)
+    if case.converted:
+        advice = "try a finer quantization or, if it was also trained, the model before its conversion"
+    elif cause in _OF_ANY_DAMAGE and case.total.verdict == "fail":
+        advice = f"{_GENTLER}; if it was trained, also {advice}"
+    if blame == "both" or (culprits and not blame):
+        kind = culprits[0].kind
+        advice = f"if the {kind.replace('_', ' ')} should not have changed, {_MEND[kind]}; else {advice}"
+    elif blame == "packaging" or (culprits and culprits[0].severity == "broken"):
+        cause, advice = culprits[0].kind, _MEND[culprits[0].kind]
+    return {
+        "cause": cause,
+        "blame": blame,
+        "lines": [
+            *(each.sentence for each in findings),
+            *(each.sentence for other in others for each in _findings(other)),
+            " ".join([sentence, *(each.detail for each in culprits)]),
+        ],
+        "example": _example(case, findings),
+        "next": f"{advice[0].upper()}{advice[1:]}, and check again.",
+    }
+
+
+def _findings(case: Case) -> list[_Finding]:
+    findings = sorted([*_symptoms(case), *_narrowness(case)], key=lambda finding: -finding.weight)
+    return [*findings[:_MOST_FINDINGS], *_losses(case, alone=not findings)]
+
+
+def _blame(differences: Sequence[Difference] | None) -> tuple[str | None, str, list[Difference]]:
+    """What is to blame, a sentence that says so, and the differences that show it."""
+    if differences is None:
+        return None, "Its files are not here, so retcal cannot tell the weights from the packaging.", []
+    broken = [each for each in differences if each.severity == "broken"][:3]
+    trained = [each for each in differences if each.kind == "weights" and each.severity != "cosmetic"]
+    # retcal applies no generation setting, so none of those explains a reply.
+    packed = [
+        each
+        for each in differences
+        if each.kind not in ("weights", "generation") and each.severity == "changed"
+    ]
+    if UNSEEN in differences:
+        if broken:
+            return "packaging", "The packaging is to blame.", broken
+        return (
+            None,
+            "retcal cannot see the weights behind a server." + " The template differs." * bool(packed),
+            packed,
+        )
+    if broken and broken[0].kind == "weights":
+        return "weights", "The weights are to blame.", broken
+    if broken and trained:
+        return "packaging", "The packaging is to blame, though the weights differ too.", broken
+    if broken or (packed and not trained):
+        return "packaging", "The weights are the same, so the packaging is to blame.", broken or packed[:3]
+    if trained and all(each.kind == "config" and "_layers was" in each.detail for each in packed):
+        packed = []  # The config only follows the layers that have come or gone.
+    if packed:
+        return "both", "Both the packaging and the weights differ.", [*packed[:2], *trained[:1]]
+    if trained:
+        return "weights", "It is packaged alike, so the weights are to blame.", trained[:2]
+    return (
+        None,
+        "The files hold the same model, so look at the engine, dtype or quantization that it runs in.",
+        [],
+    )
+
+
+def _symptoms(case: Case) -> Iterator[_Finding]:
+    for check in case.of_kind("health"):
+        if check.verdict == "fail" and not check.advisory:
+            named = health.CHECKS[check.name]
+            weight = (check.points or 0) * _BY_PRODUCTS.get(check.name, 1)
+            shows: Callable[..., bool] = lambda exchange, name=check.name: exchange.change(name) < 0  # noqa: E731
+            yield _Finding(check.name, f"{named.FAULT}: {check.reason}", named.ADVICE, shows, weight)
+
+
+def _opening(reply: Reply) -> str:
+    text = reply.written.reply
+    return "as JSON" if is_data(text) else f'with "{" ".join(words(text)[:1]) or text[:3]}"' if text else ""
+
+
+def _narrowness(case: Case) -> Iterator[_Finding]:
+    """A narrow fine-tune shows as one opening, whatever was asked."""
+    for opening, ours in Counter(_opening(each.ours) for each in case.exchanges).most_common(1):
+        theirs, count = sum(_opening(each.theirs) == opening for each in case.exchanges), len(case.exchanges)
+        if opening and count >= 20 and ours - theirs >= 0.4 * count:
+            yield _Finding(
+                "format",
+                f"It answers in one way, whatever is asked: {ours} of {count} replies open {opening}, "
+                f"against {theirs} for {case.control}.",
+                "mix ordinary chat replies into the training data, or train for fewer steps",
+                lambda each, opening=opening: _opening(each.ours) == opening != _opening(each.theirs),  # type: ignore[misc]
+                # A refusal or another language says more than the word that it starts with.
+                (100 if opening == "as JSON" else 1) * (ours - theirs) / count,
+            )
+
+
+def _losses(case: Case, alone: bool) -> Iterator[_Finding]:
+    total, skills = case.total, case.of_kind("skill")
+    lost = sorted((check for check in skills if check.verdict == "fail"), key=lambda check: check.points or 0)
+    for check in lost[:_MOST_FINDINGS] if alone else ():
+        yield _Finding(
+            "skill",
+            f"It lost the skill {check.label}: {score_change(check)}. {check.reason}",
+            f"mix examples of {listing(each.name for each in lost)} into the training data, or {_GENTLER}",
+            lambda each, name=check.name: each.ours.skill == name and each.lost,  # type: ignore[misc]
+        )
+    if total.points is not None:
+        fallen = sum((check.points or 0) < 0 for check in skills)
+        spread = f" The loss is spread over {fallen} of {len(skills)} skills, and none stands out."
+        sentence = f"{case.where}, {score_change(total)}." if case.tolerance is None else named_reason(total)
+        sentence += spread * bool(total.verdict == "fail" and skills and not lost)
+        yield _Finding("total", sentence, _GENTLER, lambda each: each.lost)
+
+
+def _example(case: Case, findings: Sequence[_Finding]) -> Row | None:
+    """One that shows the first finding, where the control did well and there is least to read."""
+    showing = [each for each in case.exchanges if findings and findings[0].shows(each)]
+    if not showing:
+        return None
+    example = min(
+        showing,
+        key=lambda e: (
+            len(e.theirs.flags),
+            -e.theirs.score,
+            e.ours.score,
+            len(e.ours.written.question + e.theirs.text),
+        ),
+    ).to_json()
+    example["prompt"] = example["prompt"][-_MOST_STORED:]
+    for side in ("arm", "against"):
+        example[side]["reply"] = example[side]["reply"][:_MOST_STORED]
+    return example
