@@ -10,6 +10,7 @@ from retcal_assets_tests.driver import Retcal
 ROOT = Path(__file__).parent.parent
 FORMAT_1 = ROOT / "retcal_assets_tests/fixtures/study_format_1"
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMALL_COMMIT = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
 
 # Each test worker has one core, and a process with torch and Dagster in it has millions of lasting objects.
 if "PYTEST_XDIST_WORKER" in os.environ:
@@ -37,7 +38,11 @@ def reference():
 def small_model():
     from huggingface_hub import snapshot_download
 
-    return Path(snapshot_download(SMALL_MODEL, allow_patterns=["*.json", "*.safetensors", "*.txt"]))
+    return Path(
+        snapshot_download(
+            SMALL_MODEL, revision=SMALL_COMMIT, allow_patterns=["*.json", "*.safetensors", "*.txt"]
+        )
+    )
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+from itertools import combinations
 from pathlib import Path
 from statistics import median
 
@@ -15,6 +16,7 @@ from retcal_assets.study.folder import Study
 from retcal_assets.suites import everyday
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+COMMIT = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
 MAX_NEW_TOKENS = 12
 VLLM_OPTIONS = {"enforce_eager": True, "kv_cache_memory_bytes": 2 << 30, "max_num_seqs": 64}
 VLLM_CONTEXT = 1024
@@ -46,7 +48,7 @@ def retcal(study, *arguments, **options):
 
 
 def parent_folder():
-    return hub.download(MODEL, None)
+    return hub.download(MODEL, COMMIT)
 
 
 def make_study(study, arms, suite, count, size=104, engine="transformers"):
@@ -94,24 +96,32 @@ def run_retcal(study):
     return seconds, {(row["arm"], row["screen"], row["task_id"]): row["correct"] for row in rows}
 
 
+def _most_differing(pairs):
+    return max((len({key for key, _ in one.items() ^ other.items()}) for one, other in pairs), default=0)
+
+
 def race(runs, **tools):
-    """The tools take turns. Each returns its seconds and its grades. The summary is of the first against the second."""
-    seconds, grades = {name: [] for name in tools}, {}
+    """The tools take turns. Each returns its seconds and its grades. The summary is of the first against the second.
+
+    A tool's unsteady grades are those that differ between two of its own runs.
+    """
+    seconds, grades = {name: [] for name in tools}, {name: [] for name in tools}
     for _ in range(runs):
         for name, tool in tools.items():
-            taken, grades[name] = tool()
+            taken, graded = tool()
             seconds[name].append(round(taken, 1))
-            print(
-                f"{name}: {taken:.1f} s, {sum(grades[name].values())} of {len(grades[name])} right",
-                flush=True,
-            )
+            grades[name].append(graded)
+            print(f"{name}: {taken:.1f} s, {sum(graded.values())} of {len(graded)} right", flush=True)
     ours, theirs = grades.values()
     summary = {f"{name}_seconds": median(each) for name, each in seconds.items()}
     summary |= {f"{name}_spread": [min(each), max(each)] for name, each in seconds.items()}
-    differing = len({key for key, _ in ours.items() ^ theirs.items()})
+    summary |= {
+        f"{name}_grades_unsteady": _most_differing(combinations(each, 2)) for name, each in grades.items()
+    }
+    differing = _most_differing(zip(ours, theirs, strict=True))
     return summary | {
         "runs": runs,
-        "grades": len(ours),
+        "grades": len(ours[0]),
         "grades_differing": differing,
         "grades_equal": not differing,
         "cores": len(os.sched_getaffinity(0)),

@@ -8,7 +8,7 @@ import pytest
 from retcal_assets.arms import Composite, File, authenticate, is_complete, pin, signature, tree_digest
 from retcal_assets.arms.manifests import read_receipt
 from retcal_assets.errors import RetcalError
-from retcal_assets_tests.conftest import SMALL_MODEL
+from retcal_assets_tests.conftest import SMALL_COMMIT, SMALL_MODEL
 from retcal_assets_tests.models import edit_json, write_stand_in
 
 
@@ -96,7 +96,7 @@ def test_an_adapter_is_identified_with_its_base(adapter, model, tmp_path):
 
 
 def test_a_hub_id_is_pinned_to_its_commit_and_then_needs_no_network(small_model, tmp_path, monkeypatch):
-    composite = pin(SMALL_MODEL, home=tmp_path)
+    composite = pin(SMALL_MODEL, home=tmp_path, revision=SMALL_COMMIT)
     assert (composite.weights.source, composite.weights.revision) == (SMALL_MODEL, small_model.name)
     assert composite.tree_sha256 == pin(str(small_model), home=tmp_path).tree_sha256
     monkeypatch.setattr("huggingface_hub.snapshot_download", None)

@@ -116,7 +116,7 @@ def test_a_quantized_model_is_not_told_to_change_its_training_data(checked, tmp_
     (result,) = retcal("check", retcal.home / "models/base", rounded, "--json", code=1).json["results"]
     advice = result["explanation"]["next"]
     assert ("try a finer quantization or, if" in advice, "training data" in advice) == (True, False)
-    assert checked[2]["narrow"]["explanation"]["next"].startswith("Mix ordinary chat replies")
+    assert "into the training data" in checked[2]["narrow"]["explanation"]["next"]
 
 
 def test_show(checked):

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from retcal_assets_tests.conftest import SMALL_MODEL
+from retcal_assets_tests.conftest import SMALL_COMMIT, SMALL_MODEL
 from retcal_assets_tests.driver import Retcal
 from retcal_assets_tests.models import write_adapter, write_merged
 
@@ -38,7 +38,7 @@ ANSWERS = "SELECT arm, task_id, parsed, correct FROM grades ORDER BY ALL"
 def test_a_hub_model_is_pinned_to_its_commit_and_answers(retcal):
     retcal("init")
     retcal.configure(SETTINGS.format(engine="transformers", context=20))
-    retcal("arm", "add", "parent", SMALL_MODEL)
+    retcal("arm", "add", "parent", SMALL_MODEL, "--revision", SMALL_COMMIT)
     retcal("screen", "new")
     assert "max_model_len" in retcal.refuses("run")
     retcal.configure(SETTINGS.format(engine="transformers", context=1024))
