@@ -14,6 +14,7 @@ from retcal_assets.scoring import grade_task
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--gguf", type=Path, help="the small model's, for llama.cpp. Without it, vLLM runs")
+parser.add_argument("--slots", type=int, default=64, help="the prompts that llama.cpp answers at once")
 parser.add_argument("--screens", type=int, default=1)
 parser.add_argument("--size", type=int, default=104)
 parser.add_argument("--runs", type=int, default=3)
@@ -29,10 +30,11 @@ with tempfile.TemporaryDirectory(prefix="retcal-bench-") as scratch:
         options.screens,
         options.size,
         engine="transformers" if options.gguf else "vllm",
+        batch_size=options.slots if options.gguf else None,
     )
     tasks = tasks_of(study)
     prompts = [(text, task.prompt.max_new_tokens) for task, text in tasks.values()]
-    settings = {"options": VLLM_OPTIONS | {"max_model_len": VLLM_CONTEXT}, "slots": 64, "context": 64 * 512}
+    settings = {"options": VLLM_OPTIONS | {"max_model_len": VLLM_CONTEXT}, "slots": options.slots}
     job.write_text(json.dumps({"prompts": prompts, **settings}))
 
     def bare():

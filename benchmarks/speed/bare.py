@@ -28,7 +28,9 @@ def with_llama(model, job):
         url = f"http://127.0.0.1:{(port := free.getsockname()[1])}"
     command = [os.environ.get("RETCAL_LLAMA_SERVER", "llama-server"), "-m", model, "--port", str(port)]
     command += ["--threads", str(len(os.sched_getaffinity(0))), "--cache-ram", "0"]
-    server = subprocess.Popen([*command, "--parallel", str(job["slots"]), "--ctx-size", str(job["context"])])
+    server = subprocess.Popen(
+        [*command, "--parallel", str(job["slots"]), "--ctx-size", str(job["slots"] * 512)]
+    )
 
     def is_ready():
         with suppress(OSError):

@@ -51,11 +51,13 @@ def parent_folder():
     return hub.download(MODEL, COMMIT)
 
 
-def make_study(study, arms, suite, count, size=104, engine="transformers"):
+def make_study(study, arms, suite, count, size=104, engine="transformers", batch_size=None):
     """Pinned arms and frozen screens. `everyday` is at level 1 of the skills that the model's pilot keeps."""
     retcal(study, "init")
     lines = ['parent = "parent"', "[suite]", f'name = "{suite}"', f"size = {size}", "[engine]"]
     lines += [f'name = "{engine}"', 'dtype = "float32"', f"max_new_tokens = {MAX_NEW_TOKENS}"]
+    if batch_size:
+        lines.append(f"batch_size = {batch_size}")
     if engine == "vllm":
         lines += [f"max_model_len = {VLLM_CONTEXT}", "[engine.vllm]"]
         lines += [f"{name} = {json.dumps(value)}" for name, value in VLLM_OPTIONS.items()]
