@@ -8,7 +8,9 @@ from typing import Any
 import torch
 from safetensors import safe_open
 
+from retcal_assets.arms.composite import tree_digest
 from retcal_assets.arms.layout import ADAPTER_CONFIG, ADAPTER_WEIGHTS, read_header, read_object
+from retcal_assets.arms.manifests import hash_files
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing
 
@@ -47,6 +49,11 @@ def only_adds(adapter: Path) -> bool:
     config, names = read_object(adapter / ADAPTER_CONFIG), read_header(adapter / ADAPTER_WEIGHTS)[1]
     plain = str(config.get("init_lora_weights") or False).lower() in ("true", "false", "gaussian")
     return plain and not any(map(config.get, _MORE_THAN_LORA)) and all(map(_MATRIX.search, names))
+
+
+def adapter_digest(adapter: Path) -> str:
+    """Of all that an adapter's effect on its base depends on."""
+    return tree_digest(hash_files(adapter, [ADAPTER_CONFIG, ADAPTER_WEIGHTS]))
 
 
 def apply_adapter(model: Any, adapter: Path, base: Path) -> Any:

@@ -42,6 +42,9 @@ _DEFAULT_ROWS = 128
 _ACTIVE_BYTES = 4 << 30
 _PREFIX_BYTES = 1 << 30
 
+Prefixes = dict[tuple[str | None, tuple[int, ...]], Layers]
+"""Of one loaded base, by the digest of the adapter that was on it and by token ids."""
+
 
 def can_pack(model: Any) -> bool:
     """Only on a CPU: a GPU would idle through the loop over blocks, and has vLLM."""
@@ -77,13 +80,15 @@ class _Job:
 
 
 class PackedDecoder:
-    def __init__(self, model: Any, stop_ids: frozenset[int], rows: int | None) -> None:
+    def __init__(
+        self, model: Any, stop_ids: frozenset[int], rows: int | None, prefixes: Prefixes, adapter: str | None
+    ) -> None:
         AttentionInterface.register("retcal_packed", attend)
         model.set_attn_implementation("retcal_packed")
         self._model = model
         self._stop_ids = stop_ids
         self._rows = rows or _DEFAULT_ROWS
-        self._prefixes: dict[tuple[int, ...], Layers] = {}
+        self._prefixes, self._adapter = prefixes, adapter
         config = model.config
         head_size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
         self._token_bytes: int = (
@@ -162,16 +167,16 @@ class PackedDecoder:
 
     def _prefix(self, ids: tuple[int, ...], advance: Callable[[int], None]) -> Layers:
         """Computed alone, so that its bits are the same whichever screen needed it first."""
-        if ids not in self._prefixes:
-            if (sum(map(len, self._prefixes)) + len(ids)) * self._token_bytes > _PREFIX_BYTES:
+        if (key := (self._adapter, ids)) not in self._prefixes:
+            if (sum(len(held) for _, held in self._prefixes) + len(ids)) * self._token_bytes > _PREFIX_BYTES:
                 self._prefixes.clear()
             block = Block({}, 0, len(ids))
             tokens = [Token(token, position, SHARED) for position, token in enumerate(ids)]
             for start in range(0, len(tokens), _PASS_TOKENS):
                 self._forward([(block, tokens[start : start + _PASS_TOKENS])], [])
                 advance(0)
-            self._prefixes[ids] = block.layers
-        return self._prefixes[ids]
+            self._prefixes[key] = block.layers
+        return self._prefixes[key]
 
     def _forward(self, batch: Sequence[tuple[Block, list[Token]]], ends: list[int]) -> torch.Tensor:
         """One pass. Returns the scores for the successor of each token whose index is in `ends`."""

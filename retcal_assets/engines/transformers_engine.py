@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 
-from retcal_assets.engines.adapters import apply_adapter, only_adds
+from retcal_assets.engines.adapters import adapter_digest, apply_adapter, only_adds
 from retcal_assets.engines.chat import Chat
 from retcal_assets.engines.linear import fold_adapter, prepack
 from retcal_assets.engines.loading import auto_class, load_model, read_config
-from retcal_assets.engines.packed import PackedDecoder, can_pack
+from retcal_assets.engines.packed import PackedDecoder, Prefixes, can_pack
 from retcal_assets.engines.plain import PlainDecoder
 from retcal_assets.engines.protocol import EngineSpec, Generation, Reading
 from retcal_assets.engines.runaway import is_watched
@@ -44,7 +44,7 @@ class TransformersEngine:
             self._adapt(spec)
             return True
         gone = weakref.ref(self._model.get_input_embeddings())
-        del self._model, self._adapter, self._decoder
+        del self._model, self._adapter, self._decoder, self._prefixes
         gc.collect()
         torch.cuda.empty_cache()
         # Python would keep the first checkpoint's own code.
@@ -70,10 +70,11 @@ class TransformersEngine:
         if self._packs and not hasattr(model, "hf_quantizer"):
             prepack(model, keep_weights=not apart)
         self._base = _inventory(model) if apart else None
+        self._prefixes: Prefixes = {}
         self._adapt(spec, chat)
 
     def _adapt(self, spec: EngineSpec, chat: Chat | None = None) -> None:
-        """All that belongs to one arm is made anew here, the decoder's cache of prefixes too."""
+        """All that belongs to one arm is made anew here, but for the prefixes of the very same adapter."""
         self._spec, self._chat, model = spec, chat or Chat(spec), self._model
         self._adapter: Any = None
         if spec.adapter and self._base:
@@ -82,9 +83,12 @@ class TransformersEngine:
         trained = getattr(model.config.get_text_config(), "max_position_embeddings", None)
         self._context = min(filter(None, (trained, spec.max_model_len)), default=None)
         self._vocabulary = model.get_input_embeddings().weight.shape[0]
-        self._decoder = (PackedDecoder if self._packs else PlainDecoder)(
-            model, self._chat.stop_ids, spec.batch_size
-        )
+        self._decoder: PackedDecoder | PlainDecoder
+        if self._packs:
+            digest = adapter_digest(spec.adapter) if spec.adapter else None
+            self._decoder = PackedDecoder(model, self._chat.stop_ids, spec.batch_size, self._prefixes, digest)
+        else:
+            self._decoder = PlainDecoder(model, self._chat.stop_ids, spec.batch_size)
 
     def versions(self) -> dict[str, str]:
         names = ["torch", "transformers", "tokenizers", *(["peft"] if self._spec.adapter else [])]

@@ -58,6 +58,22 @@ def test_transformers_keeps_a_base_only_for_adapters_that_leave_it_alone(tmp_pat
     assert replies[1] == answer_one_by_one(spec_for(write_merged(tmp_path / "whole", base, adapters[1])))
 
 
+def test_prefixes_are_kept_only_for_the_very_same_base_and_adapter(base, tmp_path):
+    other, folder = write_model(tmp_path / "other", seed=1), tmp_path / "adapter"
+    engine = TransformersEngine(spec_for(base, watch=base.name), "cpu")
+
+    def computes_prefixes(model, **lora):
+        spec = spec_for(model, write_adapter(folder, base, **lora) if lora else None, watch=model.name)
+        assert engine.swap(spec)
+        before = {id(each): each for each in engine._prefixes.values()}
+        assert engine.generate(screen(), quiet) == answer(spec)
+        return any(id(each) not in before for each in engine._prefixes.values())
+
+    arms = [{}, {"seed": 0}, {"seed": 1}, {"seed": 1, "lora_alpha": 2}]
+    assert [computes_prefixes(base, **arm) for arm in arms * 2] == [True] * 4 + [False] * 4
+    assert [computes_prefixes(other, **arm) for arm in arms] == [True] * 4
+
+
 def test_a_base_that_was_written_to_is_not_kept(base, adapter):
     engine = TransformersEngine(spec_for(base, watch="base"), "cpu")
     engine._model.model.norm.weight.detach().mul_(2)
