@@ -11,8 +11,8 @@ from retcal_assets.engines.protocol import EngineSpec, Generation
 from retcal_assets.engines.requests import AT_ONCE, PLAIN_LLAMA, answer_all, decoding, refuse_likelihoods
 from retcal_assets.engines.served_format import rendered, switches
 from retcal_assets.errors import RetcalError
+from retcal_assets.scoring.calls import PARSED_CALL
 from retcal_assets.scoring.reply import with_reasoning
-from retcal_assets.scoring.tool_call import PARSED_CALL
 from retcal_assets.tasks import Message, Prompt
 
 _ENDINGS = ("stop", "tool_calls", "function_call", "eos", "eos_token", "end_turn", "length")

@@ -8,9 +8,9 @@ from typing import Any
 from retcal_assets import files
 from retcal_assets.errors import RetcalError
 from retcal_assets.scoring import answer_fault, is_own
+from retcal_assets.scoring.calls import calls_in
 from retcal_assets.scoring.lenient import last_boxed
 from retcal_assets.scoring.number import as_number
-from retcal_assets.scoring.tool_call import calls_in
 from retcal_assets.suites.hashes import MARKER
 
 _AS_GIVEN = ("json", "json_schema", "tool_call", "rules", "language", "regex")
