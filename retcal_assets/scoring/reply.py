@@ -85,6 +85,27 @@ def open_thinking(text: str) -> str:
     return opening
 
 
+def has_thought(text: str, opened: bool) -> bool:
+    """Whether it holds a thinking block with words in it. `opened`: the prompt left a block open."""
+    position, inside, first = 0, opened, True
+    for marker, kind, word in _markers(text):
+        if kind in ("inline", "unknown"):
+            continue
+        # A block that is closed before any was opened is one that the chat template opened.
+        unopened = first and kind == "closes" and bool(word)
+        if (inside or unopened) and _has_words(text[position : marker.start()]):
+            return True
+        if kind == "ends":
+            return False
+        inside = kind == "opens" and "commentary" not in marker[0]
+        position, first = marker.end(), False
+    return inside and _has_words(text[position:])
+
+
+def _has_words(text: str) -> bool:
+    return any(character.isalnum() for character in _MARKER.sub("", text))
+
+
 def opened_by_prompt(texts: Iterable[str]) -> bool:
     """Whether one of a model's completions closes a thinking block that it did not open."""
     firsts = (

@@ -1,7 +1,7 @@
 import pytest
 
 from retcal_assets.scoring import grade
-from retcal_assets.scoring.reply import open_thinking, opened_by_prompt, with_reasoning
+from retcal_assets.scoring.reply import has_thought, open_thinking, opened_by_prompt, with_reasoning
 
 BAR = "\uff5c"
 BLOCKS = [
@@ -46,6 +46,29 @@ def test_only_what_follows_the_thinking_is_the_reply(opening, closing):
     assert grades(f"{opening}{draft}<|im_end|>{closing}ANSWER: 12") == (False, False)
     assert open_thinking(opening + draft) == opening
     assert open_thinking(opening + draft + closing) == ""
+
+
+@pytest.mark.parametrize(("opening", "closing"), BLOCKS)
+def test_a_thought_is_a_block_with_words_in_it(opening, closing):
+    assert has_thought(f"{opening}\nCount.{closing}12", opened=False)
+    assert has_thought(f"{opening}\nCount and", opened=False)
+    assert has_thought(f"Count.{closing}12", opened=True)
+    assert not has_thought(f"{opening}\n\n{closing}12", opened=False)
+    assert not has_thought(f"\n{closing}12", opened=True)
+    assert not has_thought(f"12<|im_end|>{opening}Count.{closing}", opened=False)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ANSWER: 12",
+        "<|channel|>final<|message|>12",
+        '<|channel|>commentary to=functions.add <|constrain|>json<|message|>{"a": 1}',
+        ' to=functions.add<|channel|>commentary json<|message|>{"a": 1}',
+    ],
+)
+def test_a_reply_or_a_call_alone_is_no_thought(text):
+    assert not has_thought(text, opened=False)
 
 
 @pytest.mark.parametrize("end", ENDS)
