@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 LLAMA_CPP, SERVED = "llama.cpp", "served"
+OWN_SAMPLING = "own sampling"
+"""Among an engine's versions, if its model samples as it sees fit and not as it was asked to."""
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
-from retcal_assets.arms.server import Client
-from retcal_assets.engines.protocol import EngineSpec, Generation
+from retcal_assets.arms.client import Client
+from retcal_assets.arms.server import require_own_answer
+from retcal_assets.engines.protocol import OWN_SAMPLING, EngineSpec, Generation
 from retcal_assets.engines.requests import AT_ONCE, PLAIN_LLAMA, answer_all, decoding, refuse_likelihoods
+from retcal_assets.engines.served_chat import ServedChat
 from retcal_assets.engines.served_format import rendered, switches
 from retcal_assets.errors import RetcalError
 from retcal_assets.scoring.calls import PARSED_CALL
@@ -21,10 +22,15 @@ _OWN_DECODING: dict[str, dict[str, Any]] = {
     "vllm": {"repetition_penalty": 1, "top_k": -1, "min_p": 0},
     "sglang": {"repetition_penalty": 1, "top_k": -1, "min_p": 0},
 }
-_LEAST_CONTEXT, _TEMPLATE_ROOM = 4096, 512
+_LEAST_CONTEXT = 4096
+_TEMPLATE_ROOM = 512
+_PADDING = (
+    "Please read all of this with care, from its very first word to its last, before you reply to any of it. "
+)
 
 
-class _Answer(NamedTuple):
+@dataclass(frozen=True)
+class _Answer:
     text: str | None
     ending: str | None
     tokens: int | None
@@ -35,28 +41,35 @@ class _Answer(NamedTuple):
 class ServedEngine:
     def __init__(self, spec: EngineSpec, device: str) -> None:
         assert spec.server
-        self._spec, self._server = spec, spec.server
+        self._spec = spec
+        self._server = spec.server
         # A request that stalls gets further tries before the engine counts as hung.
         self._client = Client(spec.server.url, spec.stall_seconds / 3, spec.retries)
-        self._context, self._models = _LEAST_CONTEXT, set[str]()
+        self._chat = ServedChat(self._client, spec.server)
+        self._context = _LEAST_CONTEXT
+        self._models: set[str] = set()
 
     def versions(self) -> dict[str, str]:
-        said = self._server.said
-        version = (
-            {self._server.kind: str(found)}
-            if (found := said.get("version") or said.get("build_info"))
-            else {}
-        )
-        return version | ({"answers as": min(self._models)} if self._models else {})
+        versions = {}
+        build = self._server.said.get("version") or self._server.said.get("build_info")
+        if build:
+            versions[self._server.kind] = str(build)
+        if self._models:
+            versions["answers as"] = min(self._models)
+        if "temperature" in self._client.unsupported:
+            versions[OWN_SAMPLING] = "the model takes no temperature"
+        return versions
 
     def check(self, prompts: Sequence[Prompt]) -> None:
         refuse_likelihoods(prompts, "A server")
-        longest = max(prompts, key=_size)
         # Ollama loads the model again for each new size, so sizes are few. No token is less than a byte.
         needed = max(_size(prompt) + self._limit(prompt) for prompt in prompts) + _TEMPLATE_ROOM
-        most = filter(None, (self._server.said.get("max_model_len"), self._spec.max_model_len))
-        self._context = min([max(self._context, 1 << needed.bit_length()), *most])
-        if (cut := self._cut_at(longest)) is not None:
+        self._context = max(self._context, 1 << needed.bit_length())
+        for most in (self._server.said.get("max_model_len"), self._spec.max_model_len):
+            self._context = min(self._context, most or self._context)
+        longest = max(prompts, key=_size)
+        cut = self._cut_at(longest)
+        if cut is not None:
             raise RetcalError(
                 f"{self._server.url} cuts long prompts: it reads {cut} tokens of task {longest.task_id}, "
                 "and no more of a longer one. Give the server a larger context."
@@ -64,18 +77,16 @@ class ServedEngine:
 
     def _cut_at(self, prompt: Prompt) -> int | None:
         """A server that cuts in silence counts no more tokens for a prompt that has grown."""
-        padded = (
-            Message(role, "Please read this. " * 8 * (role == "user") + text)
-            for role, text in prompt.messages
-        )
-        grown = replace(prompt, messages=tuple(padded))
-        with suppress(RetcalError):  # The real requests will say what is wrong.
-            short, whole, longer = (
-                self._ask(replace(each, max_new_tokens=1), once=True).prompt_tokens or 0
-                for each in (Prompt("probe", (Message("user", "Hi"),)), prompt, grown)
-            )
-            return whole if short < whole == longer else None
-        return None
+        try:
+            short = self._prompt_tokens(Prompt("probe", (Message("user", "Hi"),)))
+            whole = self._prompt_tokens(prompt)
+            longer = self._prompt_tokens(replace(prompt, messages=tuple(map(_padded, prompt.messages))))
+        except RetcalError:
+            return None  # The real requests will say what is wrong.
+        return whole if short < whole == longer else None
+
+    def _prompt_tokens(self, prompt: Prompt) -> int:
+        return self._ask(replace(prompt, max_new_tokens=1), once=True).prompt_tokens or 0
 
     def generate(self, prompts: Sequence[Prompt], advance: Callable[[int], None]) -> list[Generation]:
         return answer_all(self._generation, prompts, self._spec.batch_size or AT_ONCE, advance)
@@ -84,32 +95,44 @@ class ServedEngine:
         return prompt.max_new_tokens or self._spec.max_new_tokens
 
     def _generation(self, prompt: Prompt) -> Generation:
-        answer, limit = self._ask(prompt), self._limit(prompt)
-        where, capped = f"{self._server.url}, on task {prompt.task_id},", answer.ending == "length"
-        self._models |= {answer.model} if answer.model else set()
-        if len(self._models) > 1:
-            raise RetcalError(
-                f"{where} changed its model: it answered as {' and as '.join(sorted(self._models))}."
-            )
+        answer = self._ask(prompt)
+        if answer.model and answer.model not in self._models:
+            self._admit(answer.model)
+        limit = self._limit(prompt)
+        where = f"{self._server.url}, on task {prompt.task_id},"
+        capped = answer.ending == "length"
         if answer.ending not in _ENDINGS:
             raise RetcalError(f"{where} gave no whole reply: its finish reason is {answer.ending}.")
         if capped and answer.tokens is not None and answer.tokens < limit:
             raise RetcalError(
                 f"{where} cut its reply at {answer.tokens} of {limit} tokens. Give the server a larger context."
             )
-        # A model may think unseen up to the limit, or stop at once, which takes a token.
-        if (answer.text is None and not (capped and answer.tokens)) or (
-            not answer.text and not answer.tokens
-        ):
+        # A model may think unseen up to the limit, or stop at once. Both take a token.
+        is_missing = answer.text is None and not capped
+        if is_missing or not (answer.text or answer.tokens):
             raise RetcalError(f"{where} gave a null reply.")
-        counts = answer.tokens or 0, answer.prompt_tokens or 0
-        return Generation(prompt.task_id, answer.text or "", *counts, "length" if capped else "stop")
+        return Generation(
+            task_id=prompt.task_id,
+            text=answer.text or "",
+            n_tokens=answer.tokens or 0,
+            n_prompt_tokens=answer.prompt_tokens or 0,
+            finish_reason="length" if capped else "stop",
+        )
+
+    def _admit(self, model: str) -> None:
+        """Every reply must come under one name, which means the model that was asked for."""
+        require_own_answer(self._server, model)
+        self._models.add(model)
+        if len(self._models) > 1:
+            names = " and as ".join(sorted(self._models))
+            raise RetcalError(f"{self._server.url} changed its model: it answered as {names}.")
 
     def _ask(self, prompt: Prompt, once: bool = False) -> _Answer:
         request = {"model": self._server.model, "messages": prompt.chat(), **prompt.offered()}
         request |= switches(self._server, self._spec.thinking)
+        ask = self._ollama if self._server.kind == "ollama" else self._openai
         try:
-            return (self._ollama if self._server.kind == "ollama" else self._openai)(prompt, request, once)
+            return ask(prompt, request, once)
         except (LookupError, TypeError, AttributeError) as error:
             raise RetcalError(
                 f"{self._server.url} gave a null or malformed reply to task {prompt.task_id}."
@@ -120,11 +143,15 @@ class ServedEngine:
         request |= _OWN_DECODING.get(self._server.kind, {})
         if prompt.prefill and self._server.kind != "llamacpp":
             request |= {"continue_final_message": True, "add_generation_prompt": False}
-        answer = self._client.ask("chat/completions", request, once)
-        choice, usage = answer["choices"][0], answer.get("usage") or {}
-        counts = usage.get("completion_tokens"), usage.get("prompt_tokens")
+        answer = self._chat.ask(request, once)
+        choice = answer["choices"][0]
+        usage = answer.get("usage") or {}
         return _Answer(
-            _text(choice["message"], prompt), choice.get("finish_reason"), *counts, answer.get("model")
+            text=_text(choice["message"], prompt),
+            ending=choice.get("finish_reason"),
+            tokens=usage.get("completion_tokens"),
+            prompt_tokens=usage.get("prompt_tokens"),
+            model=answer.get("model"),
         )
 
     def _ollama(self, prompt: Prompt, request: dict[str, Any], once: bool) -> _Answer:
@@ -137,31 +164,43 @@ class ServedEngine:
             start = rendered(self._client, self._server, request | {"messages": prompt.chat()[:-1]})
             if start is None:
                 raise RetcalError("This Ollama is too old to continue a prefill. Upgrade it.")
-            answer = self._client.ask(
-                "/api/generate", request | {"prompt": start + prompt.prefill, "raw": True}, once
-            )
+            request |= {"prompt": start + prompt.prefill, "raw": True}
+            answer = self._client.ask("/api/generate", request, once)
             message = {"content": answer["response"]}
         else:
-            message = (answer := self._client.ask("/api/chat", request, once))["message"]
-        counts = answer.get("eval_count"), answer.get("prompt_eval_count")
-        return _Answer(_text(message, prompt), answer.get("done_reason"), *counts, answer.get("model"))
+            answer = self._client.ask("/api/chat", request, once)
+            message = answer["message"]
+        return _Answer(
+            text=_text(message, prompt),
+            ending=answer.get("done_reason"),
+            tokens=answer.get("eval_count"),
+            prompt_tokens=answer.get("prompt_eval_count"),
+            model=answer.get("model"),
+        )
+
+
+def _padded(message: Message) -> Message:
+    if message.role != "user":
+        return message
+    return message._replace(content=_PADDING + message.content)
 
 
 def _size(prompt: Prompt) -> int:
-    return len("".join([prompt.tools or "", *(text for _, text in prompt.messages)]).encode())
+    return len(json.dumps([prompt.offered(), prompt.chat()], ensure_ascii=False).encode())
 
 
 def _text(message: dict[str, Any], prompt: Prompt) -> str | None:
     """One text from the fields that the server has parsed it into."""
     thought = message.get("reasoning_content") or message.get("reasoning") or message.get("thinking")
     content = message.get("refusal") or message.get("content")
-    calls = [
-        PARSED_CALL
-        + json.dumps({key: call["function"][key] for key in ("name", "arguments")}, ensure_ascii=False)
-        for call in message.get("tool_calls") or ()
-    ]
+    calls = [_call_text(call["function"]) for call in message.get("tool_calls") or ()]
     if content is None and not thought and not calls:
         return None
     # Some servers repeat the prefill.
     reply = (content or "").removeprefix(prompt.prefill)
     return with_reasoning(thought, "\n".join(filter(None, [reply, *calls])))
+
+
+def _call_text(function: dict[str, Any]) -> str:
+    call = {"name": function["name"], "arguments": function["arguments"]}
+    return PARSED_CALL + json.dumps(call, ensure_ascii=False)

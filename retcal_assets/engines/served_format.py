@@ -3,8 +3,10 @@
 from functools import cached_property
 from typing import Any
 
-from retcal_assets.arms.server import Client, Refused, Server
+from retcal_assets.arms.client import Client, Refused
+from retcal_assets.arms.server import Server
 from retcal_assets.engines.protocol import EngineSpec
+from retcal_assets.engines.served_chat import ServedChat
 from retcal_assets.engines.trials import TRIALS, require_tools
 from retcal_assets.errors import RetcalError
 from retcal_assets.tasks import Prompt
@@ -69,7 +71,7 @@ class ServedFormat:
         if isinstance(self.trials.get(trial), RetcalError):
             return False
         try:
-            self._client.ask("chat/completions", self._request(TRIALS[trial]) | {"max_tokens": 16})
+            ServedChat(self._client, self._server).ask(self._request(TRIALS[trial]) | {"max_tokens": 16})
         except Refused as error:
             if error.status not in _BAD_REQUEST:
                 raise

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, replace
 
 from retcal_assets.arms import Authenticated, Composite, authenticate
+from retcal_assets.arms.server import require_distinct
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing
 from retcal_assets.store import lake_tables as tables
@@ -49,6 +50,12 @@ def renew_visits(study: Study, names: Iterable[str]) -> None:
     for name in (name for name in dict.fromkeys(names) if name in pinned and pinned[name].files.fleeting):
         authenticate_arm(study, name)  # A server that is down costs no cells.
         add_arm(study, name, replace(pinned[name].files, visit=uuid.uuid4().hex), pinned[name].for_gate)
+
+
+def require_distinct_servers(catalog: Catalog, names: Iterable[str]) -> None:
+    """Raise if two of these arms are the same model on the same server."""
+    servers = {name: catalog.pinned[name].files.server for name in names if name in catalog.pinned}
+    require_distinct({name: server for name, server in servers.items() if server})
 
 
 def remove_arm(study: Study, name: str) -> None:

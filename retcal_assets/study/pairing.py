@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 
 from retcal_assets.config import GradingRule
-from retcal_assets.engines.protocol import SERVED
+from retcal_assets.engines.protocol import OWN_SAMPLING, SERVED
 from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import canonical_json
 from retcal_assets.names import listing
@@ -118,6 +118,8 @@ class Pairing:
         versions = {
             (_versions(ours.provenance), _versions(theirs.provenance)) for _, ours, theirs in self.cells
         }
+        if any(OWN_SAMPLING in json.loads(ours) | json.loads(theirs) for ours, theirs in versions):
+            found.append("A served model takes no temperature, so it sampled its replies in its own way.")
         cause = next(filter(None, (conflict(*both) for both in sorted(versions))), None)
         if cause and SERVED not in self.engines.values():
             found.append(

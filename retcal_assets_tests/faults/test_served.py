@@ -15,7 +15,7 @@ FAULTS = {
     "cuts replies": "cut its reply",
     "cuts prompts": "cuts long prompts",
     "swaps": "no longer serves the model",
-    "renames": "changed its model",
+    "renames": "asked for the model 'm' and answered as 'other'",
 }
 
 

@@ -10,7 +10,7 @@ from retcal_assets.stats.rules import looks
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.study import screens
-from retcal_assets.study.arms import authenticate_arm, renew_visits
+from retcal_assets.study.arms import authenticate_arm, renew_visits, require_distinct_servers
 from retcal_assets.study.cells import Work, fill
 from retcal_assets.study.diff import Files, diff
 from retcal_assets.study.floor import run_floor
@@ -43,6 +43,7 @@ def run_gate(study: Study, request: GateRequest) -> Outcome:
 
 
 def _with_floor(study: Study, request: GateRequest) -> Outcome:
+    require_distinct_servers(study.catalog(), [*request.controls, *request.arms])
     renew_visits(study, [*request.arms, *request.controls])
     outcome = _judge(study, request)
     if request.floor:
