@@ -1,5 +1,6 @@
 """From a path to lines of text: existence, size and encoding."""
 
+import logging
 import re
 import stat
 from collections.abc import Iterator
@@ -11,13 +12,19 @@ import chardet
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.files.limits import MAX_LINE_LENGTH
+from retcal_assets.names import listing
+
+log = logging.getLogger(__name__)
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-# With cp1250 among them, a few Western accents are often taken for Czech or Polish letters.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-_ENCODINGS += ["cp1252", "cp1251", "cp1254", "cp932", "gb18030", "cp949", "cp950"]
+_UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+# What Windows saves "CSV" in, but for the Vietnamese code page, which Western text is often taken for.
+_CODE_PAGES = ["cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874"]
+_CODE_PAGES += ["cp932", "gb18030", "cp949", "cp950"]
+# These put other letters on the bytes of Western accents, so a wrong guess would still look like text.
+_LIKE_WESTERN = ("Windows-1250", "Windows-1257")
 _SAMPLE_BYTES = 8 << 20
-_detect = lru_cache(1)(partial(chardet.detect, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS))
+_FOREIGN_WORD = re.compile(r"(?<![A-Za-z])[A-Za-z]{0,20}+[^\x00-\x7f]\w{0,20}")
 
 
 def storable(text: str) -> str:
@@ -62,9 +69,9 @@ def check_file(path: Path, max_bytes: int | None, head: int = 4096) -> bytes:
 
 def read_lines(path: Path, max_bytes: int | None, max_line: int = MAX_LINE_LENGTH) -> Iterator[str]:
     """Stream a text file's lines, with every kind of line end turned into a line feed."""
-    found = _detect(check_file(path, max_bytes, _SAMPLE_BYTES))
+    encoding = _encoding(check_file(path, max_bytes, _SAMPLE_BYTES), shown(path))
     try:
-        with path.open(encoding=found["encoding"] or "utf-8") as file:
+        with path.open(encoding=encoding) as file:
             for number, line in enumerate(iter(partial(file.readline, max_line + 1), ""), 1):
                 if len(line) > max_line:
                     raise RetcalError(
@@ -76,3 +83,26 @@ def read_lines(path: Path, max_bytes: int | None, max_line: int = MAX_LINE_LENGT
         raise RetcalError(f"{shown(path)}: the text is damaged ({error}). Save it as UTF-8.") from error
     except OSError as error:
         raise RetcalError(f"{shown(path)}: cannot read it: {error.strerror}.") from error
+
+
+@lru_cache(1)
+def _encoding(sample: bytes, name: str) -> str:
+    """A file does not say which code page it is in, so the user is shown what the guess makes of it."""
+    found = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_UNICODE + _CODE_PAGES)
+    encoding = found["encoding"] or "utf-8"
+    if encoding.lower().startswith("utf"):
+        return encoding
+    words = listing(dict.fromkeys(_FOREIGN_WORD.findall(sample.decode(encoding, errors="replace"))), 3)
+    if encoding in _LIKE_WESTERN:
+        raise RetcalError(
+            f"{name}: this is not UTF-8. It may be {encoding} ({words}), which cannot be told for certain "
+            'from Windows-1252. Save it as UTF-8, which Excel calls "CSV UTF-8".'
+        )
+    if not sample.isascii():
+        log.warning(
+            "%s is not UTF-8, and is read as %s: %s. If those are not its words, save it as UTF-8.",
+            name,
+            encoding,
+            words,
+        )
+    return encoding

@@ -2,23 +2,29 @@
 
 import json
 import re
-from decimal import Decimal
-from typing import Any
+from collections.abc import Container
+from fractions import Fraction
 
+from retcal_assets.scoring import lenient, wording
+from retcal_assets.scoring.figures import Figure, as_figure, find_figures, plain_marks
 from retcal_assets.scoring.prose import is_data
 
 _SPELLED = (  # noqa: SIM905
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
     "seventeen eighteen nineteen twenty"
 ).split()
-_DIGITS = re.compile(r"(?:(?<![\w)])-)?(?<![\w.])(?:\d{1,3}(?:,\d{3})+(?!\d)|\d{1,30})(?:\.\d{1,30})?(?!\w)")
-_WORDS = re.compile(rf"(?<![\w-])(?:{'|'.join(_SPELLED)})(?![\w-])", re.IGNORECASE)
+_WORDS = re.compile(rf"(?<![\w-])(?a:{'|'.join(_SPELLED)})(?![\w-])", re.IGNORECASE)
 _LIST_MARK = re.compile(r"^[ *#]{0,6}(?:Step )?\d{1,2}[.):][ *]{1,3}(?=\S)", re.MULTILINE)
 _STATED = re.compile(
-    r"\\boxed\{|#### (?=[-$\d])|"
-    r"\b(?:answer|output)(?: of [\w ]{1,30}?)?(?: is| w\w+ be|:)|\A(?=\W{0,3}-?\d[\d,]*\W{0,3}(?:\n|\Z))",
+    r"\\boxed\{|#### (?=[-$\d])"
+    r"|\b(?:answer|output)(?: of [\w ]{1,30}?)?(?: is| w\w+ be|:)"
+    rf"|{wording.ANSWER}[*_ ]{{0,4}}(?:{wording.COLON}|{wording.IS})"
+    r"|\A(?=\W{0,3}-?\d[\d,]*\W{0,3}(?:\n|\Z))",
     re.IGNORECASE,
 )
+_OR = re.compile(rf"\W{{0,4}}{wording.OR}\W{{0,4}}", re.IGNORECASE)
+_AND = re.compile(rf"[,;\u3001] ?|,? ?{wording.AND} ?", re.IGNORECASE)
+_DECORATION = " .*`}$\u3002"
 
 
 def score(reply: str, expected: str) -> tuple[str | None, float]:
@@ -26,31 +32,64 @@ def score(reply: str, expected: str) -> tuple[str | None, float]:
 
     Those that the task has `given` are passed over, since replies repeat them.
     """
-    task: dict[str, Any] = (
-        json.loads(expected) if expected.startswith("{") else {"value": as_number(expected)}
-    )
-    text = _LIST_MARK.sub("", reply.strip()).replace("\u2212", "-").replace("{,}", ",")
-    if is_data(text):
+    if expected.startswith("{"):
+        task = json.loads(expected, parse_float=Fraction)
+        wanted, given = task["value"], set(task.get("given", ()))
+    else:
+        # 2,5 may be meant as two numbers, which a reply then gives as "2, 5".
+        if "," in expected and lenient.score(reply, expected)[1]:
+            return expected, 1
+        wanted, given = as_number(expected), set()
+    text = plain_marks(_LIST_MARK.sub("", reply.strip()))
+    found = None if is_data(text) else _arrived_at(text, given)
+    if found is None:
         return None, 0
-    stated = [marker.end() for marker in _STATED.finditer(text)]
-    given = set(task.get("given", ()))
-    line = text[stated[-1] :].lstrip(" :`\n").partition("\n")[0] if stated else ""
-    found = (
-        _numbers(line, set())[-1:]
-        if "=" in line or _DIGITS.fullmatch(line.strip(" .*`}$"))
-        else _numbers(line, given)[:1]
-    )
-    found = found or _numbers(text, given)[-1:] or _numbers(text, set())[-1:]
-    return (str(found[0]), found[0] == task["value"]) if found else (None, 0)
+    if wanted is not None and found.with_decimal_comma == wanted and wording.may_use_decimal_comma(text):
+        found = found._replace(value=wanted)
+    return str(found), found.value == wanted
 
 
-def as_number(answer: str) -> Decimal | None:
-    """An answer that is one number, with any currency or percent sign."""
-    bare = answer.replace("\u2212", "-").strip("$€£% ")
-    return Decimal(bare.replace(",", "")) if _DIGITS.fullmatch(bare) else None
+def as_number(answer: str) -> Fraction | None:
+    figure = as_figure(answer)
+    return figure.value if figure else None
 
 
-def _numbers(text: str, given: set[int]) -> list[Decimal]:
-    written = [Decimal(number.replace(",", "")) for number in _DIGITS.findall(text)]
-    spelled = [Decimal(_SPELLED.index(word.lower())) for word in _WORDS.findall(text)]
-    return [n for n in written if n not in given] or [n for n in spelled if n not in given]
+def _arrived_at(text: str, given: Container[object]) -> Figure | None:
+    line = _stated_line(text)
+    on_line = _numbers(line, ())
+    if on_line and ("=" in line or as_figure(line.strip(_DECORATION))):
+        return on_line[-1]
+    if _offers_several(line, on_line):
+        return None
+    stated = _numbers(line, given)
+    if stated:
+        return stated[0]
+    anywhere = _numbers(text, given) or _numbers(text, ())
+    return anywhere[-1] if anywhere else None
+
+
+def _stated_line(text: str) -> str:
+    markers = list(_STATED.finditer(text))
+    if not markers:
+        return ""
+    return text[markers[-1].end() :].lstrip(" :\uff1a*`\n").partition("\n")[0]
+
+
+def _offers_several(line: str, figures: list[Figure]) -> bool:
+    """As "9 or 11" and "9 and 11" do, of which neither number is the answer."""
+    if len(figures) < 2 or figures[0].value == figures[1].value:
+        return False
+    between = line[figures[0].end : figures[1].start]
+    ends_there = not line[figures[-1].end :].strip(_DECORATION)
+    return bool(_OR.fullmatch(between) or (ends_there and _AND.fullmatch(between)))
+
+
+def _numbers(text: str, given: Container[object]) -> list[Figure]:
+    """Those in digits or, without any, those in words."""
+    written = [figure for figure in find_figures(text) if figure.value not in given]
+    if written:
+        return written
+    spelled = [
+        Figure(Fraction(_SPELLED.index(word[0].lower())), *word.span()) for word in _WORDS.finditer(text)
+    ]
+    return [figure for figure in spelled if figure.value not in given]

@@ -20,6 +20,11 @@ def score(text: str, expected: str) -> tuple[str | None, float]:
     return shown, matched and len(found) == len(wanted) and (task["marker"] in text or PARSED_CALL in text)
 
 
+def is_call_answer(answer: str) -> bool:
+    """Whether a task file's answer is a call, a list of them, or the word for none."""
+    return bool(calls_in(next(values(answer, tries=1), None))) or answer.lower() in ("none", "null", "[]")
+
+
 def _task(expected: str) -> dict[str, Any]:
     """A suite gives `call`, `tools` and `marker`. A file gives a call, a list of them, or `none`."""
     value = next(values(expected, tries=1), None)

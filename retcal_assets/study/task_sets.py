@@ -4,7 +4,6 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from retcal_assets import suites
@@ -81,7 +80,7 @@ def fix_file(study: Study, path: Path, layout: suites.Layout) -> str:
     return _fix(
         study,
         suites.name_for_file(path),
-        replace(read, scorer=read.plain_scorer),
+        read.with_plain_scorers(),
         path.name,
         chosen=bool(layout.scorer),
     )

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -43,7 +43,7 @@ def parse_task(record: Row, where: str, unread: Unread | None = None, layout: La
     return replace(parsed.task, scorer=parsed.task.scorer or (None if layout.scorer else parsed.suits))
 
 
-def parse_rows(records: Sequence[tuple[str, Row]], layout: Layout, unread: Unread) -> Iterator[Parsed]:
+def parse_rows(records: Sequence[tuple[str, Row]], layout: Layout, unread: Unread) -> list[Parsed]:
     """Ids default to 1, 2, ..."""
     rows = [_Row(where, record, layout) for where, record in records]
     present = {name for row in rows for name in row.cells}
@@ -52,7 +52,7 @@ def parse_rows(records: Sequence[tuple[str, Row]], layout: Layout, unread: Unrea
             f"{rows[0].where}: there is no column {lacking[0]}. There are {listing(sorted(present), 30)}."
         )
     key = options.find_key([(row.options, row.value("answer")) for row in rows if row.options])
-    return (row.parse(str(number), key, unread) for number, row in enumerate(rows, 1))
+    return [row.parse(str(number), key, unread) for number, row in enumerate(rows, 1)]
 
 
 class _Row:
@@ -119,7 +119,7 @@ class _Row:
         elif chosen in LIKELIHOODS:
             raise RetcalError(f"{self.where}: the scorer {chosen} needs options, and this task has none.")
         else:
-            (expected, *aliases), suits = answers.read_answers(answer, chosen, bool(tools), self.where)
+            (expected, *aliases), suits = answers.read_answers(answer, chosen, task.prompt, self.where)
             task = replace(
                 task, expected=expected, aliases=json.dumps(aliases, ensure_ascii=False) if aliases else None
             )

@@ -1,5 +1,6 @@
 import csv
 import io
+import logging
 
 import polars as pl
 import pytest
@@ -12,9 +13,9 @@ from retcal_assets.files import SheetRow, read_table, write_csv
 from retcal_assets.files.limits import MAX_LINE_LENGTH, MAX_TABLE_BYTES
 
 EXPECT = {"arm", "task_id"}
-PLAIN = "arm,task_id,note\nZürich,007,café crème\nbase,8,\n"
+PLAIN = "arm,task_id,note\nZürich,007,café au lait\nbase,8,\n"
 CELLS = [
-    {"arm": "Zürich", "task_id": "007", "note": "café crème"},
+    {"arm": "Zürich", "task_id": "007", "note": "café au lait"},
     {"arm": "base", "task_id": "8"},
 ]
 
@@ -49,22 +50,55 @@ def workbook(tmp_path, *sheets):
         "Scores, second try\nArm,all of them\n\n" + PLAIN,
         "sep=;\n" + PLAIN.replace(",", ";"),
         PLAIN.replace("base", "arm,task_id,note\nbase"),
-        '"arm";"task_id";"note"\n"Zürich";"007";"café crème"\n"base";"8";""\n',
+        '"arm";"task_id";"note"\n"Zürich";"007";"café au lait"\n"base";"8";""\n',
     ],
 )
 def test_every_saved_form_gives_the_same_cells(tmp_path, data):
     assert [row.cells for row in read(tmp_path, data).rows] == CELLS
 
 
-@pytest.mark.parametrize(("text", "encoding"), [("Базовая модель", "cp1251"), ("基本のモデルです", "cp932")])
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Базовая модель", "cp1251"),
+        ("A pen costs £5 in the shop", "cp1252"),
+        ("Ποια είναι η πρωτεύουσα", "cp1253"),
+        ("מהי עיר הבירה", "cp1255"),
+        ("ما هي العاصمة", "cp1256"),
+        ("เมืองหลวงคืออะไร", "cp874"),
+        ("基本のモデルです", "cp932"),
+    ],
+)
 def test_other_windows_encodings(tmp_path, text, encoding):
     assert read(tmp_path, f"arm,task_id\n{text},1\n".encode(encoding)).rows[0].cells["arm"] == text
+
+
+@pytest.mark.parametrize(
+    ("text", "page"),
+    [
+        ("Które miasto leży nad rzeką", 1250),
+        ("Jaké je hlavní město", 1250),
+        ("Kokia yra Lietuvos sostinė", 1257),
+    ],
+)
+def test_a_code_page_that_could_pass_for_the_western_one_is_refused(tmp_path, text, page):
+    with pytest.raises(RetcalError, match=f"may be Windows-{page} .* Save it as UTF-8"):
+        read(tmp_path, f"arm,task_id\n{text},1\n".encode(f"cp{page}"))
+
+
+def test_a_guessed_code_page_is_named_once_with_words_as_they_were_read(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("retcal_assets"), "propagate", True)
+    text = "arm,task_id\nOù est la bibliothèque,1\n"
+    read(tmp_path, text)
+    assert not caplog.text
+    read(tmp_path, text.encode("cp1252"))
+    assert caplog.text.count("is read as Windows-1252: Où, bibliothèque.") == 1
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 @pytest.mark.parametrize("text", ["São Paulo", "über", "5 µm ± 2°", "Mañana", "a\xa0b"])
 def test_a_few_accents_far_down(tmp_path, text, encoding):
-    data = "arm,task_id\n" + f"{'base ' * 200},1\n" * 500 + f"{text},2\n"
+    data = "arm,task_id\n" + f"{'What is the name of the town? ' * 30},1\n" * 500 + f"{text},2\n"
     assert read(tmp_path, data.encode(encoding)).rows[-1].cells["arm"] == text
 
 
