@@ -17,7 +17,7 @@ from retcal_assets.names import listing
 log = logging.getLogger(__name__)
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 # What Windows saves "CSV" in, but for the Vietnamese code page, which Western text is often taken for.
 _CODE_PAGES = ["cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874"]
 _CODE_PAGES += ["cp932", "gb18030", "cp949", "cp950"]
@@ -90,6 +90,8 @@ def _encoding(sample: bytes, name: str) -> str:
     """A file does not say which code page it is in, so the user is shown what the guess makes of it."""
     found = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_UNICODE + _CODE_PAGES)
     encoding = found["encoding"] or "utf-8"
+    if encoding == "ascii":  # What follows the sample need not be.
+        return "utf-8"
     if encoding.lower().startswith("utf"):
         return encoding
     words = listing(dict.fromkeys(_FOREIGN_WORD.findall(sample.decode(encoding, errors="replace"))), 3)
@@ -98,11 +100,10 @@ def _encoding(sample: bytes, name: str) -> str:
             f"{name}: this is not UTF-8. It may be {encoding} ({words}), which cannot be told for certain "
             'from Windows-1252. Save it as UTF-8, which Excel calls "CSV UTF-8".'
         )
-    if not sample.isascii():
-        log.warning(
-            "%s is not UTF-8, and is read as %s: %s. If those are not its words, save it as UTF-8.",
-            name,
-            encoding,
-            words,
-        )
+    log.warning(
+        "%s is not UTF-8, and is read as %s: %s. If those are not its words, save it as UTF-8.",
+        name,
+        encoding,
+        words,
+    )
     return encoding

@@ -15,8 +15,10 @@ _ADJECTIVES = (
     "finale?|correct[ae]?|correta|corretta|corect|giusta|definitiva|akhir|yang benar|sahihi|đúng|cuối cùng"
     "|الصحيحة?|النهائية?|صحیح|نهایی|הנכונה|הסופית"
 )
-_SPACED_VERBS = "is|ist|lautet|est|este|es|é|è|är|er|on|to|je|adalah|ialah|ni|ay|là"
+_SPACED_VERBS = (
+    "is|ist|lautet|est|este|es|é|è|är|er|on|to|je|adalah|ialah|ni|ay|là"
     "|είναι|это|е|هي|هو|היא|है|হল|হলো|[\u2013\u2014]"
+)
 _UNSPACED_VERBS = "应该是|应为|应选|就是|是|为|為|选|選|は、?|[은는]|คือ"
 
 ANSWER = rf"(?:(?<![a-z\u00e0-\u052f])(?:{_SPACED_NOUNS})(?: (?:{_ADJECTIVES}))?|{_UNSPACED_NOUNS})"
