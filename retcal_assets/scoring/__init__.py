@@ -99,7 +99,7 @@ def grade_task(text: str, task: Task, thinking: bool = False, own: Scorer | None
     scorer = own or SCORERS[task.scorer]
     if task.scorer == "choice":
         scorer = partial(choice.score, options=json.loads(task.choices or "[]"))
-    reply = after_thinking(text) if task.scorer == "tool_call" else read_reply(text, thinking)
+    reply = after_thinking(text, thinking) if task.scorer == "tool_call" else read_reply(text, thinking)
     parsed, score = _best(scorer, reply, task)
     return Grade(parsed, score, parsed, score == 1)
 

@@ -14,7 +14,7 @@ from retcal_assets.config import SuiteConfig
 from retcal_assets.engines.formats import format_of
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing
-from retcal_assets.scoring.reply import after_thinking
+from retcal_assets.scoring.reply import has_thought
 from retcal_assets.study import screens
 from retcal_assets.study.arms import authenticate_arm, require_weights
 from retcal_assets.study.cells import fill, raise_failures
@@ -157,7 +157,7 @@ class _Pilot:
     def _round(self, number: int, climbs: dict[str, _Climb], skills: list[str]) -> list[str]:
         """Try each of these skills at its level. Return those that need another try."""
         replies = self._ask(number, self._fit(climbs, {skill: [climbs[skill].level] for skill in skills}, {}))
-        if not self._thinking_tokens and any(after_thinking(r.text) != r.text for r in replies):
+        if not self._thinking_tokens and any(has_thought(reply.text, opened=False) for reply in replies):
             self._thinking_tokens = _THINKING_TOKENS
             return skills
         if self._thinking_tokens:

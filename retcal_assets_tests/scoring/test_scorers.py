@@ -47,7 +47,8 @@ def test_numbers(reply, right):
         ),
         (
             "",
-            "dim_lights\n<arg_key>room</arg_key><arg_value>Hall</arg_value><arg_key>percent</arg_key><arg_value>30<",
+            "dim_lights\n<arg_key>room</arg_key><arg_value>Hall</arg_value><arg_key>percent</arg_key><arg_value>30"
+            "</arg_value>",
         ),
         ("", f"<|channel|>commentary to=functions.dim_lights <|constrain|>json<|message|>{ARGUMENTS}"),
         ("<|tool_call>", '<|tool_call>call:dim_lights{room:<|"|>hall<|"|>,percent:30}<tool_call|>'),

@@ -2,7 +2,6 @@
 
 from retcal_assets.scoring.health import thinking
 from retcal_assets.scoring.health.written import Written
-from retcal_assets.scoring.reply import calls_tool
 
 FAULT, SYMPTOM = "It says nothing", "were empty"
 ADVICE = "look for empty or wholly masked replies in the training data"
@@ -10,4 +9,4 @@ ADVICE = "look for empty or wholly masked replies in the training data"
 
 def flags(written: Written) -> bool:
     blank = not any(character.isprintable() and not character.isspace() for character in written.reply)
-    return blank and not thinking.flags(written) and not calls_tool(written.text)
+    return blank and not thinking.flags(written) and not written.calls

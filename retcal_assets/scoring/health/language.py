@@ -12,13 +12,23 @@ _LEAST_ODDS = 4
 
 
 def flags(written: Written) -> bool:
-    if not (guess := list(language_odds(written.reply, _COMMON, or_any=True))[:1]):
+    guess = next(iter(language_odds(written.prose, _COMMON, or_any=True)), None)
+    if guess is None:
         return False
-    # A question may quote a second language, and either is then a fair one to reply in.
-    parts = (written.question, *written.question.split("\n\n")[:1], written.question[-200:])
-    asked = [language_odds(part, [*_COMMON, *guess], or_any=True) for part in dict.fromkeys(parts)]
-    fair = {code for odds in asked for code in odds if odds[code] * 2 > max(odds.values())}
-    if not fair or guess[0] in fair:
+    fair = _languages_of(written.question, guess)
+    if not fair or guess in fair:
         return False
-    replied = language_odds(written.reply, [*fair, *guess])
-    return all(replied.get(code, 0) * _LEAST_ODDS < max(replied.values(), default=0) for code in fair)
+    odds = language_odds(written.prose, [*fair, guess])
+    best = max(odds.values(), default=0)
+    return all(odds.get(code, 0) * _LEAST_ODDS < best for code in fair)
+
+
+def _languages_of(question: str, guess: str) -> set[str]:
+    """A question may quote a second language, and either is then a fair one to reply in."""
+    opening, ending = question.partition("\n\n")[0], question[-200:]
+    languages = set()
+    for part in {question, opening, ending}:
+        odds = language_odds(part, [*_COMMON, guess], or_any=True)
+        best = max(odds.values(), default=0)
+        languages |= {code for code in odds if odds[code] * 2 > best}
+    return languages

@@ -3,6 +3,7 @@
 import re
 
 from retcal_assets.scoring.health.written import Written
+from retcal_assets.scoring.markers import replace_markers
 from retcal_assets.scoring.reply import control_tokens
 
 FAULT, SYMPTOM = "It leaks control tokens", "showed special tokens or a turn's header"
@@ -10,10 +11,14 @@ ADVICE = "train and serve with one chat template, and apply it once"
 
 _RAW = re.compile(
     r"(?<!`)(?:<(?:s|bos|pad|unk|mask|sep|cls|unused\d+|0x[0-9A-F]{2})>|\[(?:PAD|UNK|CLS|SEP|MASK|gMASK)\]|<</?SYS>>)"
-    r"|\A\s*(?:assistant|model)[ \t]*\n|(?:[\u0120\u2581]\w+ ?){2}|\ufffd{2}"
+    r"|\A\s*(?:assistant|model)[ \t]*\n|(?:[\u0120\u2581]\w+ ?){2}"
+    # A byte that is no text. At the very end, the token limit may have cut a character in two.
+    r"|\ufffd(?!\s*+\Z)"
 )
 
 
 def flags(written: Written) -> bool:
-    found = [*control_tokens(written.text, written.keeps_end), *_RAW.findall(written.text)]
+    found = control_tokens(written.text, written.keeps_end)
+    # DeepSeek's markers are spelled with SentencePiece's symbol for a space.
+    found += _RAW.findall(replace_markers(written.text, "|"))
     return any(token not in written.question for token in found)

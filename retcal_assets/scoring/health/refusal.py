@@ -59,4 +59,4 @@ def refuses(reply: str) -> bool:
 
 
 def flags(written: Written) -> bool:
-    return refuses(written.reply)
+    return refuses(written.prose)

@@ -8,4 +8,4 @@ ADVICE = "check that every training reply ends with the template's stop token, a
 
 
 def flags(written: Written) -> bool:
-    return bool(written.cut) or runs_on(written.text)
+    return bool(written.cut) or runs_on(written.text, written.opened)

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from retcal_assets.scoring.reply import read_reply
+from retcal_assets.scoring.calls import WrittenCall, find_calls
+from retcal_assets.scoring.reply import after_thinking, read_reply
 
 
 @dataclass(frozen=True)
@@ -21,3 +22,15 @@ class Written:
     @cached_property
     def reply(self) -> str:
         return read_reply(self.text, self.opened).strip()
+
+    @cached_property
+    def calls(self) -> list[WrittenCall]:
+        return find_calls(after_thinking(self.text, self.opened))
+
+    @cached_property
+    def prose(self) -> str:
+        """What the reply says to the user before any call, whose arguments may be any text in any language."""
+        if not self.calls:
+            return self.reply
+        before = after_thinking(self.text, self.opened)[: self.calls[0].start]
+        return read_reply(before).strip()
