@@ -94,8 +94,9 @@ def _encoding(sample: bytes, name: str) -> str:
         return "utf-8"
     if encoding.lower().startswith("utf"):
         return encoding
-    words = listing(dict.fromkeys(_FOREIGN_WORD.findall(sample.decode(encoding, errors="replace"))), 3)
-    if encoding in _LIKE_WESTERN:
+    text = sample.decode(encoding, errors="replace")
+    words = listing(dict.fromkeys(_FOREIGN_WORD.findall(text)), 3)
+    if encoding in _LIKE_WESTERN and text != sample.decode("cp1252", errors="replace"):
         raise RetcalError(
             f"{name}: this is not UTF-8. It may be {encoding} ({words}), which cannot be told for certain "
             'from Windows-1252. Save it as UTF-8, which Excel calls "CSV UTF-8".'
