@@ -9,9 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
-from retcal_assets.arms.layout import MODEL_CONFIG, model_weights, read_header, read_object, select_files
+from retcal_assets.arms.layout import (
+    GENERATION_CONFIG,
+    MODEL_CONFIG,
+    model_weights,
+    read_header,
+    read_object,
+    select_files,
+)
 from retcal_assets.arms.manifests import hash_files
-from retcal_assets.arms.packaging import GENERATION_CONFIG
 from retcal_assets.errors import RetcalError
 
 

@@ -18,9 +18,13 @@ class Gguf:
     tensors: dict[str, Any]
     """The `gguf` package's, with their data mapped."""
 
+    @property
+    def architecture(self) -> str:
+        return str(self.settings.get("general.architecture"))
+
     def setting(self, name: str) -> Any:
         """One of the architecture's own."""
-        return self.settings.get(f"{self.settings.get('general.architecture')}.{name}")
+        return self.settings.get(f"{self.architecture}.{name}")
 
 
 def is_gguf(path: Path) -> bool:
@@ -33,31 +37,37 @@ def is_gguf(path: Path) -> bool:
 
 def parts_of(path: Path) -> list[Path]:
     """All the files of a split model, from any one of them. llama.cpp too finds them by name."""
-    if not (split := _PART.fullmatch(path.name)):
+    split = _PART.fullmatch(path.name)
+    if not split:
         return [path]
-    parts = [path.with_name(f"{split[1]}-{n + 1:05}-of-{split[2]}.gguf") for n in range(int(split[2]))]
-    if absent := [part.name for part in parts if not part.is_file()]:
+    stem, count = split.groups()
+    parts = [path.with_name(f"{stem}-{number:05}-of-{count}.gguf") for number in range(1, int(count) + 1)]
+    absent = [part.name for part in parts if not part.is_file()]
+    if absent:
         raise RetcalError(f"{path} is part of a split model that lacks {listing(absent)}.")
     return parts or [path]
 
 
 def model_name(path: Path) -> str:
-    return split[1] if (split := _PART.fullmatch(path.name)) else re.sub(r"(?i)\.gguf$", "", path.name)
+    split = _PART.fullmatch(path.name)
+    return split[1] if split else re.sub(r"(?i)\.gguf$", "", path.name)
 
 
 def read_gguf(path: Path) -> Gguf:
     """Raise unless the files are whole, and hold a model that can be run."""
-    first, *rest = parts = [_read(part, part.stat().st_ctime_ns) for part in parts_of(path)]
-    if (count := first.settings.get("split.count") or 1) != len(parts):
+    parts = [_read(part, part.stat().st_ctime_ns) for part in parts_of(path)]
+    settings = parts[0].settings
+    count = settings.get("split.count") or 1
+    if count != len(parts):
         raise RetcalError(
             f"{path} is one of {count} files. They must keep names such as model-00001-of-{count:05}.gguf."
         )
-    if (
-        first.settings.get("general.type", "model") != "model"
-        or "tokenizer.ggml.tokens" not in first.settings
-    ):
+    if settings.get("general.type", "model") != "model" or "tokenizer.ggml.tokens" not in settings:
         raise RetcalError(f"{path} holds no whole language model. An adapter must be merged into its base.")
-    return Gguf(first.settings, first.tensors | {n: t for part in rest for n, t in part.tensors.items()})
+    tensors = {}
+    for part in parts:
+        tensors.update(part.tensors)
+    return Gguf(settings, tensors)
 
 
 @lru_cache(maxsize=16)

@@ -11,6 +11,9 @@ from retcal_assets.files import read_json
 from retcal_assets.hashing import digest
 
 MODEL_CONFIG = "config.json"
+GENERATION_CONFIG = "generation_config.json"
+SINGLE_WEIGHTS = "model.safetensors"
+SHARD_INDEX = "model.safetensors.index.json"
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 TEMPLATES = "additional_chat_templates"
@@ -46,33 +49,36 @@ def optional_object(path: Path) -> dict[str, Any]:
 def quantization_of(folder: Path) -> str | None:
     """The method that a folder was saved with."""
     config = optional_object(folder / MODEL_CONFIG)
-    settings = config.get("quantization_config") or (config.get("text_config") or {}).get(
-        "quantization_config"
-    )
+    text_config = config.get("text_config") or {}
+    settings = config.get("quantization_config") or text_config.get("quantization_config")
     if not isinstance(settings, dict):
         return None
-    older = "bitsandbytes" if settings.get("load_in_4bit") or settings.get("load_in_8bit") else "unnamed"
-    return str(settings.get("quant_method", older)).lower()
+    if "quant_method" in settings:
+        return str(settings["quant_method"]).lower()
+    return "bitsandbytes" if settings.get("load_in_4bit") or settings.get("load_in_8bit") else "unnamed"
 
 
 def indexed_shards(folder: Path) -> set[str]:
     """The files that the folder's shard indexes name, present or not."""
     shards = set()
     for index in folder.glob("*.safetensors.index.json"):
-        if is_left_out(index.name):
-            continue
-        weight_map = read_object(index).get("weight_map")
-        if not isinstance(weight_map, dict) or not all(isinstance(v, str) for v in weight_map.values()):
-            raise RetcalError(f"{index}: expected a weight_map from tensor names to file names.")
-        for name in set(weight_map.values()):
-            shard = PurePosixPath(name)
-            if shard.is_absolute() or ".." in shard.parts:
-                raise RetcalError(f"{index}: the shard {name!r} is outside the checkpoint's folder.")
-            if shard.suffix != ".safetensors":
-                raise RetcalError(
-                    f"{index}: the shard {name!r} is not safetensors, the one format that loads."
-                )
-            shards.add(shard.as_posix())
+        if not is_left_out(index.name):
+            shards |= _shards_in(index)
+    return shards
+
+
+def _shards_in(index: Path) -> set[str]:
+    weight_map = read_object(index).get("weight_map")
+    if not isinstance(weight_map, dict) or not all(isinstance(name, str) for name in weight_map.values()):
+        raise RetcalError(f"{index}: expected a weight_map from tensor names to file names.")
+    shards = set()
+    for name in set(weight_map.values()):
+        shard = PurePosixPath(name)
+        if shard.is_absolute() or ".." in shard.parts:
+            raise RetcalError(f"{index}: the shard {name!r} is outside the checkpoint's folder.")
+        if shard.suffix != ".safetensors":
+            raise RetcalError(f"{index}: the shard {name!r} is not safetensors, the one format that loads.")
+        shards.add(shard.as_posix())
     return shards
 
 
@@ -90,6 +96,21 @@ def select_files(folder: Path, shards: Collection[str] | None = None) -> list[st
 def model_weights(names: Collection[str]) -> list[str]:
     """The safetensors files that are not an adapter's."""
     return [name for name in names if name.endswith(".safetensors") and name != ADAPTER_WEIGHTS]
+
+
+def mistral_weights(names: Collection[str]) -> list[str]:
+    """The second copy of a model that Mistral ships beside the shards, under tensor names of its own."""
+    return [name for name in model_weights(names) if name.startswith("consolidated")]
+
+
+def loaded_weights(folder: Path) -> list[str]:
+    """The files that make up the model: those that its index names or, without an index, all that could."""
+    if (folder / SHARD_INDEX).is_file():
+        return sorted(_shards_in(folder / SHARD_INDEX))
+    names = model_weights(select_files(folder))
+    second_copy = mistral_weights(names)
+    loaded = [name for name in names if name not in second_copy] or second_copy
+    return sorted(loaded, key=lambda name: name != SINGLE_WEIGHTS)
 
 
 def read_header(path: Path) -> tuple[int, dict[str, dict[str, Any]]]:
@@ -110,8 +131,12 @@ def read_header(path: Path) -> tuple[int, dict[str, dict[str, Any]]]:
 
 
 def tensor_shapes(folder: Path) -> dict[str, list[int]]:
-    headers = (read_header(folder / name)[1] for name in model_weights(select_files(folder)))
-    return {name: tensor["shape"] for header in headers for name, tensor in header.items()}
+    shapes = {}
+    for file in loaded_weights(folder):
+        _, tensors = read_header(folder / file)
+        for name, tensor in tensors.items():
+            shapes[name] = tensor["shape"]
+    return shapes
 
 
 def is_complete(folder: Path) -> bool:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from retcal_assets.arms.damage import edited_copy
 from retcal_assets.arms.layout import model_weights, read_header, select_files
-from retcal_assets.arms.tensors import STORED_AS, from_bfloat16
+from retcal_assets.arms.tensors import STORED_AS, from_bfloat16, to_bfloat16
 from retcal_assets.errors import RetcalError
 
 
@@ -39,7 +39,7 @@ def _round_file(path: Path, bits: int) -> int:
             stored = stored.reshape(tensor["shape"])
             stream.seek(start + begin)
             if tensor["dtype"] == "BF16":
-                stream.write(_to_bfloat16(_round_rows(from_bfloat16(stored), bits)).tobytes())
+                stream.write(to_bfloat16(_round_rows(from_bfloat16(stored), bits)).tobytes())
             else:
                 stream.write(_round_rows(stored.astype(np.float32), bits).astype(stored.dtype).tobytes())
     return len(projections)
@@ -50,9 +50,3 @@ def _round_rows(weights: NDArray[np.float32], bits: int) -> NDArray[np.float32]:
     step[step == 0] = 1
     rounded: NDArray[np.float32] = np.rint(weights / step) * step
     return rounded
-
-
-def _to_bfloat16(values: NDArray[np.float32]) -> NDArray[np.uint16]:
-    """Round to the nearest, ties to even."""
-    raw = values.view(np.uint32)
-    return ((raw + 0x7FFF + ((raw >> 16) & 1)) >> 16).astype("<u2")

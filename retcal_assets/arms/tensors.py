@@ -1,7 +1,6 @@
-"""The tensors in safetensors files, read with numpy, and how two models' differ."""
+"""The tensors in safetensors files, read with numpy."""
 
 import math
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,13 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from retcal_assets.arms.layout import read_header
-from retcal_assets.arms.packaging import Difference
-from retcal_assets.names import listing
 
 STORED_AS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
+# A number is NaN or infinite if all the bits of its exponent are set.
 _EXPONENT = {"F32": ("<u4", 0x7F800000), "F16": ("<u2", 0x7C00), "BF16": ("<u2", 0x7F80)}
-_PART, _SAMPLE = 1 << 24, 1 << 18
-_LAYER = re.compile(r"\.(?:layers|h)\.(\d+)\.")
+_CHUNK = 1 << 22
 
 
 class Tensor(NamedTuple):
@@ -25,24 +22,67 @@ class Tensor(NamedTuple):
     data: NDArray[np.uint8]
     """Mapped, and so read only where it is looked at."""
 
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype in STORED_AS
+
     def values(self, start: int, count: int) -> NDArray[np.float32]:
         stored = self.data.view(STORED_AS[self.dtype])[start : start + count]
         return from_bfloat16(stored) if self.dtype == "BF16" else stored.astype(np.float32)
 
-    def parts(self) -> Iterator[NDArray[np.uint8]]:
-        return (self.data[start : start + _PART] for start in range(0, len(self.data), _PART))
+    def value_chunks(self) -> Iterator[NDArray[np.float32]]:
+        for start in range(0, self.size, _CHUNK):
+            yield self.values(start, _CHUNK)
+
+    def byte_chunks(self) -> Iterator[NDArray[np.uint8]]:
+        for start in range(0, len(self.data), _CHUNK):
+            yield self.data[start : start + _CHUNK]
+
+    def is_finite(self) -> bool:
+        if not self.is_float:
+            return True
+        bits, exponent = _EXPONENT[self.dtype]
+        return all((chunk.view(bits) & exponent).max() != exponent for chunk in self.byte_chunks())
+
+    def is_zero(self) -> bool:
+        chunks = self.value_chunks() if self.is_float else self.byte_chunks()
+        return not any(chunk.any() for chunk in chunks)
+
+    def equals(self, other: "Tensor") -> bool:
+        """The same values in a wider dtype are equal."""
+        if self.shape != other.shape:
+            return False
+        if self.dtype == other.dtype:
+            return all(map(np.array_equal, self.byte_chunks(), other.byte_chunks()))
+        if self.is_float and other.is_float:
+            return all(map(np.array_equal, self.value_chunks(), other.value_chunks()))
+        return False
+
+    def is_cast_of(self, other: "Tensor") -> bool:
+        """Whether this is what saving `other` in this one's dtype gives."""
+        if self.dtype == other.dtype or not (self.is_float and other.is_float):
+            return self.equals(other)
+        cast = (_cast(chunk, self.dtype) for chunk in other.value_chunks())
+        return self.shape == other.shape and all(map(np.array_equal, self.value_chunks(), cast))
+
+
+Tensors = Mapping[str, Tensor]
 
 
 def read_tensors(paths: Iterable[Path]) -> dict[str, Tensor]:
-    found: dict[str, Tensor] = {}
+    """A name that several files hold is taken from the first."""
+    tensors: dict[str, Tensor] = {}
     for path in paths:
         start, header = read_header(path)
         data = np.asarray(np.memmap(path, np.uint8, "r"))[start:]
-        found |= {
-            name: Tensor(each["dtype"], each["shape"], data[slice(*each["data_offsets"])])
-            for name, each in header.items()
-        }
-    return found
+        for name, entry in header.items():
+            begin, end = entry["data_offsets"]
+            tensors.setdefault(name, Tensor(entry["dtype"], entry["shape"], data[begin:end]))
+    return tensors
 
 
 def from_bfloat16(stored: NDArray[Any]) -> NDArray[np.float32]:
@@ -50,76 +90,14 @@ def from_bfloat16(stored: NDArray[Any]) -> NDArray[np.float32]:
     return (stored.astype(np.uint32) << 16).view(np.float32)
 
 
-def layer_count(tensors: Iterable[str]) -> int:
-    return len({match[1] for name in tensors if (match := _LAYER.search(name))})
+def to_bfloat16(values: NDArray[np.float32]) -> NDArray[np.uint16]:
+    """Round to the nearest, ties to even."""
+    raw = values.view(np.uint32)
+    return ((raw + 0x7FFF + ((raw >> 16) & 1)) >> 16).astype("<u2")
 
 
-def compare_tensors(ours: Mapping[str, Tensor], theirs: Mapping[str, Tensor]) -> Iterator[Difference]:
-    """The same values in other files or in a wider dtype are no difference."""
-    shared = [name for name in ours if name in theirs and ours[name].shape == theirs[name].shape]
-    changed = [name for name in shared if not _same(ours[name], theirs[name])]
-    added = [name for name in ours if name not in theirs and not _is_tied(name, ours)]
-    reshaped = [name for name in ours if name in theirs and ours[name].shape != theirs[name].shape]
-    yield from unusable_tensors(
-        {
-            name: ours[name]
-            for name in (*changed, *added, *reshaped)
-            if name not in theirs or _finite(theirs[name])
-        }
-    )
-    if changed:
-        dtypes = {
-            f"{theirs[n].dtype} became {ours[n].dtype}" for n in changed if ours[n].dtype != theirs[n].dtype
-        }
-        size = _relative_change([(ours[name], theirs[name]) for name in changed])
-        yield Difference(
-            "weights",
-            f"{len(changed)} of {len(ours)} tensors differ"
-            + (f", by about {100 * size:.2g}% of their size" if 0 < size < math.inf else "")
-            + (f" ({listing(sorted(dtypes))})." if dtypes else "."),
-        )
-    missing = [name for name in theirs if name not in ours and not _is_tied(name, theirs)]
-    for names, what in ((missing, "are gone"), (added, "are new"), (reshaped, "have another shape")):
-        if names:
-            yield Difference("weights", f"{len(names)} tensors {what}: {listing(sorted(names), 2)}.")
-
-
-def unusable_tensors(tensors: Mapping[str, Tensor]) -> Iterator[Difference]:
-    if names := [name for name, tensor in tensors.items() if not _finite(tensor)]:
-        yield Difference("weights", f"There is NaN or infinity in {listing(names, 2)}.", "broken")
-
-
-def _finite(tensor: Tensor) -> bool:
-    if tensor.dtype not in _EXPONENT:
-        return True
-    bits, exponent = _EXPONENT[tensor.dtype]
-    return not any((part.view(bits) & exponent).max() == exponent for part in tensor.parts())
-
-
-def _same(one: Tensor, other: Tensor) -> bool:
-    if one.shape != other.shape:
-        return False
-    if one.dtype == other.dtype:
-        return all(map(np.array_equal, one.parts(), other.parts()))
-    return {one.dtype, other.dtype} <= STORED_AS.keys() and all(
-        np.array_equal(one.values(start, _PART), other.values(start, _PART))
-        for start in range(0, math.prod(one.shape), _PART)
-    )
-
-
-def _is_tied(name: str, tensors: Mapping[str, Tensor]) -> bool:
-    """Some tools write the output layer out although it is the embedding."""
-    embeddings = (tensor for other, tensor in tensors.items() if "embed" in other)
-    return name.endswith("lm_head.weight") and any(_same(tensors[name], each) for each in embeddings)
-
-
-def _relative_change(pairs: list[tuple[Tensor, Tensor]]) -> float:
-    """The norm of the change over that of the old values, from the start of each tensor."""
-    change = size = 0.0
-    with np.errstate(all="ignore"):
-        for new, old in pairs:
-            if {new.dtype, old.dtype} <= STORED_AS.keys():
-                before = old.values(0, _SAMPLE)
-                change += float(np.square(new.values(0, _SAMPLE) - before).sum())
-                size += float(np.square(before).sum())
-    return math.sqrt(change / size) if size > 0 else 0.0
+def _cast(values: NDArray[np.float32], dtype: str) -> NDArray[np.float32]:
+    if dtype == "BF16":
+        return from_bfloat16(to_bfloat16(values))
+    with np.errstate(over="ignore"):
+        return values.astype(STORED_AS[dtype]).astype(np.float32)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from retcal_assets.arms.packaging import GENERATION_CONFIG, Difference
+from retcal_assets.arms.layout import GENERATION_CONFIG
+from retcal_assets.arms.packaging import Difference
 from retcal_assets.engines.chat_format import ChatFormat
 from retcal_assets.engines.trials import TRIALS, changed_texts, compare_renderings
 from retcal_assets.names import listing

@@ -3,16 +3,21 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from retcal_assets.arms.layout import MODEL_CONFIG, optional_object
-from retcal_assets.arms.packaging import GENERATION_CONFIG, token_ids
+from retcal_assets.arms.layout import GENERATION_CONFIG, MODEL_CONFIG, read_object
+from retcal_assets.arms.settings import token_ids
 
 
 def configured_stops(folders: Sequence[Path]) -> dict[str, set[int]]:
     """By the name of each file that is there, the generation config first. An adapter's add to its base's."""
     stops: dict[str, set[int]] = {}
     for name in (GENERATION_CONFIG, MODEL_CONFIG):
-        for path in filter(Path.is_file, (folder / name for folder in folders)):
-            settings = optional_object(path)
-            for part in (settings, settings.get("text_config") or {}):
-                stops.setdefault(name, set()).update(token_ids(part.get("eos_token_id")))
+        for folder in folders:
+            if (folder / name).is_file():
+                stops.setdefault(name, set()).update(_stops_in(folder / name))
     return stops
+
+
+def _stops_in(path: Path) -> set[int]:
+    settings = read_object(path)
+    text_config = settings.get("text_config") or {}
+    return token_ids(settings.get("eos_token_id")) | token_ids(text_config.get("eos_token_id"))
