@@ -26,6 +26,9 @@ class Gguf:
         """One of the architecture's own."""
         return self.settings.get(f"{self.architecture}.{name}")
 
+    def tokenizer_setting(self, name: str) -> Any:
+        return self.settings.get(f"tokenizer.ggml.{name}")
+
 
 def is_gguf(path: Path) -> bool:
     """By its first bytes, since Ollama keeps such files without a suffix."""

@@ -1,37 +1,47 @@
-"""How an arm writes a chat, as trial chats show it. No weights are loaded."""
+"""An arm's chat template, tokenizer and stop tokens, ready for trials. No weights are loaded."""
 
-import re
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
-from jinja2 import TemplateError
+from tokenizers import Tokenizer
 from transformers.utils import logging as library_log
 
+from retcal_assets.arms.layout import TEMPLATES, optional_object
 from retcal_assets.engines.chat import load_tokenizer
+from retcal_assets.engines.chat_writer import ChatWriter
 from retcal_assets.engines.loading import read_config
 from retcal_assets.engines.protocol import EngineSpec
-from retcal_assets.engines.staging import stage
+from retcal_assets.engines.renderings import Renderings
+from retcal_assets.engines.staging import has_tokenizer, stage
 from retcal_assets.engines.stops import configured_stops
-from retcal_assets.engines.template import Template, read_template
-from retcal_assets.engines.trials import ASKED, QUESTION, TOOL, TRIALS
+from retcal_assets.engines.template import read_template
+from retcal_assets.engines.trials import QUESTION
 from retcal_assets.errors import RetcalError
-from retcal_assets.tasks import Message, Prompt
+from retcal_assets.tasks import Prompt
 
-_REPLY = "It is the Nile"
+TOOL_USE = "tool_use"
+"""The name of a template that servers take in place of the default one when tools are on offer."""
+
+
+class Added(NamedTuple):
+    """The tokens that a tokenizer puts around each text."""
+
+    before: list[str]
+    after: list[str]
 
 
 class ChatFormat:
+    """A folder's."""
+
     splits_text = True
+    """Whether `encode` gives the ids that the model would get for ordinary text."""
 
     def __init__(self, spec: EngineSpec) -> None:
         library_log.set_verbosity_error()  # type: ignore[no-untyped-call]
-        self.folders = spec.folders
-        self.source = read_template(spec.folders)
-        self._spec = spec
+        self.spec = spec
         with TemporaryDirectory(prefix="retcal-format-") as scratch:
             staged = stage(spec, Path(scratch))
             try:
@@ -41,95 +51,127 @@ class ChatFormat:
                 cause = str(error).partition("\n")[0].replace(str(staged.model), str(spec.model))
                 raise RetcalError(f"{spec.folders[0]}: the tokenizer cannot be loaded: {cause}") from error
             self.config: Any = full_config(staged)
-        self._trained = self.config and getattr(
-            self.config.get_text_config(), "max_position_embeddings", None
-        )
-        added = self.tokenizer.added_tokens_decoder.items()
-        self.markers: dict[int, str] = {id_: token.content for id_, token in added if token.content.strip()}
-        """The control tokens, by id."""
+        self.writer = ChatWriter(read_template(spec.folders), spec, self.tokenizer)
 
-    @cached_property
-    def _template(self) -> Template:
-        return Template(self.source, self._spec.model, self.tokenizer, self._spec.thinking)
+    @property
+    def trials(self) -> Renderings:
+        return self.writer.trials
 
-    def render(self, prompt: Prompt) -> str:
-        return self._template.render(prompt)[0]
+    @property
+    def call_marker(self) -> str:
+        return self.writer.call_marker
+
+    def takes(self, trial: str) -> bool:
+        return isinstance(self.trials.get(trial), str)
 
     def encode(self, text: str) -> list[int]:
         return list(self.tokenizer.encode(text, add_special_tokens=False))
 
-    @cached_property
-    def trials(self) -> dict[str, str | RetcalError]:
-        """What the template makes of each trial chat, or why it cannot."""
-        found: dict[str, str | RetcalError] = {}
-        for name, prompt in TRIALS.items():
-            try:
-                found[name] = self.render(prompt)
-            except RetcalError as error:
-                found[name] = error
-        return found
-
-    def takes(self, trial: str) -> bool:
-        return isinstance(self.trials[trial], str)
-
-    @cached_property
-    def context(self) -> int | None:
-        return min(filter(None, (self._trained, self._spec.max_model_len)), default=None)
-
     def length(self, prompt: Prompt) -> int:
-        return len(self.encode(self.render(prompt)))
+        return len(self.encode(self.writer.render(prompt)))
+
+    def text_setting(self, name: str) -> Any:
+        return getattr(self.config.get_text_config(), name, None) if self.config else None
 
     @property
+    def trained_context(self) -> int | None:
+        return self.text_setting("max_position_embeddings")  # type: ignore[no-any-return]
+
+    @property
+    def context(self) -> int | None:
+        return min(filter(None, (self.trained_context, self.spec.max_model_len)), default=None)
+
+    @property
+    def sees_images(self) -> bool:
+        return getattr(self.config, "vision_config", None) is not None
+
+    @cached_property
     def vocabulary(self) -> dict[str, int]:
         return dict(self.tokenizer.get_vocab())
 
     @cached_property
-    def stops(self) -> dict[str, set[int]]:
-        """By where they are set, with the one that `generate` goes by first."""
-        return configured_stops(self.folders) | {"the tokenizer": {self.tokenizer.eos_token_id} - {None}}
+    def markers(self) -> dict[int, str]:
+        """The control tokens, by id."""
+        added = self.tokenizer.added_tokens_decoder
+        return {id_: token.content for id_, token in added.items() if token.content.strip()}
+
+    def markers_in(self, text: str) -> list[int]:
+        return [id_ for id_ in self.encode(text) if id_ in self.markers]
 
     @cached_property
-    def lacking_header(self) -> str:
-        """What the template writes before a finished reply, if it writes nothing to ask for one."""
-        asking, unasked = (
-            self._write([ASKED._asdict()], add_generation_prompt=True),
-            self._write([ASKED._asdict()]),
-        )
-        before = self._write(_chat({"content": _REPLY})).partition(_REPLY)[0]
-        lacks = asking and asking.rstrip() == unasked.rstrip() and before.startswith(asking.rstrip())
-        return before[len(asking.rstrip()) :].strip() if lacks else ""
+    def stops(self) -> dict[str, set[int]]:
+        """By where they are set, with the one that `generate` goes by first."""
+        return configured_stops(self.spec.folders) | {"the tokenizer": {self.tokenizer.eos_token_id} - {None}}
 
     @cached_property
     def turn_ends(self) -> list[int]:
-        """The control token that follows a reply, at the end of a chat and within one."""
-        chats = (_chat({"content": _REPLY}), [*_chat({"content": _REPLY}), Message("user", "Why?")._asdict()])
-        afters = (self._write(chat).partition(_REPLY)[2].partition("Why?")[0] for chat in chats)
-        return list(
-            dict.fromkeys(id_ for after in afters for id_ in self.encode(after) if id_ in self.markers)
-        )
+        """The control tokens that follow a reply."""
+        return list(dict.fromkeys(self.markers_in(" ".join(self.writer.after_replies))))
 
     @cached_property
-    def call_marker(self) -> str:
-        """The tag that the template writes before a tool call, and that a server looks for."""
-        call = {"id": "call00001", "type": "function", "function": {"name": TOOL, "arguments": {"rank": 1}}}
-        tools = TRIALS["tools"].offered()
-        before = self._write(_chat({"content": "", "tool_calls": [call]}), **tools).rpartition(QUESTION)[2]
-        tags = re.findall(r"<[^<>\s/=]+>|\[[A-Z_]+\]", before.partition(TOOL)[0]) if TOOL in before else []
-        return next((tag for tag in tags if re.search("tool|function", tag, re.IGNORECASE)), "")
+    def template_copies(self) -> dict[str, str]:
+        """By file, or `TOOL_USE`. Only from the folder whose template counts, which may be an adapter's."""
+        return next(filter(None, map(_templates_in, self.spec.folders)), {})
 
-    def _write(self, chat: list[dict[str, Any]], **options: Any) -> str:
-        with suppress(RetcalError, TemplateError, TypeError, ValueError):
-            return self._template.write(chat, **options)
-        return ""
+    @cached_property
+    def tokenizer_folder(self) -> Path:
+        return next(filter(has_tokenizer, self.spec.folders), self.spec.model)
 
+    @cached_property
+    def saved_tokenizer(self) -> Any:
+        """`tokenizer.json` as it stands. transformers replaces some of its steps with those of the model's class."""
+        try:
+            return Tokenizer.from_file(str(self.tokenizer_folder / "tokenizer.json"))
+        except Exception:  # There is no such file, or the model's own code reads it.
+            return None
 
-def _chat(reply: dict[str, Any]) -> list[dict[str, Any]]:
-    return [ASKED._asdict(), {"role": "assistant", **reply}]
+    @cached_property
+    def saved_steps(self) -> Any:
+        """The same, without its truncation and padding."""
+        saved = self.saved_tokenizer
+        if not saved or not (saved.truncation or saved.padding):
+            return saved
+        steps = Tokenizer.from_str(saved.to_str())
+        steps.no_truncation()
+        steps.no_padding()
+        return steps
+
+    @cached_property
+    def added(self) -> Added:
+        """As llama.cpp's converter has it: transformers' way, unless tokenizer_config.json says otherwise."""
+        bare = self.encode(QUESTION)
+        whole = list(self.tokenizer.encode(QUESTION))
+        start = whole.index(bare[0]) if bare and bare[0] in whole else 0
+        before = self.tokenizer.convert_ids_to_tokens(whole[:start])
+        after = self.tokenizer.convert_ids_to_tokens(whole[start + len(bare) :])
+        settings = optional_object(self.tokenizer_folder / "tokenizer_config.json")
+        if settings.get("add_bos_token") and self.tokenizer.bos_token:
+            before = before or [self.tokenizer.bos_token]
+        if settings.get("add_eos_token") and self.tokenizer.eos_token:
+            after = after or [self.tokenizer.eos_token]
+        return Added(before, after)
 
 
 def full_config(spec: EngineSpec) -> Any:
     """The config with its defaults filled in, or None if transformers does not know its kind."""
     library_log.set_verbosity_error()  # type: ignore[no-untyped-call]
-    with suppress(Exception):  # Its validation raises errors of many kinds, which the engine reports.
+    try:
         return read_config(replace(spec, trust_remote_code=False))
-    return None
+    except Exception:  # Its validation raises errors of many kinds, which the engine reports.
+        return None
+
+
+def _templates_in(folder: Path) -> dict[str, str]:
+    templates = {}
+    for file in ("tokenizer_config.json", "chat_template.json"):
+        stored = optional_object(folder / file).get("chat_template")
+        if isinstance(stored, list):
+            named = {entry["name"]: entry["template"] for entry in stored}
+            templates |= {file: named.get("default"), TOOL_USE: named.get(TOOL_USE)}
+        else:
+            templates[file] = stored
+    paths = {"chat_template.jinja": "chat_template.jinja", TOOL_USE: f"{TEMPLATES}/{TOOL_USE}.jinja"}
+    for name, path in paths.items():
+        if (folder / path).is_file():
+            templates[name] = (folder / path).read_text(encoding="utf-8")
+    return {name: str(source) for name, source in templates.items() if source}

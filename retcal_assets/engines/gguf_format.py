@@ -7,7 +7,9 @@ from tokenizers import Tokenizer, models
 from transformers import PreTrainedTokenizerFast
 
 from retcal_assets.arms.gguf_files import read_gguf
-from retcal_assets.engines.chat_format import ChatFormat
+from retcal_assets.engines.chat_format import TOOL_USE, Added, ChatFormat
+from retcal_assets.engines.chat_writer import ChatWriter
+from retcal_assets.engines.gguf_splitting import adds_bos
 from retcal_assets.engines.protocol import EngineSpec
 from retcal_assets.tasks import Prompt
 
@@ -25,47 +27,64 @@ class GgufFormat(ChatFormat):
     splits_text = False
 
     def __init__(self, spec: EngineSpec) -> None:
-        file = read_gguf(spec.model)
-        self._spec, self._settings, self._trained = spec, file.settings, file.setting("context_length")
-        self.folders, self.config = spec.folders, None
-        self.source = file.settings.get("tokenizer.chat_template")
-        tokens = file.settings["tokenizer.ggml.tokens"]
-        kinds = file.settings.get("tokenizer.ggml.token_type") or [TokenType.NORMAL] * len(tokens)
-        used = {token: id_ for id_, token in enumerate(tokens) if kinds[id_] != TokenType.UNUSED}
-        self._vocabulary = used
-        ids = {token: id_ for id_, token in enumerate(tokens)} | {_TEXT: len(tokens)}
-        backend = Tokenizer(models.WordLevel(ids, _TEXT))
-        control = (TokenType.CONTROL, TokenType.USER_DEFINED)
-        backend.add_special_tokens(
-            [token for token in used if kinds[used[token]] in control or token in _ENDS]
-        )
-        named = {
-            f"{name}_token": tokens[id_]
-            for name in ("bos", "eos")
-            if (id_ := self._id(name)) is not None and id_ < len(tokens)
-        }
-        markers = backend.get_added_tokens_decoder()
-        self.tokenizer = PreTrainedTokenizerFast(tokenizer_object=backend, **named)  # type: ignore[no-untyped-call]
-        self.markers = {id_: token.content for id_, token in markers.items() if token.content.strip()}
-
-    def _id(self, name: str) -> int | None:
-        return self._settings.get(f"tokenizer.ggml.{name}_token_id")
-
-    def render(self, prompt: Prompt) -> str:
-        text, first = super().render(prompt), self.tokenizer.bos_token or ""
-        return (
-            first + text.removeprefix(first) if self._settings.get("tokenizer.ggml.add_bos_token") else text
-        )
+        self.spec = spec
+        self.file = read_gguf(spec.model)
+        self.config = None
+        self._tokens: list[str] = self.file.settings["tokenizer.ggml.tokens"]
+        self._types = self.file.tokenizer_setting("token_type") or [TokenType.NORMAL for _ in self._tokens]
+        self.tokenizer = self._control_tokenizer()
+        source = self.file.settings.get("tokenizer.chat_template")
+        self.writer = ChatWriter(source, spec, self.tokenizer, first_token="".join(self.added.before))
 
     def length(self, prompt: Prompt) -> int:
-        return len(self.render(prompt)) // 3
+        return len(self.writer.render(prompt)) // 3
 
     @property
+    def trained_context(self) -> int | None:
+        return self.file.setting("context_length")  # type: ignore[no-any-return]
+
+    @cached_property
     def vocabulary(self) -> dict[str, int]:
-        return self._vocabulary
+        return {token: id_ for id_, token in enumerate(self._tokens) if self._types[id_] != TokenType.UNUSED}
 
     @cached_property
     def stops(self) -> dict[str, set[int]]:
-        ids = [*map(self._id, ("eos", "eot", "eom")), *map(self._vocabulary.get, _ENDS)]
-        ends = {id_ for id_ in ids if id_ is not None}
+        named = [self._id(name) for name in ("eos", "eot", "eom")]
+        by_spelling = [self.vocabulary.get(token) for token in _ENDS]
+        ends = {id_ for id_ in named + by_spelling if id_ is not None}
         return {"llama.cpp": ends, "the tokenizer": ends & {self._id("eos")}}
+
+    @cached_property
+    def template_copies(self) -> dict[str, str]:
+        source = self.file.settings.get(f"tokenizer.chat_template.{TOOL_USE}")
+        return {TOOL_USE: source} if source else {}
+
+    @cached_property
+    def added(self) -> Added:
+        bos = self._token("bos")
+        eos = self._token("eos")
+        before = [bos] if bos and adds_bos(self.file) else []
+        after = [eos] if eos and self.file.tokenizer_setting("add_eos_token") else []
+        return Added(before, after)
+
+    def _control_tokenizer(self) -> PreTrainedTokenizerFast:
+        ids = {token: id_ for id_, token in enumerate(self._tokens)}
+        backend = Tokenizer(models.WordLevel(ids | {_TEXT: len(self._tokens)}, _TEXT))
+        control_types = (TokenType.CONTROL, TokenType.USER_DEFINED)
+        control = [
+            token
+            for token, id_ in self.vocabulary.items()
+            if self._types[id_] in control_types or token in _ENDS
+        ]
+        backend.add_special_tokens(control)
+        self.markers = {ids[token]: token for token in control if token.strip()}
+        return PreTrainedTokenizerFast(  # type: ignore[no-untyped-call]
+            tokenizer_object=backend, bos_token=self._token("bos"), eos_token=self._token("eos")
+        )
+
+    def _id(self, name: str) -> int | None:
+        return self.file.tokenizer_setting(f"{name}_token_id")  # type: ignore[no-any-return]
+
+    def _token(self, name: str) -> str | None:
+        id_ = self._id(name)
+        return self._tokens[id_] if id_ is not None and id_ < len(self._tokens) else None

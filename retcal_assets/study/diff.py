@@ -19,9 +19,9 @@ from retcal_assets.arms.settings import Settings, changed_settings, text_setting
 from retcal_assets.arms.tensors import Tensor, read_tensors
 from retcal_assets.arms.weights import compare_tensors
 from retcal_assets.engines.formats import format_of
+from retcal_assets.engines.renderings import Renderings, compare_renderings
 from retcal_assets.engines.staging import CHAT_FILES
 from retcal_assets.engines.stops import configured_stops
-from retcal_assets.engines.trials import Renderings, compare_renderings
 from retcal_assets.errors import RetcalError
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.schema import Row

@@ -88,7 +88,7 @@ def test_training_the_text_or_saving_again_leaves_no_part_unexercised():
 
 def test_many_tensors_are_named_by_module_and_layer_with_the_one_that_stands_out():
     base = {f"model.layers.{layer}.mlp.up_proj.weight": VALUES for layer in range(8)}
-    trained = base | {name: VALUES * 1.01 for name in list(base)[2:7]}
+    trained = base | dict.fromkeys(list(base)[2:7], VALUES * 1.01)
     trained["model.layers.4.mlp.up_proj.weight"] = VALUES * 3
     (found,) = compared(trained, base)
     assert "5 of 8 tensors differ" in found.detail
