@@ -2,8 +2,8 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
@@ -27,7 +27,7 @@ from retcal_assets.scoring import (
 from retcal_assets.scoring.reply import after_thinking, read_reply
 from retcal_assets.tasks import Prompt, Task
 
-GRADER_VERSION = 3
+GRADER_VERSION = 4
 """Raise this whenever some text would get another score."""
 
 Scorer = Callable[[str, str], tuple[str | None, float]]
@@ -75,12 +75,18 @@ def answer_fault(scorer: str | None, expected: str) -> str | None:
     """Why this scorer cannot take this for an answer."""
     if scorer == "number" and not expected.startswith("{") and number.as_number(expected) is None:
         return "is no number, as the scorer number needs. For fractions and formulas, choose math"
-    if scorer == "choice" and not re.fullmatch(r"\(?[A-Za-z]\)?", expected):
+    if scorer == "choice" and not choice.is_answer(expected):
         return "is no option's letter, as the scorer choice needs"
-    with suppress(ValueError, RecursionError, re.error):
-        {"regex": re.compile, "json": json.loads, "json_schema": json.loads}.get(scorer or "", str)(expected)  # type: ignore[operator]
-        return None
-    return f"is not valid for the scorer {scorer}"
+    if scorer == "tool_call" and not tool_call.is_gradable(expected):
+        return "is not a call with a name and arguments, a list of them, or none"
+    try:
+        if scorer == "regex":
+            re.compile(expected)
+        elif scorer in ("json", "json_schema"):
+            json.loads(expected)
+    except (ValueError, RecursionError, re.error):
+        return f"is not valid for the scorer {scorer}"
+    return None
 
 
 def grade(text: str, expected: str, thinking: bool = False, scorer: str | None = None) -> Grade:
@@ -92,28 +98,46 @@ def grade_task(text: str, task: Task, thinking: bool = False, own: Scorer | None
 
     `thinking`: the prompt seems to have opened a thinking block. The strict rule takes no such guess.
     """
+    text = _composed(text)
     if not task.scorer:
         reply = read_reply(text)
-        other = _best(lenient.score, read_reply(text, thinking) if thinking else reply, task)
-        return Grade(*_best(strict.score, reply, task), other[0], other[1] == 1)
-    scorer = own or SCORERS[task.scorer]
-    if task.scorer == "choice":
-        scorer = partial(choice.score, options=json.loads(task.choices or "[]"))
+        parsed, score = _best(strict.score, reply, task)
+        if thinking:
+            reply = read_reply(text, thinking)
+        lenient_parsed, lenient_score = _best(lenient.score, reply, task)
+        return Grade(parsed, score, lenient_parsed, lenient_score == 1)
     reply = after_thinking(text, thinking) if task.scorer == "tool_call" else read_reply(text, thinking)
-    parsed, score = _best(scorer, reply, task)
+    parsed, score = _best(own or _built_in(task.scorer, task), reply, task)
     return Grade(parsed, score, parsed, score == 1)
 
 
+def _built_in(name: str, task: Task) -> Scorer:
+    if name == "choice":
+        return partial(choice.score, options=json.loads(_composed(task.choices or "[]")))
+    if name == "tool_call":
+        return partial(tool_call.score, tools=json.loads(task.prompt.tools or "[]"))
+    return SCORERS[name]
+
+
+def _composed(text: str) -> str:
+    """An accent is the same whether it is stored with its letter or after it."""
+    return unicodedata.normalize("NFC", text)
+
+
 def _best(scorer: Scorer, reply: str, task: Task) -> tuple[str | None, float]:
-    who, found = f"The scorer {task.scorer} on task {task.task_id}", []
+    """The result for the accepted answer that scores highest."""
+    who = f"The scorer {task.scorer} on task {task.task_id}"
+    found = []
     for answer in (task.expected, *json.loads(task.aliases or "[]")):
         try:
-            parsed, score = scorer(reply, answer)
+            parsed, score = scorer(reply, _composed(answer))
         except (Exception, SystemExit) as error:
             raise RetcalError(
                 f"{who} raised {repr(error)[:300]}. That is no score, so nothing is graded."
             ) from error
-        if not (isinstance(score, Real) or type(score).__name__ == "bool") or not 0 <= float(score) <= 1:
+        # numpy's bool is no Real.
+        is_number = isinstance(score, Real) or type(score).__name__ == "bool"
+        if not is_number or not 0 <= float(score) <= 1:
             raise RetcalError(f"{who} gave {repr(score)[:60]}, which is not a number from 0 to 1.")
         found.append((parsed, float(score)))
-    return max(found, key=lambda each: each[1])
+    return max(found, key=lambda result: result[1])

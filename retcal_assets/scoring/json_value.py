@@ -2,11 +2,13 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 _MOST_STARTS = 64
+_OPENING = re.compile(r"[{\[]")
 
 
 def score(reply: str, expected: str) -> tuple[str | None, float]:
@@ -25,7 +27,8 @@ def values(text: str, tries: int = _MOST_STARTS) -> Iterator[Any]:
     """The objects and arrays in a text, without those inside them."""
     start = 0
     for _ in range(tries):
-        if not (opening := re.compile(r"[{\[]").search(text, start)):
+        opening = _OPENING.search(text, start)
+        if opening is None:
             return
         start = opening.end()
         with suppress(ValueError, RecursionError):
@@ -34,9 +37,11 @@ def values(text: str, tries: int = _MOST_STARTS) -> Iterator[Any]:
 
 
 def _typed(value: Any) -> Any:
-    """To Python, true is 1."""
+    """To Python, true is 1. An escape can spell an accent apart from its letter."""
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value)
     if isinstance(value, dict):
-        return {key: _typed(item) for key, item in value.items()}
+        return {_typed(key): _typed(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(_typed, value))
     return isinstance(value, bool), value

@@ -23,7 +23,9 @@ _UNSPACED_VERBS = "应该是|应为|应选|就是|是|为|為|选|選|は、?|[�
 
 ANSWER = rf"(?:(?<![a-z\u00e0-\u052f])(?:{_SPACED_NOUNS})(?: (?:{_ADJECTIVES}))?|{_UNSPACED_NOUNS})"
 """The noun, as in "Answer" or "Réponse finale"."""
-IS = rf"(?:(?<=[*_ ])(?:{_SPACED_VERBS})(?![\w'\u2019])|(?<![a-z])(?<![a-z] )(?:{_UNSPACED_VERBS}))"
+# Hindi puts the answer between the noun and the verb.
+_VERB_LAST = r"(?<=[\u0900-\u097f] )(?=\S{1,30} है)"
+IS = rf"(?:(?<=[*_ ])(?:{_SPACED_VERBS})(?![\w'\u2019])|(?<![a-z])(?<![a-z] )(?:{_UNSPACED_VERBS})|{_VERB_LAST})"
 """The verb that follows the noun."""
 COLON = "[:\uff1a]"
 CLOSING_VERB = "です|でした|である|になります|となります|입니다|이다| है| हैं|ครับ|ค่ะ"
