@@ -10,38 +10,63 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from typing import NoReturn
 
+from retcal_assets.errors import RetcalError
+from retcal_assets.system import require_supported_system
+
 _ERROR = 2
-_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_NO_REPORT = b"?"
+# A new program, since a Mac's system libraries crash in a process that was only forked.
+_CHILD = "import sys; sys.path[:] = {path!r}; from retcal_assets.__main__ import child; child({report}, {lifeline})"
 
 
 def main() -> NoReturn:
+    _guarded(_supervise)
+
+
+def child(report: int, lifeline: int) -> NoReturn:
+    _guarded(lambda: _work(report, lifeline))
+
+
+def _guarded(run: Callable[[], NoReturn]) -> NoReturn:
     try:
-        _supervise()
+        run()
+    except RetcalError as error:
+        _fail(str(error))
     except BaseException as error:
         _fail(f"retcal cannot run: {error!r}. This is no verdict.")
 
 
 def _supervise() -> NoReturn:
+    require_supported_system()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If the caller ignores it, no child can be waited for.
-    (reports, report), (lifeline, held) = os.pipe(), os.pipe()
-    if not (child := os.fork()):
-        os.close(held)
-        _work(report, lifeline)
-    for number in _STOPS:
+    reports, report = os.pipe()
+    lifeline, _held_until_this_process_ends = os.pipe()
+    worker = _start_child(report, lifeline)
+    stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    for number in stops:
         if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, lambda received, _: os.kill(child, received))
-    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    os.write(report, b"?")
-    if (code := os.read(reports, 1)) != b"?":
+            signal.signal(number, lambda received, _: os.kill(worker, received))
+    status = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
+    os.write(report, _NO_REPORT)
+    code = os.read(reports, 1)
+    if code != _NO_REPORT:
         os._exit(code[0])
-    if -status in _STOPS:
+    if -status in stops:
         os._exit(128 - status)
     end = signal.strsignal(-status) if status < 0 else f"status {status}"
     _fail(
         f"retcal crashed ({end}), perhaps for lack of memory. This is no verdict. Stored results are intact."
     )
+
+
+def _start_child(report: int, lifeline: int) -> int:
+    for descriptor in (report, lifeline):
+        os.set_inheritable(descriptor, True)
+    program = _CHILD.format(path=sys.path, report=report, lifeline=lifeline)
+    return os.posix_spawn(sys.executable, [sys.executable, "-P", "-c", program, *sys.argv[1:]], os.environ)
 
 
 def _work(report: int, lifeline: int) -> NoReturn:
@@ -51,6 +76,8 @@ def _work(report: int, lifeline: int) -> NoReturn:
 
     # Signals come by way of the parent, and would otherwise come from the terminal as well.
     os.setsid()
+    for descriptor in (report, lifeline):
+        os.set_inheritable(descriptor, False)
     threading.Thread(target=end_with_parent, daemon=True).start()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

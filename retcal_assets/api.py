@@ -77,6 +77,8 @@ def check(
     redraw: bool = False,
     floor: str | None = None,
     final: bool = False,
+    engine: str | None = None,
+    devices: str | Sequence[str] = (),
     home: StrPath | None = None,
 ) -> CheckResult:
     """Check candidates against their parent as `retcal check` does, and raise `RetcalError` where that exits with 2.
@@ -91,6 +93,8 @@ def check(
     asked |= {
         "floor": floor,
         "final": final,
+        "engine": engine,
+        "devices": texts(devices or ()),
         "scorer": scorer,
         "columns": [f"{role}={name}" for role, name in (columns or {}).items()],
     }

@@ -61,6 +61,8 @@ class Composite:
     server: Server | None = None
     engine: str | None = None
     """For a folder that is not run by the study's engine."""
+    load_in: str | None = None
+    """For a folder that is quantized as it is loaded, as QLoRA's base is."""
     floor: str | None = None
     """How this second run of a control differs from the first."""
     visit: str | None = None

@@ -19,12 +19,17 @@ def download(repo: str, revision: str | None) -> Path:
     )
 
 
-def cached(tree: Tree) -> Path:
-    """The folder of a pinned commit. The network is used only for files that the cache lacks."""
+def cache_folder(tree: Tree) -> Path:
+    """Where a pinned commit lies, if the cache has it."""
     from huggingface_hub.constants import HF_HUB_CACHE
 
     repo_folder = "--".join(["models", *tree.source.split("/")])
-    folder = Path(HF_HUB_CACHE).expanduser().absolute() / repo_folder / "snapshots" / str(tree.revision)
+    return Path(HF_HUB_CACHE).expanduser().absolute() / repo_folder / "snapshots" / str(tree.revision)
+
+
+def cached(tree: Tree) -> Path:
+    """The folder of a pinned commit. The network is used only for files that the cache lacks."""
+    folder = cache_folder(tree)
     if absent := [file.name for file in tree.files if not (folder / file.name).is_file()]:
         return _snapshot(tree.source, tree.revision, [glob.escape(name) for name in absent])
     return folder

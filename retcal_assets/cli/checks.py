@@ -49,6 +49,8 @@ def check(
     band: options.Band = None,
     redraw: options.Redraw = False,
     floor: options.Floor = None,
+    engine: options.Engine = None,
+    devices: options.Devices = None,
     final: Annotated[
         bool,
         typer.Option(
@@ -81,6 +83,8 @@ def check(
         "models": model,
         "floor": floor,
         "final": final,
+        "engine": engine,
+        "devices": devices,
     }
     answer, error = checking.check(
         home, base, candidates, suite or [], protocol=protocol, band=band, redraw=redraw, **asked

@@ -23,6 +23,15 @@ Floor = Annotated[
     str | None,
     typer.Option(metavar="WAY", help="Also run the parent against itself: order, transformers or vllm."),
 ]
+Engine = Annotated[
+    str | None, typer.Option(metavar="NAME", help="What runs the folders: auto, transformers or vllm.")
+]
+Devices = Annotated[
+    Names,
+    typer.Option(
+        metavar="DEVICE", help="cpu, mps, cuda:0, or cuda:0,1 for two cards as one. May be repeated."
+    ),
+]
 
 Tolerance = Annotated[
     Names,

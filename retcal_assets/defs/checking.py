@@ -16,6 +16,7 @@ from retcal_assets.study.gate.policy import read_policy
 from retcal_assets.study.gate.wording import overall
 from retcal_assets.study.imports.runs import shared_screens
 from retcal_assets.study.ladder import rungs, smallest_passing
+from retcal_assets.study.machine import read_machine
 from retcal_assets.study.sources import are_logs, study_for, with_models
 from retcal_assets.suites import BUILT_IN
 
@@ -30,6 +31,7 @@ def check(
     """What `retcal check --json` prints, and the error that kept any candidate from a verdict."""
     if not candidates:
         raise RetcalError("Name at least one candidate to check.")
+    machine = read_machine(*(options.pop(name, None) for name in ("engine", "devices", "load_in")))
     base, *rest = with_models([base, *candidates], options.pop("models", None) or ())
     sources = [base, *dict.fromkeys(rest)]
     options = {
@@ -53,7 +55,7 @@ def check(
         raise RetcalError("--metric, --filter and --range apply to logs, and these sources are models.")
     if not files and options.keys() & _FOR_FILES:
         raise RetcalError("--scorer, --column and --last-turn go with --suite FILE.")
-    study = study_for(home, sources, next(iter(built_in), "everyday"), files, options.pop("engine", None))
+    study = study_for(home, sources, next(iter(built_in), "everyday"), files, machine)
     # What study.toml sets stands. Where it is silent, a check has defaults of its own.
     defaults = {"fail_on_skill_loss": True} | (
         {} if logs or (files and not runs) else {"protocol": "sequential"}

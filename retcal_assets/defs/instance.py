@@ -84,7 +84,7 @@ def _settings(study: Study, home: Path) -> dict[str, object]:
         "telemetry": {"enabled": False},
         "nux": {"enabled": False},
         "concurrency": {
-            "pools": {"default_limit": parallel_arms(study.config), "granularity": "op"},
+            "pools": {"default_limit": parallel_arms(study), "granularity": "op"},
             "runs": {"tag_concurrency_limits": [{"key": AUTOMATION_TAG, "limit": 1}]},
         },
         "run_queue": {"dequeue_interval_seconds": 1},

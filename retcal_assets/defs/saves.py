@@ -11,21 +11,20 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.messages import log_to_stderr
 from retcal_assets.stats.stopping import fails_to_stop
 from retcal_assets.store.schema import Row
-from retcal_assets.study.folder import Study, find_home
+from retcal_assets.study.folder import SETTINGS_FILE, Study, find_home
 
 log = logging.getLogger("retcal_assets")
 
 
 def check_save(
-    base: str, folder: str, stop: bool, suites: Sequence[str], home: str | None, **policy: Any
+    base: str, folder: str, stop: bool, suites: Sequence[str], home: str | None, **options: Any
 ) -> Row:
     path = find_home(home, start=True)
+    if not (path / SETTINGS_FILE).exists():
+        options["engine"] = "transformers"  # vLLM is slow to start, and takes all the memory that is free.
 
     def gate(redraw: bool) -> Row:
-        # vLLM would take all of the GPU's memory, which the trainer is using.
-        answer, error = check(
-            path, base, [folder], suites, redraw=redraw, checkpoint=True, engine="transformers", **policy
-        )
+        answer, error = check(path, base, [folder], suites, redraw=redraw, checkpoint=True, **options)
         if error:
             raise error
         return dict(answer["results"][0])

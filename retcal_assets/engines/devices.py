@@ -1,12 +1,16 @@
-"""Which devices this machine has and what suits them, found without importing torch."""
+"""Which devices this machine has, found without importing torch."""
 
 import os
+import platform
 import subprocess
+import sys
 from functools import cache
-from importlib.util import find_spec
+from importlib.metadata import PackageNotFoundError, version
 from typing import NamedTuple
 
 from retcal_assets.errors import RetcalError
+
+_FIRST_WITH_BFLOAT16 = 8.0
 
 
 class Gpu(NamedTuple):
@@ -24,17 +28,20 @@ def query_gpus(fields: str) -> list[list[str]]:
         output = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout
     except (OSError, subprocess.SubprocessError):
         return []
-    rows = ([part.strip() for part in line.split(",")] for line in output.splitlines())
-    return [row for row in rows if len(row) == fields.count(",") + 1]
+    rows = []
+    for line in output.splitlines():
+        row = [part.strip() for part in line.split(",")]
+        if len(row) == len(fields.split(",")):
+            rows.append(row)
+    return rows
 
 
 @cache
 def _installed_gpus() -> tuple[Gpu, ...]:
-    rows = query_gpus("index,uuid,compute_cap")
-    return tuple(
-        Gpu(index, uuid, float(capability) if capability[:1].isdigit() else None)
-        for index, uuid, capability in rows
-    )
+    gpus = []
+    for index, uuid, capability in query_gpus("index,uuid,compute_cap"):
+        gpus.append(Gpu(index, uuid, float(capability) if capability[:1].isdigit() else None))
+    return tuple(gpus)
 
 
 def _visible_selectors() -> list[str] | None:
@@ -50,17 +57,40 @@ def _visible_selectors() -> list[str] | None:
     return selectors
 
 
+def is_cuda(device: str) -> bool:
+    return device.startswith("cuda:")
+
+
+def parts_of(device: str) -> list[str]:
+    """`cuda:0,1` is made of `cuda:0` and `cuda:1`. Any other device is its only part."""
+    if not is_cuda(device):
+        return [device]
+    return [f"cuda:{number}" for number in _card_numbers(device)]
+
+
+def joined(cards: list[str]) -> str:
+    """One device of all these cards."""
+    numbers = sorted(_card_numbers(card)[0] for card in cards)
+    return "cuda:" + ",".join(map(str, numbers))
+
+
+def _card_numbers(device: str) -> list[int]:
+    return [int(number) for number in device.removeprefix("cuda:").split(",")]
+
+
 def gpus_of(device: str) -> list[Gpu]:
     """The cards that a name such as `cuda:0,1` means in this process. None for `cpu` and `mps`."""
-    if not device.startswith("cuda:"):
+    if not is_cuda(device):
         return []
-    numbers = [int(number) for number in device.removeprefix("cuda:").split(",")]
+    numbers = _card_numbers(device)
     if len(set(numbers)) < len(numbers):
         raise RetcalError(f"The device {device} names one GPU twice.")
     visible = _visible_selectors()
-    if visible is not None and max(numbers) >= len(visible):
+    if visible is None:
+        return [_gpu(str(number), device) for number in numbers]
+    if max(numbers) >= len(visible):
         raise RetcalError(f"There is no {device}: CUDA_VISIBLE_DEVICES shows {len(visible)} GPU(s).")
-    return [_gpu(str(number) if visible is None else visible[number], device) for number in numbers]
+    return [_gpu(visible[number], device) for number in numbers]
 
 
 def _gpu(selector: str, device: str) -> Gpu:
@@ -73,46 +103,45 @@ def _gpu(selector: str, device: str) -> Gpu:
     return Gpu(selector, f"gpu-{selector}")
 
 
+def is_older_than(capability: float, device: str) -> bool:
+    """Whether any of its cards is known to have a lower compute capability."""
+    return any(gpu.capability and gpu.capability < capability for gpu in gpus_of(device))
+
+
+def lacks_bfloat16(device: str) -> bool:
+    """As a T4 or a V100 does."""
+    return is_older_than(_FIRST_WITH_BFLOAT16, device)
+
+
+def is_apple_silicon() -> bool:
+    return sys.platform == "darwin" and platform.machine() == "arm64"
+
+
 def visible_devices() -> list[str]:
-    visible = _visible_selectors()
-    return [f"cuda:{n}" for n in range(len(_installed_gpus() if visible is None else visible))] * bool(
-        _installed_gpus()
-    )
+    """The GPUs, whether or not torch can use them."""
+    if is_apple_silicon():
+        return ["mps"]
+    installed, visible = _installed_gpus(), _visible_selectors()
+    if not installed:
+        return []
+    count = len(installed if visible is None else visible)
+    return [f"cuda:{number}" for number in range(count)]
 
 
-def used_mib(device: str) -> int:
-    """By every process, on the device's cards."""
-    ours = {gpu.identity for gpu in gpus_of(device)}
-    rows = query_gpus("uuid,memory.used") if ours else []
-    return sum(int(used.split()[0]) for uuid, used in rows if uuid in ours and used[:1].isdigit())
-
-
-def _torch_has_cuda() -> bool:
-    from importlib.metadata import PackageNotFoundError, version
-
+def torch_has_cuda() -> bool:
     try:
-        return not version("torch").endswith("+cpu")
+        return sys.platform != "darwin" and not version("torch").endswith("+cpu")
     except PackageNotFoundError:
         return False
 
 
-def default_device() -> str:
-    """`cuda:0` if a GPU is visible and torch was built for it, else `cpu`."""
-    return "cuda:0" if _visible_selectors() != [] and _installed_gpus() and _torch_has_cuda() else "cpu"
-
-
 def default_devices() -> list[str]:
     """Every GPU that torch can use, or else the CPU."""
-    return ["cpu"] if default_device() == "cpu" else visible_devices()
+    gpus = visible_devices()
+    if not gpus or (is_cuda(gpus[0]) and not torch_has_cuda()):
+        return ["cpu"]
+    return gpus
 
 
-def default_dtype(device: str) -> str:
-    """bfloat16 on a GPU, float16 on one too old for that, and float32 elsewhere."""
-    if not (gpus := gpus_of(device)):
-        return "float32"
-    return "float16" if any(gpu.capability and gpu.capability < 8 for gpu in gpus) else "bfloat16"
-
-
-def detect_engine() -> str:
-    """vLLM where it is installed with a GPU, else transformers."""
-    return "vllm" if find_spec("vllm") and default_device() != "cpu" else "transformers"
+def default_device() -> str:
+    return default_devices()[0]

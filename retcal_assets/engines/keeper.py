@@ -1,6 +1,6 @@
 """The small process between a caller and its engine, which sees to it that the engine ends.
 
-It forks the engine and waits until either the engine exits or standard input closes, which happens
+It starts the engine and waits until either the engine exits or standard input closes, which happens
 however the caller ends. Then it ends the engine's process group, and holds the device's lock until
 all are gone. A thread inside the engine could not do this while native code hangs.
 """
@@ -14,35 +14,25 @@ import signal
 import sys
 import tempfile
 import time
-import traceback
 from contextlib import suppress
 from multiprocessing import resource_tracker
-from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import NoReturn
-
-from retcal_assets.engines.worker import serve
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _GRACE_SECONDS = 4
-_WAKING_SIGNALS = (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
 def main(channel: int) -> NoReturn:
     # Orphans of the engine become this process's children, so it can wait for them.
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
-    scratch = Path(tempfile.mkdtemp(prefix="retcal-engine-"))
+    scratch = tempfile.mkdtemp(prefix="retcal-engine-")
     # Python's tracker unlinks the shared memory that its clients leave, as vLLM's workers do when killed.
     # Started here, it serves the engine and its children alone, and outlives their process group.
     tracker = resource_tracker.getfd()
     assert tracker is not None
-    engine = os.fork()
-    if engine == 0:
-        _become_engine(channel, scratch)
+    engine = _start_engine(channel, tracker, scratch)
     os.close(channel)
-    with suppress(OSError):  # Both sides set the group, so that it exists whichever runs first.
-        os.setpgid(engine, engine)
     status = _wait_for_an_end(engine)
     for number, seconds in ((signal.SIGTERM, _GRACE_SECONDS), (signal.SIGKILL, math.inf)):
         with suppress(ProcessLookupError, PermissionError):
@@ -54,18 +44,21 @@ def main(channel: int) -> NoReturn:
     os._exit(status if status >= 0 else 128 - status)
 
 
-def _become_engine(channel: int, scratch: Path) -> NoReturn:
-    try:
-        os.setpgid(0, 0)
-        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        serve(Connection(channel), scratch)
-    except SystemExit as stop:
-        os._exit(stop.code if isinstance(stop.code, int) else 1)
-    except BaseException:
-        traceback.print_exc()
-        os._exit(1)
-    os._exit(0)
+def end_with_keeper() -> None:
+    """For the engine's process to call, in case the keeper itself is killed."""
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def _start_engine(channel: int, tracker: int, scratch: str) -> int:
+    """A new program in a group of its own. On a Mac, Metal crashes in a process that was only forked.
+
+    It inherits the channel and the device's locks, as this process did.
+    """
+    os.set_inheritable(tracker, True)
+    command = [sys.executable, "-P", "-u", "-m", "retcal_assets.engines.worker"]
+    command += [str(channel), str(tracker), scratch]
+    no_input = (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)
+    return os.posix_spawn(sys.executable, command, os.environ, file_actions=[no_input], setpgroup=0)
 
 
 def _wait_for_an_end(engine: int) -> int:
@@ -73,7 +66,7 @@ def _wait_for_an_end(engine: int) -> int:
     woken, waker = os.pipe()
     os.set_blocking(waker, False)
     signal.set_wakeup_fd(waker)
-    for number in _WAKING_SIGNALS:
+    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
     while True:
         ended, status = os.waitpid(engine, os.WNOHANG)
@@ -81,7 +74,8 @@ def _wait_for_an_end(engine: int) -> int:
             return os.waitstatus_to_exitcode(status)
         if 0 in select.select([0, woken], [], [])[0]:
             return 0
-        if (received := os.read(woken, 1)[0]) != signal.SIGCHLD:
+        received = os.read(woken, 1)[0]
+        if received != signal.SIGCHLD:
             return -received
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, BitsAndBytesConfig
 
 from retcal_assets.arms.layout import ADAPTER_WEIGHTS, quantization_of, read_header, tensor_shapes
 from retcal_assets.engines.adapters import apply_adapter, refuse_tensors
-from retcal_assets.engines.protocol import EngineSpec
+from retcal_assets.engines.protocol import BITSANDBYTES, EngineSpec
 from retcal_assets.errors import RetcalError
 
 # A checkpoint may carry parts that text generation has no use for, but not spare layers or unmerged LoRA.
@@ -34,6 +34,7 @@ def read_config(spec: EngineSpec) -> Any:
 def load_model(spec: EngineSpec, device_map: str | None, with_adapter: bool = True) -> Any:
     """The model, with its adapter in place if it has one."""
     _require_quantizer(spec.model)
+    quantizing = {"quantization_config": _bitsandbytes(spec)} if spec.quantization else {}
     config = read_config(spec)
     model, report = auto_class(spec, config).from_pretrained(
         spec.model,
@@ -44,6 +45,7 @@ def load_model(spec: EngineSpec, device_map: str | None, with_adapter: bool = Tr
         trust_remote_code=spec.trust_remote_code,
         output_loading_info=True,
         ignore_mismatched_sizes=True,  # To name them below.
+        **quantizing,
     )
     refuse_tensors(
         f"{spec.model}: the weights do not fit config.json",
@@ -63,7 +65,8 @@ def load_model(spec: EngineSpec, device_map: str | None, with_adapter: bool = Tr
 
 
 def _require_quantizer(folder: Path) -> None:
-    if not (method := quantization_of(folder)):
+    method = quantization_of(folder)
+    if not method:
         return
     from transformers.quantizers.auto import AUTO_QUANTIZER_MAPPING
 
@@ -72,11 +75,36 @@ def _require_quantizer(folder: Path) -> None:
         raise RetcalError(
             f"{folder} is quantized with {method}, which transformers does not know. Try --engine vllm."
         )
-    if missing := [name for name in _QUANTIZERS.get(method, ()) if not find_spec(name.replace("-", "_"))]:
+    _require_packages(_QUANTIZERS.get(method, []), f"{folder} is quantized with {method}")
+
+
+def _require_packages(packages: list[str], reason: str) -> None:
+    missing = [name for name in packages if not find_spec(name.replace("-", "_"))]
+    if missing:
         raise RetcalError(
-            f"{folder} is quantized with {method}, for which transformers needs {' and '.join(missing)}: "
-            f"pip install {' '.join(missing)}"
+            f"{reason}, for which transformers needs {' and '.join(missing)}: pip install {' '.join(missing)}"
         )
+
+
+def _bitsandbytes(spec: EngineSpec) -> Any:
+    """The settings that quantize a model as it is loaded."""
+    if spec.quantization not in BITSANDBYTES:
+        raise RetcalError(
+            f"quantization = {spec.quantization!r} needs the vllm engine. The transformers engine takes "
+            f"{', '.join(BITSANDBYTES)}."
+        )
+    if quantization_of(spec.model):
+        raise RetcalError(f"{spec.model} is quantized already, so it takes no {spec.quantization!r}.")
+    _require_packages(["bitsandbytes"], f"{spec.model} is to be loaded in {spec.quantization}")
+    if spec.quantization == "int8":
+        return BitsAndBytesConfig(load_in_8bit=True)  # type: ignore[no-untyped-call]
+    kind, _, double = spec.quantization.partition("-")
+    return BitsAndBytesConfig(  # type: ignore[no-untyped-call]
+        load_in_4bit=True,
+        bnb_4bit_quant_type=kind,
+        bnb_4bit_use_double_quant=bool(double),
+        bnb_4bit_compute_dtype=getattr(torch, spec.dtype),
+    )
 
 
 def check_adapter(spec: EngineSpec, adapter: Path) -> None:
@@ -86,7 +114,9 @@ def check_adapter(spec: EngineSpec, adapter: Path) -> None:
 
 def refuse_missing(spec: EngineSpec) -> None:
     """vLLM takes a fused matrix as loaded if any part of it was. This goes by transformers' names."""
-    saved, wanted, tied = tensor_shapes(spec.model).keys(), set[str](), set[str]()
+    saved = tensor_shapes(spec.model).keys()
+    wanted: set[str] = set()
+    tied: set[str] = set()
     with suppress(ValueError, KeyError, OSError):
         skeleton = _skeleton(spec)
         wanted = {name for name, _ in skeleton.named_parameters()}
@@ -105,14 +135,26 @@ def _skeleton(spec: EngineSpec) -> Any:
         return auto_class(spec, config).from_config(config, trust_remote_code=spec.trust_remote_code)
 
 
+def multimodal_skeleton(spec: EngineSpec) -> Any:
+    """The same for the whole of a multimodal model. None for any other."""
+    config = read_config(spec)
+    if not _is_multimodal(config):
+        return None
+    with torch.device("meta"):
+        return AutoModelForImageTextToText.from_config(config)  # type: ignore[no-untyped-call]
+
+
+def _is_multimodal(config: Any) -> bool:
+    return type(config) in AutoModelForImageTextToText._model_mapping
+
+
 def auto_class(spec: EngineSpec, config: Any) -> Any:
     """A multimodal checkpoint loads as its language model, unless the adapter was made for the whole."""
-    if type(config) in AutoModelForImageTextToText._model_mapping and (
-        type(config) not in AutoModelForCausalLM._model_mapping
-        or (
-            spec.adapter
-            and any(".language_model." in n for n in read_header(spec.adapter / ADAPTER_WEIGHTS)[1])
-        )
-    ):
+    if not _is_multimodal(config):
+        return AutoModelForCausalLM
+    if type(config) not in AutoModelForCausalLM._model_mapping:
+        return AutoModelForImageTextToText
+    adapted = read_header(spec.adapter / ADAPTER_WEIGHTS)[1] if spec.adapter else {}
+    if any(".language_model." in name for name in adapted):
         return AutoModelForImageTextToText
     return AutoModelForCausalLM

@@ -4,7 +4,6 @@ A lock is an `flock` on an open file, which the engine's process inherits. It is
 never by unlocking, so it lasts until the last process that could be using the device has gone.
 """
 
-import fcntl
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -32,8 +31,7 @@ def claim_device(
     devices: Sequence[str], on_wait: Callable[[str], None], on_poll: Callable[[], None] = lambda: None
 ) -> Iterator[Device]:
     """Hold the first free one of `devices`. If all are busy, say so once through `on_wait`, and wait."""
-    folder = Path(os.environ.get("RETCAL_LOCK_DIR") or _SHARED_FOLDER)
-    paths = {name: _lock_paths(folder, name) for name in devices or [default_device()]}
+    paths = {name: _lock_paths(name) for name in devices or [default_device()]}
     announced = False
     while True:
         for name in paths:
@@ -50,13 +48,23 @@ def claim_device(
         time.sleep(_POLL_SECONDS)
 
 
-def _lock_paths(folder: Path, device: str) -> list[Path]:
+def is_claimed(device: str) -> bool:
+    """Whether an engine of any retcal command holds it."""
+    paths = [path for path in _lock_paths(device) if path.exists()]
+    with ExitStack() as opened:
+        return bool(paths) and not _try_locks(paths, opened)
+
+
+def _lock_paths(device: str) -> list[Path]:
+    folder = Path(os.environ.get("RETCAL_LOCK_DIR") or _SHARED_FOLDER)
     identities = sorted({gpu.identity for gpu in gpus_of(device)}) or [device]
     return [folder / f"{identity.replace('/', '-')}.lock" for identity in identities]
 
 
 def _try_locks(paths: Sequence[Path], opened: ExitStack) -> tuple[int, ...]:
     """Lock every path, or return nothing."""
+    import fcntl  # Windows has none, and must still be able to import retcal.
+
     descriptors = []
     for path in paths:
         try:

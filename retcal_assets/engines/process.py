@@ -14,6 +14,7 @@ from typing import Any
 
 import psutil
 
+from retcal_assets.arms.layout import quantization_of
 from retcal_assets.engines.devices import gpus_of
 from retcal_assets.engines.locks import Device
 from retcal_assets.engines.protocol import EngineSpec, Generation, Reading
@@ -21,6 +22,8 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.tasks import Prompt
 
 _EXIT_SECONDS = 10
+# Run as a script, which spares it the imports of its package.
+_KEEPER = Path(__file__).with_name("keeper.py")
 
 # Defaults, which the caller's environment overrides.
 TUNED = {
@@ -32,10 +35,11 @@ TUNED = {
     "GOMP_SPINCOUNT": "3000",
     # Overflow would otherwise read as wrong answers.
     "VLLM_RAISE_ON_LOGIT_NANS": "1",
+    # A Mac's CPU does what its GPU has no operator for.
+    "PYTORCH_ENABLE_MPS_FALLBACK": "1",
 }
 
 _ISOLATED = {
-    "HF_HUB_OFFLINE": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     "DO_NOT_TRACK": "1",
@@ -146,7 +150,7 @@ def start_engine(
         ours, theirs = socket.socketpair()
         channel = stack.enter_context(Connection(ours.detach()))
         with theirs:
-            process = _spawn(theirs.fileno(), device, log)
+            process = _spawn(spec, theirs.fileno(), device, log)
         stack.callback(_stop, process)
         handle = EngineHandle(process, channel, stall_seconds, log)
         handle.versions = handle._ask("load", (spec, device.name))
@@ -154,7 +158,12 @@ def start_engine(
         yield handle
 
 
-def _spawn(channel: int, device: Device, log: Path) -> subprocess.Popen[bytes]:
+def needs_kernels(spec: EngineSpec) -> bool:
+    """transformers gets the kernels for MXFP4, FP8 and the like from the Hub, and cannot do without them."""
+    return spec.engine == "transformers" and quantization_of(spec.model) not in (None, "bitsandbytes")
+
+
+def _spawn(spec: EngineSpec, channel: int, device: Device, log: Path) -> subprocess.Popen[bytes]:
     environment = {
         **TUNED,
         **os.environ,
@@ -162,11 +171,14 @@ def _spawn(channel: int, device: Device, log: Path) -> subprocess.Popen[bytes]:
         "CUDA_VISIBLE_DEVICES": ",".join(gpu.selector for gpu in gpus_of(device.name)),
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
     }
+    # Online, transformers would fetch optional kernels for any model, and replies could change with them.
+    if not needs_kernels(spec):
+        environment["HF_HUB_OFFLINE"] = "1"
     try:
         log.parent.mkdir(parents=True, exist_ok=True)
         with log.open("ab") as noise:
             return subprocess.Popen(
-                [sys.executable, "-P", "-u", "-m", "retcal_assets.engines.keeper", str(channel)],
+                [sys.executable, "-P", str(_KEEPER), str(channel)],
                 stdin=subprocess.PIPE,
                 stdout=noise,
                 stderr=noise,

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 LLAMA_CPP, SERVED = "llama.cpp", "served"
+BITSANDBYTES = ("nf4", "nf4-double", "fp4", "fp4-double", "int8")
+"""The quantizations that transformers applies as it loads a model."""
 OWN_SAMPLING = "own sampling"
 """Among an engine's versions, if its model samples as it sees fit and not as it was asked to."""
 

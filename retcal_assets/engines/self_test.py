@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,9 +14,10 @@ from typing import Any
 
 import psutil
 
-from retcal_assets.engines import devices
+from retcal_assets.engines import devices, placement
 from retcal_assets.engines.llama_server import find_program
 from retcal_assets.engines.locks import claim_device
+from retcal_assets.engines.memory import MIB, ModelSize, memory_of
 from retcal_assets.engines.process import start_engine
 from retcal_assets.engines.protocol import LLAMA_CPP, EngineSpec
 from retcal_assets.engines.specimen import GGUF_NAME, write_specimen
@@ -37,7 +39,20 @@ _PACKAGES = (
     "dagster",
     "duckdb",
 )
-_SLACK_MIB, _STALL_SECONDS = 64, 600
+_SLACK_MIB = 64
+_STALL_SECONDS = 600
+_TINY = ModelSize(0, saved_in_float16=True)
+
+
+@dataclass
+class _Result:
+    engine: str
+    device: str | None = None
+    state: str = "ok"
+    cause: str | None = None
+    passed: list[str] = field(default_factory=list)
+    versions: dict[str, str] = field(default_factory=dict)
+    seconds: float | None = None
 
 
 def machine() -> dict[str, Any]:
@@ -53,7 +68,7 @@ def machine() -> dict[str, Any]:
         "memory_gib": round(psutil.virtual_memory().total / 2**30),
         "gpus": devices.query_gpus("name,memory.total,compute_cap,driver_version"),
         "default_device": devices.default_device(),
-        "default_engine": devices.detect_engine(),
+        "default_engine": placement.choose_engine(_TINY, (), placement.expected_room((), {})),
         "packages": packages,
     }
 
@@ -63,30 +78,27 @@ def self_tests() -> Iterator[dict[str, Any]]:
     with tempfile.TemporaryDirectory(prefix="retcal-doctor-") as scratch:
         write_specimen(folder := Path(scratch) / "specimen")
         for engine in ("transformers", "vllm", LLAMA_CPP):
-            blank: dict[str, Any] = {
-                "engine": engine,
-                "device": None,
-                "passed": [],
-                "versions": {},
-                "seconds": None,
-            }
-            if cause := _absence(engine):
-                yield blank | {"state": "absent", "cause": cause}
+            cause = _absence(engine)
+            if cause:
+                yield asdict(_Result(engine, state="absent", cause=cause))
                 continue
-            gpus = devices.visible_devices()
-            # A build of vLLM is for one kind of device.
-            for device in gpus if gpus and engine == "vllm" else ["cpu", *gpus]:
+            for device in _devices_for(engine):
                 log.info("Testing %s on %s.", engine, device)
-                yield blank | _try(engine, device, folder)
+                yield asdict(_try(engine, device, folder))
+
+
+def _devices_for(engine: str) -> list[str]:
+    gpus = devices.visible_devices()
+    if engine == "vllm":  # A build of it is for one kind of device.
+        return list(filter(devices.is_cuda, gpus)) or ["cpu"]
+    return ["cpu", *gpus]
 
 
 def _absence(engine: str) -> str | None:
     if engine != LLAMA_CPP:
-        return (
-            None
-            if find_spec(engine)
-            else "It is not installed. On a GPU: pip install '.[vllm]' in the checkout."
-        )
+        if find_spec(engine):
+            return None
+        return "It is not installed. On a GPU: pip install '.[vllm]' in the checkout."
     try:
         find_program()
     except RetcalError as error:
@@ -94,33 +106,46 @@ def _absence(engine: str) -> str | None:
     return None
 
 
-def _try(engine: str, name: str, folder: Path) -> dict[str, Any]:
+def _try(engine: str, device: str, folder: Path) -> _Result:
     model = folder / GGUF_NAME if engine == LLAMA_CPP else folder
-    spec = EngineSpec(engine, model, None, devices.default_dtype(name), 12, max_model_len=512)
-    prompts, passed, noise = [TRIALS["a question"]], list[str](), folder.with_name(f"{engine}-{name}.log")
-    found: dict[str, Any] = {"device": name, "passed": passed, "state": "ok", "cause": None}
+    dtype = placement.choose_dtype(_TINY, engine, [device], placement.expected_room([device], {}))
+    spec = EngineSpec(engine, model, None, dtype, 12, max_model_len=512)
+    engine_log = folder.with_name(f"{engine}-{device}.log")
+    result = _Result(engine, device)
     started = time.monotonic()
     try:
-        with claim_device([name], log.info) as device:
-            before = devices.used_mib(name)
-            with start_engine(spec, device, stall_seconds=_STALL_SECONDS, log=noise) as running:
-                passed.append("load")
-                found["versions"] = running.versions
-                first, second = (running.generate(prompts, lambda _: None)[0].text for _ in range(2))
-                family = running.processes()
-            _require(passed, bool(first), "It wrote nothing.")
-            _require(passed, first == second, f"It wrote {first!r}, and then {second!r}.")
-            left, held = sum(each.is_running() for each in family), devices.used_mib(name) - before
-            _require(
-                passed,
-                not left and held < _SLACK_MIB,
-                f"{left} processes and {held} MiB on the GPU are left.",
-            )
+        _run_steps(spec, device, engine_log, result)
     except RetcalError as error:
-        tail = "\n".join(noise.read_text(errors="replace").splitlines()[-15:]) if noise.exists() else ""
-        cause = f"{str(error).replace(f' (see {noise})', '')}\n{tail}".strip().replace(str(Path.home()), "~")
-        found |= {"state": "failed", "cause": f"{STEPS[len(passed)]}: {cause}"}
-    return found | {"seconds": round(time.monotonic() - started, 1)}
+        lines = [str(error).replace(f" (see {engine_log})", "")]
+        if engine_log.exists():
+            lines += engine_log.read_text(errors="replace").splitlines()[-15:]
+        cause = "\n".join(lines).strip().replace(str(Path.home()), "~")
+        result.state = "failed"
+        result.cause = f"{STEPS[len(result.passed)]}: {cause}"
+    result.seconds = round(time.monotonic() - started, 1)
+    return result
+
+
+def _run_steps(spec: EngineSpec, name: str, engine_log: Path, result: _Result) -> None:
+    prompts = [TRIALS["a question"]]
+    with claim_device([name], log.info) as device:
+        before = _free_mib(name)
+        with start_engine(spec, device, stall_seconds=_STALL_SECONDS, log=engine_log) as running:
+            result.passed.append("load")
+            result.versions = running.versions
+            first, second = (running.generate(prompts, lambda _: None)[0].text for _ in range(2))
+            family = running.processes()
+        _require(result.passed, bool(first), "It wrote nothing.")
+        _require(result.passed, first == second, f"It wrote {first!r}, and then {second!r}.")
+        left = sum(process.is_running() for process in family)
+        held = before - _free_mib(name)
+        complaint = f"{left} processes and {held} MiB on the GPU are left."
+        _require(result.passed, not left and held < _SLACK_MIB, complaint)
+
+
+def _free_mib(device: str) -> int:
+    memory = memory_of(device) if devices.is_cuda(device) else None
+    return memory.free // MIB if memory else 0
 
 
 def _require(passed: list[str], holds: bool, complaint: str) -> None:

@@ -2,11 +2,12 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from retcal_assets.engines.locks import Device, claim_device
-from retcal_assets.engines.process import EngineHandle, start_engine
+from retcal_assets.engines.placement import free_room
+from retcal_assets.engines.process import EngineHandle, needs_kernels, start_engine
 from retcal_assets.engines.protocol import EngineSpec
 
 
@@ -14,8 +15,10 @@ class Session:
     """A device that is held, and the engine on it."""
 
     def __init__(self, device: Device, claim: ExitStack) -> None:
-        self.device, self._claim, self._process = device, claim, ExitStack()
+        self.device = device
         self.arm: object = None
+        self._claim = claim
+        self._process = ExitStack()
         self._loaded: tuple[EngineSpec, EngineHandle] | None = None
 
     def load(self, arm: object, spec: EngineSpec, log: Path, on_load: Callable[[], None]) -> EngineHandle:
@@ -25,16 +28,21 @@ class Session:
             engine.load_seconds = 0
             return engine
         on_load()
-        if not (old and engine and old.engine == spec.engine and engine.swap(spec)):
+        if not (old and engine and _can_share_a_process(old, spec) and engine.swap(spec)):
             self._process.close()
             start = start_engine(spec, self.device, stall_seconds=spec.stall_seconds, log=log)
             engine = self._process.enter_context(start)
-        self.arm, self._loaded = arm, (spec, engine)
+        self.arm = arm
+        self._loaded = spec, engine
         return engine
 
     def close(self) -> None:
         with self._claim:
             self._process.close()
+
+
+def _can_share_a_process(old: EngineSpec, new: EngineSpec) -> bool:
+    return old.engine == new.engine and needs_kernels(old) == needs_kernels(new)
 
 
 class _OneIsIdle(Exception):
@@ -45,8 +53,11 @@ class Sessions:
     """They last as long as the outermost `kept` block."""
 
     def __init__(self) -> None:
+        self.room: dict[str, float] = {}
+        """What was free on each device when it was last claimed, and so had no engine on it."""
         self._idle: list[Session] = []
-        self._lock, self._depth = threading.Lock(), 0
+        self._lock = threading.Lock()
+        self._depth = 0
 
     @property
     def are_kept(self) -> bool:
@@ -66,7 +77,7 @@ class Sessions:
 
     def release(self) -> None:
         """End the idle engines, and let go of their devices."""
-        while session := self._take(None):
+        while session := self._take(None, ()):
             session.close()
 
     def holds(self, arm: object) -> bool:
@@ -76,13 +87,7 @@ class Sessions:
     def use(self, arm: object, devices: Sequence[str], on_wait: Callable[[str], None]) -> Iterator[Session]:
         """An idle session, at best one that has this arm, or else a new one. After any error it is ended."""
         with self.kept():
-            while not (session := self._take(arm)):
-                # To wait for a device while holding an idle one could leave two commands waiting for each other.
-                with suppress(_OneIsIdle), ExitStack() as claim:
-                    device = claim.enter_context(claim_device(devices, on_wait, self._give_way))
-                    session = Session(device, claim.pop_all())
-                    break
-            assert session
+            session = self._session_for(arm, devices, on_wait)
             try:
                 yield session
             except BaseException:
@@ -91,11 +96,30 @@ class Sessions:
             with self._lock:
                 self._idle.append(session)
 
+    def _session_for(self, arm: object, devices: Sequence[str], on_wait: Callable[[str], None]) -> Session:
+        while True:
+            session = self._take(arm, devices)
+            if session is None:
+                try:
+                    return self._claim(devices, on_wait)
+                except _OneIsIdle:
+                    continue
+            if session.arm == arm or session.device.name in devices:
+                return session
+            session.close()
+
+    def _claim(self, devices: Sequence[str], on_wait: Callable[[str], None]) -> Session:
+        with ExitStack() as claim:
+            device = claim.enter_context(claim_device(devices, on_wait, self._give_way))
+            self.room.update(free_room([device.name]))
+            return Session(device, claim.pop_all())
+
     def _give_way(self) -> None:
+        """To wait for a device while holding an idle one could leave two commands waiting for each other."""
         if self._idle:
             raise _OneIsIdle
 
-    def _take(self, arm: object) -> Session | None:
+    def _take(self, arm: object, devices: Sequence[str]) -> Session | None:
         with self._lock:
-            self._idle.sort(key=lambda session: session.arm == arm)
+            self._idle.sort(key=lambda session: (session.arm == arm, session.device.name in devices))
             return self._idle.pop() if self._idle else None

@@ -11,8 +11,8 @@ from pathlib import Path
 from retcal_assets.arms.gguf_files import is_gguf, parts_of
 from retcal_assets.arms.layout import (
     ADAPTER_CONFIG,
-    ADAPTER_WEIGHTS,
     MODEL_CONFIG,
+    loaded_weights,
     read_header,
     read_object,
     select_files,
@@ -45,7 +45,9 @@ def stage(spec: EngineSpec, scratch: Path) -> EngineSpec:
             spec.model.parent, [part.name for part in parts_of(spec.model)], scratch / "model", False
         )
         return replace(spec, model=folder / spec.model.name)
-    names = [name for name in select_files(spec.model) if name not in (ADAPTER_CONFIG, ADAPTER_WEIGHTS)]
+    # At the sight of a spare copy, vLLM would turn to Mistral's config and tokenizer, or load both copies.
+    others = [name for name in select_files(spec.model) if not name.endswith(".safetensors")]
+    names = [name for name in others if name != ADAPTER_CONFIG] + loaded_weights(spec.model)
     if MODEL_CONFIG not in names:
         raise RetcalError(f"{spec.model} has no {MODEL_CONFIG}.")
     if not any(folder and has_tokenizer(folder) for folder in (spec.model, spec.adapter)):

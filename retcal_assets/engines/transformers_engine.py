@@ -31,12 +31,7 @@ class TransformersEngine:
 
     def swap(self, spec: EngineSpec) -> bool:
         """Adapters share their base. Any other model is loaded anew, once the last is seen to be gone."""
-        same = ("watch", "dtype", "quantization")
-        if (
-            spec.watch
-            and all(getattr(spec, key) == getattr(self._spec, key) for key in same)
-            and self._shares(spec)
-        ):
+        if self._shares_base_with(spec):
             if self._adapter:
                 self._adapter.unload()
             if _inventory(self._model) != self._base:
@@ -46,22 +41,24 @@ class TransformersEngine:
         gone = weakref.ref(self._model.get_input_embeddings())
         del self._model, self._adapter, self._decoder, self._prefixes
         gc.collect()
-        torch.cuda.empty_cache()
+        _empty_cache(self._device)
         # Python would keep the first checkpoint's own code.
         if gone() is not None or spec.trust_remote_code:
             return False
         self._load(spec)
         return True
 
-    def _shares(self, spec: EngineSpec) -> bool:
+    def _shares_base_with(self, spec: EngineSpec) -> bool:
+        old = self._spec
+        if not spec.watch or (spec.watch, spec.dtype, spec.quantization) != (
+            old.watch,
+            old.dtype,
+            old.quantization,
+        ):
+            return False
         return bool(self._base) and _comes_off(spec) and auto_class(spec, self._config) is self._class
 
     def _load(self, spec: EngineSpec) -> None:
-        if spec.quantization:
-            raise RetcalError(
-                f"quantization = {spec.quantization!r} needs the vllm engine. The transformers engine runs "
-                "a checkpoint as it was saved, quantized or not."
-            )
         chat, apart = Chat(spec), _comes_off(spec)
         self._config = read_config(spec)
         self._class = auto_class(spec, self._config)
@@ -91,7 +88,9 @@ class TransformersEngine:
             self._decoder = PlainDecoder(model, self._chat.stop_ids, spec.batch_size)
 
     def versions(self) -> dict[str, str]:
-        names = ["torch", "transformers", "tokenizers", *(["peft"] if self._spec.adapter else [])]
+        names = ["torch", "transformers", "tokenizers"]
+        if self._spec.adapter:
+            names.append("peft")
         return {name: version(name) for name in names}
 
     def check(self, prompts: Sequence[Prompt]) -> None:
@@ -127,12 +126,14 @@ class TransformersEngine:
         return readings
 
     def _rank(self, prompt: Prompt, advance: Callable[[int], None]) -> Generation:
-        # Continuations of one token, such as letters, share a pass.
-        scores = cache(lambda ids, kept: self._decoder.logits(list(ids), kept).float().log_softmax(-1))
-        values = [
-            float(scores(tuple(ids[:-1]), len(ids) - start)[range(len(ids) - start), ids[start:]].sum())
-            for ids, start in self._chat.continued(prompt)
-        ]
+        @cache  # Continuations of one token, such as letters, share a pass.
+        def scores(ids: tuple[int, ...], kept: int) -> torch.Tensor:
+            return self._decoder.logits(list(ids), kept).float().log_softmax(-1)
+
+        values = []
+        for ids, start in self._chat.continued(prompt):
+            length = len(ids) - start
+            values.append(float(scores(tuple(ids[:-1]), length)[range(length), ids[start:]].sum()))
         advance(1)
         return self._chat.ranking(prompt, values)
 
@@ -147,10 +148,20 @@ def _inventory(model: Any) -> list[object]:
     return [*tensors, *((name, id(module)) for name, module in model.named_modules())]
 
 
-def _device_map(device: str) -> str | None:
+def _device_map(device: str) -> str:
     """This process sees only the cards that were claimed for it, numbered from zero."""
-    if not device.startswith("cuda"):
-        return None if device == "cpu" else device
-    if not torch.cuda.is_available():
-        raise RetcalError(f"torch {torch.__version__} finds no GPU to use as {device}.")
+    if device == "cpu":
+        return device
+    backend = torch.backends.mps if device == "mps" else torch.cuda
+    if not backend.is_available():
+        raise RetcalError(f"torch {torch.__version__} finds no GPU to use as {device}. Try --devices cpu.")
+    if device == "mps":
+        return device
     return "balanced" if "," in device else "cuda:0"
+
+
+def _empty_cache(device: str) -> None:
+    if device == "mps":
+        torch.mps.empty_cache()
+    else:
+        torch.cuda.empty_cache()

@@ -15,13 +15,14 @@ class Probe:
     """Mixed into vLLM's workers, which ignore weights that have no place, and keep those not replaced."""
 
     model_runner: Any
+    reload_weights: Any
 
     def retcal_ignored_modules(self, adapter_id: int) -> list[str]:
         """The adapter's modules that none of this worker's gets, by vLLM's own look-up."""
         manager = self.model_runner.lora_manager._adapter_manager
         adapter = manager.get_adapter(adapter_id)
         # peft saves the first of two stacked expert weights as the second's base_layer.
-        places = [name + suffix for name in manager.modules for suffix in ("", ".base_layer")]
+        places = [*manager.modules, *(f"{name}.base_layer" for name in manager.modules)]
         applied = {id(manager._get_lora_layer_weights(adapter, place)) for place in places}
         return [name for name, weights in adapter.loras.items() if id(weights) not in applied]
 
@@ -34,7 +35,8 @@ class Probe:
         packed = {
             name: each.cpu_linear for name, each in model.named_modules() if hasattr(each, "cpu_linear")
         }
-        self.model_runner.reload_weights(weights_path=folder)
+        # The worker's own method, which sets the config that some layers read as they load.
+        self.reload_weights(weights_path=folder)
         return [
             *(name for name, weight in model.named_parameters() if weight.isnan().any()),
             *(name for name, old in packed.items() if model.get_submodule(name).cpu_linear is old),

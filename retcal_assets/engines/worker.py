@@ -1,16 +1,20 @@
 """The engine's side of the connection: load, then answer requests until the caller leaves."""
 
 import gc
+import os
+import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from itertools import count
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
+from retcal_assets.engines.keeper import end_with_keeper
 from retcal_assets.engines.protocol import LLAMA_CPP, SERVED, Engine, EngineSpec
+from retcal_assets.engines.staging import stage
 from retcal_assets.errors import RetcalError
 
 _BUILT_IN = {
@@ -22,51 +26,81 @@ _BUILT_IN = {
 _LONGEST_CAUSE = 600
 
 
-def serve(channel: Connection, scratch: Path) -> None:
-    def advance(done: int) -> None:
-        channel.send(("advance", done))
+def main(channel: int, tracker: int, scratch: Path) -> NoReturn:
+    """It ends without waiting for the threads that libraries leave."""
+    end_with_keeper()
+    for descriptor in (channel, tracker):
+        os.set_inheritable(descriptor, False)
+    # This is how multiprocessing hands a tracker to the processes that it starts.
+    resource_tracker._resource_tracker._fd = tracker  # type: ignore[attr-defined]
+    try:
+        _Worker(Connection(channel), scratch).serve()
+    except SystemExit as stop:
+        os._exit(stop.code if isinstance(stop.code, int) else 1)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)
 
-    _, (spec, device) = channel.recv()
-    advance(0)
-    stages = (scratch / str(number) for number in count())
-    staged = next(stages)
+
+class _Worker:
+    def __init__(self, channel: Connection, scratch: Path) -> None:
+        self._channel = channel
+        self._scratch = scratch
+        self._arms = 0
+        self._spec: EngineSpec
+        self._engine: Any = None
+
+    def serve(self) -> None:
+        while True:
+            try:
+                request, given = self._channel.recv()
+            except EOFError:
+                return
+            with self._reporting_errors():
+                self._channel.send(("done", self._answer(request, given)))
+
+    def _answer(self, request: str, given: Any) -> Any:
+        match request:
+            case "load":
+                spec, device = given
+                self._advance(0)
+                self._engine = _load(self._stage(spec), device)
+                return self._engine.versions()
+            case "swap":
+                return hasattr(self._engine, "swap") and self._engine.swap(self._stage(given))
+            case "versions":
+                return self._engine.versions()
+            case "check":
+                return self._engine.check(given)
+        if not hasattr(self._engine, request):
+            raise RetcalError(f"The engine {self._spec.engine} gives no log probabilities.")
+        return getattr(self._engine, request)(given, self._advance)
+
+    def _advance(self, done: int) -> None:
+        self._channel.send(("advance", done))
+
+    @property
+    def _staged(self) -> Path:
+        return self._scratch / str(self._arms)
+
+    def _stage(self, spec: EngineSpec) -> EngineSpec:
+        self._spec = spec
+        self._arms += 1
+        if spec.engine not in _BUILT_IN or spec.server:
+            return spec
+        return stage(spec, self._staged)
 
     @contextmanager
-    def reporting_errors() -> Iterator[None]:
+    def _reporting_errors(self) -> Iterator[None]:
         try:
             yield
         except RetcalError as error:
-            channel.send(("refused", _with_real_paths(str(error), spec, staged)))
+            self._channel.send(("refused", _with_real_paths(str(error), self._spec, self._staged)))
         except Exception as error:
             traceback.print_exc()
-            cause = _with_real_paths(" ".join(str(error).split()), spec, staged)[:_LONGEST_CAUSE]
-            channel.send(("failed", f"{type(error).__name__}: {cause}"))
-
-    with reporting_errors():
-        engine: Any = _load(_staged(spec, staged), device)
-        channel.send(("done", engine.versions()))
-        while True:
-            try:
-                request, given = channel.recv()
-            except EOFError:
-                return
-            with reporting_errors():
-                if request == "swap":
-                    spec, staged = given, next(stages)
-                    channel.send(("done", hasattr(engine, "swap") and engine.swap(_staged(spec, staged))))
-                elif hasattr(engine, request):
-                    arguments = {"versions": (), "check": (given,)}.get(request, (given, advance))
-                    channel.send(("done", getattr(engine, request)(*arguments)))
-                else:
-                    raise RetcalError(f"The engine {spec.engine} gives no log probabilities.")
-
-
-def _staged(spec: EngineSpec, folder: Path) -> EngineSpec:
-    if spec.engine not in _BUILT_IN or spec.server:
-        return spec
-    from retcal_assets.engines.staging import stage
-
-    return stage(spec, folder)
+            cause = _with_real_paths(" ".join(str(error).split()), self._spec, self._staged)
+            self._channel.send(("failed", f"{type(error).__name__}: {cause[:_LONGEST_CAUSE]}"))
 
 
 def _load(spec: EngineSpec, device: str) -> Engine:
@@ -98,3 +132,7 @@ def _with_real_paths(message: str, spec: EngineSpec, scratch: Path) -> str:
     folder = spec.model.parent if spec.engine == LLAMA_CPP else spec.model
     message = message.replace(str(scratch / "model"), str(folder))
     return message.replace(str(scratch / "adapter"), str(spec.adapter))
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), int(sys.argv[2]), Path(sys.argv[3]))

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.lake import Batch, Lake
 from retcal_assets.store.records import Cell, Grading, PinnedArm, StoredScreen
 from retcal_assets.store.schema import Row, Table
-from retcal_assets.store.setup import Setup, resolve_setup
+from retcal_assets.store.setup import Automatic, Setup, resolve_setup
 
 if TYPE_CHECKING:
     import polars as pl
@@ -22,8 +22,15 @@ _CONCLUSIONS = {tables.READOUTS.name, tables.ATTEMPTS.name, tables.VERDICTS.name
 
 
 class Catalog:
-    def __init__(self, config: Config, lake: Lake, batches: Mapping[str, Batch]) -> None:
+    def __init__(
+        self,
+        config: Config,
+        lake: Lake,
+        batches: Mapping[str, Batch],
+        automatic: Callable[[Mapping[str, PinnedArm]], Automatic],
+    ) -> None:
         self.config = config
+        self._automatic = automatic
         self.lake = lake
         self.batches: list[str] = []
         self._rows: defaultdict[str, list[tuple[Row, str, str]]] = defaultdict(list)
@@ -116,7 +123,8 @@ class Catalog:
 
     @cached_property
     def setup(self) -> Setup:
-        return resolve_setup(self.config, [cell for cell in self.stored_cells if cell.ran_here])
+        runs = [cell for cell in self.stored_cells if cell.ran_here]
+        return resolve_setup(self.config, runs, lambda: self._automatic(self.pinned))
 
     @cached_property
     def grid(self) -> dict[str, dict[str, Cell]]:

@@ -2,11 +2,11 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
-from retcal_assets import engines
 from retcal_assets.config import ArmConfig, Config
 from retcal_assets.engines.protocol import LLAMA_CPP, SERVED
 from retcal_assets.hashing import canonical_json, digest
@@ -29,6 +29,13 @@ FLOOR_SUFFIX = r" \((reordered|transformers|vllm)\)$"
 """A control's second run has the control's precision."""
 
 
+class Automatic(NamedTuple):
+    """What `auto` means on this machine."""
+
+    engine: str
+    dtype: str
+
+
 @dataclass(frozen=True)
 class Setup:
     config: Config
@@ -40,27 +47,30 @@ class Setup:
         return self._conditions(self.engine)
 
     def engine_of(self, arm: PinnedArm) -> str:
-        files = arm.files
-        return SERVED if files.server else LLAMA_CPP if files.gguf else files.engine or self.engine
+        if arm.files.server:
+            return SERVED
+        if arm.files.gguf:
+            return LLAMA_CPP
+        return arm.files.engine or self.engine
 
     def conditions_of(self, arm: PinnedArm) -> str:
-        return self.conditions if (engine := self.engine_of(arm)) == self.engine else self._conditions(engine)
+        engine = self.engine_of(arm)
+        return self.conditions if engine == self.engine else self._conditions(engine)
 
     def _conditions(self, engine: str) -> str:
         settings = self.config.engine
         options = settings.vllm if engine == "vllm" else {}
-        sampling = settings.model_dump(include={"temperature", "top_p", "repeats", "seed"})
-        return canonical_json(
-            {
-                **({"sampling": sampling} if settings.temperature else {}),
-                "tool": "retcal",
-                "engine": engine,
-                "max_new_tokens": settings.max_new_tokens,
-                "thinking": settings.thinking,
-                "trust_remote_code": settings.trust_remote_code,
-                "options": {name: value for name, value in options.items() if name not in RESOURCE_OPTIONS},
-            }
-        )
+        conditions = {
+            "tool": "retcal",
+            "engine": engine,
+            "max_new_tokens": settings.max_new_tokens,
+            "thinking": settings.thinking,
+            "trust_remote_code": settings.trust_remote_code,
+            "options": {name: value for name, value in options.items() if name not in RESOURCE_OPTIONS},
+        }
+        if settings.temperature:
+            conditions["sampling"] = settings.model_dump(include={"temperature", "top_p", "repeats", "seed"})
+        return canonical_json(conditions)
 
     def record(self) -> dict[str, object]:
         """For a cell's provenance, from which `resolve_setup` reads it back."""
@@ -78,7 +88,7 @@ class Setup:
 
     def lasting_identity(self, arm: PinnedArm) -> str:
         """What attempts know the arm by, and seeds follow from."""
-        own = filter(None, (arm.files.engine, arm.files.floor))
+        own = filter(None, (arm.files.engine, arm.files.floor, arm.files.load_in))
         return digest([arm.tree_sha256, *self.precision(arm.arm), *own])
 
     def identity(self, arm: PinnedArm) -> str:
@@ -90,16 +100,12 @@ class Setup:
         return digest([self.identity(arm), screen_sha256, self.conditions_of(arm)])
 
 
-def resolve_setup(config: Config, runs: Sequence[Cell]) -> Setup:
+def resolve_setup(config: Config, runs: Sequence[Cell], automatic: Callable[[], Automatic]) -> Setup:
     """`auto` looks at the machine only once, so that a study keeps its cells wherever it is opened."""
     settings = config.engine
     engine = _earlier(runs, "engine") if settings.name == "auto" else settings.name
     dtype = _earlier(runs, "dtype") if settings.dtype == "auto" else settings.dtype
-    return Setup(
-        config,
-        engine or engines.detect_engine(),
-        dtype or engines.default_dtype(next(iter(settings.devices), None) or engines.default_device()),
-    )
+    return Setup(config, engine or automatic().engine, dtype or automatic().dtype)
 
 
 def _earlier(runs: Sequence[Cell], setting: str) -> str | None:

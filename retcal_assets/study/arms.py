@@ -2,17 +2,19 @@
 
 import logging
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 
 from retcal_assets.arms import Authenticated, Composite, authenticate
 from retcal_assets.arms.server import require_distinct
+from retcal_assets.engines.devices import is_cuda
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import PinnedArm
 from retcal_assets.study.folder import Study
+from retcal_assets.study.machine import ENGINES, all_suit_vllm, is_folder
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +44,33 @@ def add_arm(study: Study, name: str, composite: Composite, for_gate: bool) -> No
         for_gate &= not known or known.for_gate
         if not known or (known.composite, known.for_gate) != (composite.to_json(), for_gate):
             batch.add(tables.ARMS, [asdict(PinnedArm(name, tree, composite.to_json(), for_gate))])
+
+
+def assign_engine(study: Study, names: Iterable[str]) -> None:
+    """Pin these arms to the engine that the command asks for, or to transformers if vLLM cannot run them all."""
+    catalog, machine = study.catalog(), study.machine
+    arms = [catalog.pinned[name] for name in names if is_folder(catalog.pinned[name].files)]
+    if not arms:
+        return
+    engine = machine.engine
+    if not engine and _needs_transformers(study, [arm.files for arm in arms]):
+        engine = "transformers"
+    if not engine:
+        return
+    for arm in arms:
+        own_engine = None if engine == catalog.setup.engine else engine
+        load_in = None if arm.files.quantization else machine.load_in
+        add_arm(study, arm.arm, replace(arm.files, engine=own_engine, load_in=load_in), arm.for_gate)
+
+
+def _needs_transformers(study: Study, models: Sequence[Composite]) -> bool:
+    engine = study.catalog().setup.engine
+    if study.machine.load_in:
+        return engine in ENGINES
+    if engine != "vllm" or study.config.engine.name != "auto":
+        return False
+    on_cards = all(map(is_cuda, study.devices))
+    return not (on_cards and all_suit_vllm(models, study.home))
 
 
 def renew_visits(study: Study, names: Iterable[str]) -> None:

@@ -5,8 +5,8 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.pool import ThreadPool
+from typing import NamedTuple
 
-from retcal_assets.config import Config
 from retcal_assets.engines import default_devices
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing, name_order
@@ -28,7 +28,8 @@ def pending_work(catalog: Catalog, arms: Sequence[str] = (), screens: Sequence[s
     """What `run` has to do. By default, that is the pinned arms on every frozen calibration screen."""
     require_weights(catalog, arms)
     warn_of_stray_settings(catalog)
-    if not arms and (passed_over := [arm for arm in catalog.pinned if catalog.gated_only(arm)]):
+    passed_over = [arm for arm in catalog.pinned if catalog.gated_only(arm)]
+    if passed_over and not arms:
         log.info(
             "Pinned only to be gated, and so passed over unless named with --arm: %s.", listing(passed_over)
         )
@@ -60,71 +61,94 @@ def unfinished(catalog: Catalog, arm: str, screens: Sequence[str]) -> list[str]:
     return [name for name in screens if catalog.lacks(arm, name) or needs_grading(catalog.grid[arm][name])]
 
 
-def parallel_arms(config: Config) -> int:
-    return config.cluster.workers if config.cluster else len(config.engine.devices or default_devices())
+def parallel_arms(study: Study) -> int:
+    if study.config.cluster:
+        return study.config.cluster.workers
+    return len(study.devices or default_devices())
 
 
 def fill(study: Study, work: Work) -> dict[str, str]:
     """Run the missing cells. An arm that fails does not stop the others: it is returned, with the cause."""
     with study.running():
-        return _fill(study, work)
+        filling, visits = _Filling(study), _visits(study, work)
+        if parallel_arms(study) == 1:
+            filling.in_turn(visits)
+        else:
+            filling.side_by_side(visits)
+        return filling.failures
 
 
-def _fill(study: Study, work: Work) -> dict[str, str]:
+class _Visit(NamedTuple):
+    """One load of an arm."""
+
+    arm: str
+    screens: list[str]
+
+
+def _visits(study: Study, work: Work) -> list[_Visit]:
     catalog = study.catalog()
 
     def place(arm: str) -> tuple[bool, bool, str]:
         """First the one that is loaded, and then the whole models, so that adapters follow their base."""
         pinned = catalog.pinned.get(arm)
-        return (
-            not (pinned and study.engines.holds(catalog.setup.identity(pinned))),
-            bool(pinned and pinned.files.base),
-            arm,
-        )
+        is_loaded = pinned and study.engines.holds(catalog.setup.identity(pinned))
+        return not is_loaded, bool(pinned and pinned.files.base), arm
 
-    visits = [(arm, sorted(work[arm], key=name_order)) for arm in sorted(work, key=place)]
-    if study.config.engine.order == "screen-major":
-        cells = sorted((name_order(screen), arm, screen) for arm in work for screen in work[arm])
-        visits = [(arm, [screen]) for _, arm, screen in cells]
-    failures, stopped = dict[str, str](), threading.Event()
+    if study.config.engine.order == "arm-major":
+        return [_Visit(arm, sorted(work[arm], key=name_order)) for arm in sorted(work, key=place)]
+    visits = []
+    for arm, screens in work.items():
+        visits += [_Visit(arm, [screen]) for screen in screens]
+    return sorted(visits, key=lambda visit: (name_order(visit.screens[0]), visit.arm))
 
-    def lacking(arm: str, screens: Sequence[str]) -> bool:
-        catalog = study.catalog()
-        return arm not in catalog.grid or any(catalog.lacks(arm, screen) for screen in screens)
 
-    def visit(arm: str, screens: Sequence[str]) -> None:
-        if arm not in failures and lacking(arm, screens):
-            try:
-                (run_on_worker if study.config.cluster else run_arm)(
-                    study, arm, screens, lambda: not stopped.is_set()
-                )
-            except RetcalError as error:
-                failures[arm] = str(error)
-            if lacking(arm, screens):
-                failures.setdefault(
-                    arm, f"Arm {arm} still lacks cells: it, or study.toml, was changed while it ran."
-                )
+class _Filling:
+    def __init__(self, study: Study) -> None:
+        self.failures: dict[str, str] = {}
+        self._study = study
+        self._stopped = threading.Event()
 
-    def hash_ahead(arm: str, screens: Sequence[str]) -> None:
-        if arm in catalog.pinned and not catalog.pinned[arm].files.server and lacking(arm, screens):
-            with suppress(RetcalError):  # Its own turn says so.
-                authenticate_arm(study, arm)
-
-    if parallel_arms(study.config) == 1:
+    def in_turn(self, visits: list[_Visit]) -> None:
+        """While one arm runs, the next one's files are hashed."""
         with ThreadPool(1) as ahead:
-            for index, each in enumerate(visits):
-                following = [] if study.config.cluster else visits[index + 1 : index + 2]
-                hashed = ahead.starmap_async(hash_ahead, following)
-                visit(*each)
+            for index, visit in enumerate(visits):
+                following = [] if self._study.config.cluster else visits[index + 1 : index + 2]
+                hashed = ahead.map_async(self._hash, following)
+                self._run(visit)
                 hashed.wait()
-        return failures
-    # Each engine is a process of its own, so a thread only waits for one.
-    with ThreadPool(parallel_arms(study.config)) as pool:
+
+    def side_by_side(self, visits: list[_Visit]) -> None:
+        """Each engine is a process of its own, so a thread only waits for one."""
+        with ThreadPool(parallel_arms(self._study)) as pool:
+            try:
+                pool.map(self._run, visits, 1)
+            finally:
+                self._stopped.set()
+
+    def _run(self, visit: _Visit) -> None:
+        arm = visit.arm
+        if arm in self.failures or not self._lacks_cells(visit):
+            return
+        run = run_on_worker if self._study.config.cluster else run_arm
         try:
-            pool.starmap(visit, visits, 1)
-        finally:
-            stopped.set()
-    return failures
+            run(self._study, arm, visit.screens, lambda: not self._stopped.is_set())
+        except RetcalError as error:
+            self.failures[arm] = str(error)
+            return
+        if self._lacks_cells(visit):
+            self.failures[arm] = f"Arm {arm} still lacks cells: it, or study.toml, was changed while it ran."
+
+    def _hash(self, visit: _Visit) -> None:
+        pinned = self._study.catalog().pinned.get(visit.arm)
+        if pinned and not pinned.files.server and self._lacks_cells(visit):
+            with suppress(RetcalError):  # Its own turn says so.
+                authenticate_arm(self._study, visit.arm)
+
+    def _lacks_cells(self, visit: _Visit) -> bool:
+        catalog = self._study.catalog()
+        if visit.arm not in catalog.grid:
+            return True
+        return any(catalog.lacks(visit.arm, screen) for screen in visit.screens)
 
 
 def raise_failures(failures: dict[str, str]) -> None:

@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
@@ -20,6 +20,10 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.names import check_name
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.lake import Changes, Lake
+from retcal_assets.store.records import PinnedArm
+from retcal_assets.store.setup import Automatic
+from retcal_assets.study.machine import Machine, choose_automatic
+from retcal_assets.system import require_supported_system
 
 log = logging.getLogger(__name__)
 
@@ -35,14 +39,18 @@ def find_home(home: str | os.PathLike[str] | None = None, *, start: bool | None 
 
     `start` says whether a new study would go there or here. Unset, there must be one already.
     """
-    if not (named := home or os.environ.get(HOME_VARIABLE)) and not Path(SETTINGS_FILE).exists():
-        beneath = Path(CHECK_HOME, SETTINGS_FILE).exists() if start is None else start
-        named = CHECK_HOME if beneath else None
-    return Path(named or ".").expanduser().resolve()
+    require_supported_system()
+    named = home or os.environ.get(HOME_VARIABLE)
+    if named:
+        return Path(named).expanduser().resolve()
+    beneath = Path(CHECK_HOME, SETTINGS_FILE).exists() if start is None else start
+    if beneath and not Path(SETTINGS_FILE).exists():
+        return Path(CHECK_HOME).resolve()
+    return Path.cwd()
 
 
 class Study:
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, machine: Machine | None = None) -> None:
         if not (home / SETTINGS_FILE).is_file():
             raise RetcalError(
                 f"{home} has no {SETTINGS_FILE}. Start a study with `retcal check` or `retcal init`, "
@@ -50,6 +58,13 @@ class Study:
             )
         self.home = home
         self.config = load_config(home / SETTINGS_FILE)
+        self.machine = machine or Machine()
+        if self.machine.devices and self.config.cluster:
+            raise RetcalError(
+                "This study runs on a cluster, where `retcal worker --device` names the devices."
+            )
+        self.devices = self.machine.devices or tuple(self.config.engine.devices)
+        """Those that were named. With none, each arm gets the ones that suit it."""
         self.scratch = home / ".retcal"
         """Dagster's history, locks, logs and a cache. No result is lost with it."""
         self.lake = Lake(home / "data" / "lake", self.scratch / "catalog.cache")
@@ -61,6 +76,7 @@ class Study:
         """Files that were hashed while the engines have been kept."""
         self._catalog: Catalog | None = None
         self._reading = threading.Lock()
+        self._chosen: dict[frozenset[str], Automatic] = {}
 
     def catalog(self) -> Catalog:
         """What the lake holds now."""
@@ -70,8 +86,16 @@ class Study:
             for name in self.lake.damage.keys() - reported:
                 log.warning("%s", self.lake.damage[name])
             if self._catalog is None or not self._catalog.catch_up(batches):
-                self._catalog = Catalog(self.config, self.lake, batches)
+                self._catalog = Catalog(self.config, self.lake, batches, self._automatic)
             return self._catalog
+
+    def _automatic(self, pinned: Mapping[str, PinnedArm]) -> Automatic:
+        """Chosen once for these weights, since the free memory changes as soon as an engine loads."""
+        weights = frozenset(arm.tree_sha256 for arm in pinned.values())
+        if weights not in self._chosen:
+            models = [arm.files for arm in pinned.values()]
+            self._chosen[weights] = choose_automatic(self.config.engine, self.machine, models, self.home)
+        return self._chosen[weights]
 
     def path(self, setting: str) -> Path:
         """A path from `study.toml`, where it is relative to the study."""
@@ -108,11 +132,12 @@ class Study:
     def writing(self) -> Iterator[tuple[Catalog, Changes]]:
         """The catalog, which nobody else changes meanwhile, and a batch that is stored when the block ends."""
         with self.lock("lake", "Waiting for another command to finish writing."):
-            yield self.catalog(), (batch := Changes())
+            batch = Changes()
+            yield self.catalog(), batch
             self.lake.commit(batch)
 
 
-def create_study(home: Path, parent: str, suite: str, engine: str | None = None) -> Study:
+def create_study(home: Path, parent: str, suite: str, machine: Machine | None = None) -> Study:
     from retcal_assets.suites import BUILT_IN
 
     if suite not in BUILT_IN:
@@ -120,6 +145,7 @@ def create_study(home: Path, parent: str, suite: str, engine: str | None = None)
             f"There is no built-in suite {suite!r}. Choose from {', '.join(BUILT_IN)}; a suite of your own "
             f"is set in {SETTINGS_FILE} afterwards."
         )
+    engine = machine.engine if machine else None
     settings = Template(files(__package__).joinpath("template.toml").read_text(encoding="utf-8")).substitute(
         format=FORMAT_VERSION,
         parent=json.dumps(check_name(parent, "arm"), ensure_ascii=False),
@@ -130,12 +156,18 @@ def create_study(home: Path, parent: str, suite: str, engine: str | None = None)
     if (home / SETTINGS_FILE).exists():
         raise RetcalError(f"{home} is a study already. Edit its {SETTINGS_FILE}, or choose another folder.")
     (home / "data").mkdir(parents=True, exist_ok=True)
-    with (home / ".gitignore").open("a+b") as ignore:
-        ignore.seek(0)
-        known = ignore.read()
-        if lacking := [line for line in _NOT_FOR_GIT if line not in known.splitlines()]:
-            ignore.write(b"\n" * bool(known) + b"\n".join(lacking) + b"\n")
+    _ignore_in_git(home)
     staging = home / f".{SETTINGS_FILE}.new"
     staging.write_text(settings, encoding="utf-8")
     staging.rename(home / SETTINGS_FILE)
-    return Study(home)
+    return Study(home, machine)
+
+
+def _ignore_in_git(home: Path) -> None:
+    with (home / ".gitignore").open("a+b") as ignore:
+        ignore.seek(0)
+        known = ignore.read()
+        lacking = [line for line in _NOT_FOR_GIT if line not in known.splitlines()]
+        if known and lacking:
+            ignore.write(b"\n")
+        ignore.writelines(line + b"\n" for line in lacking)

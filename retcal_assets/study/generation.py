@@ -6,10 +6,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import asdict, fields, replace
+from itertools import chain
 
 from retcal_assets import engines
 from retcal_assets.arms import Authenticated
-from retcal_assets.engines.protocol import EngineSpec, Generation
+from retcal_assets.engines import placement
+from retcal_assets.engines.protocol import LLAMA_CPP, EngineSpec, Generation
 from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import canonical_json, digest
 from retcal_assets.store import lake_tables as tables
@@ -19,6 +21,7 @@ from retcal_assets.store.schema import Row
 from retcal_assets.study.arms import authenticate_arm, require_weights
 from retcal_assets.study.folder import Study
 from retcal_assets.study.grades import completions_hash
+from retcal_assets.study.machine import ENGINES, size_of
 from retcal_assets.study.progress import Progress
 from retcal_assets.study.screens import frozen_tasks
 from retcal_assets.tasks import Prompt
@@ -42,27 +45,28 @@ def run_arm(
     with study.lock(f"arm-{identity[:16]}", f"Waiting for another command that is running {name}."):
         catalog = study.catalog()
         require_weights(catalog, [name])
-        prompts = {
-            screen: [task.prompt for task in frozen_tasks(catalog, screen)]
-            for screen in screens
-            if catalog.lacks(name, screen)
-        }
+        prompts = {}
+        for screen in screens:
+            if catalog.lacks(name, screen):
+                prompts[screen] = [task.prompt for task in frozen_tasks(catalog, screen)]
         if prompts:
             _generate(study, name, prompts, wanted, devices)
 
 
 def engine_spec(study: Study, name: str, weights: Authenticated) -> EngineSpec:
-    settings, setup, arm = study.config.engine, study.catalog().setup, study.catalog().pinned[name]
-    (dtype, quantization), engine = setup.precision(name), setup.engine_of(arm)
+    settings, catalog = study.config.engine, study.catalog()
+    arm = catalog.pinned[name]
+    engine = catalog.setup.engine_of(arm)
+    dtype, quantization = catalog.setup.precision(name)
     shared = settings.model_dump(include={field.name for field in fields(EngineSpec)} - {"dtype"})
     if arm.files.floor == "order":
-        shared["batch_size"] = _ODD_BATCH - (settings.batch_size == _ODD_BATCH)
+        shared["batch_size"] = _ODD_BATCH - 1 if settings.batch_size == _ODD_BATCH else _ODD_BATCH
     return EngineSpec(
         engine=engine,
         model=weights.model,
         adapter=weights.adapter,
         dtype=dtype,
-        quantization=quantization,
+        quantization=quantization or arm.files.load_in,
         options=settings.vllm if engine == "vllm" else {},
         server=arm.files.server,
         watch=weights.watch,
@@ -74,44 +78,73 @@ def engine_spec(study: Study, name: str, weights: Authenticated) -> EngineSpec:
 def loaded(
     study: Study, name: str, devices: Sequence[str] = (), on_claim: Callable[[], None] = lambda: None
 ) -> Iterator[tuple[engines.EngineHandle, Authenticated, Row]]:
-    """The arm's engine, its files, and what a cell records of both. A server needs no device."""
-    catalog, settings = study.catalog(), study.config.engine
+    """The arm's engine, its files, and what a cell records of both."""
+    catalog = study.catalog()
     arm = catalog.pinned[name]
-    server, engine_log = arm.files.server, study.scratch / "logs" / f"engine-{arm.tree_sha256[:12]}.log"
-    identity, devices = catalog.setup.identity(arm), devices or settings.devices or engines.default_devices()
-    held: AbstractContextManager[engines.Session] = (
-        closing(engines.Session(engines.Device("cpu"), ExitStack()))
-        if server
-        else study.engines.use(identity, devices, log.info)
-    )
-    with held as session:
+    identity = catalog.setup.identity(arm)
+    engine_log = study.scratch / "logs" / f"engine-{arm.tree_sha256[:12]}.log"
+    with _session(study, name, devices or study.devices) as session:
         on_claim()
         weights = authenticate_arm(study, name)
         spec = engine_spec(study, name, weights)
-        provenance: Row = {"setup": catalog.setup.record(), "batch_size": spec.batch_size}
-        if server:
-            doing = f"asking {server.url} for {server.model}"
-            provenance["server"] = server.said
-        else:
-            doing = f"loading on {session.device.name} with {spec.engine}" + f", {spec.dtype}" * (
-                not arm.files.gguf
-            )
-            provenance |= {
-                "tree_sha256": arm.tree_sha256,
-                "dtype": None if arm.files.gguf else spec.dtype,
-                "quantization": spec.quantization,
-                "device": session.device.name,
-                "max_model_len": spec.max_model_len,
-                "engine_options": spec.options,
-            }
+        device = session.device.name
+        load = _load_of(study, name)
         try:
-            yield (
-                session.load(identity, spec, engine_log, lambda: log.info("%s: %s.", name, doing)),
-                weights,
-                provenance,
+            if load:
+                placement.require_fit(load, device, study.engines.room)
+            engine = session.load(
+                identity, spec, engine_log, lambda: log.info("%s: %s.", name, _doing(spec, device))
             )
+            yield engine, weights, _provenance(catalog, name, spec, device)
         except RetcalError as error:
             raise RetcalError(f"Arm {name}: {error}") from error
+
+
+def _session(study: Study, name: str, named: Sequence[str]) -> AbstractContextManager[engines.Session]:
+    """A session on a device that suits the model. A server needs none."""
+    catalog = study.catalog()
+    arm = catalog.pinned[name]
+    if arm.files.server:
+        return closing(engines.Session(engines.Device("cpu"), ExitStack()))
+    load = _load_of(study, name)
+    if load:
+        devices = placement.choose_devices(load, named, placement.expected_room(named, study.engines.room))
+    else:
+        devices = list(named or engines.default_devices())
+    return study.engines.use(catalog.setup.identity(arm), devices, log.info)
+
+
+def _load_of(study: Study, name: str) -> placement.Load | None:
+    """None where the weights need not fit one kind of memory: llama.cpp spills over, as vLLM can be told to."""
+    catalog = study.catalog()
+    arm = catalog.pinned[name]
+    engine = catalog.setup.engine_of(arm)
+    if engine not in ENGINES or (engine == "vllm" and study.config.engine.vllm.get("cpu_offload_gb")):
+        return None
+    dtype, quantization = catalog.setup.precision(name)
+    return placement.Load(size_of(arm.files, study.home), engine, dtype, quantization or arm.files.load_in)
+
+
+def _doing(spec: EngineSpec, device: str) -> str:
+    if spec.server:
+        return f"asking {spec.server.url} for {spec.server.model}"
+    if spec.engine == LLAMA_CPP:
+        return f"loading on {device} with {spec.engine}"
+    return f"loading on {device} with {spec.engine}, {spec.quantization or spec.dtype}"
+
+
+def _provenance(catalog: Catalog, name: str, spec: EngineSpec, device: str) -> Row:
+    provenance: Row = {"setup": catalog.setup.record(), "batch_size": spec.batch_size}
+    if spec.server:
+        return provenance | {"server": spec.server.said}
+    return provenance | {
+        "tree_sha256": catalog.pinned[name].tree_sha256,
+        "dtype": None if spec.engine == LLAMA_CPP else spec.dtype,
+        "quantization": spec.quantization,
+        "device": device,
+        "max_model_len": spec.max_model_len,
+        "engine_options": spec.options,
+    }
 
 
 def _generate(
@@ -122,7 +155,7 @@ def _generate(
     progress = Progress(name, settings.repeats * sum(map(len, prompts.values())), wanted)
     order = -1 if arm.files.floor == "order" else 1
     with loaded(study, name, devices, lambda: progress.advance(0)) as (engine, weights, provenance):
-        engine.check([prompt for screen in prompts.values() for prompt in screen])
+        engine.check(list(chain.from_iterable(prompts.values())))
         progress.start()
         for index, (screen, screen_prompts) in enumerate(prompts.items()):
             started, rows = time.monotonic(), []
@@ -161,7 +194,8 @@ def _generate(
 def _same_model(catalog: Catalog, name: str, versions: dict[str, str]) -> dict[str, str]:
     """What a server says with its replies must hold from one look to the next."""
     for cell in catalog.grid[name].values():
-        if cell.ran_here and (earlier := json.loads(cell.provenance)["versions"]) != versions:
+        earlier = json.loads(cell.provenance)["versions"] if cell.ran_here else versions
+        if earlier != versions:
             raise RetcalError(
                 f"Its server changed its model, from {canonical_json(earlier)} to {canonical_json(versions)}."
             )

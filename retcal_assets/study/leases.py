@@ -4,7 +4,6 @@ A process holds a locked file while it works, and removes it when done. A file t
 was left by one that died.
 """
 
-import fcntl
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +12,8 @@ from pathlib import Path
 
 @contextmanager
 def lease(path: Path) -> Iterator[None]:
+    import fcntl  # Windows has none, and must still be able to import retcal.
+
     path.parent.mkdir(parents=True, exist_ok=True)
     staging = path.with_name(f".{uuid.uuid4().hex}")
     with staging.open("w") as file:
@@ -25,6 +26,8 @@ def lease(path: Path) -> Iterator[None]:
 
 
 def lapsed(path: Path) -> bool:
+    import fcntl
+
     try:
         with path.open("r+") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -17,9 +17,10 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.importers.dispatch import SUFFIXES
 from retcal_assets.names import MAX_NAME_LENGTH, name_from
 from retcal_assets.store.catalog import Catalog
-from retcal_assets.study.arms import add_arm
+from retcal_assets.study.arms import add_arm, assign_engine
 from retcal_assets.study.checkpoints import Saved, find_checkpoints, is_run, saved_at, with_tokenizer
 from retcal_assets.study.folder import SETTINGS_FILE, Study, create_study
+from retcal_assets.study.machine import Machine
 from retcal_assets.suites import BUILT_IN
 
 log = logging.getLogger(__name__)
@@ -54,14 +55,18 @@ def with_models(sources: Sequence[str], models: Sequence[str]) -> list[str]:
 
 
 def study_for(
-    home: Path, sources: Sequence[str], suite: str, task_files: Sequence[str] = (), engine: str | None = None
+    home: Path,
+    sources: Sequence[str],
+    suite: str,
+    task_files: Sequence[str] = (),
+    machine: Machine | None = None,
 ) -> Study:
     """The study at `home`, which is started if there is none, once the sources are known to be there."""
     for name in task_files:
         if not Path(name).expanduser().is_file():
             raise RetcalError(f"--suite {name} is no file, and none of the built-in {', '.join(BUILT_IN)}.")
     if (home / SETTINGS_FILE).exists():
-        return Study(home)
+        return Study(home, machine)
     for source in [] if are_logs(sources) else sources:
         if is_url(source):
             find_server(source)
@@ -70,7 +75,7 @@ def study_for(
         elif is_folder_source(source):
             locate(source)
     log.info("Starting a study in %s, which keeps the results.", home)
-    return create_study(home, source_name(sources[0]), suite, engine)
+    return create_study(home, source_name(sources[0]), suite, machine)
 
 
 def add_sources(study: Study, sources: Sequence[str], checkpoints: bool = False) -> list[str]:
@@ -96,6 +101,7 @@ def add_sources(study: Study, sources: Sequence[str], checkpoints: bool = False)
         composite = pin(str(folder), home=study.home, base=base, hashed=hashed)
         hashed.append(composite.base or composite.weights)
         names.append(add_source(study, source, composite, saved, names))
+    assign_engine(study, names)
     return names
 
 

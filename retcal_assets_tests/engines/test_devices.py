@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from retcal_assets.engines import claim_device, default_device, default_dtype, detect_engine, devices
+from retcal_assets.engines import claim_device, default_device, devices
 from retcal_assets.errors import RetcalError
 
 
@@ -22,27 +22,18 @@ def three_cards(tmp_path, monkeypatch):
     tool.write_text("#!/bin/sh\necho '0, GPU-aa11, 9.0'; echo '1, GPU-bb22, 8.6'; echo '2, GPU-cc33, 7.5'\n")
     tool.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.setattr(devices, "_torch_has_cuda", lambda: True)
+    monkeypatch.setattr(devices, "torch_has_cuda", lambda: True)
     devices._installed_gpus.cache_clear()
     yield tool
     devices._installed_gpus.cache_clear()
 
 
 @pytest.mark.parametrize(
-    ("visible", "device", "engine", "dtype"),
-    [
-        ("0,1", "cuda:0", "vllm", "bfloat16"),
-        ("2", "cuda:0", "vllm", "float16"),
-        ("", "cpu", "transformers", "float32"),
-        ("-1,0", "cpu", "transformers", "float32"),
-    ],
+    ("visible", "device"), [("0,1", "cuda:0"), ("2", "cuda:0"), ("", "cpu"), ("-1,0", "cpu")]
 )
-def test_defaults_follow_the_visible_cards(monkeypatch, visible, device, engine, dtype):
+def test_the_default_follows_the_visible_cards(monkeypatch, visible, device):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    monkeypatch.setattr(devices, "find_spec", lambda name: True)
-    assert (default_device(), detect_engine(), default_dtype(device)) == (device, engine, dtype)
-    monkeypatch.setattr(devices, "find_spec", lambda name: None)
-    assert detect_engine() == "transformers"
+    assert default_device() == device
 
 
 def test_a_machine_without_a_driver_uses_its_cpu(three_cards):

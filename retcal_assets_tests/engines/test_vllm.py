@@ -113,7 +113,7 @@ def test_options_cannot_swap_the_files(base, tmp_path):
     ("write", "message"),
     [
         (lambda f, base: write_adapter(f, base, target_modules=["embed_tokens"]), "only LoRA matrices"),
-        (lambda f, base: write_adapter_with_tokens(f, base, VOCABULARY + 1), 'name = "transformers"'),
+        (lambda f, base: write_adapter_with_tokens(f, base, VOCABULARY + 1), "--engine transformers"),
         (lambda f, base: write_adapter(f, base, init_lora_weights="pissa"), "cannot repeat that change"),
     ],
 )
@@ -140,10 +140,10 @@ def test_an_adapter_counts_as_applied_under_any_name_that_vllm_finds_it_by():
 
 
 def test_sequences_are_limited_and_the_study_may_say_otherwise(base):
-    from retcal_assets.engines.vllm_engine import _arguments
+    from retcal_assets.engines.vllm_arguments import llm_arguments
 
     settings = [{}, {"batch_size": 8}, {"options": {"max_num_seqs": 16}}]
-    assert [_arguments(spec_for(base, **given), "cuda:0")["max_num_seqs"] for given in settings] == [
+    assert [llm_arguments(spec_for(base, **given), "cuda:0")["max_num_seqs"] for given in settings] == [
         64,
         8,
         16,
@@ -153,9 +153,9 @@ def test_sequences_are_limited_and_the_study_may_say_otherwise(base):
 def test_the_lora_kernel_adds_in_a_fixed_order(base, adapter):
     from vllm.lora.ops.triton_ops.utils import get_lora_op_configs
 
-    from retcal_assets.engines.vllm_engine import _arguments
+    from retcal_assets.engines.vllm_arguments import llm_arguments
 
-    if _arguments(spec_for(base, adapter), "cuda:0").get("lora_split_k_reduction") != "kernel":
+    if llm_arguments(spec_for(base, adapter), "cuda:0").get("lora_split_k_reduction") != "kernel":
         shape = {"max_loras": 1, "batch": 4, "hidden_size": 128, "rank": 8, "num_slices": 1}
         assert get_lora_op_configs("shrink", **shape)["split_k"] == 1
 
