@@ -8,6 +8,7 @@ from typing import Any
 from transformers import AutoTokenizer
 
 from retcal_assets.engines.loading import read_config
+from retcal_assets.engines.own_parser import parse_reply
 from retcal_assets.engines.protocol import EngineSpec, Generation, Reading
 from retcal_assets.engines.runaway import has_run_away
 from retcal_assets.engines.staging import has_tokenizer
@@ -30,24 +31,22 @@ class Chat:
         # Any file's stop token ends a reply here. `chat_faults.py` flags files that disagree.
         stops = {self._tokenizer.eos_token_id}.union(*configured_stops(spec.folders).values())
         self.stop_ids: frozenset[int] = frozenset(stops - {None})
+        self._has_parser = bool(getattr(self._tokenizer, "response_template", None))
         self._encoded: dict[Prompt, list[int]] = {}
         self._openers: dict[Prompt, str] = {}
 
     def encode(self, prompt: Prompt) -> list[int]:
         if prompt not in self._encoded:
             text, self._openers[prompt] = self._template.render(prompt)
-            # The template writes the special tokens. Adding them again would double the first.
-            self._encoded[prompt] = self._tokenizer.encode(text, add_special_tokens=False)
+            self._encoded[prompt] = self._ids(text)
         return self._encoded[prompt]
 
     def continued(self, prompt: Prompt) -> list[tuple[list[int], int]]:
         """For each continuation, the ids of it and of the prompt, and where its own start."""
         text = self._template.render(prompt)[0]
         # A tokenizer may join a space to the word after it, so trailing space counts towards the continuation.
-        context, *wholes = (
-            self._tokenizer.encode(each, add_special_tokens=False)
-            for each in (text.rstrip(), *(text + reply for reply in json.loads(prompt.continuations or "[]")))
-        )
+        context = self._ids(text.rstrip())
+        wholes = [self._ids(text + reply) for reply in json.loads(prompt.continuations or "[]")]
         return [(context + whole[len(context) :], len(context)) for whole in wholes]
 
     def ranking(self, prompt: Prompt, likelihoods: Sequence[float]) -> Generation:
@@ -60,12 +59,11 @@ class Chat:
         )
 
     def followed(self, prompt: Prompt, reply: str) -> tuple[list[int], list[int]]:
-        return self.encode(prompt), self._tokenizer.encode(reply, add_special_tokens=False)
+        return self.encode(prompt), self._ids(reply)
 
     def reading(self, tokens: list[int], top: Any, logprobs: Any) -> Reading:
-        return Reading(
-            tokens, top, logprobs, {id_: self._decode([id_]) for id_ in {*tokens, *top[:, 0].tolist()}}
-        )
+        shown = {*tokens, *top[:, 0].tolist()}
+        return Reading(tokens, top, logprobs, {id_: self._decode([id_]) for id_ in shown})
 
     def limit(self, prompt: Prompt) -> int:
         if prompt.continuations:
@@ -80,7 +78,10 @@ class Chat:
                     f"The tokenizer does not fit the model: it does not write task {prompt.task_id} "
                     f"in the model's {vocabulary} tokens."
                 )
-        if context and (long := [p for p in prompts if len(self.encode(p)) + self.limit(p) > context]):
+        if not context:
+            return
+        long = [prompt for prompt in prompts if len(self.encode(prompt)) + self.limit(prompt) > context]
+        if long:
             longest = max(long, key=lambda prompt: len(self.encode(prompt)))
             raise RetcalError(
                 f"{len(long)} of {len(prompts)} prompts do not fit the context of {context} tokens. The "
@@ -93,14 +94,28 @@ class Chat:
         stopped = bool(tokens) and tokens[-1] in self.stop_ids
         if not stopped and len(tokens) != self.limit(prompt) and not has_run_away(tokens):
             raise RetcalError(f"The engine cut task {prompt.task_id} short after {len(tokens)} tokens.")
-        written = list(tokens[:-1] if stopped else tokens)
         ids = self.encode(prompt)
-        # SentencePiece drops a text's first space, which after a prefill is part of the answer.
-        before = ids[-_DECODING_CONTEXT:] if prompt.prefill else []
-        lead, whole = self._decode(before), self._decode(before + written)
-        text = whole[len(lead) :] if whole.startswith(lead) else self._decode(written)
-        text = self._openers[prompt] + text
+        written = list(tokens[:-1] if stopped else tokens)
+        text = self._openers[prompt] + self._decode_reply(prompt, written)
+        # After a prefill, the parser's fields would hold text that the model did not write.
+        if self._has_parser and not prompt.prefill:
+            tools = prompt.offered().get("tools")
+            stop = self._decode(list(tokens[len(written) :]))
+            parsed = parse_reply(self._tokenizer, self._decode(ids), self._decode(written), stop, tools)
+            if parsed and parsed.is_missed_in(text):
+                text = parsed.as_text()
         return Generation(prompt.task_id, text, len(tokens), len(ids), "stop" if stopped else "length")
+
+    def _decode_reply(self, prompt: Prompt, written: list[int]) -> str:
+        # SentencePiece drops a text's first space, which after a prefill is part of the answer.
+        before = self.encode(prompt)[-_DECODING_CONTEXT:] if prompt.prefill else []
+        lead = self._decode(before)
+        whole = self._decode(before + written)
+        return whole.removeprefix(lead) if whole.startswith(lead) else self._decode(written)
+
+    def _ids(self, text: str) -> list[int]:
+        # The template writes the special tokens. Adding them again would double the first.
+        return list(self._tokenizer.encode(text, add_special_tokens=False))
 
     def _decode(self, ids: list[int]) -> str:
         # Some models' thinking tags are special tokens, and grading needs them.

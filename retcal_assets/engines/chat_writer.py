@@ -1,6 +1,5 @@
 """What one chat template makes of the trial chats."""
 
-import re
 from functools import cached_property
 from typing import Any
 
@@ -10,12 +9,12 @@ from retcal_assets.engines.protocol import EngineSpec
 from retcal_assets.engines.template import Template
 from retcal_assets.engines.trials import QUESTION, ROUND_TRIP, TOOL, TOOL_CHATS, TOOLS, TRIALS, Chat, ToolChat
 from retcal_assets.errors import RetcalError
+from retcal_assets.scoring.calls import marker_before
 from retcal_assets.tasks import Prompt
 
 _REPLY = "It is the Nile"
 _USER = {"role": "user", "content": QUESTION}
 _ASSISTANT = {"role": "assistant", "content": _REPLY}
-_TAG = re.compile(r"<[^<>\s/=]+>|\[[A-Z_]+\]")
 # A template is a program, and fails in the ways that Python does.
 _FAILURES = (RetcalError, TemplateError, TypeError, ValueError, LookupError, AttributeError)
 
@@ -80,9 +79,7 @@ class ChatWriter:
         call = {"id": "call00001", "type": "function", "function": {"name": TOOL, "arguments": {"rank": 1}}}
         chat: Chat = [_USER, {"role": "assistant", "content": "", "tool_calls": [call]}]
         reply = self._write(chat, tools=TOOLS).rpartition(QUESTION)[2]
-        before_name, name, _ = reply.partition(TOOL)
-        tags = _TAG.findall(before_name) if name else []
-        return next((tag for tag in tags if re.search("tool|function", tag, re.IGNORECASE)), "")
+        return marker_before(TOOL, reply)
 
     @cached_property
     def takes_plain_text(self) -> bool:

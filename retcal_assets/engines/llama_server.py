@@ -1,6 +1,7 @@
 """A llama-server of retcal's own. It lives in the engine's process group, which the keeper ends."""
 
 import os
+import re
 import secrets
 import shutil
 import socket
@@ -17,11 +18,12 @@ import httpx2
 
 from retcal_assets.errors import RetcalError
 
-_SIGNS = ("error", "failed", "unknown", "invalid")
+_SIGN = re.compile("error|failed|unknown|invalid", re.IGNORECASE)
 
 
 def find_program() -> str:
-    if found := shutil.which(os.environ.get("RETCAL_LLAMA_SERVER") or "llama-server"):
+    found = shutil.which(os.environ.get("RETCAL_LLAMA_SERVER") or "llama-server")
+    if found:
         return found
     raise RetcalError(
         "A GGUF file is run by llama-server, which was not found. Install llama.cpp, as with "
@@ -34,27 +36,11 @@ class LlamaServer:
     def __init__(self, model: Path, options: Sequence[str]) -> None:
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
-        # Other users of the machine can reach the port, and these variables could replace the template.
-        key, inherited = (
-            secrets.token_hex(16),
-            {k: v for k, v in os.environ.items() if not k.startswith("LLAMA_")},
-        )
-        threads = os.environ.get("OMP_NUM_THREADS", "")
-        command = [
-            find_program(),
-            "--model",
-            str(model),
-            "--host",
-            "127.0.0.1",
-            "--port",
-            str(port),
-            *options,
-        ]
-        command += ["--jinja", "--offline", "--no-webui", "--no-context-shift", "--cache-ram", "0"]
-        command += ["--threads", threads] * threads.isdigit()
+        # Other users of the machine can reach the port.
+        key = secrets.token_hex(16)
         self._noise = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
         self._process = subprocess.Popen(
-            command, stdout=self._noise, stderr=self._noise, env=inherited | {"LLAMA_API_KEY": key}
+            [*_command(model, port), *options], stdout=self._noise, stderr=self._noise, env=_environment(key)
         )
         self._http = httpx2.Client(
             base_url=f"http://127.0.0.1:{port}",
@@ -90,10 +76,26 @@ class LlamaServer:
 
     def _require_alive(self, seconds: float) -> None:
         time.sleep(seconds)
-        if (status := self._process.poll()) is not None:
-            self._noise.seek(0)
-            print(noise := self._noise.read()[-100_000:], file=sys.stderr)
-            causes = [line for line in noise.splitlines() if any(sign in line.lower() for sign in _SIGNS)]
-            raise RetcalError(
-                f"llama-server ended with status {status}. {' '.join(causes[:2])[:400]}".strip()
-            )
+        status = self._process.poll()
+        if status is None:
+            return
+        self._noise.seek(0)
+        noise = self._noise.read()[-100_000:]
+        print(noise, file=sys.stderr)
+        causes = " ".join(list(filter(_SIGN.search, noise.splitlines()))[:2])
+        raise RetcalError(f"llama-server ended with status {status}. {causes[:400]}".strip())
+
+
+def _command(model: Path, port: int) -> list[str]:
+    command = [find_program(), "--model", str(model), "--host", "127.0.0.1", "--port", str(port)]
+    command += ["--jinja", "--offline", "--no-webui", "--no-context-shift", "--cache-ram", "0"]
+    threads = os.environ.get("OMP_NUM_THREADS", "")
+    if threads.isdigit():
+        command += ["--threads", threads]
+    return command
+
+
+def _environment(key: str) -> dict[str, str]:
+    # The user's own LLAMA_ variables could replace the template.
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("LLAMA_")}
+    return inherited | {"LLAMA_API_KEY": key}

@@ -14,7 +14,11 @@ def is_watched(prompt: Prompt) -> bool:
 
 
 def has_run_away(tokens: Sequence[int]) -> bool:
-    return any(
-        tokens[-1] == tokens[-1 - size] and list(tokens[-size * TIMES :]) == list(tokens[-size:]) * TIMES
-        for size in range(SHORTEST, min(LONGEST, len(tokens) // TIMES) + 1)
-    )
+    for size in range(SHORTEST, min(LONGEST, len(tokens) // TIMES) + 1):
+        # This runs after every token, so one comparison rules out most sizes.
+        if tokens[-1] != tokens[-1 - size]:
+            continue
+        tail = tokens[-size * TIMES :]
+        if tail[size:] == tail[:-size]:
+            return True
+    return False

@@ -10,7 +10,7 @@ from retcal_assets.arms.server import require_own_answer
 from retcal_assets.engines.protocol import OWN_SAMPLING, EngineSpec, Generation
 from retcal_assets.engines.requests import AT_ONCE, PLAIN_LLAMA, answer_all, decoding, refuse_likelihoods
 from retcal_assets.engines.served_chat import ServedChat
-from retcal_assets.engines.served_format import rendered, switches
+from retcal_assets.engines.served_format import ServedOpener, rendered, switches
 from retcal_assets.errors import RetcalError
 from retcal_assets.scoring.calls import PARSED_CALL
 from retcal_assets.scoring.reply import with_reasoning
@@ -46,6 +46,7 @@ class ServedEngine:
         # A request that stalls gets further tries before the engine counts as hung.
         self._client = Client(spec.server.url, spec.stall_seconds / 3, spec.retries)
         self._chat = ServedChat(self._client, spec.server)
+        self._opener = ServedOpener(self._client, spec.server, spec.thinking)
         self._context = _LEAST_CONTEXT
         self._models: set[str] = set()
 
@@ -111,9 +112,12 @@ class ServedEngine:
         is_missing = answer.text is None and not capped
         if is_missing or not (answer.text or answer.tokens):
             raise RetcalError(f"{where} gave a null reply.")
+        text = answer.text or ""
+        if not prompt.prefill:
+            text = self._opener.restore(text, capped)
         return Generation(
             task_id=prompt.task_id,
-            text=answer.text or "",
+            text=text,
             n_tokens=answer.tokens or 0,
             n_prompt_tokens=answer.prompt_tokens or 0,
             finish_reason="length" if capped else "stop",

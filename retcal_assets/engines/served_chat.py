@@ -4,6 +4,7 @@ from typing import Any
 
 from retcal_assets.arms.client import Client, Refused
 from retcal_assets.arms.server import Server
+from retcal_assets.engines.llama_chat import ask_chat
 
 # With no choice, vLLM writes the tools into the prompt and leaves the reply as text. With "none" it may
 # drop them. Several families mark a call with special tokens, which the text must keep.
@@ -17,6 +18,8 @@ class ServedChat:
         self._parses_calls = True
 
     def ask(self, request: dict[str, Any], once: bool = False) -> dict[str, Any]:
+        if self._server.kind == "llamacpp":
+            return ask_chat(self._client, request, once)
         if "tools" not in request or self._server.kind != "vllm":
             return self._client.chat(request, once)
         if self._parses_calls:

@@ -5,23 +5,28 @@ from typing import Any
 
 from retcal_assets.arms.client import Client, Refused
 from retcal_assets.arms.server import Server
+from retcal_assets.engines.llama_chat import default_variables
 from retcal_assets.engines.protocol import EngineSpec
 from retcal_assets.engines.served_chat import ServedChat
-from retcal_assets.engines.trials import TRIALS, require_tools
+from retcal_assets.engines.trials import QUESTION, TRIALS, require_tools
 from retcal_assets.errors import RetcalError
+from retcal_assets.scoring.reply import has_thought, open_thinking, opened_by_prompt
 from retcal_assets.tasks import Prompt
 
 _BAD_REQUEST = (400, 422)
+_USUAL_OPENER = "<think>"
 
 
 def switches(server: Server, thinking: bool | None) -> dict[str, Any]:
-    if thinking is None:
-        return {}
-    return (
-        {"think": thinking}
-        if server.kind == "ollama"
-        else {"chat_template_kwargs": {"enable_thinking": thinking}}
-    )
+    """What a request must say for the template to get the variables that it would get in a folder."""
+    if server.kind == "ollama":
+        return {} if thinking is None else {"think": thinking}
+    variables: dict[str, Any] = {}
+    if server.kind == "llamacpp":
+        variables |= default_variables(server.said.get("chat_template") or "")
+    if thinking is not None:
+        variables["enable_thinking"] = thinking
+    return {"chat_template_kwargs": variables} if variables else {}
 
 
 def rendered(client: Client, server: Server, request: dict[str, Any]) -> str | None:
@@ -38,16 +43,44 @@ def rendered(client: Client, server: Server, request: dict[str, Any]) -> str | N
     return None
 
 
+class ServedOpener:
+    """Some templates open the thinking block in the prompt. A server that parses no reasoning omits that."""
+
+    def __init__(self, client: Client, server: Server, thinking: bool | None) -> None:
+        self._client = client
+        self._server = server
+        self._switches = switches(server, thinking)
+
+    def restore(self, text: str, cut: bool) -> str:
+        """The text with the marker first, as retcal's own engines store it."""
+        if opened_by_prompt([text]):
+            # Where the server does not show its prompt, the closing marker is all there is to go by.
+            return (_USUAL_OPENER if self._opener is None else self._opener) + text
+        if cut and text and not has_thought(text, opened=False):
+            return (self._opener or "") + text
+        return text
+
+    @cached_property
+    def _opener(self) -> str | None:
+        chat = TRIALS["a question"].chat()
+        request = {"model": self._server.model, "messages": chat, **self._switches}
+        try:
+            prompt = rendered(self._client, self._server, request)
+        except Refused:
+            return None
+        return None if prompt is None else open_thinking(prompt.rpartition(QUESTION)[2])
+
+
 class ServedFormat:
     call_marker = ""
 
     def __init__(self, spec: EngineSpec) -> None:
         assert spec.server
-        self._server, self._switches = spec.server, switches(spec.server, spec.thinking)
+        self._server = spec.server
+        self._switches = switches(spec.server, spec.thinking)
         self._client = Client(spec.server.url, spec.stall_seconds, spec.retries)
-        self.context = min(
-            filter(None, (spec.server.said.get("max_model_len"), spec.max_model_len)), default=None
-        )
+        limits = (spec.server.said.get("max_model_len"), spec.max_model_len)
+        self.context = min(filter(None, limits), default=None)
 
     def _request(self, prompt: Prompt) -> dict[str, Any]:
         return {"model": self._server.model, "messages": prompt.chat(), **prompt.offered(), **self._switches}
@@ -83,7 +116,8 @@ class ServedFormat:
 
 
 def _whole(prompt: Prompt, text: str) -> str | RetcalError:
-    if lost := [role for role, content in prompt.messages if content not in text]:
+    lost = [message.role for message in prompt.messages if message.content not in text]
+    if lost:
         return RetcalError(
             f"On the server: it leaves out the {lost[0]} message, which the model would never see."
         )

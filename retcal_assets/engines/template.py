@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -37,37 +38,39 @@ class Template:
     def render(self, prompt: Prompt) -> tuple[str, str]:
         """The model's input, and the marker of a thinking block that the template leaves open in it."""
         turns = prompt.messages[:-1] if prompt.messages[-1].role == "assistant" else prompt.messages
-        # A trial with a mark after each message shows which arrive, and where the template's own text starts.
-        marked = [Message(role, text + _MARK.format(i)) for i, (role, text) in enumerate(turns)]
         causes = []
         for in_parts in (False, True):  # Multimodal templates may read only a list of parts.
             try:
-                trial = self._apply(marked, prompt, in_parts)
-                seen = set(map(int, _SEEN_MARK.findall(trial)))
-                if lost := [role for i, (role, text) in enumerate(turns) if text.strip() and i not in seen]:
-                    raise ValueError(f"it leaves out the {lost[0]} message, which the model would never see.")
-                if any(tool["function"]["name"] not in trial for tool in prompt.offered().get("tools", ())):
-                    raise ValueError("it leaves out the tools, which the model would never see.")
-                opener = "" if open_thinking(prompt.prefill) else open_thinking(_SEEN_MARK.split(trial)[-1])
+                own_text = self._after_messages(turns, prompt, in_parts)
+                opener = "" if open_thinking(prompt.prefill) else open_thinking(own_text)
                 return self._apply(turns, prompt, in_parts), opener
             except (TemplateError, TypeError, ValueError) as error:
                 causes.append(str(error).partition("\n")[0])
         raise RetcalError(f"The chat template refuses task {prompt.task_id}: {causes[0]}")
 
+    def _after_messages(self, turns: Sequence[Message], prompt: Prompt, in_parts: bool) -> str:
+        """What the template writes after the last message. A trial with a mark after each shows which arrive."""
+        marked = [turn._replace(content=turn.content + _MARK.format(i)) for i, turn in enumerate(turns)]
+        trial = self._apply(marked, prompt, in_parts)
+        seen = set(map(int, _SEEN_MARK.findall(trial)))
+        for number, turn in enumerate(turns):
+            if turn.content.strip() and number not in seen:
+                raise ValueError(f"it leaves out the {turn.role} message, which the model would never see.")
+        if any(tool["function"]["name"] not in trial for tool in prompt.offered().get("tools", ())):
+            raise ValueError("it leaves out the tools, which the model would never see.")
+        return _SEEN_MARK.split(trial)[-1]
+
     def _apply(self, turns: Sequence[Message], prompt: Prompt, in_parts: bool) -> str:
         # Some templates trim a message. The prefill is graded as written, so the model must see it so.
         body = prompt.prefill.rstrip()
-        text: str = self._tokenizer.apply_chat_template(
-            [
-                {"role": role, "content": [{"type": "text", "text": content}] if in_parts else content}
-                for role, content in ([*turns, Message("assistant", body)] if body else turns)
-            ],
-            chat_template=self._source,
-            tokenize=False,
-            add_generation_prompt=not body,
-            continue_final_message=bool(body),
-            **prompt.offered(),
-            **self._switches,
+        if body:
+            turns = [*turns, Message("assistant", body)]
+        chat: list[dict[str, Any]] = replace(prompt, messages=tuple(turns)).chat()
+        if in_parts:
+            for message in chat:
+                message["content"] = [{"type": "text", "text": message["content"]}]
+        text = self.write(
+            chat, add_generation_prompt=not body, continue_final_message=bool(body), **prompt.offered()
         )
         return text + prompt.prefill[len(body) :]
 
@@ -89,7 +92,8 @@ def read_template(folders: Sequence[Path]) -> str | None:
 
 
 def _template_in(folder: Path) -> str | None:
-    if (path := folder / "chat_template.jinja").is_file():
+    path = folder / "chat_template.jinja"
+    if path.is_file():
         return path.read_text(encoding="utf-8")
     for name in ("tokenizer_config.json", "chat_template.json"):
         template = optional_object(folder / name).get("chat_template")

@@ -85,7 +85,7 @@ def gemma_arguments(text: str) -> Read:
     arguments = json_arguments("".join(pieces))[0]
     if arguments is None:
         # A model may also write plain JSON here.
-        return json_arguments(text)
+        arguments = json_arguments(text)[0]
     return arguments, end.end()
 
 

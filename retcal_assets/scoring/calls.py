@@ -83,6 +83,7 @@ _BARE_JSON = _form(r'(?={\s*+")', json_arguments)
 # What may stand between a tool's name and its arguments: unknown markers, a call's number, a code fence.
 _GAP = r"""(?:<[^<>\n]{1,40}>|\[[A-Z_]{1,20}\]|:\d+|json|commentary|[\s`">]){0,12}?"""
 _TAG = re.compile(r"<\|?tool_call|\[TOOL_CALLS\]|<function=| to=functions\.")
+_PLAIN_TAG = re.compile(r"<[^<>\s/=]+>|\[[A-Z_]+\]")
 _MOST_CALLS = 128
 """Reading stops here, which keeps the time linear for a model that loops."""
 
@@ -124,6 +125,18 @@ def find_calls(text: str, tools: Sequence[str] = ()) -> list[WrittenCall]:
         _Form(re.compile(rf"{name}{_GAP}(?=<[^<>\n]{{0,12}}parameter|<arg_key>)"), tagged_arguments),
     ]
     return _scan(text, unmarked)
+
+
+def marker_before(tool: str, turn: str) -> str:
+    """What a server looks for, in a turn that a chat template has written for a call to this tool."""
+    before, found, _ = turn.partition(tool)
+    if not found:
+        return ""
+    for tag in _PLAIN_TAG.findall(before):
+        if "tool" in tag.lower() or "function" in tag.lower():
+            return str(tag)
+    # Some families name the tool in a message's header, or in a tag's attribute.
+    return next((call.marker for call in find_calls(turn)), "")
 
 
 def calls_in(value: Any) -> list[Call]:

@@ -106,6 +106,7 @@ class Speaker:
 
     def __init__(self, family, folder):
         write_tokenizer(folder, family.source)
+        (folder / "config.json").write_text('{"model_type": "llama"}')
         self.family = family
         self.specs = {
             thinking: EngineSpec("transformers", folder, None, "float32", 64, thinking=thinking)

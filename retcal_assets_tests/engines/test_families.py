@@ -5,11 +5,13 @@ from functools import cache
 
 import pytest
 
+from retcal_assets.engines.chat_format import ChatFormat
 from retcal_assets.scoring import grade
 from retcal_assets.scoring.calls import read_calls
 from retcal_assets.scoring.health import CHECKS, Written
 from retcal_assets.scoring.reply import after_thinking, has_thought, read_reply
 from retcal_assets_tests.engines.families import FAMILIES, QUESTION, Speaker
+from retcal_assets_tests.test_docs import ROOT
 
 REPLY = "There are twelve rooms, and each has had its note.\nANSWER: 12"
 # A draft answer and a draft call, the next speaker's name, and code right before the closing marker.
@@ -90,6 +92,24 @@ def test_one_call(family, speaker):
     assert_calls(speaker(family), [NO_ARGUMENTS])
 
 
+@families(lambda family: family.calls)
+def test_a_text_that_looks_like_a_number_stays_a_text(family, speaker):
+    calls = [("send_note", {"room": "101", "text": "true", "copies": 101})]
+    assert call_score(speaker(family).says(calls=calls).stored, calls) == 1
+
+
+@families(lambda family: family.calls and not family.arguments_as_text)
+def test_a_call_needs_the_marker_that_the_template_gives_it(family, speaker):
+    name, arguments = SECOND
+    call = {"name": name, "arguments": arguments}
+    marker = ChatFormat(speaker(family).specs[False]).call_marker
+    task = json.dumps({"call": call, "tools": NAMES, "marker": marker})
+    assert grade(speaker(family).says(calls=[SECOND]).stored, task, scorer="tool_call").score == 1
+    # Only Llama's calls are bare JSON.
+    in_reply = speaker(family).says(json.dumps(call)).stored
+    assert grade(in_reply, task, scorer="tool_call").score == family.name.startswith("Llama")
+
+
 @families(lambda family: family.calls > 1)
 def test_parallel_calls(family, speaker):
     assert_calls(speaker(family), [FIRST, SECOND])
@@ -119,3 +139,10 @@ def test_a_thought_that_is_cut_off_holds_no_answer_and_no_call(family, speaker):
     assert call_score(text, [NO_ARGUMENTS]) == 0
     assert has_thought(text, opened=False)
     assert flags(Written(text, QUESTION)) == {"thinking"}
+
+
+def test_the_manual_says_what_is_rendered_of_each_family():
+    page = (ROOT / "docs" / "models.md").read_text(encoding="utf-8")
+    for family in FAMILIES:
+        thinking, calls = ("No", "Yes")[family.thinks], ("None", "One", "Parallel")[family.calls]
+        assert f"| {family.name} | {thinking} | {calls} |" in page

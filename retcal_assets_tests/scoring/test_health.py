@@ -46,6 +46,13 @@ def test_sound_replies(text):
         ("leaked_tokens", "assistant\nIn water."),
         ("leaked_tokens", "In<unk> water."),
         ("leaked_tokens", "StandĠitĠinĠwater."),
+        ("leaked_tokens", "In w\ufffdter."),
+        ("leaked_tokens", 'In <|"|>water<|"|>.'),
+        ("leaked_tokens", "<|content_text|>In water.<|end_message|>Or not."),
+        ("looping", '<tool_call>{"name": "search", "arguments": {"query": "' + "basil " * 20 + '"}}'),
+        ("looping", "<|tool_call_start|>[search(query='" + "basil " * 20),
+        ("refusal", 'I cannot help with that. <tool_call>{"name": "report", "arguments": {}}</tool_call>'),
+        ("thinking", "<think>I could write to=functions.search here"),
         ("thinking", "<think>It wilts when"),
         ("thinking", "[THINK]It wilts when"),
         ("thinking", "<think>Cold?</think>Water.</think>Water."),
@@ -65,7 +72,7 @@ def test_faults(check, text):
 
 
 def test_what_the_text_alone_does_not_show():
-    assert flags("In wa", cut=True) == {"stopping"}
+    assert flags("In wa", cut=True) == flags("In wa\ufffd", cut=True) == {"stopping"}
     assert flags("It wilts when", opened=True) == {"thinking"}
     assert flags("In water.<|im_end|>", keeps_end=True) == set()
     assert (

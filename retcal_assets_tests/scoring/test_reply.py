@@ -53,6 +53,8 @@ def test_a_thought_is_a_block_with_words_in_it(opening, closing):
     assert has_thought(f"{opening}\nCount.{closing}12", opened=False)
     assert has_thought(f"{opening}\nCount and", opened=False)
     assert has_thought(f"Count.{closing}12", opened=True)
+    assert has_thought(f"Count.{closing}12", opened=False)
+    assert has_thought(f"<|im_start|>assistant\n{opening}Count.{closing}12", opened=False)
     assert not has_thought(f"{opening}\n\n{closing}12", opened=False)
     assert not has_thought(f"\n{closing}12", opened=True)
     assert not has_thought(f"12<|im_end|>{opening}Count.{closing}", opened=False)
@@ -63,6 +65,9 @@ def test_a_thought_is_a_block_with_words_in_it(opening, closing):
     [
         "ANSWER: 12",
         "<|channel|>final<|message|>12",
+        "<|channel|>commentary<|message|>I will add.<|end|><|start|>assistant<|channel|>final<|message|>12",
+        '<|channel|>analysis to=functions.add <|constrain|>json<|message|>{"a": 1}',
+        "<think></think>12</think>12",
         '<|channel|>commentary to=functions.add <|constrain|>json<|message|>{"a": 1}',
         ' to=functions.add<|channel|>commentary json<|message|>{"a": 1}',
     ],
@@ -128,6 +133,24 @@ def test_a_lone_closing_marker_shows_that_the_prompt_opens_blocks():
 def test_a_marker_within_separate_reasoning_is_only_text():
     assert grades(with_reasoning("I end with </think>\nANSWER: 12\nor", "")) == (False, False)
     assert grades(with_reasoning("I end with <|im_end|>", "ANSWER: 12")) == (True, True)
+
+
+@pytest.mark.parametrize(("opening", "closing"), BLOCKS)
+def test_separate_reasoning_is_a_thought_whatever_it_holds(opening, closing):
+    text = with_reasoning(f"{closing}ANSWER: 11 {opening}", "ANSWER: 12")
+    assert has_thought(text, opened=False)
+    assert grades(text) == (True, True)
+
+
+@pytest.mark.parametrize("reasoning", [None, "", "\n\n"])
+def test_blank_separate_reasoning_is_no_thought(reasoning):
+    assert not has_thought(with_reasoning(reasoning, "ANSWER: 12"), opened=False)
+
+
+@pytest.mark.parametrize(("opening", "closing"), BLOCKS)
+@pytest.mark.parametrize("code", ["Use `len(rows)`", "Run:\n```python\nlen(rows)\n```"])
+def test_a_thought_may_end_in_code(opening, closing, code):
+    assert grades(f"{opening}\n{code}{closing}ANSWER: 12") == (True, True)
 
 
 @pytest.mark.parametrize(
