@@ -12,19 +12,16 @@ import chardet
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.files.limits import MAX_LINE_LENGTH
-from retcal_assets.names import listing
 
 log = logging.getLogger(__name__)
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-# What Windows saves "CSV" in, but for the Vietnamese code page, which Western text is often taken for.
-_CODE_PAGES = ["cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874"]
+# What Windows saves "CSV" in, but for the Baltic and Vietnamese code pages, which Western text is often taken for.
+_CODE_PAGES = ["cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"]
 _CODE_PAGES += ["cp932", "gb18030", "cp949", "cp950"]
-# These put other letters on the bytes of Western accents, so a wrong guess would still look like text.
-_LIKE_WESTERN = ("Windows-1250", "Windows-1257")
 _SAMPLE_BYTES = 8 << 20
-_FOREIGN_WORD = re.compile(r"(?<![A-Za-z])[A-Za-z]{0,20}+[^\x00-\x7f]\w{0,20}")
+_SAVE_AS_UTF8 = 'Save it as UTF-8, which Excel calls "CSV UTF-8".'
 
 
 def storable(text: str) -> str:
@@ -87,24 +84,16 @@ def read_lines(path: Path, max_bytes: int | None, max_line: int = MAX_LINE_LENGT
 
 @lru_cache(1)
 def _encoding(sample: bytes, name: str) -> str:
-    """A file does not say which code page it is in, so the user is shown what the guess makes of it."""
-    found = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_UNICODE + _CODE_PAGES)
-    encoding = found["encoding"] or "utf-8"
-    if encoding == "ascii":  # What follows the sample need not be.
+    """A file does not say which code page it is in, so a guess at one is never silent."""
+    encoding = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_UNICODE + _CODE_PAGES)[
+        "encoding"
+    ]
+    if encoding is None or encoding == "ascii":  # What follows the sample need not be.
         return "utf-8"
-    if encoding.lower().startswith("utf"):
-        return encoding
-    text = sample.decode(encoding, errors="replace")
-    words = listing(dict.fromkeys(_FOREIGN_WORD.findall(text)), 3)
-    if encoding in _LIKE_WESTERN and text != sample.decode("cp1252", errors="replace"):
+    if encoding == "Windows-1250":  # Short Western texts get this guess too, and would lose their accents.
         raise RetcalError(
-            f"{name}: this is not UTF-8. It may be {encoding} ({words}), which cannot be told for certain "
-            'from Windows-1252. Save it as UTF-8, which Excel calls "CSV UTF-8".'
+            f"{name}: this is not UTF-8, and may be Windows-1250 or Windows-1252. {_SAVE_AS_UTF8}"
         )
-    log.warning(
-        "%s is not UTF-8, and is read as %s: %s. If those are not its words, save it as UTF-8.",
-        name,
-        encoding,
-        words,
-    )
+    if not encoding.lower().startswith("utf"):
+        log.warning("%s is not UTF-8. It is read as %s, which is a guess. %s", name, encoding, _SAVE_AS_UTF8)
     return encoding

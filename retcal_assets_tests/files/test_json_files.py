@@ -13,8 +13,8 @@ def read(tmp_path, text, encoding="utf-8"):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_lines_are_numbered_as_an_editor_shows_them(tmp_path, encoding):
-    found = read(tmp_path, '{"a": "café"}\r\n \r\n{"a": 2}', encoding)
-    assert found == [("t.jsonl:1", {"a": "café"}), ("t.jsonl:3", {"a": 2})]
+    found = read(tmp_path, '{"a": "Où est le café"}\r\n \r\n{"a": 2}', encoding)
+    assert found == [("t.jsonl:1", {"a": "Où est le café"}), ("t.jsonl:3", {"a": 2})]
 
 
 def test_a_unicode_line_separator_stays_inside_its_text(tmp_path):

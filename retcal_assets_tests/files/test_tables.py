@@ -13,9 +13,9 @@ from retcal_assets.files import SheetRow, read_table, write_csv
 from retcal_assets.files.limits import MAX_LINE_LENGTH, MAX_TABLE_BYTES
 
 EXPECT = {"arm", "task_id"}
-PLAIN = "arm,task_id,note\nZürich,007,café au lait\nbase,8,\n"
+PLAIN = "arm,task_id,note\nZürich,007,café crème\nbase,8,\n"
 CELLS = [
-    {"arm": "Zürich", "task_id": "007", "note": "café au lait"},
+    {"arm": "Zürich", "task_id": "007", "note": "café crème"},
     {"arm": "base", "task_id": "8"},
 ]
 
@@ -38,10 +38,7 @@ def workbook(tmp_path, *sheets):
 @pytest.mark.parametrize(
     "data",
     [
-        *(
-            PLAIN.encode(name)
-            for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
-        ),
+        *(PLAIN.encode(name) for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")),
         *(PLAIN.replace("\n", end) for end in ("\r\n", "\r", "\n\n", ",\n", "\n,,\n")),
         *(PLAIN.replace(",", separator) for separator in (";", "\t", "|", ", ")),
         PLAIN.replace("arm,task_id,note", " ARM ,Task ID,Note"),
@@ -50,7 +47,7 @@ def workbook(tmp_path, *sheets):
         "Scores, second try\nArm,all of them\n\n" + PLAIN,
         "sep=;\n" + PLAIN.replace(",", ";"),
         PLAIN.replace("base", "arm,task_id,note\nbase"),
-        '"arm";"task_id";"note"\n"Zürich";"007";"café au lait"\n"base";"8";""\n',
+        '"arm";"task_id";"note"\n"Zürich";"007";"café crème"\n"base";"8";""\n',
     ],
 )
 def test_every_saved_form_gives_the_same_cells(tmp_path, data):
@@ -75,30 +72,27 @@ def test_other_windows_encodings(tmp_path, text, encoding):
 
 @pytest.mark.parametrize(
     ("text", "page"),
-    [
-        ("Które miasto leży nad rzeką", 1250),
-        ("Jaké je hlavní město", 1250),
-        ("Kokia yra Lietuvos sostinė", 1257),
-    ],
+    [("Które miasto leży nad rzeką", 1250), ("Jaké je hlavní město", 1250), ("café crème", 1252)],
 )
-def test_a_code_page_that_could_pass_for_the_western_one_is_refused(tmp_path, text, page):
-    with pytest.raises(RetcalError, match=f"may be Windows-{page} .* Save it as UTF-8"):
-        read(tmp_path, f"arm,task_id\n{text},1\n".encode(f"cp{page}"))
+def test_what_may_be_central_european_is_refused(tmp_path, text, page):
+    with pytest.raises(RetcalError, match=r"may be Windows-1250 .* Save it as UTF-8"):
+        read(tmp_path, f"arm,task_id,note\nZürich,007,{text}\nbase,8,\n".encode(f"cp{page}"))
 
 
-def test_a_guessed_code_page_is_named_once_with_words_as_they_were_read(tmp_path, caplog, monkeypatch):
+def test_a_guessed_code_page_is_named_once(tmp_path, caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("retcal_assets"), "propagate", True)
     text = "arm,task_id\nOù est la bibliothèque,1\n"
     read(tmp_path, text)
     assert not caplog.text
     read(tmp_path, text.encode("cp1252"))
-    assert caplog.text.count("is read as Windows-1252: Où, bibliothèque.") == 1
+    (warning,) = set(caplog.records)
+    assert "is read as Windows-1252, which is a guess" in warning.getMessage()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 @pytest.mark.parametrize("text", ["São Paulo", "über", "5 µm ± 2°", "Mañana", "a\xa0b"])
 def test_a_few_accents_far_down(tmp_path, text, encoding):
-    data = "arm,task_id\n" + f"{'What is the name of the town? ' * 30},1\n" * 500 + f"{text},2\n"
+    data = "arm,task_id\n" + f"{'base ' * 200},1\n" * 500 + f"{text},2\n"
     assert read(tmp_path, data.encode(encoding)).rows[-1].cells["arm"] == text
 
 
