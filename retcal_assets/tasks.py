@@ -8,6 +8,31 @@ from typing import Any, NamedTuple
 class Message(NamedTuple):
     role: str
     content: str
+    tool_calls: str = ""
+    """What the assistant called in this turn, as a JSON list in OpenAI's form."""
+    tool_call_id: str = ""
+    """For a tool's result, the call that it answers."""
+    name: str = ""
+    """For a tool's result, the tool."""
+
+    @classmethod
+    def from_dict(cls, message: dict[str, Any]) -> "Message":
+        calls = json.dumps(message["tool_calls"], ensure_ascii=False) if "tool_calls" in message else ""
+        return cls(**{**message, "tool_calls": calls})
+
+    def as_dict(self, arguments_as_text: bool = True) -> dict[str, Any]:
+        """OpenAI's API takes a call's arguments as text. Ollama's and most chat templates take an object."""
+        message: dict[str, Any] = {"role": self.role, "content": self.content}
+        if self.tool_calls:
+            message["tool_calls"] = json.loads(self.tool_calls)
+            if not arguments_as_text:
+                for call in message["tool_calls"]:
+                    call["function"]["arguments"] = json.loads(call["function"]["arguments"])
+        if self.tool_call_id:
+            message["tool_call_id"] = self.tool_call_id
+        if self.name:
+            message["name"] = self.name
+        return message
 
 
 @dataclass(frozen=True)
@@ -35,8 +60,12 @@ class Prompt:
         """The last user message, without the worked examples that may precede it."""
         return next((m.content for m in reversed(self.messages) if m.role == "user"), "")
 
-    def chat(self) -> list[dict[str, str]]:
-        return [message._asdict() for message in self.messages]
+    def chat(self, arguments_as_text: bool = True) -> list[dict[str, Any]]:
+        return [message.as_dict(arguments_as_text) for message in self.messages]
+
+    def hashed_messages(self) -> tuple[tuple[str, ...], ...]:
+        """What hashes and seeds are made of. Stored ones depend on a plain message being its role and content."""
+        return tuple(message if any(message[2:]) else message[:2] for message in self.messages)
 
     def offered(self) -> dict[str, Any]:
         """The `tools` argument of a request or a template, if there are any."""
@@ -56,7 +85,7 @@ class Task:
     aliases: str | None = None
     """A JSON list of further answers that are accepted."""
     choices: str | None = None
-    """A JSON list of the options' texts. `expected` is then a letter."""
+    """A JSON list of the options' texts. `expected` is then a letter, or those that are right together."""
 
     @property
     def task_id(self) -> str:

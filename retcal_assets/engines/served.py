@@ -162,10 +162,10 @@ class ServedEngine:
         """Through its own API, since the OpenAI one cuts prompts to a context that cannot be set there."""
         options = {"num_ctx": self._context, "num_predict": self._limit(prompt), **PLAIN_LLAMA}
         request |= {"options": options | decoding(self._spec, prompt)}
-        request |= {"stream": False, "truncate": False, "shift": False}
+        request |= {"stream": False, "truncate": False, "shift": False, "messages": _for_ollama(prompt)}
         if prompt.prefill:
             # Many of its templates close the last turn, whoever's it is.
-            start = rendered(self._client, self._server, request | {"messages": prompt.chat()[:-1]})
+            start = rendered(self._client, self._server, request | {"messages": request["messages"][:-1]})
             if start is None:
                 raise RetcalError("This Ollama is too old to continue a prefill. Upgrade it.")
             request |= {"prompt": start + prompt.prefill, "raw": True}
@@ -181,6 +181,14 @@ class ServedEngine:
             prompt_tokens=answer.get("prompt_eval_count"),
             model=answer.get("model"),
         )
+
+
+def _for_ollama(prompt: Prompt) -> list[dict[str, Any]]:
+    messages = prompt.chat(arguments_as_text=False)
+    for message in messages:
+        if "name" in message:
+            message["tool_name"] = message.pop("name")
+    return messages
 
 
 def _padded(message: Message) -> Message:

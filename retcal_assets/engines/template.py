@@ -3,8 +3,8 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,8 @@ _TODAY = re.compile(r"""strftime_now\(\s*(["'])(?P<format>.*?)\1\s*\)""")
 
 # Digits pass through any filter. Before a closing brace, the template has printed a part's dict whole.
 _MARK = "7305186{}6815037"
-_SEEN_MARK = re.compile(_MARK.format(r"(\d+)") + r"""(?!["']})""")
+_ANY_MARK = re.compile(_MARK.format(r"(\d+)"))
+_SEEN_MARK = re.compile(_ANY_MARK.pattern + r"""(?!["']})""")
 
 
 class Template:
@@ -39,33 +40,31 @@ class Template:
         """The model's input, and the marker of a thinking block that the template leaves open in it."""
         turns = prompt.messages[:-1] if prompt.messages[-1].role == "assistant" else prompt.messages
         causes = []
-        for in_parts in (False, True):  # Multimodal templates may read only a list of parts.
+        # Multimodal templates may read only a list of parts, and a few take a call's arguments only as text.
+        for in_parts, as_text in product((False, True), repeat=2):
             try:
-                own_text = self._after_messages(turns, prompt, in_parts)
+                own_text = self._after_messages(turns, prompt, in_parts, as_text)
                 opener = "" if open_thinking(prompt.prefill) else open_thinking(own_text)
-                return self._apply(turns, prompt, in_parts), opener
+                return self._apply(turns, prompt, in_parts, as_text), opener
             except (TemplateError, TypeError, ValueError) as error:
                 causes.append(str(error).partition("\n")[0])
         raise RetcalError(f"The chat template refuses task {prompt.task_id}: {causes[0]}")
 
-    def _after_messages(self, turns: Sequence[Message], prompt: Prompt, in_parts: bool) -> str:
+    def _after_messages(self, turns: Sequence[Message], prompt: Prompt, in_parts: bool, as_text: bool) -> str:
         """What the template writes after the last message. A trial with a mark after each shows which arrive."""
-        marked = [turn._replace(content=turn.content + _MARK.format(i)) for i, turn in enumerate(turns)]
-        trial = self._apply(marked, prompt, in_parts)
-        seen = set(map(int, _SEEN_MARK.findall(trial)))
-        for number, turn in enumerate(turns):
-            if turn.content.strip() and number not in seen:
-                raise ValueError(f"it leaves out the {turn.role} message, which the model would never see.")
+        marked = [_marked(turn, number) for number, turn in enumerate(turns)]
+        trial = self._apply(marked, prompt, in_parts, as_text)
+        _require_all(turns, trial)
         if any(tool["function"]["name"] not in trial for tool in prompt.offered().get("tools", ())):
             raise ValueError("it leaves out the tools, which the model would never see.")
-        return _SEEN_MARK.split(trial)[-1]
+        return _ANY_MARK.split(trial)[-1]
 
-    def _apply(self, turns: Sequence[Message], prompt: Prompt, in_parts: bool) -> str:
+    def _apply(self, turns: Sequence[Message], prompt: Prompt, in_parts: bool, as_text: bool) -> str:
         # Some templates trim a message. The prefill is graded as written, so the model must see it so.
         body = prompt.prefill.rstrip()
         if body:
             turns = [*turns, Message("assistant", body)]
-        chat: list[dict[str, Any]] = replace(prompt, messages=tuple(turns)).chat()
+        chat = [turn.as_dict(arguments_as_text=as_text) for turn in turns]
         if in_parts:
             for message in chat:
                 message["content"] = [{"type": "text", "text": message["content"]}]
@@ -80,6 +79,28 @@ class Template:
         return str(
             self._tokenizer.apply_chat_template(chat, chat_template=self._source, tokenize=False, **options)
         )
+
+
+def _marked(turn: Message, number: int) -> Message:
+    """A turn with calls is marked in their arguments, since some templates drop the text beside a call."""
+    mark = _MARK.format(number)
+    if not turn.tool_calls:
+        return turn._replace(content=turn.content + mark)
+    message = turn.as_dict()
+    for call in message["tool_calls"]:
+        call["function"]["arguments"] = json.dumps({"mark": mark})
+    return Message.from_dict(message)
+
+
+def _require_all(turns: Sequence[Message], trial: str) -> None:
+    as_text = set(map(int, _SEEN_MARK.findall(trial)))
+    anywhere = set(map(int, _ANY_MARK.findall(trial)))
+    for number, turn in enumerate(turns):
+        # Templates often write a call or a result as JSON.
+        seen = anywhere if turn.tool_calls or turn.role == "tool" else as_text
+        if (turn.tool_calls or turn.content.strip()) and number not in seen:
+            what = "assistant's call" if turn.tool_calls else f"{turn.role} message"
+            raise ValueError(f"it leaves out the {what}, which the model would never see.")
 
 
 def with_fixed_date(source: str) -> str:

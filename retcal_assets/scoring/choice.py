@@ -41,9 +41,11 @@ def score(reply: str, expected: str, options: Sequence[str] = ()) -> tuple[str |
 
 
 def is_answer(expected: str) -> bool:
-    is_one = re.fullmatch(r"\(?[A-Za-z]\)?", expected)
-    are_several = re.fullmatch("[A-Z]+", expected) and list(expected) == sorted(set(expected))
-    return bool(is_one or are_several)
+    return bool(re.fullmatch(r"\(?[A-Za-z]\)?", expected)) or are_several(expected)
+
+
+def are_several(expected: str) -> bool:
+    return bool(re.fullmatch("[A-Z]{2,}", expected)) and list(expected) == sorted(set(expected))
 
 
 def _in_common_words(reply: str) -> str:

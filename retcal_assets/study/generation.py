@@ -204,7 +204,7 @@ def _same_model(catalog: Catalog, name: str, versions: dict[str, str]) -> dict[s
 
 def _seeded(prompt: Prompt, seed: int, epoch: int) -> Prompt:
     """The same for every arm."""
-    return replace(prompt, seed=int(digest([seed, epoch, prompt.messages])[:15], 16))
+    return replace(prompt, seed=int(digest([seed, epoch, prompt.hashed_messages()])[:15], 16))
 
 
 def _completion_rows(prompts: Sequence[Prompt], generations: Sequence[Generation], epoch: int) -> list[Row]:

@@ -130,7 +130,7 @@ def frozen_tasks(catalog: Catalog, name: str) -> list[Task]:
         Task(
             Prompt(
                 row["task_id"],
-                tuple(Message(**message) for message in json.loads(row["messages"])),
+                tuple(Message.from_dict(message) for message in json.loads(row["messages"])),
                 row["tools"],
                 row["max_new_tokens"],
                 row["continuations"],

@@ -120,9 +120,10 @@ def preview(catalog: Catalog, name: str) -> list[str]:
     """A heading, and the screen's first task line by line."""
     first, *rest = scored_tasks(catalog, name)
     lines = [f"Screen {name} has {1 + len(rest):,} tasks. The model will see task {first.task_id} as:"]
-    for role, content in first.prompt.messages:
+    for message in first.prompt.messages:
+        content = f"{message.content}\n{message.tool_calls}" if message.tool_calls else message.content
         cut = content if len(content) <= 2 * _SHOWN else f"{content[:_SHOWN]} [...] {content[-_SHOWN:]}"
-        lines += [f"[{role}]", *(f"  {line}" for line in cut.splitlines())]
+        lines += [f"[{message.role}]", *(f"  {line}" for line in cut.splitlines())]
     if tools := first.prompt.offered().get("tools"):
         lines.append(f"Tools: {listing(tool['function']['name'] for tool in tools)}")
     answers = [first.expected, *json.loads(first.aliases or "[]")]

@@ -9,7 +9,7 @@ from pathlib import Path
 from retcal_assets import files
 from retcal_assets.errors import RetcalError
 from retcal_assets.files import parquet
-from retcal_assets.suites.chat import read_turns
+from retcal_assets.suites.chat import user_texts
 from retcal_assets.suites.hashes import text_hash
 
 CHAT_FIELDS = ("messages", "conversations", "conversation")
@@ -82,8 +82,7 @@ def _prompts(row: Mapping[str, object], where: str) -> Iterator[str]:
             f"It needs one of {', '.join(CHAT_FIELDS + PROMPT_FIELDS)}."
         )
     for name in chats:
-        turns = read_turns(row[name], where, text_only=False)
-        yield from (turn.content for turn in turns if turn.role == "user")
+        yield from user_texts(row[name], where)
     texts = {name: text for name in PROMPT_FIELDS if isinstance(text := row.get(name), str)}
     yield from texts.values()
     if "instruction" in texts and "input" in texts:

@@ -10,11 +10,17 @@ from retcal_assets.tasks import Prompt, Task
 MARKER = "ANSWER:"
 DEFAULT_INSTRUCTION = "Finish your reply with a line of the form ANSWER: <answer>, giving the answer alone."
 CHOICE_INSTRUCTION = "Finish your reply with a line of the form ANSWER: <letter>, giving the letter alone."
+CHOICES_INSTRUCTION = (
+    "One or more options are right. Finish your reply with a line of the form ANSWER: <letters>, "
+    "giving the letter of every right option, with commas between them."
+)
 
 
 def screen_hash(tasks: Iterable[Task]) -> str:
     """SHA-256 over the tasks' ids, skills, prompts, answers and scorers. Their order does not matter."""
-    rows = ((t.task_id, t.skill, t.prompt.messages, t.expected, *filter(None, _more(t))) for t in tasks)
+    rows = (
+        (t.task_id, t.skill, t.prompt.hashed_messages(), t.expected, *filter(None, _more(t))) for t in tasks
+    )
     return digest(sorted(rows))
 
 
@@ -48,5 +54,5 @@ def prompt_hash(prompt: Prompt) -> str:
             if index and messages[index - 1].role == "user":
                 kept.pop()
         else:
-            kept.append(message.content)
+            kept.append(message.content + message.tool_calls)
     return text_hash(" ".join([*kept, prompt.tools or "", prompt.continuations or ""]))

@@ -1,6 +1,5 @@
 """Multiple choice: finding a row's options, which of them its answer means, and how they are put to the model."""
 
-import ast
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -11,12 +10,16 @@ from typing import NamedTuple
 
 from retcal_assets import files
 from retcal_assets.errors import RetcalError
-from retcal_assets.scoring import LIKELIHOODS
-from retcal_assets.suites.answers import decoded
+from retcal_assets.scoring import LIKELIHOODS, is_own
+from retcal_assets.suites.answers import decoded, is_number
+from retcal_assets.suites.columns import COLUMNS
 from retcal_assets.suites.unread import shows
 from retcal_assets.tasks import Message, Task
 
 _STEMS = ("", "option_", "option", "choice_", "choice", "answer_", "opt_", "op", "ending", "ending_")
+_JOINT = re.compile(r"\s*(?:[,;&+\u3001\uff0c]\s*(?:and\b)?|\band\b)\s*")
+_LETTERS = re.compile(r"[A-Z](?: ?[A-Z])+")
+_LABEL_IN_QUESTION = re.compile(r"(?:^|\s)\(?([A-Z])[.):]")
 _NUMBERINGS = (ascii_lowercase, [str(n) for n in range(26)], [str(n) for n in range(1, 27)])
 
 
@@ -27,8 +30,10 @@ class Options(NamedTuple):
     """What the file itself calls them, in capitals."""
 
 
-Key = Sequence[Callable[[Options, str], int | None]]
-"""The ways to read an answer as an option's position, in the order in which they are tried."""
+Way = Callable[[Options, str], int | None]
+"""Reads an answer as an option's position."""
+Key = Sequence[Way]
+"""In the order in which they are tried."""
 
 
 def read_options(
@@ -53,26 +58,54 @@ def read_options(
 
 def find_key(rows: Sequence[tuple[Options | None, object]]) -> Key:
     """The one reading that fits every row. A whole number in JSON is a position before it is an option's text."""
-    typed = all(type(answer) is int for _, answer in rows)
+    typed = all(_is_typed(answer) for _, answer in rows)
     for way in [_label, _from_0, _from_1, _text] if typed else [_label, _text, _from_0, _from_1]:
-        if all(found and way(found, _spelled(answer)) is not None for found, answer in rows):
+        if all(found and _positions(found, answer, [way]) for found, answer in rows):
             return [way]
     return [_label, _text, _from_0] if typed else [_label, _text]
+
+
+def letters_in(answer: object) -> list[str]:
+    """Those of `B`, `A, C` or `["A", "C"]`, as written. Empty if it holds anything else."""
+    parts = [part.strip("()") for part in _parts(answer)]
+    return parts if all(re.fullmatch("[A-Z]", part) for part in parts) else []
+
+
+def labels_in(question: str) -> set[str]:
+    """The letters of the options that a question lists in its own text."""
+    labels = set(_LABEL_IN_QUESTION.findall(question))
+    return labels if {"A", "B"} <= labels else set()
+
+
+def check_ignored(ignored: Mapping[str, object], task: Task, answer: object, where: str) -> None:
+    """Refuse a task whose answer is the letter of an option that the model would not see."""
+    column = next((name for name in COLUMNS["choices"] if name in ignored), None)
+    found = None
+    with suppress(RetcalError):  # Then they are no options.
+        found = read_options(ignored, [], column, where)
+    if found is None or _are_shown(found, task):
+        return
+    if _positions(found, answer, [_label]) and not _positions(found, answer, [_text]):
+        raise RetcalError(
+            f"{where}: the answer {_spelled(answer)[:60]!r} is a letter, and the model would not see the options "
+            f"in {', '.join(found.columns)}. Do not ignore them."
+        )
 
 
 def with_options(
     task: Task, found: Options, answer: object, key: Key, scorer: str | None, where: str
 ) -> Task:
-    index = next((index for way in key if (index := way(found, _spelled(answer))) is not None), None)
-    if index is None:
+    right = _positions(found, answer, key)
+    if not right:
+        raise RetcalError(f"{where}: {_why_unread(task, found, answer)}")
+    if len(right) > 1 and scorer not in (None, "choice") and not is_own(scorer):
         raise RetcalError(
-            f"{where}: the answer {_spelled(answer)[:60]!r} is not the letter, the number or the text of one of the "
-            f"options in {', '.join(found.columns)}. If those are no options, add "
-            f"--column ignore={','.join(found.columns)}."
+            f"{where}: several options are right together, which only the scorer choice grades."
         )
-    *earlier, (role, question) = task.prompt.messages
-    if role != "user":
-        raise RetcalError(f"{where}: a task with options cannot have a prefill.")
+    *earlier, last = task.prompt.messages
+    if last.role != "user":
+        raise RetcalError(f"{where}: a task with options cannot have a prefill, or end with a tool's result.")
+    question = last.content
     letters = ascii_uppercase[: len(found.texts)]
     lines = [f"{letter}. {text}" for letter, text in zip(letters, found.texts, strict=True)]
     is_listed = any(all(shows(question, line.replace(".", mark, 1)) for line in lines) for mark in ".):")
@@ -83,9 +116,81 @@ def with_options(
         lettered = f"{question if by_text else lettered}\nAnswer:"
         continuations = json.dumps(found.texts if by_text else list(letters), ensure_ascii=False)
     prompt = replace(task.prompt, messages=(*earlier, Message("user", lettered)), continuations=continuations)
+    expected = "".join(letters[index] for index in right)
     return replace(
-        task, prompt=prompt, expected=letters[index], choices=json.dumps(found.texts, ensure_ascii=False)
+        task, prompt=prompt, expected=expected, choices=json.dumps(found.texts, ensure_ascii=False)
     )
+
+
+def _why_unread(task: Task, found: Options, answer: object) -> str:
+    columns = ",".join(found.columns)
+    cause = (
+        f"the answer {_spelled(answer)[:60]!r} is not the letter, the number or the text of one of the options in "
+        f"{columns}. Correct it, and write several that are right together as A, C."
+    )
+    # Advice to ignore them is safe only where the model loses nothing by it.
+    if _are_shown(found, task):
+        return f"{cause} If those are no options, add --column ignore={columns}: the question holds them all."
+    return cause
+
+
+def _are_shown(found: Options, task: Task) -> bool:
+    return all(shows(task.prompt.question, text) for text in found.texts)
+
+
+def _positions(found: Options, answer: object, key: Key) -> list[int]:
+    """Of the right options, in order. Empty unless every part of the answer means one."""
+    whole = _position(found, _spelled(answer), key)
+    if whole is not None:
+        return [whole]
+    parts = _parts(answer)
+    if _is_mask(parts, found):
+        return [index for index, part in enumerate(parts) if part in ("1", "true")]
+    # "Salt and pepper" may be one option's text, and 2,5 one number.
+    is_one = _text(found, _spelled(answer)) is not None
+    if is_one or (is_number(_spelled(answer)) and any(map(is_number, found.texts))):
+        return []
+    positions = []
+    for part in parts:
+        position = _position(found, part, key)
+        if position is None:
+            return []
+        positions.append(position)
+    # All of them in another order are a ranking, which a set of letters would not grade.
+    is_ranking = len(set(positions)) == len(found.texts) and positions != sorted(positions)
+    return [] if is_ranking else sorted(set(positions))
+
+
+def _position(found: Options, answer: str, key: Key) -> int | None:
+    for way in key:
+        position = way(found, answer)
+        if position is not None:
+            return position
+    return None
+
+
+def _parts(answer: object) -> list[str]:
+    """The items of `["A", "C"]`, `A, C` or `AC`. `A|C` may mean either or both, and stays whole."""
+    items = decoded(answer)
+    if isinstance(items, list):
+        return [_spelled(item) for item in items]
+    text = _spelled(answer)
+    if _LETTERS.fullmatch(text):
+        letters = list(text.replace(" ", ""))
+        return letters if letters == sorted(set(letters)) else [text]
+    return _JOINT.split(text.removeprefix("[").removesuffix("]"))
+
+
+def _is_mask(parts: Sequence[str], found: Options) -> bool:
+    """One flag for each option, as in `[0, 1, 0, 1]`."""
+    return len(parts) == len(found.texts) > 1 and set(parts) <= {"0", "1", "true", "false"}
+
+
+def _is_typed(answer: object) -> bool:
+    items = decoded(answer)
+    if isinstance(items, list):
+        return all(type(item) is int for item in items)
+    return type(answer) is int
 
 
 def _spelled(value: object) -> str:
@@ -94,10 +199,6 @@ def _spelled(value: object) -> str:
 
 def _in_one(value: object, column: str, where: str) -> Options:
     value, labels = decoded(value), list[object]()
-    if isinstance(value, str) and len(value) < 100_000:
-        # pandas writes a list to CSV as Python would print it, and an array without the commas.
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            value = ast.literal_eval(re.sub(r"""(['"])\s+(['"])""", r"\1,\2", value))
     if isinstance(value, dict):
         labels, value = (
             (value.get("label") or [], value["text"]) if "text" in value else ([*value], [*value.values()])
@@ -107,7 +208,7 @@ def _in_one(value: object, column: str, where: str) -> Options:
     if not isinstance(value, list) or any(isinstance(item, dict | list) for item in value):
         raise RetcalError(
             f'{where}: {column} must be a list of options, such as ["Slate", "Pear"]. '
-            f"If the model need not see it, add --column ignore={column}."
+            "If it is text that the model should see as it stands, rename the column to context."
         )
     texts = list(map(_spelled, value))
     bare = [

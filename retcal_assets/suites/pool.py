@@ -58,7 +58,7 @@ def load_pool(path: Path, config: SuiteConfig) -> Suite:
         notes.append(f"These skills have too few tasks for a place on every screen: {listing(left_out)}.")
     content = digest(
         sorted(
-            (c.task.skill, c.task.prompt.messages, c.task.expected)
+            (c.task.skill, c.task.prompt.hashed_messages(), c.task.expected)
             for tasks in by_skill.values()
             for c in tasks
         )

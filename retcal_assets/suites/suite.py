@@ -11,8 +11,10 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import digest
 from retcal_assets.names import listing
 from retcal_assets.scoring import STATED
+from retcal_assets.scoring.choice import are_several
 from retcal_assets.suites.hashes import (
     CHOICE_INSTRUCTION,
+    CHOICES_INSTRUCTION,
     DEFAULT_INSTRUCTION,
     MARKER,
     prompt_hash,
@@ -32,6 +34,8 @@ class Candidate:
     bare: str
     plain: bool = False
     """Whether it is asked with no word on how to answer."""
+    among_several_right: bool = False
+    """Whether any task of its file has several right options. All are then told so, which gives none away."""
 
     @classmethod
     def of(cls, task: Task) -> Self:
@@ -53,15 +57,23 @@ class Candidate:
         if instruction is None:
             stated = any(MARKER in message.content for message in messages if message.role != "assistant")
             needed = not stated and not self.plain and (self.task.scorer or scorer) in STATED
-            instruction = (CHOICE_INSTRUCTION if self.task.choices else DEFAULT_INSTRUCTION) * needed
+            instruction = self._answer_format(scorer) if needed else ""
         own_prefill = messages.pop().content if messages[-1].role == "assistant" else ""
         if instruction:
-            messages[-1] = Message("user", f"{messages[-1].content}\n\n{instruction}")
+            # The results of tools may follow the question.
+            last = max(index for index, message in enumerate(messages) if message.role == "user")
+            messages[last] = Message("user", f"{messages[last].content}\n\n{instruction}")
         if opening := own_prefill if prefill is None else prefill:
             messages.append(Message("assistant", opening))
         return replace(
             self, task=replace(self.task, prompt=replace(self.task.prompt, messages=tuple(messages)))
         )
+
+    def _answer_format(self, scorer: str | None) -> str:
+        is_choice = self.task.choices or (self.task.scorer or scorer) == "choice"
+        if is_choice and (self.among_several_right or are_several(self.task.expected)):
+            return CHOICES_INSTRUCTION
+        return CHOICE_INSTRUCTION if self.task.choices else DEFAULT_INSTRUCTION
 
 
 Source = Callable[[int, str, Container[str]], Iterator[Iterator[Candidate]]]

@@ -13,8 +13,11 @@ from retcal_assets import files
 from retcal_assets.errors import RetcalError
 from retcal_assets.files.limits import MAX_TABLE_ROWS
 from retcal_assets.names import listing, name_from
+from retcal_assets.scoring.choice import are_several
+from retcal_assets.suites import bfcl
 from retcal_assets.suites.answers import has_decimal_commas, is_number, with_decimal_point
 from retcal_assets.suites.columns import Layout
+from retcal_assets.suites.options import labels_in, letters_in
 from retcal_assets.suites.records import Record, read_records
 from retcal_assets.suites.suite import Candidate
 from retcal_assets.suites.task_rows import Parsed, parse_rows
@@ -74,10 +77,13 @@ def read_task_file(
     """A plain question is told the answer format. Chat messages stay as written, except in a pool."""
     layout = layout or Layout()
     records = read_records(path, layout)
+    rows = _within_limit(records.rows, path, pool)
     unread = Unread()
-    parsed = parse_rows(_within_limit(records.rows, path, pool), layout, unread)
+    parsed = parse_rows(bfcl.as_task_rows(rows, path, layout), layout, unread)
     unread.warn(files.shown(path))
     parsed = _with_decimal_points(parsed, layout.scorer)
+    if not layout.scorer:
+        parsed = _with_letters_together(parsed)
 
     scorer = layout.scorer
     suited = {row.suits for row in parsed if not row.task.scorer}
@@ -87,9 +93,10 @@ def read_task_file(
         parsed = [_with_suited_scorer(row) for row in parsed]
     scorer = scorer or records.scorer or _by_content(parsed)
 
+    several_right = any(row.suits == "choice" and are_several(row.task.expected) for row in parsed)
     located = []
     for row in parsed:
-        candidate = Candidate(row.task, row.bare)
+        candidate = Candidate(row.task, row.bare, among_several_right=several_right)
         if pool or not row.is_chat:
             candidate = candidate.framed(instruction, prefill, scorer)
         located.append((row.where, candidate))
@@ -131,6 +138,28 @@ def _with_point(task: Task) -> Task:
     # 2,5 stays accepted, since it may be meant as two numbers. 1,250 would be taken for over a thousand.
     is_ambiguous = not has_decimal_commas([written])
     return replace(task, expected=pointed, aliases=None if is_ambiguous else json.dumps([written]))
+
+
+def _with_letters_together(parsed: list[Parsed]) -> list[Parsed]:
+    """Where questions list their own options, `["A", "C"]` asks for both, and half of it is wrong."""
+    lettered = {}
+    has_several = False
+    for row in parsed:
+        task = row.task
+        if task.scorer or task.choices:
+            continue
+        letters = letters_in([task.expected, *json.loads(task.aliases)] if task.aliases else task.expected)
+        labels = labels_in(task.prompt.question) if letters else set()
+        if not letters or not set(letters) <= labels:
+            continue
+        if letters != sorted(letters) and (not task.aliases or set(letters) == labels):
+            return parsed  # The file asks for orders.
+        has_several |= 1 < len(set(letters)) < len(labels)
+        expected = "".join(sorted(set(letters)))
+        lettered[row.where] = row._replace(
+            task=replace(task, expected=expected, aliases=None), suits="choice"
+        )
+    return [lettered.get(row.where, row) for row in parsed] if has_several else parsed
 
 
 def _with_suited_scorer(row: Parsed) -> Parsed:

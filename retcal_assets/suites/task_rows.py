@@ -11,7 +11,7 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing
 from retcal_assets.scoring import LIKELIHOODS, SCORERS, grade_task, is_own
 from retcal_assets.suites import answers, options
-from retcal_assets.suites.chat import last_reply, other_fields, read_turns
+from retcal_assets.suites.chat import last_reply, other_fields, read_chat
 from retcal_assets.suites.columns import COLUMNS, IGNORE, Layout
 from retcal_assets.suites.hashes import MARKER
 from retcal_assets.suites.unread import Unread, is_prose, shows
@@ -102,7 +102,7 @@ class _Row:
             messages = self._chat(asked, answered=answer is not None)
         else:
             messages = [Message("user", self._question(name))]
-        bare, tools = messages[-1].content, self._tools()
+        bare, tools = Prompt("", tuple(messages)).question, self._tools()
         self._add_system(messages)
         task = Task(
             Prompt(self._task_id() or default_id, tuple(messages), tools),
@@ -113,27 +113,48 @@ class _Row:
             scorer=scorer,
         )
         chosen = scorer or self.layout.scorer
-        suits: str | None
-        if self.options:
-            task, suits = options.with_options(task, self.options, answer, key, chosen, self.where), "choice"
-        elif chosen in LIKELIHOODS:
-            raise RetcalError(f"{self.where}: the scorer {chosen} needs options, and this task has none.")
-        else:
-            (expected, *aliases), suits = answers.read_answers(answer, chosen, task.prompt, self.where)
-            task = replace(
-                task, expected=expected, aliases=json.dumps(aliases, ensure_ascii=False) if aliases else None
-            )
+        task, suits = self._answered(task, answer, key, chosen)
         self._check(replace(task, scorer=chosen or suits))
-        rest = {
-            key: value
-            for key, value in self.cells.items()
-            if key not in self.used and value != self.cells[name]
-        }
-        unread.add(rest | (other_fields(asked, self.where) if is_chat else {}), task, self.where)
+        self._account_for_the_rest(task, name, asked if is_chat else None, unread)
+        self._check_ignored(task, answer, unread)
         told = "context" if not is_chat and not self.options and self.column("context") else None
         suits = suits or ("number" if told and answers.is_number(task.expected) else None)
         unread.check_spelling(task, None if chosen or suits else answer, self.where)
         return Parsed(self.where, task, is_chat, suits, bare)
+
+    def _answered(
+        self, task: Task, answer: object, key: options.Key, scorer: str | None
+    ) -> tuple[Task, str | None]:
+        """The task with its answer, and the scorer that the answer's form calls for."""
+        if self.options:
+            return options.with_options(task, self.options, answer, key, scorer, self.where), "choice"
+        if scorer in LIKELIHOODS:
+            raise RetcalError(f"{self.where}: the scorer {scorer} needs options, and this task has none.")
+        letters = options.letters_in(answer) if scorer == "choice" else []
+        if len(letters) > 1:
+            return replace(task, expected="".join(sorted(set(letters)))), "choice"
+        (expected, *aliases), suits = answers.read_answers(answer, scorer, task.prompt, self.where)
+        accepted = json.dumps(aliases, ensure_ascii=False) if aliases else None
+        return replace(task, expected=expected, aliases=accepted), suits
+
+    def _account_for_the_rest(self, task: Task, question: str, chat: object, unread: Unread) -> None:
+        rest = {}
+        for name, value in self.cells.items():
+            if name not in self.used and value != self.cells[question]:
+                rest[name] = value
+        if chat is not None:
+            unread.add(rest | other_fields(chat, self.where), task, self.where, context=None)
+            return
+        read = self.used - {question, *self.layout.named(IGNORE)}
+        unread.add(rest, task, self.where, [name for name in self.layout.names("context") if name in read])
+
+    def _check_ignored(self, task: Task, answer: object, unread: Unread) -> None:
+        ignored = {name: self.cells[name] for name in self.layout.named(IGNORE) if self.given(name)}
+        if not ignored:
+            return
+        if not self.options:
+            options.check_ignored(ignored, task, answer, self.where)
+        unread.add_ignored(ignored, task, self.where)
 
     def _question(self, name: str) -> str:
         """What belongs before the question, and then the question."""
@@ -143,7 +164,7 @@ class _Row:
         if other := next((n for n in others if self.given(n) and self.cells[n] != self.cells[name]), None):
             raise RetcalError(
                 f"{self.where}: both {name} and {other} are given, but the model would see only {name}. "
-                f"Say which it should see, as with --column question={name},{other} or --column ignore={other}."
+                f"Add {self._to_show_both(name, other)}."
             )
         parts = [
             self._text(column)
@@ -155,18 +176,27 @@ class _Row:
         ]
         return "\n\n".join([*(part for part in dict.fromkeys(parts) if not shows(question, part)), question])
 
+    def _to_show_both(self, name: str, other: str) -> str:
+        """Only a column that the other one holds whole can be left out."""
+        for kept, repeated in ((name, other), (other, name)):
+            if shows(files.cell_text(self.cells[kept]), files.cell_text(self.cells[repeated])):
+                return f"--column ignore={repeated}, whose text is in {kept}"
+        return f"--column question={name},{other} to show both"
+
     def _chat(self, value: object, answered: bool) -> list[Message]:
-        messages = read_turns(value, self.where, text_only=True)
-        for message in messages:
-            if message.role not in ("system", "user", "assistant"):
-                raise RetcalError(
-                    f"{self.where}: role {message.role[:40]!r} is none of system, user and assistant."
-                )
+        messages = read_chat(value, self.where)
         replied = bool(messages) and messages[-1].role == "assistant"
         asked = messages[:-1] if replied else messages
-        if not asked or asked[-1].role != "user" or not asked[-1].content.strip():
+        question = Prompt("", tuple(asked)).question
+        if not question.strip() or asked[-1].role not in ("user", "tool"):
             raise RetcalError(
-                f"{self.where}: the messages must end with a user's question, or with one and a prefill."
+                f"{self.where}: the messages must end with a user's question or a tool's result, "
+                "which a prefill may follow."
+            )
+        if replied and messages[-1].tool_calls:
+            raise RetcalError(
+                f"{self.where}: the messages end with a call that has no result. "
+                "Add the tool's result or, to take the call for the answer, add --last-turn."
             )
         if replied and not answered:
             raise RetcalError(
@@ -190,7 +220,9 @@ class _Row:
     def _tools(self) -> str | None:
         """In OpenAI's form, of which a bare function is the older one."""
         value = self.value("tools")
-        tools = files.parse_json(value, f"{self.where}: tools") if isinstance(value, str) else value or []
+        tools = answers.decoded(value) or []
+        if isinstance(tools, str):  # For the place at which it is broken.
+            tools = files.parse_json(tools, f"{self.where}: tools")
         functions = [
             tool.get("function", tool) if isinstance(tool, dict) else None for tool in answers.listed(tools)
         ]

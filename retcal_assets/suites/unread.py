@@ -13,11 +13,18 @@ from retcal_assets.tasks import Task
 
 log = logging.getLogger(__name__)
 
-_NEEDED = re.compile(
-    r"(\w+_)?(choices|options|endings|alternatives|tools|functions|(tool|function)_calls?|system_prompt)"
-    r"|(answer_)?(option|choice|opt|op|ending|answer)_?([a-h]|\d+)|mc\d_targets|target_scores|prefill"
-    r"|(image|audio|video)s?(_?\d+|_url|_path|_file)?"
+_OPTIONS = re.compile(
+    r"(\w+_)?(choices|options|endings|alternatives)"
+    r"|(answer_)?(option|choice|opt|op|ending|answer)_?([a-h]|\d+)"
 )
+_MEDIA = re.compile(r"(image|audio|video)s?(_?\d+|_url|_path|_file)?")
+_WITH_A_ROLE = {
+    "tools": re.compile(r"(\w+_)?(tools|functions)"),
+    "answer": re.compile(r"(\w+_)?(tool|function)_calls?"),
+    "system": re.compile(r"(\w+_)?system_prompt"),
+}
+_WITHOUT_A_ROLE = re.compile(r"mc\d_targets|target_scores|prefill")
+_NEEDED = (_OPTIONS, _MEDIA, *_WITH_A_ROLE.values(), _WITHOUT_A_ROLE)
 # Under these names a word or two is a label, and more is part of the question.
 _NEEDED_IF_PROSE = re.compile(
     r"(\w+_)?(story|stories|context|ctx|passage|article|paragraph|document|excerpt|body|text|premise|hypothesis"
@@ -37,40 +44,40 @@ class Unread:
     """What the rows of one source lose on their way to being tasks."""
 
     columns: dict[str, None] = field(default_factory=dict)
-    _spellings: dict[str, str] = field(default_factory=dict)
+    _warnings: dict[str, str] = field(default_factory=dict)
     """The first warning of each kind."""
     _skills: dict[str, str] = field(default_factory=dict)
     _said: set[str] = field(default_factory=set)
 
-    def add(self, row: Mapping[str, object], task: Task, where: str) -> None:
-        """`row` holds the columns that `task` was not made from."""
-        if not (given := {name: value for name, value in row.items() if _is_given(value)}):
-            return
-        shown = _words(" ".join(message.content for message in task.prompt.messages))
-        if needed := list(dict.fromkeys(_needed(given, task, shown))):
+    def add(self, row: Mapping[str, object], task: Task, where: str, context: list[str] | None) -> None:
+        """`row` holds the columns that `task` was not made from, and `context` its context's. A chat takes none."""
+        given = {name: value for name, value in row.items() if _is_given(value)}
+        needed = _needed_columns(given, task)
+        if needed:
             raise RetcalError(
-                f"{where}: the model would not see {listing(needed)}. Say what each is, as with "
-                f"--column context={needed[0]}, --column choices={needed[0]} or --column ignore={needed[0]}."
+                f"{where}: the model would not see {listing(needed)}. {_advice(needed, given, context)}"
             )
         self.columns |= dict.fromkeys(given)
+
+    def add_ignored(self, row: Mapping[str, object], task: Task, where: str) -> None:
+        """`row` holds the columns that the user has said to ignore."""
+        for name in _needed_columns(row, task):
+            self._warnings.setdefault(
+                f"ignored {name}",
+                f"{where}: {name} is ignored, but looks like part of the task. No model will see it.",
+            )
 
     def check_spelling(self, task: Task, answer: object, where: str) -> None:
         """`answer` is what the row gives. Spellings are frozen as they are, so a doubtful one is only named."""
         if isinstance(answer, float):
-            self._spellings.setdefault(
+            self._warnings.setdefault(
                 "decimal",
                 f"{where}: the answer is a decimal number, which is graded as {task.expected!r}. "
                 "Give answers as text where their spelling matters.",
             )
-        if not unicodedata.is_normalized("NFC", task.expected):
-            self._spellings.setdefault(
-                "accent",
-                f"{where}: the answer {task.expected[:60]!r} has accents stored apart from their letters, so a "
-                "reply that looks the same can be graded as wrong. Convert the file to Unicode NFC.",
-            )
         key = unicodedata.normalize("NFKC", task.skill).casefold().rstrip(".")
         if (first := self._skills.setdefault(key, task.skill)) != task.skill:
-            self._spellings.setdefault(
+            self._warnings.setdefault(
                 "skill",
                 f"{where}: the skills {first!r} and {task.skill!r} look alike, but are kept apart. Is one a typo?",
             )
@@ -78,8 +85,11 @@ class Unread:
     def warn(self, source: str) -> None:
         """Say what has not been said yet."""
         names = listing(self.columns, 100)
-        unread = f"{source}: these columns are not read: {names}. To show the model one, add --column context=NAME."
-        for message in (unread if self.columns else "", *self._spellings.values()):
+        unread = (
+            f"{source}: these columns are not read: {names}. "
+            "If one is part of the question, add --column context=NAME."
+        )
+        for message in (unread if self.columns else "", *self._warnings.values()):
             if message and message not in self._said:
                 self._said.add(message)
                 log.warning("%s", message)
@@ -94,6 +104,38 @@ def shows(prompt: str, text: str) -> bool:
     return _words(text) in _words(prompt)
 
 
+def _advice(needed: list[str], row: Mapping[str, object], context: list[str] | None) -> str:
+    """The step that shows the model what it needs. One that would only silence the error is never offered alone."""
+    first = needed[0]
+    name = files.column_name(first.rpartition(".")[2])
+    if _MEDIA.fullmatch(name):
+        return "Tasks are asked in text alone, so remove the rows that need it."
+    by_hand = "Write it into the task's question or messages, or give it a column of a known name and form."
+    if first not in row or first.startswith("messages.") or _WITHOUT_A_ROLE.fullmatch(name):
+        return by_hand
+    options = [column for column in needed if len(column) == 1 or _OPTIONS.fullmatch(column)]
+    if first in options:
+        every = [column for column in row if len(column) == 1 or _OPTIONS.fullmatch(column)]
+        return f"If these are its options, add --column choices={','.join(every)}."
+    for role, kind in _WITH_A_ROLE.items():
+        if kind.fullmatch(name):
+            return f"If it holds the task's {role}, add --column {role}={first}."
+    if context is None or not isinstance(row[first], str):
+        return by_hand
+    texts = [column for column in needed if isinstance(row.get(column), str) and column not in options]
+    return (
+        f"If it is part of the question, add --column context={','.join(context + texts)}. "
+        f"Only if the question is whole without it, add --column ignore={first}."
+    )
+
+
+def _needed_columns(row: Mapping[str, object], task: Task) -> list[str]:
+    if not row:
+        return []
+    shown = _words(" ".join(message.content for message in task.prompt.messages))
+    return list(dict.fromkeys(_needed(row, task, shown)))
+
+
 def _needed(row: Mapping[str, object], task: Task, shown: str, parent: str = "") -> Iterator[str]:
     """The fields, nested ones too, that belong to the question and whose text is not in the prompt."""
     # Numbers under a and b alone are more likely the operands of a sum than options.
@@ -105,7 +147,7 @@ def _needed(row: Mapping[str, object], task: Task, shown: str, parent: str = "")
         if _ABOUT_THE_TASK.fullmatch(name):
             continue
         option = len(name) == 1 and (lettered or {"1", "2"} <= row.keys())
-        if option or _NEEDED.fullmatch(name):
+        if option or any(kind.fullmatch(name) for kind in _NEEDED):
             # An answer that is an option's letter needs the letters too.
             parts = [*_texts(value), *([name] if option and task.expected.lower() in row else [])]
         elif _NEEDED_IF_PROSE.fullmatch(name) or any(f" {form.format(name)} " in shown for form in _POINTERS):

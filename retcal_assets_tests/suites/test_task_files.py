@@ -11,6 +11,7 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.suites import name_for_file
 from retcal_assets.suites.hashes import DEFAULT_INSTRUCTION
 from retcal_assets.suites.task_rows import parse_task
+from retcal_assets.tasks import Message
 from retcal_assets_tests.suites.helpers import freeze_file, owned, read_tasks, write_lines, write_workbook
 
 ROWS = [
@@ -18,6 +19,7 @@ ROWS = [
     {"ID": "008", "Question": "Write seven with three digits.", "Answer": "007", "Kind": "digits"},
 ]
 USER = {"role": "user", "content": "q"}
+CALLING = {"role": "assistant", "tool_calls": [{"name": "clock", "arguments": {}}]}
 
 
 def test_reference_screens_freeze_verbatim(reference):
@@ -96,7 +98,10 @@ def test_defaults_and_typed_answers(tmp_path):
         ({"question": "q", "choices": ["x", "y"], "answer": "C"}, "'C' is not the letter"),
         ({"messages": "q", "answer": "1"}, "must be a list"),
         ({"messages": [], "answer": "1"}, "must end with a user's question"),
-        ({"messages": [{"role": "tool", "content": "q"}], "answer": "1"}, "role 'tool'"),
+        ({"messages": [{"role": "judge", "content": "q"}], "answer": "1"}, "role 'judge'"),
+        ({"messages": [{"role": "tool", "content": "q"}], "answer": "1"}, "must end with a user's question"),
+        ({"messages": [USER, CALLING], "answer": "1"}, "a call that has no result"),
+        ({"messages": [USER, CALLING | {"tool_calls": [{"id": "x"}]}, USER], "answer": "1"}, "needs a name"),
         ({"messages": [{"role": "user", "content": [{"type": "image"}]}], "answer": "1"}, "is not text"),
         ({"messages": [USER, {"role": "assistant", "content": "ANSWER: 1"}], "answer": "1"}, "already gives"),
         ({"messages": [USER, {"role": "assistant", "content": "1"}], "answer": "1"}, "already gives"),
@@ -148,4 +153,4 @@ def test_any_row_gives_a_task_or_a_named_error(changes):
 def test_a_files_plain_questions_take_an_instruction_and_prefill(tmp_path):
     path, framing = write_lines(tmp_path / "q.jsonl", ROWS[1:]), {"instruction": "", "prefill": "ANSWER:"}
     tasks = read_tasks(path, **framing)
-    assert tasks[0].prompt.messages == (("user", ROWS[1]["Question"]), ("assistant", "ANSWER:"))
+    assert tasks[0].prompt.messages == (Message("user", ROWS[1]["Question"]), Message("assistant", "ANSWER:"))

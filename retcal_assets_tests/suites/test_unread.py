@@ -34,11 +34,7 @@ def read(tmp_path, *rows):
         (ROW | {"image": "door.png"}, "image"),
         (CHAT | {"context": TALE}, "context"),
         (CHAT | {"messages": [USER | {"tools": "clock"}]}, "messages.tools"),
-        (
-            CHAT
-            | {"messages": [USER, {"role": "assistant", "content": "", "tool_calls": [{"id": "x"}]}, USER]},
-            "messages.tool_calls",
-        ),
+        (CHAT | {"messages": [USER | {"tool_calls": [{"id": "x"}]}]}, "messages.tool_calls"),
         (
             CHAT | {"messages": [USER | {"content": [{"text": "Who?", "image_url": "x"}]}]},
             "messages.image_url",
@@ -116,17 +112,9 @@ def test_a_decimal_answer_keeps_its_digits_and_is_named(tmp_path, warnings):
     assert "row 1: the answer is a decimal number, which is graded as '0.1'" in warnings.text
 
 
-@pytest.mark.parametrize(
-    ("change", "warning"),
-    [
-        ({"answer": "Zoe\u0308"}, "accents stored apart"),
-        ({"skill": "Memos."}, "the skills 'memos' and 'Memos.' look alike"),
-    ],
-)
-def test_a_doubtful_spelling_is_named(tmp_path, warnings, change, warning):
-    read(tmp_path, CHAT | {"skill": "memos"}, ROW | change)
-    assert "q.jsonl:2: " in warnings.text
-    assert warning in warnings.text
+def test_skills_that_look_alike_are_named(tmp_path, warnings):
+    read(tmp_path, CHAT | {"skill": "memos"}, ROW | {"skill": "Memos."})
+    assert "q.jsonl:2: the skills 'memos' and 'Memos.' look alike" in warnings.text
 
 
 def test_text_beside_a_timestamp_is_not_lost(tmp_path):
