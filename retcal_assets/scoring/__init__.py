@@ -27,7 +27,7 @@ from retcal_assets.scoring import (
 from retcal_assets.scoring.reply import after_thinking, read_reply
 from retcal_assets.tasks import Prompt, Task
 
-GRADER_VERSION = 4
+GRADER_VERSION = 5
 """Raise this whenever some text would get another score."""
 
 Scorer = Callable[[str, str], tuple[str | None, float]]

@@ -11,7 +11,7 @@ _LONGEST = 4000
 # "The correct option is B" and "The answers are B and C" state an answer too.
 _ANSWER_NOUN = re.compile(
     r"\b(?:(?:correct|right|best) (?:option|choice|answer)s?|answers)(?P<verb> are\b)?"
-    r"|正确的?选项|(?P<chosen>故选|应选)",
+    r"|正确的?选项|(?P<chosen>故选|应选|\bI (?:choose|pick|select)(?= (?:option )?[(*]{0,3}(?-i:[A-Z])\b))",
     re.IGNORECASE,
 )
 _OPTION_NOUN = re.compile(

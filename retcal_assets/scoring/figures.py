@@ -12,7 +12,7 @@ _MARKS = str.maketrans(
 )
 _LATEX_MARKS = {"{,}": ",", ",\\!": ",", "\\,": " ", "\\$": "$", "\\%": "%"}
 _WIDE_COMMA = re.compile(r"(?<=\d)\uff0c(?=\d{3}(?!\d))")
-_SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
+SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 
 # Each word's power of ten. "Billion" is left to English, since other languages mean a thousand times as much.
 _SCALE_WORDS = {
@@ -153,7 +153,7 @@ def _number(digits: str, decimal_mark: str) -> Fraction:
 
 def _power(match: re.Match[str]) -> int:
     written = match["exponent"] or match["power"] or "0"
-    power = int(written.translate(_SUPERSCRIPTS).strip("^{}()"))
+    power = int(written.translate(SUPERSCRIPTS).strip("^{}()"))
     if match["word"]:
         power += scale_of(match["word"])
     if match["sign"]:

@@ -20,6 +20,12 @@ _BOX = "\\boxed{"
 _DESCRIPTION = re.compile(
     r" (?:(?:correct|right) because|based|supported|derived|obtained|found|consistent)\b"
 )
+_HEARSAY = re.compile(
+    r"\b(?:some|many|one|you|people|students) (?:might|may|would) (?:say|think|guess|assume)(?: that)? the \Z",
+    re.IGNORECASE,
+)
+_DENIED = re.compile(r" not \W{0,3}([A-Z]\b|\d{1,30})")
+_FIRST_WORD = re.compile(r"\W{0,6}(\w{1,30})")
 _ALTERNATIVE = re.compile(rf"\W*(?:{wording.OR}|(?:maybe|perhaps|possibly|alternatively)\b)", re.IGNORECASE)
 _NEXT_ITEM = re.compile(r"[$*]{0,3} ?(?:[,;/]|and) ?\S{1,12}(?:,|$)")
 _AFTER_ITEM = re.compile(r"(?:(?<!\w)(?:[A-Za-z]|[0-9]+)[*$]{0,3} ?(?:[,/]| and)|\b[Oo]r)$")
@@ -112,9 +118,22 @@ def _last_marker(reply: str) -> re.Match[str] | None:
     """A label outranks "the answer is", which may be prose that follows it."""
     markers = list(_MARKER.finditer(reply))
     labels = [marker for marker in markers if not marker["prose"]]
-    stating = [marker for marker in markers if not _DESCRIPTION.match(reply, marker.end())]
+    stating: list[re.Match[str]] = []
+    for marker in markers:
+        is_remark = stating and _speaks_of_another(reply, marker, stating[-1])
+        if not is_remark and not _DESCRIPTION.match(reply, marker.end()):
+            stating.append(marker)
     ranked = labels or stating or markers
     return ranked[-1] if ranked else None
+
+
+def _speaks_of_another(reply: str, marker: re.Match[str], earlier: re.Match[str]) -> bool:
+    """As "the answer is not A" and "some would say the answer is A" do, once B has been stated."""
+    if _HEARSAY.search(reply[max(0, marker.start() - 60) : marker.start()]):
+        return True
+    denied = _DENIED.match(reply, marker.end())
+    stated = _FIRST_WORD.match(reply, earlier.end())
+    return bool(denied and stated and denied[1] != stated[1])
 
 
 def _boxed_alone(lead: str, line: str) -> str:

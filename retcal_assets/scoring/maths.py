@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from retcal_assets.scoring import lenient, wording
-from retcal_assets.scoring.figures import SCALE_WORD, find_figures, plain_marks, scale_of
+from retcal_assets.scoring.figures import SCALE_WORD, SUPERSCRIPTS, find_figures, plain_marks, scale_of
 
 _ANSWER_LINE = re.compile(
     rf"^[*# ]{{0,8}}(?:final |最终)?{wording.ANSWER}[* ]{{0,4}}{wording.COLON}[* \n]*+(\S.*)",
@@ -29,6 +29,10 @@ _PLAIN_NUMBER = r"-?\d{1,30}(?:[./]\d{1,30})?"
 _CLOSING_LIST = re.compile(
     rf"(?<![\w.,/])(?:{_PLAIN_NUMBER}, ){{0,20}}{_PLAIN_NUMBER},? (?:and|or) {_PLAIN_NUMBER}(?=\W{{0,4}}\Z)"
 )
+_RAISED_POWER = re.compile(r" ?[x*\u00d7\u00b7] ?10(⁻?[⁰¹²³⁴-⁹]{1,3})")
+# math-verify would take these for variables, which they may be if the expected answer has any.
+_SI_UNIT = re.compile(r"(?<=[\d}]) (?:[ACJKNTVWΩ]|Hz|Pa|eV)\Z")
+_VARIABLE = re.compile(r"(?<![\\A-Za-z])(?!e[-+]?\d)[A-Za-z]")
 _DECIMALS = 6
 _DIGITS = 15
 _MOST_EXTRA_DIGITS = 10_000
@@ -39,10 +43,13 @@ def score(reply: str, expected: str) -> tuple[str | None, float]:
     plain = lenient.score(reply, expected)
     if plain[1]:
         return plain
-    reply = _with_powers(reply)
+    reply = _with_powers(_with_plain_signs(reply))
+    expected = _with_plain_signs(expected)
     stated = _stated(reply)
     if _has_several_amounts(expected) or _has_several_amounts(stated):
         return stated or plain[0], _amounts(stated or reply) == _amounts(expected)
+    if not _VARIABLE.search(expected):
+        stated = _SI_UNIT.sub("", stated)
     found = _formula(stated) if stated else []
     found = found or _parsed(_spelled_out(reply))
     if not found:
@@ -75,6 +82,13 @@ def _amounts(text: str) -> list[Any]:
 
 def _is_prose(text: str) -> bool:
     return bool(_WORD.search(_COMMAND.sub("", text)) and re.search(r"\d", text))
+
+
+def _with_plain_signs(text: str) -> str:
+    """math-verify reads one number of `9 & 11`, and no raised digits. In LaTeX, `&` parts a matrix."""
+    if "\\" not in text:
+        text = text.replace(" & ", " and ")
+    return _RAISED_POWER.sub(lambda power: rf" \times 10^{{{power[1].translate(SUPERSCRIPTS)}}}", text)
 
 
 def _with_powers(text: str) -> str:

@@ -24,6 +24,8 @@ _STATED = re.compile(
 )
 _OR = re.compile(rf"\W{{0,4}}{wording.OR}\W{{0,4}}", re.IGNORECASE)
 _AND = re.compile(rf"[,;\u3001] ?|,? ?{wording.AND} ?", re.IGNORECASE)
+# 2\pi, 2^3 and the range 2-3 are not 2. A power of "circ" is degrees.
+_GOES_ON = re.compile(r" ?(?:\\sqrt|\\pi\b|[√π]|\^\{?-?\d)|[-\u2013]\d[\d.]{0,30}[ .*}$]{0,6}\Z")
 _DECORATION = " .*`}$\u3002"
 
 
@@ -63,7 +65,7 @@ def _arrived_at(text: str, given: Container[object]) -> Figure | None:
         return None
     stated = _numbers(line, given)
     if stated:
-        return stated[0]
+        return None if _GOES_ON.match(line, stated[0].end) else stated[0]
     anywhere = _numbers(text, given) or _numbers(text, ())
     return anywhere[-1] if anywhere else None
 
