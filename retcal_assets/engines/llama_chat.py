@@ -12,7 +12,7 @@ from typing import Any
 from jinja2 import TemplateError
 
 from retcal_assets.arms.client import Client, Refused
-from retcal_assets.engines.template import with_fixed_date
+from retcal_assets.engines.dates import with_fixed_date
 from retcal_assets.engines.trials import ASKED
 
 _THINKING, _DATE = "enable_thinking", "date_string"

@@ -1,10 +1,12 @@
 """How a server writes a chat, where it will show that: llama-server, Ollama and vLLM do."""
 
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
 from retcal_assets.arms.client import Client, Refused
 from retcal_assets.arms.server import Server
+from retcal_assets.engines.dates import as_on_fixed_date
 from retcal_assets.engines.llama_chat import default_variables
 from retcal_assets.engines.protocol import EngineSpec
 from retcal_assets.engines.served_chat import ServedChat
@@ -87,8 +89,9 @@ class ServedFormat:
 
     @cached_property
     def trials(self) -> dict[str, str | RetcalError]:
-        """Only those that the server shows."""
+        """Only those that the server shows. Its clock makes no difference between templates."""
         found: dict[str, str | RetcalError] = {}
+        today = datetime.now(UTC).date()
         for name, prompt in TRIALS.items():
             try:
                 text = rendered(self._client, self._server, self._request(prompt))
@@ -97,7 +100,7 @@ class ServedFormat:
                     found[name] = error
                 continue
             if text is not None:
-                found[name] = _whole(prompt, text)
+                found[name] = _whole(prompt, as_on_fixed_date(text, today))
         return found
 
     def takes(self, trial: str) -> bool:

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -11,13 +10,10 @@ from typing import Any
 from jinja2 import TemplateError
 
 from retcal_assets.arms.layout import optional_object
+from retcal_assets.engines.dates import with_fixed_date
 from retcal_assets.errors import RetcalError
 from retcal_assets.scoring.reply import open_thinking
 from retcal_assets.tasks import Message, Prompt
-
-# Some templates write today's date into the prompt. Arms that run on different days must see the same.
-_FIXED_DATE = datetime(2025, 1, 1, tzinfo=UTC)
-_TODAY = re.compile(r"""strftime_now\(\s*(["'])(?P<format>.*?)\1\s*\)""")
 
 # Digits pass through any filter. Before a closing brace, the template has printed a part's dict whole.
 _MARK = "7305186{}6815037"
@@ -101,10 +97,6 @@ def _require_all(turns: Sequence[Message], trial: str) -> None:
         if (turn.tool_calls or turn.content.strip()) and number not in seen:
             what = "assistant's call" if turn.tool_calls else f"{turn.role} message"
             raise ValueError(f"it leaves out the {what}, which the model would never see.")
-
-
-def with_fixed_date(source: str) -> str:
-    return _TODAY.sub(lambda call: json.dumps(_FIXED_DATE.strftime(call["format"])), source)
 
 
 def read_template(folders: Sequence[Path]) -> str | None:

@@ -3,6 +3,7 @@
 import json
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import date
 
 import gguf
 import httpx2
@@ -10,6 +11,7 @@ import pytest
 
 from retcal_assets.arms.server import Server, find_server
 from retcal_assets.engines.chat import Chat, load_tokenizer
+from retcal_assets.engines.dates import as_on_fixed_date
 from retcal_assets.engines.llama_chat import default_variables
 from retcal_assets.engines.llama_engine import LlamaEngine
 from retcal_assets.engines.protocol import LLAMA_CPP, SERVED, EngineSpec
@@ -88,6 +90,20 @@ def test_a_templates_defaults(template, variables):
     assert default_variables(SOURCES[template].source) == variables
 
 
+@pytest.mark.parametrize(
+    ("written", "compared"),
+    [
+        ("Current date: 2031-03-09", "Current date: 2025-01-01"),
+        ("Today Date: 08 Mar 2031", "Today Date: 01 Jan 2025"),
+        ("Today's Date: March 10, 2031.", "Today's Date: January 01, 2025."),
+        ("It is 2031-03-10, a day after 2031-03-09", "It is 2025-01-01, a day after 2024-12-31"),
+        ("Trained until 2031-03-01", "Trained until 2031-03-01"),
+    ],
+)
+def test_a_servers_clock_is_no_difference(written, compared):
+    assert as_on_fixed_date(written, today=date(2031, 3, 9)) == compared
+
+
 @servers
 @pytest.mark.parametrize(
     ("template", "thinking"),
@@ -111,7 +127,7 @@ def test_a_file_gets_the_tokens_that_its_parent_gets(tmp_path, template, thinkin
 
 
 @servers
-@pytest.mark.parametrize("template", ["gemma4_v10", "qwen3_5_nothink", "llama3_1", "llama3_2"])
+@pytest.mark.parametrize("template", ["gemma4_v10", "qwen3_5_nothink", "llama3_1", "llama3_2", "gptoss"])
 def test_a_users_llama_server_writes_the_chat_that_the_parent_does(tmp_path, template):
     parent, converted = specimen(tmp_path, template)
     wanted = load_tokenizer(parent).decode(Chat(parent).encode(QUESTION))
