@@ -19,6 +19,7 @@ import httpx2
 from retcal_assets.errors import RetcalError
 
 _SIGN = re.compile("error|failed|unknown|invalid", re.IGNORECASE)
+_QUOTED = 200
 
 
 def find_program() -> str:
@@ -62,7 +63,7 @@ class LlamaServer:
             self._require_alive(2)
             raise RetcalError(f"llama-server dropped a request: {error}.") from error
         if response.is_error:
-            raise RetcalError(f"llama-server refused a request to {path}: {response.text[:400]}")
+            raise RetcalError(f"llama-server refused a request to {path}: {_cause(response.text)}")
         return dict(response.json())
 
     def stop(self) -> None:
@@ -84,6 +85,13 @@ class LlamaServer:
         print(noise, file=sys.stderr)
         causes = " ".join(list(filter(_SIGN.search, noise.splitlines()))[:2])
         raise RetcalError(f"llama-server ended with status {status}. {causes[:400]}".strip())
+
+
+def _cause(body: str) -> str:
+    """A template's error comes after its trace, and a parser's before the text that it was given."""
+    if len(body) <= 2 * _QUOTED:
+        return body
+    return f"{body[:_QUOTED]} ... {body[-_QUOTED:]}"
 
 
 def _command(model: Path, port: int) -> list[str]:

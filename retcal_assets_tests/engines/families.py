@@ -12,7 +12,7 @@ from retcal_assets.engines.chat import Chat, load_tokenizer
 from retcal_assets.engines.protocol import EngineSpec
 from retcal_assets.engines.template import Template
 from retcal_assets.tasks import Message, Prompt
-from retcal_assets_tests.models import END, SPECIAL_TOKENS, write_tokenizer
+from retcal_assets_tests.models import END, SPECIAL_TOKENS, edit_json, write_tokenizer
 
 TEMPLATES = distribution("trl").locate_file("trl/chat_templates")
 QUESTION = "Could you please send a short note to the people in each of these rooms?"
@@ -104,8 +104,10 @@ class Completion:
 class Speaker:
     """Stands where a model of the family would: it writes what the template makes of a finished reply."""
 
-    def __init__(self, family, folder):
+    def __init__(self, family, folder, parser=None):
         write_tokenizer(folder, family.source)
+        if parser:
+            edit_json(folder / "tokenizer_config.json", response_template=parser)
         (folder / "config.json").write_text('{"model_type": "llama"}')
         self.family = family
         self.specs = {

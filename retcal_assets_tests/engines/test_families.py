@@ -1,6 +1,7 @@
 """Conformance: what each family's own chat template writes is read rightly, and trips no health check."""
 
 import json
+from copy import deepcopy
 from functools import cache
 
 import pytest
@@ -139,6 +140,17 @@ def test_a_thought_that_is_cut_off_holds_no_answer_and_no_call(family, speaker):
     assert call_score(text, [NO_ARGUMENTS]) == 0
     assert has_thought(text, opened=False)
     assert flags(Written(text, QUESTION)) == {"thinking"}
+
+
+@families(lambda family: family.template in ("qwen3_5_think", "gemma4_v10", "gptoss", "glm4moe"))
+def test_a_real_response_template_changes_no_reading(family, speaker, tmp_path):
+    from trl.chat_template_utils import add_response_schema
+
+    parser = add_response_schema(deepcopy(speaker(family).tokenizer)).response_template
+    assert parser
+    with_parser = Speaker(family, tmp_path, parser)
+    assert_reply(with_parser.says(REPLY, THOUGHT), thinks=True)
+    assert_calls(with_parser, [FIRST])
 
 
 def test_the_manual_says_what_is_rendered_of_each_family():

@@ -18,7 +18,8 @@ from retcal_assets.engines.protocol import LLAMA_CPP, SERVED, EngineSpec
 from retcal_assets.engines.served import ServedEngine
 from retcal_assets.engines.served_format import ServedFormat, ServedOpener
 from retcal_assets.engines.specimen import GGUF_NAME, write_specimen
-from retcal_assets.engines.trials import TRIALS
+from retcal_assets.engines.trials import ROUND_TRIP, TOOL_CHATS, TRIALS
+from retcal_assets.errors import RetcalError
 from retcal_assets.scoring.health import Written, leaked_tokens
 from retcal_assets.tasks import Message, Prompt
 from retcal_assets_tests.driver import free_port, wait_for
@@ -29,6 +30,11 @@ from retcal_assets_tests.models import edit_json
 SOURCES = {family.template: family for family in FAMILIES}
 QUESTION = TRIALS["a question"]
 PREFILLED = Prompt("prefilled", (*QUESTION.messages, Message("assistant", "ANSWER: ")))
+_ROUND_TRIP = TOOL_CHATS[ROUND_TRIP].with_arguments_as_text()
+AFTER_TOOL = replace(TRIALS["tools"], messages=tuple(map(Message.from_dict, _ROUND_TRIP)))
+# Its Jinja lacks something that these use.
+BEYOND_LLAMA_CPP = ("deepseekv4_1_flash", "inkling", "olmo3_instruct")
+NO_ROUND_TRIP = {"mistral_medium_3_5": "Not enough arguments", "glm5_3": "Callee is not a function"}
 servers = pytest.mark.servers
 
 
@@ -108,22 +114,32 @@ def test_a_servers_clock_is_no_difference(written, compared):
 @pytest.mark.parametrize(
     ("template", "thinking"),
     [
-        ("gemma4_v10", None),
+        *((template, None) for template in SOURCES if template not in BEYOND_LLAMA_CPP),
         ("gemma4_v10", True),
-        ("qwen3_5_nothink", None),
-        ("qwen3_5_think", None),
         ("qwen3_5_think", False),
-        ("llama3_1", None),
-        ("llama3_2", None),
-        ("gptoss", None),
     ],
 )
 def test_a_file_gets_the_tokens_that_its_parent_gets(tmp_path, template, thinking):
     parent, converted = specimen(tmp_path, template, thinking)
     chat = Chat(parent)
+    prompts = [PREFILLED, *TRIALS.values()]
     with running(converted) as engine:
-        for prompt in (QUESTION, PREFILLED, TRIALS["a system message"], TRIALS["tools"]):
-            assert engine._encode(prompt).ids == chat.encode(prompt)
+        if template in NO_ROUND_TRIP:
+            with pytest.raises(RetcalError, match=NO_ROUND_TRIP[template]):
+                engine._encode(AFTER_TOOL)
+        else:
+            prompts.append(AFTER_TOOL)
+        for prompt in prompts:
+            try:
+                wanted = chat.encode(prompt)
+            except RetcalError:
+                assert prompt.offered()
+                with pytest.raises(RetcalError, match="refuse"):
+                    engine._encode(prompt)
+            else:
+                encoded = engine._encode(prompt)
+                assert chat._decode(encoded.ids) == chat._decode(wanted)
+                assert (encoded.ids, encoded.opener) == (wanted, chat._openers[prompt])
 
 
 @servers
