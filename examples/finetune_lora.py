@@ -18,6 +18,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 import retcal_assets
 
 MODEL_ID = "HuggingFaceTB/SmolLM2-135M-Instruct"
+REVISION = "12fd25f77366fa6b3b4b768ec3050bf629380bac"  # The demo's.
 BATCH_SIZE = 4
 IGNORED = -100
 
@@ -64,11 +65,11 @@ def routed(model, tokenizer):
 def finetune(folder, steps, learning_rate):
     torch.manual_seed(0)
     rng = random.Random(0)
-    tokenizer = AutoTokenizer.from_pretrained(MODEL_ID)
-    base = AutoModelForCausalLM.from_pretrained(MODEL_ID, dtype=torch.float32)
-    model = get_peft_model(
-        base, LoraConfig(r=8, lora_alpha=16, target_modules="all-linear", task_type="CAUSAL_LM")
-    )
+    tokenizer = AutoTokenizer.from_pretrained(MODEL_ID, revision=REVISION)
+    base = AutoModelForCausalLM.from_pretrained(MODEL_ID, revision=REVISION, dtype=torch.float32)
+    config = LoraConfig(r=8, lora_alpha=16, target_modules="all-linear", task_type="CAUSAL_LM")
+    # The adapter's config records the revision, and retcal then runs it on that one.
+    model = get_peft_model(base, config, revision=REVISION)
     optimizer = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], lr=learning_rate)
     print(f"Unseen tickets routed before training: {routed(model, tokenizer)}")
     for step in range(1, steps + 1):
@@ -79,7 +80,8 @@ def finetune(folder, steps, learning_rate):
         if step % 10 == 0:
             print(f"step {step} of {steps}: loss {loss.item():.3f}", flush=True)
     print(f"Unseen tickets routed after training: {routed(model, tokenizer)}")
-    model.save_pretrained(folder)
+    # Left to decide, peft would ask the Hub for the base's latest config.
+    model.save_pretrained(folder, save_embedding_layers=False)
 
 
 def main():

@@ -17,6 +17,7 @@ from retcal_assets.errors import RetcalError
 log = logging.getLogger(__name__)
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+REVISION = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
 PARENT = "parent"
 COPIES = {"rounded_8bit": 8, "rounded_4bit": 4}
 SCREENS = ["1", "2", "3", "4"]
@@ -43,15 +44,16 @@ def demo(
 
 def _check(home: Path) -> None:
     from retcal_assets.arms.damage import write_with_stop_token, write_without_tokens
-    from retcal_assets.arms.pinning import locate
+    from retcal_assets.arms.pinning import locate, pin
     from retcal_assets.arms.rounding import write_rounded_copy
     from retcal_assets.defs import checking
     from retcal_assets.study.folder import SETTINGS_FILE, Study
+    from retcal_assets.study.sources import add_source, study_for
 
     if (home / SETTINGS_FILE).exists() and Study(home).config.parent != MODEL.partition("/")[2]:
         raise RetcalError(f"{home} holds another study. Run the demo in an empty folder, with --home.")
     log.info("Fetching %s (270 MB, once), and making three copies of it.", MODEL)
-    model = locate(MODEL).folder
+    model = locate(MODEL, REVISION).folder
     copies = {
         home / "models" / "rounded_10bit": partial(write_rounded_copy, bits=10),
         home / "models" / "pruned_vocabulary": partial(write_without_tokens, character="{"),
@@ -60,7 +62,10 @@ def _check(home: Path) -> None:
     for folder, write in copies.items():
         if not folder.exists():
             write(model, folder)
-    answer, error = checking.check(home, MODEL, list(map(str, copies)))
+    # A Hub id given to `check` means its latest revision, so the base goes by the name of a pinned arm.
+    study = study_for(home, [str(model)], "everyday")
+    base = add_source(study, MODEL, pin(MODEL, home=home, revision=REVISION), saved=None)
+    answer, error = checking.check(home, base, list(map(str, copies)))
     show_check(answer)
     if error:
         raise error
@@ -81,12 +86,16 @@ def _calibrate(home: Path) -> None:
         raise RetcalError(f"{home} holds a study of your own. Run the demo in an empty folder, with --home.")
     if not parent:
         log.info("Fetching %s (270 MB, once).", MODEL)
-    for name, source in {PARENT: MODEL, **{name: str(home / "models" / name) for name in COPIES}}.items():
-        if name in COPIES and not (folder := home / "models" / name).exists():
-            log.info("Rounding a copy to %d bits.", COPIES[name])
-            write_rounded_copy(authenticate_arm(study, PARENT).model, folder, COPIES[name])
+        arm = {"name": PARENT, "source": MODEL, "revision": REVISION}
+        launch.Launch(study, "add_arm", authenticated_composites=arm).run()
+    for name, bits in COPIES.items():
+        folder = home / "models" / name
+        if not folder.exists():
+            log.info("Rounding a copy to %d bits.", bits)
+            write_rounded_copy(authenticate_arm(study, PARENT).model, folder, bits)
         if name not in catalog.pinned:
-            launch.Launch(study, "add_arm", authenticated_composites={"name": name, "source": source}).run()
+            arm = {"name": name, "source": str(folder)}
+            launch.Launch(study, "add_arm", authenticated_composites=arm).run()
     launch.Launch(study, "draw_screens", frozen_screens={"count": len(SCREENS), "seed": 1}).run()
     launch.fill_grid(study, arms=[PARENT, *COPIES], screens=SCREENS)
     show_readout(read_out(study.catalog(), PARENT))

@@ -1,0 +1,39 @@
+"""The demo's model. `test_installed.py` runs the demo whole."""
+
+import pytest
+
+from retcal_assets.arms import hub
+from retcal_assets.errors import RetcalError
+from retcal_assets.study.folder import Study
+from retcal_assets_tests.conftest import SMALL_COMMIT, SMALL_MODEL
+from retcal_assets_tests.models import write_stand_in
+
+
+@pytest.fixture
+def hub_without_main(tmp_path, monkeypatch):
+    """The Hub can refuse a model's latest revision while it still serves a commit."""
+    snapshot = write_stand_in(
+        tmp_path / "models--HuggingFaceTB--SmolLM2-135M-Instruct/snapshots" / SMALL_COMMIT
+    )
+
+    def download(repo, revision):
+        if (repo, revision) != (SMALL_MODEL, SMALL_COMMIT):
+            raise RetcalError(f"{repo} has no revision {revision}.")
+        return snapshot
+
+    monkeypatch.setattr(hub, "download", download)
+    monkeypatch.setattr(hub, "cache_folder", lambda tree: snapshot)
+
+
+@pytest.mark.parametrize("options", [[], ["--check"]], ids=["calibration", "check"])
+def test_the_demo_pins_its_model_to_one_commit(options, hub_without_main, retcal):
+    for name in ("rounded_4bit", "rounded_8bit", "rounded_10bit", "pruned_vocabulary", "wrong_stop_token"):
+        write_stand_in(retcal.home / "models" / name, name)
+    # The stand-ins pin, and then stop the demo where a real model would load.
+    stopped = retcal("demo", *options, code=2)
+    assert "has no revision" not in stopped.err
+    study = Study(retcal.home)
+    pinned = study.catalog().pinned
+    base = pinned[study.config.parent].files.weights
+    assert (base.source, base.revision) == (SMALL_MODEL, SMALL_COMMIT)
+    assert len(pinned) == (4 if options else 3)
