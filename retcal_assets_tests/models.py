@@ -11,6 +11,17 @@ TEMPLATE = (
     "{{ message.role }}: {{ message.content | trim }}{{ eos_token }}{% endfor %}"
     "{% if add_generation_prompt %}assistant: {% if enable_thinking %}<think>{% endif %}{% endif %}"
 )
+TOOL_TEMPLATE = (
+    "{% if tools %}<|im_start|>tools\n{{ tools | tojson }}<|im_end|>\n{% endif %}"
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n"
+    "{% if m.role == 'tool' %}Result: {{ m.content }}"
+    "{% elif m.role in ['system', 'user', 'assistant'] %}{{ m.content }}{% endif %}"
+    "{% for call in m.tool_calls or [] %}{{ call.function.name }}{{ call.function.arguments | tojson }}{% endfor %}"
+    "<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+"""For the self-test's specimen, whose control tokens it writes."""
+WITHOUT_RESULTS = TOOL_TEMPLATE.replace("Result: {{ m.content }}", "")
 
 
 def write_stand_in(folder: Path, content: str = "weights") -> Path:
@@ -184,3 +195,24 @@ def write_int8(base: Path, folder: Path) -> tuple[Path, Path]:
         quantization_config=settings | {"config_groups": {"all": group}, "ignore": ["lm_head"]},
     )
     return plain, packed
+
+
+def edit_gguf(source: Path, target: Path, settings, edit=lambda tensors: tensors) -> Path:
+    """A copy of an unquantized file with these settings, of which None removes one, and with `edit(tensors)`."""
+    import gguf
+
+    reader = gguf.GGUFReader(source)
+    kept = {key: field.contents() for key, field in reader.fields.items() if not key.startswith("GGUF.")}
+    writer = gguf.GGUFWriter(target, kept.pop("general.architecture"))
+    for key, value in (kept | settings).items():
+        if type(value) is int:
+            writer.add_uint32(key, value)
+        elif value is not None:
+            writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
+    for name, values in edit({tensor.name: tensor.data for tensor in reader.tensors}).items():
+        writer.add_tensor(name, values)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return target

@@ -117,37 +117,49 @@ def _same_bytes(ours: dict[str, NDArray[Any]], theirs: dict[str, NDArray[Any]]) 
     return ours.keys() == theirs.keys() and all(np.array_equal(ours[name], theirs[name]) for name in ours)
 
 
+def text_tensors(file: Gguf) -> dict[str, Any]:
+    return {name: tensor for name, tensor in file.tensors.items() if _gguf_part(name) == LANGUAGE_MODEL}
+
+
+def converted_tensors(folder: Folder, converted: Gguf) -> dict[str, Tensor]:
+    """The language model's floats, under the names that they would have in that file."""
+    architectures = {name: architecture for architecture, name in gguf.MODEL_ARCH_NAMES.items()}
+    architecture = architectures.get(converted.architecture)
+    if folder.has_adapter or architecture is None or architecture not in gguf.MODEL_TENSORS:
+        return {}
+    names = gguf.get_tensor_name_map(architecture, converted.setting("block_count") or 0)
+    tensors = {}
+    for name, tensor in Parts(folder.tensors).split(folder.tensors)[LANGUAGE_MODEL].items():
+        unnested = name.replace("language_model.", "").replace("text_model.", "")
+        renamed = names.get_name(unnested, (".weight", ".bias"))
+        if renamed and tensor.is_float:
+            tensors[renamed] = tensor
+    return tensors
+
+
 def _matrices(model: Model, other: Model) -> dict[str, _Matrix]:
     """The language model's, under their names in a GGUF file. One of the two models is such a file."""
+    matrices = {}
     if isinstance(model, Folder):
         assert isinstance(other, Gguf)
-        return {} if model.has_adapter else _folder_matrices(model.tensors, other)
-    matrices = {}
-    for name, tensor in model.tensors.items():
-        if len(tensor.shape) == 2 and _gguf_part(name) == LANGUAGE_MODEL:
+        for name, held in converted_tensors(model, other).items():
+            if len(held.shape) == 2:
+                matrices[name] = _Matrix(held.dtype, tuple(held.shape), partial(_folder_rows, held))
+        return matrices
+    # A layer's experts are stacked into one tensor, which has its like only in another GGUF file.
+    ranks = (2, 3) if isinstance(other, Gguf) else (2,)
+    for name, tensor in text_tensors(model).items():
+        if len(tensor.shape) in ranks:
             shape = tuple(reversed(tensor.shape.tolist()))
             matrices[name] = _Matrix(tensor.tensor_type.name, shape, partial(_gguf_rows, tensor))
     return matrices
 
 
-def _folder_matrices(tensors: Tensors, converted: Gguf) -> dict[str, _Matrix]:
-    architectures = {name: architecture for architecture, name in gguf.MODEL_ARCH_NAMES.items()}
-    architecture = architectures.get(converted.architecture)
-    if architecture is None or architecture not in gguf.MODEL_TENSORS:
-        return {}
-    names = gguf.get_tensor_name_map(architecture, converted.setting("block_count") or 0)
-    matrices = {}
-    for name, tensor in Parts(tensors).split(tensors)[LANGUAGE_MODEL].items():
-        unnested = name.replace("language_model.", "").replace("text_model.", "")
-        renamed = names.get_name(unnested, (".weight",))
-        if renamed and len(tensor.shape) == 2 and tensor.is_float:
-            matrices[renamed] = _Matrix(tensor.dtype, tuple(tensor.shape), partial(_folder_rows, tensor))
-    return matrices
-
-
 def _gguf_rows(tensor: Any, count: int) -> NDArray[Any]:
+    """Of a stack of experts, the first row of each."""
+    rows = tensor.data[:, 0] if len(tensor.shape) == 3 else tensor.data[:count]
     try:
-        return gguf.dequantize(tensor.data[:count], tensor.tensor_type).astype(np.float32)
+        return gguf.dequantize(np.ascontiguousarray(rows), tensor.tensor_type).astype(np.float32)
     except NotImplementedError:
         return np.empty(0)
 

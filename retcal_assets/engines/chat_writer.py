@@ -15,6 +15,7 @@ from retcal_assets.tasks import Prompt
 _REPLY = "It is the Nile"
 _USER = {"role": "user", "content": QUESTION}
 _ASSISTANT = {"role": "assistant", "content": _REPLY}
+_NO_CALLS = "The chat template refuses it: it has no place for tool calls."
 # A template is a program, and fails in the ways that Python does.
 _FAILURES = (RetcalError, TemplateError, TypeError, ValueError, LookupError, AttributeError)
 
@@ -42,9 +43,10 @@ class ChatWriter:
                 texts[name] = self.render(prompt)
             except RetcalError as error:
                 texts[name] = error
-        if isinstance(texts["tools"], str):
-            for name, chat in TOOL_CHATS.items():
-                texts[name] = self._render_tool_chat(chat)
+        # DeepSeek's older templates write calls and results, and leave the tools to the system message.
+        takes_calls = isinstance(texts["tools"], str) or "tool_calls" in (self.source or "")
+        for name, chat in TOOL_CHATS.items():
+            texts[name] = self._render_tool_chat(chat) if takes_calls else RetcalError(_NO_CALLS)
         return texts
 
     @property

@@ -1,6 +1,8 @@
 """How llama.cpp would split ordinary text for a GGUF file, rebuilt from the file's settings.
 
 A file only names its pre-tokenizer. The patterns are those that llama.cpp (MIT licence) has for these names.
+It runs an approximation of the two that go by a letter's case, which also splits at combining marks. No file can
+avoid that, so those two are here as their models have them.
 """
 
 from typing import Any
@@ -50,6 +52,8 @@ def pre_tokenizer_name(file: Gguf) -> str:
 
 
 def adds_bos(file: Gguf) -> bool:
+    if file.tokenizer_setting("model") == "gemma4":
+        return True  # llama.cpp overrides the file.
     stated = file.tokenizer_setting("add_bos_token")
     if stated is not None:
         return bool(stated)
@@ -61,6 +65,8 @@ def rebuild_tokenizer(file: Gguf, text: str) -> Any:
     kind = file.tokenizer_setting("model")
     if kind == "llama":
         return _sentencepiece(file, text)
+    if kind == "gemma4":
+        return _character_pairs(file)
     if kind == "gpt2" and pre_tokenizer_name(file) in PATTERNS:
         return _byte_pairs(file)
     return None
@@ -70,15 +76,27 @@ def _ids(file: Gguf) -> dict[str, int]:
     return {token: id_ for id_, token in enumerate(file.tokenizer_setting("tokens"))}
 
 
-def _byte_pairs(file: Gguf) -> Any:
-    name = pre_tokenizer_name(file)
-    ids = _ids(file)
+def _merges(file: Gguf, ids: dict[str, int]) -> list[tuple[str, str]]:
     merges = []
     for merge in file.tokenizer_setting("merges") or ():
         left, _, right = merge.partition(" ")
         if left in ids and right in ids and left + right in ids:
             merges.append((left, right))
-    tokenizer = Tokenizer(models.BPE(ids, merges, ignore_merges=name in _WHOLE_WORD_NAMES))
+    return merges
+
+
+def _character_pairs(file: Gguf) -> Any:
+    ids = _ids(file)
+    tokenizer = Tokenizer(models.BPE(ids, _merges(file, ids), byte_fallback=True))
+    tokenizer.normalizer = normalizers.Replace(" ", _SPACE)
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(r"\n+"), "isolated")
+    return _with_whole_tokens(tokenizer, file)
+
+
+def _byte_pairs(file: Gguf) -> Any:
+    name = pre_tokenizer_name(file)
+    ids = _ids(file)
+    tokenizer = Tokenizer(models.BPE(ids, _merges(file, ids), ignore_merges=name in _WHOLE_WORD_NAMES))
     splits = [pre_tokenizers.Split(Regex(pattern), "isolated") for pattern in PATTERNS[name]]
     to_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence([*splits, to_bytes])

@@ -10,7 +10,7 @@ from retcal_assets.engines.dates import as_on_fixed_date
 from retcal_assets.engines.llama_chat import default_variables
 from retcal_assets.engines.protocol import EngineSpec
 from retcal_assets.engines.served_chat import ServedChat
-from retcal_assets.engines.trials import QUESTION, TRIALS, require_tools
+from retcal_assets.engines.trials import QUESTION, ROUND_TRIP, TOOL_CHATS, TOOLS, TRIALS, require_tools
 from retcal_assets.errors import RetcalError
 from retcal_assets.scoring.reply import has_thought, open_thinking, opened_by_prompt
 from retcal_assets.tasks import Prompt
@@ -91,17 +91,26 @@ class ServedFormat:
     def trials(self) -> dict[str, str | RetcalError]:
         """Only those that the server shows. Its clock makes no difference between templates."""
         found: dict[str, str | RetcalError] = {}
-        today = datetime.now(UTC).date()
         for name, prompt in TRIALS.items():
-            try:
-                text = rendered(self._client, self._server, self._request(prompt))
-            except Refused as error:
-                if error.status in _BAD_REQUEST:
-                    found[name] = error
-                continue
-            if text is not None:
-                found[name] = _whole(prompt, as_on_fixed_date(text, today))
+            shown = self._shown(self._request(prompt))
+            if shown is not None:
+                found[name] = _whole(prompt, shown) if isinstance(shown, str) else shown
+        if isinstance(found.get("tools"), str):
+            chat = TOOL_CHATS[ROUND_TRIP]
+            messages = chat.messages if self._server.kind == "ollama" else chat.with_arguments_as_text()
+            shown = self._shown(
+                {"model": self._server.model, "messages": messages, "tools": TOOLS} | self._switches
+            )
+            if shown is not None:
+                found[ROUND_TRIP] = shown
         return found
+
+    def _shown(self, request: dict[str, Any]) -> str | RetcalError | None:
+        try:
+            text = rendered(self._client, self._server, request)
+        except Refused as error:
+            return error if error.status in _BAD_REQUEST else None
+        return None if text is None else as_on_fixed_date(text, datetime.now(UTC).date())
 
     def takes(self, trial: str) -> bool:
         if isinstance(self.trials.get(trial), RetcalError):

@@ -42,6 +42,11 @@ def compare_converted_splitting(ours: ChatFormat, theirs: ChatFormat) -> Iterato
     new = _readings(ours)
     old = _readings(theirs)
     if not new or not old:
+        if isinstance(ours, GgufFormat) and not new:
+            kind = f"{ours.file.tokenizer_setting('model')!r} with the pre-tokenizer {pre_tokenizer_name(ours.file)!r}"
+            yield Difference(
+                "tokenizer", f"How it splits text was not compared: retcal does not know {kind}."
+            )
         return
     # A folder has two readings, and a file that agrees with either is right.
     examples = [_first_disagreement(*pair) for pair in product(new, old)]

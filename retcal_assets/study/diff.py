@@ -214,15 +214,21 @@ def _formats(ours: Files, theirs: Files, same_weights: bool) -> Iterator[Differe
 
 
 def _converted(ours: Files, theirs: Files) -> Iterator[Difference]:
-    from retcal_assets.arms import conversion, gguf_settings
+    from retcal_assets.arms import conversion, gguf_settings, gguf_vectors
 
-    new = ours.gguf or conversion.Folder(ours.config, ours.tensors(), ours.adapter is not None)
-    old = theirs.gguf or conversion.Folder(theirs.config, theirs.tensors(), theirs.adapter is not None)
-    weights, only_rounded = conversion.compare_matrices(new, old)
-    yield weights
+    def model(arm: Files) -> conversion.Model:
+        # A converter fills in the defaults that a config leaves out.
+        return arm.gguf or conversion.Folder(arm.full_config or arm.config, arm.tensors(), bool(arm.adapter))
+
+    new = model(ours)
+    old = model(theirs)
+    matrices, only_rounded = conversion.compare_matrices(new, old)
+    vectors = list(gguf_vectors.compare_vectors(new, old))
+    yield matrices
+    yield from vectors
     yield from conversion.compare_other_parts(new, old)
     yield from gguf_settings.compare_settings(new, old)
-    yield from _formats(ours, theirs, only_rounded)
+    yield from _formats(ours, theirs, same_weights=only_rounded and not vectors)
 
 
 def _served(ours: Files, theirs: Files) -> Iterator[Difference]:

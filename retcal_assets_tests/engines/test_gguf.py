@@ -12,6 +12,7 @@ import pytest
 
 from retcal_assets.engines.specimen import GGUF_NAME, write_specimen
 from retcal_assets_tests.driver import end, free_port, listens, wait_for
+from retcal_assets_tests.models import TOOL_TEMPLATE, WITHOUT_RESULTS
 from retcal_assets_tests.scripted import SETTINGS
 from retcal_assets_tests.test_docs import CONVERTED, PAGES, commands
 
@@ -143,6 +144,33 @@ def test_llama_server_and_ollama_as_urls(retcal, gguf, tmp_path):
     templates = [[d["detail"] for d in each["differences"] if d["kind"] == "template"] for each in results]
     assert results[1]["explanation"]["cause"] == "template"  # It has no place for a system message.
     assert templates[0] == [] and any("Well." in detail for detail in templates[1])
+
+
+@servers
+def test_a_server_whose_template_drops_tool_results(retcal, tmp_path):
+    write_specimen(tmp_path / "parent", TOOL_TEMPLATE)
+    retcal("init")
+    retcal("arm", "add", "parent", tmp_path / "parent")
+    file = tmp_path / "parent" / GGUF_NAME
+    found = {}
+    for name, template in {"whole": TOOL_TEMPLATE, "dropping": WITHOUT_RESULTS}.items():
+        port = free_port()
+        command = [
+            "llama-server",
+            "--model",
+            file,
+            "--port",
+            str(port),
+            "--jinja",
+            "--chat-template",
+            template,
+        ]
+        with program(command, port) as url:
+            wait_for(lambda name=name, url=url: retcal("arm", "add", name, url, code=None).code == 0)
+            differences = retcal("diff", name, "--json").json["differences"]
+        found[name] = [each["detail"] for each in differences if each["severity"] == "broken"]
+    assert found["whole"] == []
+    assert "leaves out the result of a tool" in found["dropping"][0]
 
 
 @servers

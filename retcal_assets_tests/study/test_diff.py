@@ -10,6 +10,14 @@ from retcal_assets.study.folder import create_study
 from retcal_assets_tests.models import TEMPLATE, edit_json, edit_tensors, write_adapter, write_model
 
 WEIGHTS = "model.safetensors"
+TRUNCATION = {"direction": "Left", "max_length": 64, "strategy": "LongestFirst", "stride": 0}
+PADDING = {
+    "strategy": {"Fixed": 512},
+    "direction": "Right",
+    "pad_id": 0,
+    "pad_type_id": 0,
+    "pad_token": "<|pad|>",
+}
 
 
 @pytest.fixture(scope="module")
@@ -89,6 +97,36 @@ CASES = {
         tokenizer(lambda content: content.update(normalizer={"type": "Lowercase"})),
         ("tokenizer", "broken", "garbles"),
     ),
+    "saved truncation": (
+        tokenizer(lambda content: content.update(truncation=TRUNCATION)),
+        ("tokenizer", "broken", "cuts each prompt to 64 tokens"),
+    ),
+    "truncation at the context": (
+        tokenizer(lambda content: content.update(truncation=TRUNCATION | {"max_length": 4096})),
+        None,
+    ),
+    "saved padding": (
+        tokenizer(lambda content: content.update(padding=PADDING)),
+        ("tokenizer", "broken", "pads each prompt"),
+    ),
+    "padding within a batch": (
+        tokenizer(lambda content: content.update(padding=PADDING | {"strategy": "BatchLongest"})),
+        None,
+    ),
+    "an added last token": (
+        setting("tokenizer_config.json", add_eos_token=True),
+        ("tokenizer", "broken", "ends each prompt with <|end|>"),
+    ),
+    "tied but different": (
+        setting("config.json", tie_word_embeddings=True),
+        ("config", "broken", "ties lm_head.weight to model.embed_tokens.weight"),
+    ),
+    "a wrapper's name": (
+        setting("config.json", architectures=["FSDPLlamaForCausalLM"]),
+        ("config", "broken", "FSDPLlamaForCausalLM"),
+    ),
+    "two rope bases": (setting("config.json", rope_theta=5e5), ("config", "broken", "Loaders differ")),
+    "a short limit": (setting("generation_config.json", max_new_tokens=8), ("generation", "broken", "cuts")),
     "epsilon": (
         setting("config.json", rms_norm_eps=0.5),
         ("config", "changed", "rms_norm_eps was 1e-06, is 0.5"),
