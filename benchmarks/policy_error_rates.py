@@ -10,10 +10,11 @@ from fractions import Fraction
 import numpy as np
 
 from retcal_assets.stats.intervals import paired_interval
-from retcal_assets.stats.judgement import judge, worst
+from retcal_assets.stats.judgement import judge
 from retcal_assets.stats.pairs import Differences, PairedScreen
 from retcal_assets.stats.rules import Rule
 from retcal_assets.stats.tolerance import supported
+from retcal_assets.stats.verdict import worst
 
 SIZES = (164, 198, 500, 541, 817, 1_172, 1_319, 6_511, 10_042, 14_000)
 FLIPS = 0.06

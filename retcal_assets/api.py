@@ -21,6 +21,11 @@ class GateResult:
     """What `retcal gate --json` prints."""
 
     @property
+    def standing(self) -> str:
+        """The worst of this verdict and the model's latest on each other suite."""
+        return str(self.details["standing"]["verdict"])
+
+    @property
     def passed(self) -> bool:
         return self.verdict == "pass"
 

@@ -114,11 +114,18 @@ class CalibrationConfig(Section):
 class GateConfig(Section):
     protocol: Annotated[str, AfterValidator(_protocol)] = "calibrated"
     band: Positive | None = None
-    fail_on_skill_loss: bool = False
+    fail_on_skill_loss: bool | None = None
     screens_per_look: Literal[1, 2] | None = None
     tolerance: Points | dict[str, Points] | None = None
     improve: list[str] = []
     advisory: list[str] = []
+
+    @property
+    def skills_bind(self) -> bool:
+        """Whether a lost skill fails. The published study's protocols judge the total alone, unless told to."""
+        if self.fail_on_skill_loss is None:
+            return self.protocol in ("calibrated", "sequential")
+        return self.fail_on_skill_loss
 
 
 class ScheduleConfig(Section):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
+from urllib.parse import urlsplit
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.messages import printable
@@ -31,6 +32,11 @@ def name_from(text: str) -> str:
     return re.sub(r"^\W+", "", cleaned)[:MAX_NAME_LENGTH].strip() or "unnamed"
 
 
+def host_in_name(url: str) -> str:
+    """What follows the @ in the name of a model that is served there."""
+    return name_from(f"model@{urlsplit(url).netloc}").removeprefix("model@")
+
+
 def name_order(name: str) -> tuple[list[str | int], str]:
     """Sort key that compares runs of digits by value, so that screen 9 precedes screen 10."""
     parts = re.split(r"([0-9]+)", name)
@@ -52,3 +58,7 @@ def listing(names: Iterable[str], most: int = 8) -> str:
     items = list(map(printable, names))
     rest = f" and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(items[:most]) + rest if items else "none"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -7,7 +7,7 @@ import typer
 
 from retcal_assets.cli import options
 from retcal_assets.cli.app import VERDICT_CODES, AsJson, Finished, Names, home_of, study_of
-from retcal_assets.cli.gates import show_explanation, write_files
+from retcal_assets.cli.gates import show_explanation
 from retcal_assets.cli.output import say, say_next, show_json, show_side_by_side, show_table, warn
 
 Arm = Annotated[str, typer.Argument(metavar="ARM", help="The arm in question.")]
@@ -69,10 +69,15 @@ def check(
 
     Example: retcal check ./base ./tuned
     """
-    options.check_outputs(as_json, markdown, junit, model_card)
+    from retcal_assets.cli.verdict_files import VerdictFiles
     from retcal_assets.defs import checking
+    from retcal_assets.study.curve import deciding
     from retcal_assets.study.gate.markdown import as_markdown
+    from retcal_assets.study.sources import plain_name
 
+    files = VerdictFiles(junit, model_card)
+    files.begin([plain_name(source) for source in candidates])
+    options.require_one_format(as_json, markdown)
     home = home_of(context, start=True)
     asked: dict[str, Any] = {"tolerance": tolerance, "improve": improve, "advisory": advisory}
     asked |= {"scorer": scorer, "columns": column, "last_turn": last_turn}
@@ -91,13 +96,14 @@ def check(
     )
     results = answer["results"]
     warn(warning for result in results for warning in result["warnings"])
-    write_files(results, answer, junit, model_card)
     if as_json:
         show_json(answer)
     elif markdown:
-        print(as_markdown(results, answer), end="")
-    else:
+        print(as_markdown(results, answer, answer["errors"]), end="")
+    elif results:
         show_check(answer)
+    # Of a training run, they tell of the pick. The checkpoints that it passed over may well fail.
+    files.write(results if answer["onsets"] is None else deciding(answer), answer["errors"])
     raise error or Finished(VERDICT_CODES[answer["verdict"]])
 
 
@@ -105,32 +111,37 @@ def show_check(answer: Mapping[str, Any]) -> None:
     from retcal_assets.study import curve, ladder
     from retcal_assets.study.gate import wording
 
-    results, confirmation, is_run = answer["results"], answer["confirmation"], answer["onsets"] is not None
-    for result in curve.telling(results, confirmation) if is_run else results:
-        say(f"{result['arm']}: {result['verdict'].upper()}{wording.standing(result)}")
+    results, is_run = answer["results"], answer["onsets"] is not None
+    for result in curve.telling(results, answer["confirmation"]) if is_run else results:
+        say(f"{result['arm']}: {wording.verdict_text(result)}{wording.which_attempt(result)}")
         (against,) = result["against"].values()
         rates = wording.rate_lines(against) if result["verdict"] != "fail" else []
         show_explanation(result, [*rates, *wording.attempt_lines(result)])
         say()
+    for error in answer["errors"]:
+        say(f"{error['arm']}: ERROR, so it has no verdict.")
     if is_run:
-        show_table(*curve.curve_table(results))
-        for line in (
-            curve.CURVE_NOTE,
-            "",
-            *curve.onset_lines(results),
-            *curve.pick_lines(results, confirmation),
-        ):
-            say(line)
-        if answer["pick"] and answer["verdict"] != "pass":
-            say(
-                "The model in the run's own folder does not pass, and so neither does this check. Ship the pick."
-            )
-    elif rungs := answer["ladder"]:
-        show_table(ladder.HEADER, ladder.ladder_rows(rungs))
-        say(ladder.pick_line(rungs))
+        _show_run(answer)
+    elif answer["ladder"]:
+        show_table(ladder.HEADER, ladder.ladder_rows(answer["ladder"]))
+        say(ladder.pick_line(answer["ladder"]))
     elif len(results) > 1:
         say(wording.tally(results))
-    say(f"The report is at {answer['report']}")
+    if answer["report"]:
+        say(f"The report is at {answer['report']}")
+
+
+def _show_run(answer: Mapping[str, Any]) -> None:
+    from retcal_assets.study import curve
+
+    results = answer["results"]
+    show_table(*curve.curve_table(results))
+    say(curve.CURVE_NOTE)
+    say()
+    for line in (*curve.onset_lines(results), *curve.pick_lines(results, answer["confirmation"])):
+        say(line)
+    if answer["pick"] and answer["verdict"] in ("fail", "undecided"):
+        say("The model in the run's own folder does not pass, and so neither does this check. Ship the pick.")
 
 
 def diff(

@@ -66,9 +66,9 @@ def _check(home: Path) -> None:
     study = study_for(home, [str(model)], "everyday")
     base = add_source(study, MODEL, pin(MODEL, home=home, revision=REVISION), saved=None)
     answer, error = checking.check(home, base, list(map(str, copies)))
-    show_check(answer)
     if error:
         raise error
+    show_check(answer)
 
 
 def _calibrate(home: Path) -> None:

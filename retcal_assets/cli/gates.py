@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -11,6 +10,7 @@ from retcal_assets.cli import options
 from retcal_assets.cli.app import VERDICT_CODES, AsJson, Finished, Names, home_of, study_of
 from retcal_assets.cli.options import Advisory, Band, Floor, Improve, Markdown, Protocol, Redraw, Tolerance
 from retcal_assets.cli.output import say, say_next, show_json, show_table, warn
+from retcal_assets.errors import RetcalError, error_rows
 
 if TYPE_CHECKING:
     from retcal_assets.stats.planning import Plan
@@ -45,46 +45,35 @@ def gate(
 
     Example: retcal gate tuned --protocol sequential
     """
-    options.check_outputs(as_json, markdown, junit, model_card)
-    study = study_of(context)
-
+    from retcal_assets.cli.verdict_files import VerdictFiles
     from retcal_assets.defs import launch
     from retcal_assets.study.gate.markdown import as_markdown
     from retcal_assets.study.gate.wording import overall
 
+    files = VerdictFiles(junit, model_card)
+    files.begin(arms)
+    options.require_one_format(as_json, markdown)
     names = {"arms": arms, "against": against or [], "screens": screen or []}
     names |= {"tolerance": tolerance or [], "improve": improve or [], "advisory": advisory or []}
-    results, error = launch.gate(study, **names, protocol=protocol, band=band, redraw=redraw, floor=floor)
+    try:
+        study = study_of(context)
+        results, error = launch.gate(study, **names, protocol=protocol, band=band, redraw=redraw, floor=floor)
+    except RetcalError as failure:
+        results, error = [], failure
+    errors = error_rows(error, arms)
     warn(warning for result in results for warning in result["warnings"])
-    write_files(results, None, junit, model_card)
     if as_json:
         for result in results:
             show_json(result)
+        for each in errors:
+            show_json(each | {"verdict": "error"})
     elif markdown:
-        print(as_markdown(results), end="")
-    else:
+        print(as_markdown(results, errors=errors), end="")
+    elif results:
         show_verdicts(results)
         say_next("report", why="writes a page for a reviewer")
+    files.write(results, errors)
     raise error or Finished(VERDICT_CODES[overall(results)])
-
-
-def write_files(
-    results: Sequence[dict[str, Any]],
-    answer: Mapping[str, Any] | None,
-    junit: Path | None,
-    model_card: Path | None,
-) -> None:
-    """Of a training run, they tell of the pick. The checkpoints that it passed over may well fail."""
-    from retcal_assets.study.curve import deciding
-    from retcal_assets.study.gate.junit import as_junit
-    from retcal_assets.study.gate.markdown import card_block, with_card
-
-    results = deciding(answer) if answer and answer["onsets"] is not None else results
-    if junit:
-        junit.write_bytes(as_junit(results))
-    if model_card:
-        old = model_card.read_bytes() if model_card.exists() else b""
-        model_card.write_bytes(with_card(old, card_block(results)))
 
 
 def show_explanation(result: Mapping[str, Any], notes: Sequence[str] = ()) -> None:
@@ -102,7 +91,7 @@ def show_verdicts(results: Sequence[Mapping[str, Any]]) -> None:
     from retcal_assets.study.gate import wording
 
     for result in results:
-        say(f"{result['arm']}: {result['verdict'].upper()} ({wording.headline(result)})")
+        say(f"{result['arm']}: {wording.verdict_text(result)} ({wording.headline(result)})")
         if result["explanation"]:
             show_explanation(result)
         for name, against in result["against"].items():

@@ -66,10 +66,6 @@ ScoreRange = Annotated[
 ]
 
 
-def check_outputs(as_json: bool, markdown: bool, junit: Path | None, model_card: Path | None) -> None:
-    """Before any model runs."""
+def require_one_format(as_json: bool, markdown: bool) -> None:
     if as_json and markdown:
         raise RetcalError("Choose one of --json and --markdown.")
-    for option, path in (("--junit", junit), ("--model-card", model_card)):
-        if path and (path.is_dir() or not path.parent.is_dir()):
-            raise RetcalError(f"{option}: {path} is a folder, or lies in none.")

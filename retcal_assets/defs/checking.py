@@ -6,8 +6,8 @@ from typing import Any
 
 from retcal_assets.arms import is_complete
 from retcal_assets.defs.launch import Launch, gate, write_report
-from retcal_assets.errors import RetcalError
-from retcal_assets.stats.judgement import worst
+from retcal_assets.errors import ArmsFailed, RetcalError, error_rows
+from retcal_assets.stats.verdict import worst
 from retcal_assets.store.schema import Row
 from retcal_assets.study.checkpoints import is_run
 from retcal_assets.study.curve import checkpoint_results, onsets
@@ -17,7 +17,7 @@ from retcal_assets.study.gate.wording import overall
 from retcal_assets.study.imports.runs import shared_screens
 from retcal_assets.study.ladder import rungs, smallest_passing
 from retcal_assets.study.machine import read_machine
-from retcal_assets.study.sources import are_logs, study_for, with_models
+from retcal_assets.study.sources import are_logs, plain_name, study_for, with_models
 from retcal_assets.suites import BUILT_IN
 
 Answers = tuple[str, list[Row], RetcalError | None]
@@ -29,6 +29,23 @@ def check(
     home: Path, base: str, candidates: Sequence[str], suites: Sequence[str] = (), **options: Any
 ) -> tuple[Row, RetcalError | None]:
     """What `retcal check --json` prints, and the error that kept any candidate from a verdict."""
+    answer: Row = {"parent": plain_name(base), "results": [], "report": None}
+    answer |= {"ladder": None, "pick": None, "onsets": None, "confirmation": None}
+    try:
+        study, found, error = _check(home, base, candidates, suites, options)
+        answer |= found
+        answer["report"] = str(write_report(study))
+    except RetcalError as failure:
+        error = failure
+    answer["errors"] = error_rows(error, [plain_name(source) for source in candidates])
+    if error:
+        answer["verdict"] = "error"
+    return answer, error
+
+
+def _check(
+    home: Path, base: str, candidates: Sequence[str], suites: Sequence[str], options: Row
+) -> tuple[Study, Row, RetcalError | None]:
     if not candidates:
         raise RetcalError("Name at least one candidate to check.")
     machine = read_machine(*(options.pop(name, None) for name in ("engine", "devices", "load_in")))
@@ -47,6 +64,21 @@ def check(
     files = [name for name in suites if name not in BUILT_IN]
     if built_in[1:] or (built_in and files and not runs):
         raise RetcalError(f"--suite {built_in[0]} draws fresh screens, so it goes with no other --suite.")
+    _require_options_apply(options, logs, suites, files)
+    study = study_for(home, sources, next(iter(built_in), "everyday"), files, machine)
+    # What study.toml sets stands. Where it is silent, fresh screens are drawn only until the evidence decides.
+    is_fresh = not logs and (runs or not files)
+    if is_fresh and "protocol" not in study.config.gate.model_fields_set:
+        options.setdefault("protocol", "sequential")
+    if logs:
+        parent, results, error = _logs(study, sources, options)
+    else:
+        parent, results, error = _models(study, sources, built_in, files, options | {"pick": bool(runs)})
+    found = _of_run(runs[0], results) if runs else _of_candidates(study, parent, results)
+    return study, found | {"parent": parent}, error
+
+
+def _require_options_apply(options: Row, logs: bool, suites: Sequence[str], files: Sequence[str]) -> None:
     if logs and (suites or options.keys() & _FOR_FILES):
         raise RetcalError(
             "Logs bring their own tasks and scores, so --suite, --scorer and --column do not apply."
@@ -55,22 +87,6 @@ def check(
         raise RetcalError("--metric, --filter and --range apply to logs, and these sources are models.")
     if not files and options.keys() & _FOR_FILES:
         raise RetcalError("--scorer, --column and --last-turn go with --suite FILE.")
-    study = study_for(home, sources, next(iter(built_in), "everyday"), files, machine)
-    # What study.toml sets stands. Where it is silent, a check has defaults of its own.
-    defaults = {"fail_on_skill_loss": True} | (
-        {} if logs or (files and not runs) else {"protocol": "sequential"}
-    )
-    options = {
-        name: value for name, value in defaults.items() if name not in study.config.gate.model_fields_set
-    } | options
-    parent, results, error = (
-        _logs(study, sources, options)
-        if logs
-        else _models(study, sources, built_in, files, options | {"pick": bool(runs)})
-    )
-    answer: Row = {"parent": parent, "ladder": None, "onsets": None, "confirmation": None}
-    answer |= _of_run(runs[0], results) if runs else _of_candidates(study, parent, results)
-    return answer | {"report": str(write_report(study))}, error
 
 
 def _of_candidates(study: Study, parent: str, results: list[Row]) -> Row:
@@ -118,11 +134,17 @@ def _logs(study: Study, sources: list[str], options: Row) -> Answers:
         .reported("names")
     )
     by_screens: dict[tuple[str, ...], list[str]] = {}
+    failures: dict[str, str] = {}
     for arm in arms:
-        by_screens.setdefault(tuple(shared_screens(study.catalog(), arm, parent)), []).append(arm)
+        try:
+            by_screens.setdefault(tuple(shared_screens(study.catalog(), arm, parent)), []).append(arm)
+        except RetcalError as error:
+            failures[arm] = str(error)
     results = []
     for screens, alike in by_screens.items():
-        results += gate(
+        judged, _ = gate(
             study, arms=alike, against=[parent], screens=list(screens), as_benchmarks=True, **options
-        )[0]
-    return parent, sorted(results, key=lambda result: arms.index(result["arm"])), None
+        )
+        results += judged
+    results.sort(key=lambda result: arms.index(result["arm"]))
+    return parent, results, ArmsFailed(failures) if failures else None

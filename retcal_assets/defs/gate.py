@@ -17,7 +17,7 @@ from retcal_assets.study.gate.history import History
 from retcal_assets.study.gate.picks import pick_and_confirm
 from retcal_assets.study.gate.requests import checked_request
 from retcal_assets.study.gate.wording import explanation_lines, overall
-from retcal_assets.study.task_sets import fix_file, layout_for
+from retcal_assets.study.task_sets import fix_files, layout_for
 
 
 class GateQuestion(TaskLayout):
@@ -88,14 +88,9 @@ def ask_gate(context: dg.OpExecutionContext, question: GateQuestion, study: Stud
         record_verdicts(study)
         return Outcome([], {})
     asked = question.model_dump(exclude={"task_files", *TaskLayout.model_fields})
-    layout = (
-        layout_for(study, question.columns, question.scorer, question.last_turn)
-        if question.task_files
-        else None
-    )
-    asked["screens"] += [
-        fix_file(study, Path(name).expanduser(), layout) for name in question.task_files if layout
-    ]
+    if question.task_files:
+        layout = layout_for(study, question.columns, question.scorer, question.last_turn)
+        asked["screens"] += fix_files(study, [Path(name) for name in question.task_files], layout)
     with cancellable(context):
         return (pick_and_confirm if question.pick else run_gate)(
             study, checked_request(study.catalog(), **asked)

@@ -1,6 +1,5 @@
 """The pieces that the page is made of, and how values are written in them."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -10,11 +9,6 @@ from markupsafe import Markup
 from retcal_assets.report.drawing import NARROW, WIDE, Spec, to_svg
 
 MOST_ROWS = 200
-
-_PATH_START = r"""(?:(?<![^\s"'(=:,\[])|(?<=\w/)|(?<=://))"""
-# Folders' names may hold inner spaces.
-_FOLDER = r"""(?!\s)[^/\\"',;\n]+(?<!\s)"""
-_FOLDERS = re.compile(rf"""{_PATH_START}(?:~?/(?:{_FOLDER}/)+|[A-Z]:\\+(?:{_FOLDER}\\+)+)(?=[^\s"',;)])""")
 
 
 class Styled(NamedTuple):
@@ -56,11 +50,6 @@ def drawn(chart: Callable[..., Spec], *data: object) -> dict[str, Markup]:
     return {name: Markup(to_svg(chart(*data, width))) for name, width in (("wide", WIDE), ("narrow", NARROW))}
 
 
-def without_folders(text: str) -> str:
-    """Cut each absolute path to its last name: the page travels, and the sender's folders should not."""
-    return _FOLDERS.sub("", text)
-
-
 def signed(value: float | None) -> str:
     return "n/a" if value is None else f"{value:+.2f}"
 
@@ -76,10 +65,6 @@ def points(value: float, sign: str = "") -> str:
 
 def interval(low: float | None, high: float | None) -> str:
     return "n/a" if low is None else f"{signed(low)} to {signed(high)}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def moment(stamp: str) -> str:

@@ -1,14 +1,13 @@
 """The figures on the calibration screens: deltas, intervals, earlier readings and error rates."""
 
 from retcal_assets.errors import RetcalError
-from retcal_assets.names import listing
+from retcal_assets.names import counted, listing
 from retcal_assets.report import charts, plots
 from retcal_assets.report.blocks import (
     MOST_ROWS,
     Figure,
     Listing,
     Value,
-    counted,
     drawn,
     interval,
     number,

@@ -32,7 +32,7 @@ def _curve(run: Run) -> Figure:
 def ladders(evidence: Evidence) -> list[list[Row]]:
     """One for each control that conversions were gated against."""
     by_control: dict[str, list[Row]] = {}
-    for gate in evidence.gates:
+    for gate in evidence.standings:
         arm = evidence.catalog.pinned.get(gate.attempt.arm.name)
         if gate.result and not gate.replaced and arm and (arm.files.gguf or arm.files.quantization):
             by_control.setdefault(gate.attempt.controls[0].name, []).append(gate.result)

@@ -10,6 +10,8 @@ from xml.etree import ElementTree
 
 import vl_convert
 
+from retcal_assets.sharing import without_hosts
+
 Spec = dict[str, Any]
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
@@ -56,7 +58,7 @@ def labels(names: Iterable[str], width: int, lines: int = 2) -> dict[str, str]:
     chosen: dict[str, str] = {}
     for name in dict.fromkeys(names):
         # XML has no way to hold some of the characters that do not print.
-        text = "".join(c if c.isprintable() else "\ufffd" for c in " ".join(name.split()))
+        text = "".join(c if c.isprintable() else "\ufffd" for c in " ".join(without_hosts(name).split()))
         label = base = _wrap(text, width, lines)
         copy = 1
         while label in chosen.values():

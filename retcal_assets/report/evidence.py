@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import PurePath
 
+from retcal_assets.sharing import Redactor, redactor_for
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.schema import Row
 from retcal_assets.study.comparison import describe
@@ -13,6 +14,8 @@ from retcal_assets.study.pairing import Pairing, pair
 from retcal_assets.study.readout import Readout, study_readout
 
 VERDICTS = ("fail", "void", "undecided", "unfinished", "pass")
+Names = tuple[str, frozenset[str]]
+"""Of an arm and its controls."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Compared:
 
 @dataclass(frozen=True)
 class Gate:
-    """The latest attempt of an arm against a set of controls."""
+    """The latest attempt of an arm against a set of controls, or an earlier one whose verdict still stands."""
 
     attempt: Attempt
     verdict: str
@@ -45,7 +48,7 @@ class Gate:
     """Whether the arm's name has since been removed, or given to other weights."""
     pairings: list[Pairing]
     result: Row | None
-    """As `gate --json` prints it."""
+    """As `gate --json` prints it, less what should not be shared."""
 
 
 @dataclass(frozen=True)
@@ -67,14 +70,23 @@ class Evidence:
     runs: list[Run]
     warnings: list[str]
 
+    @property
+    def redactor(self) -> Redactor:
+        return Redactor(self.catalog.server_hosts)
+
+    @property
+    def standings(self) -> list[Gate]:
+        """For each arm and set of controls, the gate at which it fares worst."""
+        worst: dict[Names, Gate] = {}
+        for gate in self.gates:
+            worst.setdefault(_names(gate.attempt), gate)
+        return list(worst.values())
+
 
 def gather(catalog: Catalog) -> Evidence:
     readout, history = study_readout(catalog), History(catalog)
     compared, refusals = _compare(catalog, readout) if readout else ([], [])
-    latest: dict[tuple[str, frozenset[str]], Attempt] = {}
-    for attempt in reversed(history.attempts):
-        latest.setdefault((attempt.arm.name, frozenset(c.name for c in attempt.controls)), attempt)
-    gates = [_gate(catalog, history, attempt) for attempt in latest.values()]
+    gates = [_gate(catalog, history, attempt) for attempt in _shown_attempts(history)]
     warnings = [
         *catalog.lake.damage.values(),
         *(readout.warnings if readout else filter(None, [catalog.settings_notice()])),
@@ -89,6 +101,33 @@ def gather(catalog: Catalog) -> Evidence:
         _runs(catalog, history),
         list(dict.fromkeys(warnings)),
     )
+
+
+def _names(attempt: Attempt) -> Names:
+    return attempt.arm.name, frozenset(control.name for control in attempt.controls)
+
+
+def _shown_attempts(history: History) -> list[Attempt]:
+    """The newest first. Neither a pass on other tasks nor an unfinished attempt hides a verdict that stands."""
+    latest: dict[Names, Attempt] = {}
+    for attempt in reversed(history.attempts):
+        latest.setdefault(_names(attempt), attempt)
+    shown = {attempt.attempt_id: attempt for attempt in latest.values()}
+    origins = {attempt.origin for attempt in latest.values()}
+    for attempt in latest.values():
+        for standing in history.standing(attempt.arm):
+            if standing.origin not in origins:
+                shown[standing.attempt_id] = standing
+    return [attempt for attempt in reversed(history.attempts) if attempt.attempt_id in shown]
+
+
+def _shared(history: History, attempt: Attempt) -> Row:
+    """Its names stay, since the sections look arms up by them. The page replaces their hosts."""
+    result = history.present(attempt)
+    explanation = result["explanation"]
+    redactor = redactor_for([result])
+    own_words: Row = redactor.within({key: result[key] for key in ("warnings", "differences")})
+    return result | own_words | {"explanation": explanation and redactor.within(explanation)}
 
 
 def _compare(catalog: Catalog, readout: Readout) -> tuple[list[Compared], list[str]]:
@@ -129,7 +168,7 @@ def _gate(catalog: Catalog, history: History, attempt: Attempt) -> Gate:
         for control in attempt.controls
         if not replaced and still_named(control)
     ]
-    shown = history.present(attempt) if result else None
+    shown = _shared(history, attempt) if result else None
     return Gate(
         attempt, shown_verdict(result), against, replaced, [one for one in pairings if one.cells], shown
     )
@@ -145,7 +184,8 @@ def _runs(catalog: Catalog, history: History) -> list[Run]:
             latest.setdefault((arm.files.run, attempt.controls[0].name), {}).setdefault(role, attempt)
     runs = []
     for (folder, _), attempts in latest.items():
-        gates = sorted(map(history.present, attempts.values()), key=lambda g: (g["step"], g["retrospective"]))
+        gates = [_shared(history, attempt) for attempt in attempts.values()]
+        gates.sort(key=lambda gate: (gate["step"], gate["retrospective"]))
         results, confirmation = checkpoint_results(gates)
         if len(results) > 1:
             runs.append(Run(PurePath(folder).name, results, confirmation))

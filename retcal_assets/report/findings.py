@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from retcal_assets.names import listing
-from retcal_assets.report.blocks import counted, interval, signed, without_folders
+from retcal_assets.names import counted, listing
+from retcal_assets.report.blocks import interval, signed
 from retcal_assets.report.choices import ladders
 from retcal_assets.report.evidence import Compared, Evidence, Gate
 from retcal_assets.report.gates import Story, story_of, told
@@ -42,14 +42,14 @@ class Findings:
 def find(evidence: Evidence) -> Findings:
     losses, choices, stories, step = _losses(evidence), list[str](), list[Story](), ""
     in_runs = {result["arm"] for run in evidence.runs for result in run.results}
-    apart = [gate for gate in evidence.gates if gate.attempt.arm.name not in in_runs]
+    apart = [gate for gate in evidence.standings if gate.attempt.arm.name not in in_runs]
     if evidence.runs and evidence.history.attempts[-1].arm.name in in_runs:
         run = evidence.runs[0]
         headline, *more = curve.pick_lines(run.results, run.confirmation)
         choices = [*curve.onset_lines(run.results), *[_verdicts(evidence, apart)] * bool(apart)]
         stories = list(map(told, reversed(curve.telling(run.results, run.confirmation))))
         step = "".join(more).removeprefix("Next: ")
-    elif gates := apart or evidence.gates:
+    elif gates := apart or evidence.standings:
         headline, stories = _verdicts(evidence, gates), [story_of(gates[0])]
         choices = [pick_line(rungs) for rungs in ladders(evidence)]
     elif losses:
@@ -60,7 +60,7 @@ def find(evidence: Evidence) -> Findings:
         " ".join(losses),
         evidence.readout.summary() if evidence.readout and evidence.readout.pairs else "",
     ]
-    warnings = [*_unauthenticated(evidence.catalog), *map(without_folders, evidence.warnings)]
+    warnings = [*_unauthenticated(evidence.catalog), *map(evidence.redactor.sentence, evidence.warnings)]
     if len(warnings) > _MOST_WARNINGS:
         warnings[_MOST_WARNINGS:] = [f"And {len(warnings) - _MOST_WARNINGS:,} more: see `retcal readout`."]
     return Findings(
@@ -92,18 +92,26 @@ def _verdicts(evidence: Evidence, gates: Sequence[Gate]) -> str:
     names = {attempt.origin: attempt.arm.name for attempt in reversed(evidence.history.attempts)}
     groups: dict[str, list[str]] = {}
     for gate in gates:
-        attempt, first = gate.attempt, names[gate.attempt.origin]
-        earlier = gate.result["earlier_verdicts"] if gate.result else []
-        remarks = [
-            *[f"against {_names([c.name for c in attempt.controls])}"] * (gated[attempt.arm.name] > 1),
-            *[f"attempt {attempt.attempt}" + f", after {', '.join(earlier)}" * bool(earlier)]
-            * (attempt.attempt > 1),
-            *[f"first gated as {first}"] * (first != attempt.arm.name),
-            *["since replaced or removed"] * gate.replaced,
-        ]
-        name = attempt.arm.name + (f" ({', '.join(remarks)})" if remarks else "")
+        attempt = gate.attempt
+        remarks = _remarks(gate, names[attempt.origin])
+        if gated[attempt.arm.name] > 1:
+            remarks.insert(0, f"against {_names([control.name for control in attempt.controls])}")
+        name = f"{attempt.arm.name} ({', '.join(remarks)})" if remarks else attempt.arm.name
         groups.setdefault(gate.verdict, []).append(name)
     return "; ".join(f"{_names(arms)} {_VERBS[verdict]}" for verdict, arms in groups.items()) + "."
+
+
+def _remarks(gate: Gate, first_name: str) -> list[str]:
+    attempt, remarks = gate.attempt, []
+    if attempt.attempt > 1:
+        remarks.append(f"attempt {attempt.attempt}")
+        if gate.result and gate.result["earlier_verdicts"]:
+            remarks.append(f"after {', '.join(gate.result['earlier_verdicts'])}")
+    if first_name != attempt.arm.name:
+        remarks.append(f"first gated as {first_name}")
+    if gate.replaced:
+        remarks.append("since replaced or removed")
+    return remarks
 
 
 def _losses(evidence: Evidence) -> list[str]:

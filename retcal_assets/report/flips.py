@@ -9,6 +9,7 @@ from typing import NamedTuple
 from retcal_assets.report.blocks import points
 from retcal_assets.report.evidence import Evidence
 from retcal_assets.report.marks import Marked, marked
+from retcal_assets.sharing import masked
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import Cell
@@ -182,7 +183,8 @@ def _answers(catalog: Catalog, arm: str, cell: Cell) -> dict[str, Answer]:
 
 
 def _clip(text: str, most: int) -> str:
-    """The middle goes, since a question or an answer usually comes last."""
+    """The middle goes, since a question or an answer usually comes last. A cut could hide a key from the mask."""
+    text = masked(text)
     if len(text) <= most:
         return text
     return f"{text[: most // 2]} […{len(text) - most:,} characters left out…] {text[-most // 2 :]}"

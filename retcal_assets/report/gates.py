@@ -13,12 +13,12 @@ from retcal_assets.report.blocks import (
     moment,
     signed,
     table_of,
-    without_folders,
 )
 from retcal_assets.report.evidence import Evidence, Gate, shown_verdict
 from retcal_assets.report.intervals import Bar, bars
 from retcal_assets.report.marks import marked
 from retcal_assets.report.plots import Span
+from retcal_assets.sharing import redactor_for
 from retcal_assets.store.schema import Row
 from retcal_assets.study.gate import wording
 
@@ -34,7 +34,7 @@ class Story:
     standing: str
     lines: list[str]
     example: Row | None
-    """The `prompt`, and the `sides`: each arm's name with its marked reply."""
+    """The `prompt`, what was `expected` if that is in doubt, and the `sides`: each arm's name with its marked reply."""
     next: str
 
 
@@ -86,32 +86,36 @@ def story_of(gate: Gate) -> Story:
 
 
 def told(result: Row) -> Story:
-    explanation, example = result["explanation"], None
-    lines = (
-        [*explanation["lines"], *wording.floor_lines(result)]
-        if explanation
-        else wording.explanation_lines(result)
-    )
-    if found := explanation and explanation["example"]:
-        replies = marked(found["against"]["reply"], found["arm"]["reply"])
-        sides = zip((explanation["against"], result["arm"]), replies, strict=True)
-        example = {"prompt": found["prompt"], "sides": list(sides)}
-    step = explanation["next"] if explanation else "Ask for the gate again with --redraw, on new screens."
+    explanation = result["explanation"]
+    lines = [*wording.finding_lines(result), *wording.floor_lines(result), *wording.method_lines(result)]
     control = explanation["against"] if explanation else listing(result["against"])
-    if result["verdict"] == "pass" and result["step"] is not None and not result["confirms"]:
-        step = (
-            "This is one checkpoint of several. Ship the pick that `retcal check BASE RUN_FOLDER` confirms."
-        )
-    elif result["verdict"] == "pass":
-        step = f"Ship it, if what was covered is what you rely on. {step * bool(explanation)}"
     return Story(
         result["arm"],
         shown_verdict(result),
-        f" against {control}{wording.standing(result)}",
-        list(map(without_folders, lines)),
-        example,
-        step,
+        f" against {control}{wording.which_attempt(result)}",
+        [redactor_for([result]).sentence(line) for line in lines],
+        _example(result) if explanation and explanation["example"] else None,
+        _next_step(result),
     )
+
+
+def _example(result: Row) -> Row:
+    explanation = result["explanation"]
+    found = explanation["example"]
+    replies = marked(found["against"]["reply"], found["arm"]["reply"])
+    sides = zip((explanation["against"], result["arm"]), replies, strict=True)
+    return {"prompt": found["prompt"], "expected": found.get("expected"), "sides": list(sides)}
+
+
+def _next_step(result: Row) -> str:
+    step = wording.next_step(result) if result["explanation"] else ""
+    if result["standing"]["verdict"] != "pass":
+        return step or "Ask for the gate again with --redraw, on new screens."
+    if result["step"] is not None and not result["confirms"]:
+        return (
+            "This is one checkpoint of several. Ship the pick that `retcal check BASE RUN_FOLDER` confirms."
+        )
+    return f"Ship it, if what was covered is what you rely on. {step}"
 
 
 def _card(gate: Gate, evidence: Evidence, is_open: bool) -> Card:
@@ -129,15 +133,20 @@ def _card(gate: Gate, evidence: Evidence, is_open: bool) -> Card:
     others = wording.attempt_lines(result)
     if len(others) > _MOST_OTHERS:
         others[:-_MOST_OTHERS] = [f"Also on record: {len(others) - _MOST_OTHERS:,} older attempts."]
-    warnings = [without_folders(text) for text in result["warnings"] if text not in evidence.warnings]
+    told_above = set(map(evidence.redactor.sentence, evidence.warnings))
+    warnings = [text for text in result["warnings"] if text not in told_above]
     return Card(
         story_of(gate),
         f"{wording.headline(result)}, {moment(result['started_at'])} UTC",
         is_open,
         *bars(result),
-        [each | {"detail": without_folders(each["detail"])} for each in result["differences"]],
+        result["differences"],
         [
-            (name, "void" if result["void"] else against["verdict"], wording.control_lines(against))
+            (
+                name,
+                "void" if result["void"] else against["verdict"],
+                evidence.redactor.within(wording.control_lines(against)),
+            )
             for name, against in result["against"].items()
         ],
         [*notes, *others, *warnings],

@@ -8,7 +8,7 @@ from retcal_assets.store.schema import Row
 from retcal_assets.study.gate.checks import label
 
 _MOST_PASSING = 30
-_KINDS = ("total", "benchmark", "packaging", "health", "skill")
+_KINDS = ("total", "benchmark", "packaging", "weights", "health", "skill")
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def bars(result: Row) -> tuple[list[Bar], int]:
 
 def _limit(result: Row, check: Row) -> tuple[float | None, str]:
     if check["kind"] == "health":
-        return LEAST_RISE, f"a rise of {LEAST_RISE}"
+        return LEAST_RISE, f"a rise of {LEAST_RISE}, or a tripling"
     if check["kind"] not in ("total", "benchmark"):
         return None, "a significant loss" * (check["kind"] == "skill")
     against = result["against"][check["against"]]

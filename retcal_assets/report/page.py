@@ -3,9 +3,8 @@
 import base64
 import hashlib
 import os
-import uuid
-from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
@@ -14,8 +13,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from retcal_assets.errors import RetcalError
+from retcal_assets.files.atomic import write_whole
 from retcal_assets.messages import printable
-from retcal_assets.report.blocks import counted
+from retcal_assets.names import counted
 from retcal_assets.report.calibration import delta_figures, rate_figures
 from retcal_assets.report.choices import curve_figures, ladder_figures
 from retcal_assets.report.evidence import gather
@@ -25,28 +25,17 @@ from retcal_assets.report.gates import show_gates
 from retcal_assets.report.glossary import Glossary
 from retcal_assets.report.provenance import provenance_figures
 from retcal_assets.report.skills import skill_figures
+from retcal_assets.sharing import Redactor
 from retcal_assets.study.folder import SETTINGS_FILE, Study
 from retcal_assets.study.gate.course import record_verdicts
 
 
 def write_report(study: Study, path: Path) -> None:
     """Replace `path` whole or not at all."""
-    target = Path(os.path.realpath(path))
-    _refuse_own_files(study, target)
-    staging = target.parent / f".report.{uuid.uuid4().hex}.new"
+    _refuse_own_files(study, Path(os.path.realpath(path)))
     if study.config.suite.corpora:
         record_verdicts(study)  # A corpus may have come to hold the screens of a pass.
-    page = _render(study)
-    try:
-        if target.exists() and not target.is_file():
-            raise RetcalError(f"Cannot write the report to {path}: it is not a file. Name a file instead.")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        staging.write_text(page, encoding="utf-8", errors="backslashreplace")
-        staging.replace(target)
-    except OSError as error:
-        with suppress(OSError):
-            staging.unlink()
-        raise RetcalError(f"Cannot write the report to {path}: {error.strerror}.") from error
+    write_whole(path, _render(study).encode(errors="backslashreplace"), "the report")
 
 
 def _refuse_own_files(study: Study, target: Path) -> None:
@@ -68,9 +57,7 @@ def _render(study: Study) -> str:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: (
-            printable(value.replace("\r\n", "\n"), "\n\t") if type(value) is str else value
-        ),
+        finalize=partial(_shown, evidence.redactor),
     )
     return environment.get_template("page.html.jinja").render(
         name=study.home.name,
@@ -93,6 +80,13 @@ def _render(study: Study) -> str:
         most_lost_skills=MOST_LOST_SKILLS,
         totals_only=bool(evidence.compared) and not any(one.result["skills"] for one in evidence.compared),
     )
+
+
+def _shown(redactor: Redactor, value: object) -> object:
+    """Every value on the page passes through here. Markup is the page's own, such as a chart."""
+    if type(value) is not str:
+        return value
+    return printable(redactor.names(value).replace("\r\n", "\n"), "\n\t")
 
 
 def _package_file(name: str) -> str:

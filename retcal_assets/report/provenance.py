@@ -4,9 +4,10 @@ import json
 from collections import defaultdict
 from pathlib import PureWindowsPath
 
-from retcal_assets.names import listing
-from retcal_assets.report.blocks import Figure, Styled, Value, counted, points, table_of, without_folders
+from retcal_assets.names import counted, listing
+from retcal_assets.report.blocks import Figure, Styled, Value, points, table_of
 from retcal_assets.report.charts import MOST_SCREENS
+from retcal_assets.sharing import Redactor, without_folders
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import StoredScreen
 from retcal_assets.store.schema import Row
@@ -102,7 +103,9 @@ def _listed(settings: Row) -> str:
     parts = []
     for key, value in settings.items():
         if value not in (None, {}, []):
-            text = without_folders(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+            text = Redactor().sentence(
+                value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            )
             parts.append(f"{key}: {text[:_MOST_SETTING]}{'…' * (len(text) > _MOST_SETTING)}")
     return "; ".join(parts) or "unknown"
 

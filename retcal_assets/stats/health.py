@@ -4,34 +4,93 @@ A reply that misbehaves scores 0 and a sound one 1, so a rise is a loss.
 """
 
 import math
-from collections.abc import Mapping
-from itertools import count
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import scipy
 
-from retcal_assets.stats.pairs import Differences
+from retcal_assets.stats.pairs import Differences, PairedScreen
+from retcal_assets.stats.variance import pooled_by_name
+from retcal_assets.stats.verdict import Cause
 
 LEAST_RISE = 10
 """In points. The largest among the published study's arms is 5.7."""
 FALSE_FAIL = 0.005
 """The most that all health checks add to the chance of failing a harmless arm, over all looks."""
 _ALPHA_A_LOOK = 0.002
+_ALPHA_SEEMS = 0.025
+_FEWEST_REPLIES = 3
+"""A rise by fewer replies than this is no sign of anything."""
 
 
-def risen(checks: Mapping[str, Differences], several_looks: bool, benchmarks: int = 1) -> list[str]:
-    """The checks with a significant rise of `LEAST_RISE` or more."""
-    # Tarone's correction is Bonferroni's among the checks that have enough flips to be significant at all.
-    least = [0.5 ** (each.lost + each.gained) for each in checks.values()]
-    alpha = (_ALPHA_A_LOOK if several_looks else FALSE_FAIL) / benchmarks
-    level = next(alpha / k for k in count(1) if sum(p <= alpha / k for p in least) <= k)
-    return [
-        name
-        for name, each in checks.items()
-        if -100 * each.total >= LEAST_RISE * each.tasks
-        and scipy.special.bdtr(each.gained, each.lost + each.gained, 0.5) <= level
-    ]
+class Symptom(NamedTuple):
+    """One health check, over all replies."""
+
+    differences: Differences
+    control: int
+    """How many of the control's replies misbehave."""
+
+    @property
+    def rise(self) -> float:
+        return -self.differences.total
+
+    @property
+    def limit(self) -> float:
+        """In replies: `LEAST_RISE` points or, where the control rarely misbehaves, a tripling."""
+        return min(LEAST_RISE * self.differences.tasks / 100, 2 * self.control)
+
+    @property
+    def over_limit(self) -> bool:
+        return self.rise >= max(self.limit, _FEWEST_REPLIES)
+
+    @property
+    def large(self) -> bool:
+        return 100 * self.rise >= LEAST_RISE * self.differences.tasks
+
+    @property
+    def p_value(self) -> float:
+        """McNemar's exact test, one-sided."""
+        lost, gained = self.differences.lost, self.differences.gained
+        return float(scipy.special.bdtr(gained, lost + gained, 0.5))
+
+    @property
+    def worth_another_look(self) -> bool:
+        """Whether it is over its limit, or a rise of `LEAST_RISE` is within a standard error."""
+        reach = self.rise + math.sqrt(self.differences.squares)
+        within_reach = self.rise > 0 and 100 * reach >= LEAST_RISE * self.differences.tasks
+        return within_reach or self.over_limit
 
 
-def may_have_risen(check: Differences) -> bool:
-    """Whether a rise of `LEAST_RISE` is within a standard error, and so worth another look."""
-    return check.total < 0 and 100 * (math.sqrt(check.squares) - check.total) >= LEAST_RISE * check.tasks
+def pooled_symptoms(screens: Sequence[PairedScreen]) -> dict[str, Symptom]:
+    """Without the control's counts, it is taken to misbehave only where the arm does not."""
+    control = Counter[str]()
+    for screen in screens:
+        control.update(screen.misbehaved or {})
+    pooled = pooled_by_name(screen.health for screen in screens)
+    return {name: Symptom(each, max(control[name], each.gained)) for name, each in pooled.items()}
+
+
+def judge_health(symptoms: Mapping[str, Symptom], several_looks: bool, benchmarks: int) -> dict[str, Cause]:
+    """The cause for each check that does not hold."""
+    alpha = _ALPHA_A_LOOK if several_looks else FALSE_FAIL
+    causes = {}
+    for name, symptom in symptoms.items():
+        if not symptom.over_limit:
+            continue
+        if symptom.p_value <= _tarone(symptoms, alpha / benchmarks):
+            causes[name] = Cause.RISEN
+        elif symptom.large or symptom.p_value <= _tarone(symptoms, _ALPHA_SEEMS / benchmarks):
+            causes[name] = Cause.SEEMS_RISEN
+        else:
+            causes[name] = Cause.MAY_HAVE_RISEN
+    return causes
+
+
+def _tarone(symptoms: Mapping[str, Symptom], alpha: float) -> float:
+    """Bonferroni's level, among the checks that have enough flips to be significant at all."""
+    least = [0.5 ** (each.differences.lost + each.differences.gained) for each in symptoms.values()]
+    checks = 1
+    while sum(p <= alpha / checks for p in least) > checks:
+        checks += 1
+    return alpha / checks

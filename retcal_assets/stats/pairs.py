@@ -61,9 +61,11 @@ class PairedScreen:
     skills: Mapping[str, Differences] | None
     """None when either cell is only a total."""
     held: Mapping[str, float] | None = None
-    """The control's score on each skill. Only a gate asks for this and the next."""
+    """The control's score on each skill. Only a gate asks for this and the next two."""
     health: Mapping[str, Differences] | None = None
     """By health check, where the replies are known."""
+    misbehaved: Mapping[str, int] | None = None
+    """By health check, how many of the control's replies do."""
 
     @property
     def delta(self) -> float:

@@ -35,6 +35,8 @@ class Rule:
     """How many the gate has, if this is one. They share the error rates of skills and health."""
     advisory: frozenset[str] = frozenset()
     """Skills and health checks that only report."""
+    own_band: bool = False
+    """Whether the user chose a wider band than the default, and so said what loss is acceptable."""
 
     def __post_init__(self) -> None:
         protocol_screens(self.protocol)
@@ -45,6 +47,21 @@ class Rule:
         ):
             if not 1 <= value <= most:
                 raise RetcalError(f"{name} must be from 1 to {most}, not {value}.")
+
+    @property
+    def published(self) -> bool:
+        """Whether it is one of the published study's protocols, which hold the total against the band alone."""
+        return protocol_screens(self.protocol) is not None
+
+    @property
+    def guards_share(self) -> bool:
+        """Whether a loss of a large share of the control's score fails, however few points it is."""
+        return self.tolerance is None and not self.own_band and not self.published
+
+
+def is_large_share(loss: float, score: float) -> bool:
+    """A fifth or more."""
+    return loss > 0 and 5 * loss >= score
 
 
 def protocol_screens(protocol: str) -> int | None:

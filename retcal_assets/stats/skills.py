@@ -1,16 +1,22 @@
-"""What became of single skills: whether one may be gone, and whether one fell further than the rest."""
+"""What became of single skills: which held, which were lost, and which cannot be judged."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import scipy
 
-from retcal_assets.stats.mcnemar import ALPHA, holm
-from retcal_assets.stats.pairs import Differences
+from retcal_assets.stats.mcnemar import ALPHA, holm, skill_alerts
+from retcal_assets.stats.pairs import Differences, PairedScreen
+from retcal_assets.stats.rules import Rule, is_large_share
+from retcal_assets.stats.verdict import Cause
 
 _ONE_SIDED_95 = 1.645
 _FEWEST_HELD = 4
+"""With this much to lose, a skill that keeps a quarter seems gone whatever became of the others."""
+_FEWEST_TO_JUDGE = 3
+_GROSS_POINTS = 10
 _GROSS_ALPHA = 0.02
 GROSS_FALSE_FAIL = _GROSS_ALPHA / 2
 """The most that the skills of all benchmarks add to the chance of failing a harmless arm."""
@@ -26,37 +32,88 @@ class Skill(NamedTuple):
         return self.held + self.differences.total
 
     @property
+    def net_loss(self) -> float:
+        return -self.differences.total
+
+    @property
     def cleared(self) -> bool:
         """Whether the arm keeps all of the control's score, or significantly more than half of it."""
         variance = self.held / 4 + self.differences.gained
         margin = self.kept - self.held / 2
         return self.held > 0 and (not self.differences.lost or margin >= _ONE_SIDED_95 * variance**0.5)
 
-    @property
-    def seems_gone(self) -> bool:
-        """Whether it keeps a quarter or less, significantly or not. A pass cannot stand on that."""
-        return self.held >= _FEWEST_HELD and 4 * self.kept <= self.held
+
+def with_control_scores(
+    flips: Mapping[str, Differences] | None, screens: Sequence[PairedScreen]
+) -> dict[str, Skill]:
+    """Empty where there is only one skill. Without the control's scores, it is taken to have had every task."""
+    if not flips or len(flips) < 2:
+        return {}
+    if all(screen.held is None for screen in screens):
+        return {name: Skill(each, each.tasks - each.gained) for name, each in flips.items()}
+    held = defaultdict[str, float](int)
+    for screen in screens:
+        for name, score in (screen.held or {}).items():
+            held[name] += score
+    return {name: Skill(each, held[name]) for name, each in flips.items()}
 
 
-def gross_losses(skills: Mapping[str, Skill], benchmarks: int) -> list[str]:
-    """On thousands of tasks a point is significant, so a benchmark's skill must lose ten and stand out."""
-    adjusted = holm({name: skill.differences for name, skill in skills.items()})
-    return [
-        name
-        for name, p in adjusted.items()
-        if p <= _GROSS_ALPHA / benchmarks
-        and -10 * skills[name].differences.total >= skills[name].differences.tasks
-        if stands_out(name, skills)
-    ]
+def lost_skills(skills: Mapping[str, Skill], rule: Rule) -> list[str]:
+    """Those with a significant loss, the surest first."""
+    flips = {name: skill.differences for name, skill in skills.items()}
+    if not rule.benchmarks:
+        return skill_alerts(flips)
+    significant = [name for name, p in holm(flips).items() if p <= _GROSS_ALPHA / rule.benchmarks]
+    return [name for name in significant if _is_gross(name, skills, rule)]
+
+
+def _is_gross(name: str, skills: Mapping[str, Skill], rule: Rule) -> bool:
+    """On a benchmark's thousands of tasks a point is significant, so its skills must lose more."""
+    skill = skills[name]
+    if rule.guards_share and is_large_share(skill.net_loss, skill.held):
+        return True
+    return 100 * skill.net_loss >= _GROSS_POINTS * skill.differences.tasks and stands_out(name, skills)
+
+
+def skill_causes(skills: Mapping[str, Skill], lost: Sequence[str], rule: Rule) -> dict[str, Cause]:
+    """The cause for each skill that does not hold."""
+    causes = dict.fromkeys(lost, Cause.SKILL_LOST)
+    for name, skill in skills.items():
+        if name in causes:
+            continue
+        if not skill.held:
+            causes[name] = Cause.BASE_SCORES_NOTHING
+        elif _seems_gone(name, skills, rule):
+            causes[name] = Cause.SEEMS_GONE
+        elif skill.held < _FEWEST_TO_JUDGE:
+            causes[name] = Cause.TOO_SMALL
+        elif is_large_share(skill.net_loss, skill.held) or (skill.net_loss > 0 and not skill.cleared):
+            causes[name] = Cause.MAY_HAVE_FALLEN
+    return causes
+
+
+def _seems_gone(name: str, skills: Mapping[str, Skill], rule: Rule) -> bool:
+    """Whether it keeps a quarter or less, significantly or not. A pass cannot stand on that."""
+    skill = skills[name]
+    if skill.held < 2 or 4 * skill.kept > skill.held:
+        return False
+    if skill.held >= _FEWEST_HELD and not rule.benchmarks:
+        return True
+    # Among many small skills one will seem gone by chance, so ask how often the others lose a task.
+    others = [each for other, each in skills.items() if other != name]
+    rate = (1 + sum(each.differences.lost for each in others)) / (2 + sum(each.held for each in others))
+    chance = scipy.special.bdtrc(round(skill.net_loss) - 1, round(skill.held), min(rate, 1))
+    return bool(chance <= ALPHA / len(skills) / (rule.benchmarks or 1))
 
 
 def stands_out(name: str, skills: Mapping[str, Skill]) -> bool:
     """Whether it lost at least twice the share that the others did, and significantly more by Fisher's test."""
     others = [skill for other, skill in skills.items() if other != name]
-    held, rest = round(skills[name].held), round(sum(skill.held for skill in others))
-    lost = round(-skills[name].differences.total)
-    lost_by_rest = max(0, round(-sum(skill.differences.total for skill in others)))
-    if not rest or lost * rest < 2 * lost_by_rest * held:
+    held = round(skills[name].held)
+    lost = round(skills[name].net_loss)
+    held_by_rest = round(sum(skill.held for skill in others))
+    lost_by_rest = max(0, round(sum(skill.net_loss for skill in others)))
+    if not held_by_rest or lost * held_by_rest < 2 * lost_by_rest * held:
         return False
-    table = np.array([[lost, held - lost], [lost_by_rest, rest - lost_by_rest]])
+    table = np.array([[lost, held - lost], [lost_by_rest, held_by_rest - lost_by_rest]])
     return bool(scipy.stats.fisher_exact(table, alternative="greater").pvalue <= ALPHA / len(skills))

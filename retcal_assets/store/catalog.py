@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from retcal_assets.config import Config
 from retcal_assets.errors import RetcalError
-from retcal_assets.names import listing, name_order
+from retcal_assets.names import host_in_name, listing, name_order
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.lake import Batch, Lake
 from retcal_assets.store.records import Cell, Grading, PinnedArm, StoredScreen
@@ -65,6 +65,12 @@ class Catalog:
             for row in self.rows(tables.READINGS)
             if self._not_removed(row["arm"], row["batch"])
         }
+
+    @property
+    def server_hosts(self) -> list[str]:
+        """Of the served arms, as their names end in them."""
+        servers = [arm.files.server for arm in self.pinned.values() if arm.files.server]
+        return list(dict.fromkeys(host_in_name(server.url) for server in servers))
 
     def catch_up(self, batches: Mapping[str, Batch]) -> bool:
         """Take in new batches if they hold only conclusions, which change nothing else. Say whether it could."""

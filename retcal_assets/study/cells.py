@@ -8,7 +8,7 @@ from multiprocessing.pool import ThreadPool
 from typing import NamedTuple
 
 from retcal_assets.engines import default_devices
-from retcal_assets.errors import RetcalError
+from retcal_assets.errors import ArmsFailed, RetcalError
 from retcal_assets.names import listing, name_order
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.study.arms import authenticate_arm, require_weights, warn_of_stray_settings
@@ -153,4 +153,4 @@ class _Filling:
 
 def raise_failures(failures: dict[str, str]) -> None:
     if failures:
-        raise RetcalError("\n".join(failures.values()))
+        raise ArmsFailed(failures)

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from retcal_assets.stats.judgement import worst
+from retcal_assets.stats.verdict import Cause, worst
 from retcal_assets.store.schema import Row
-from retcal_assets.study.gate.checks import WITH_THE_REST, label
+from retcal_assets.study.gate.checks import label
 
 Result = Mapping[str, Any]
 _WORTH_A_COLUMN = 5
@@ -24,7 +24,7 @@ def _checks(result: Result) -> dict[str, Row]:
 def _shows_loss(check: Row) -> bool:
     """It fails, or it is a skill that fell significantly along with the others."""
     if check["kind"] == "skill":
-        return bool(check["verdict"] == "fail" or check["reason"].endswith(f"{WITH_THE_REST}."))
+        return bool(check["verdict"] == "fail" or check["cause"] == Cause.FELL_WITH_THE_REST)
     return bool(check["verdict"] == "fail" and not check["advisory"])
 
 

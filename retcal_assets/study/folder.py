@@ -17,6 +17,7 @@ from retcal_assets.arms.composite import Tree
 from retcal_assets.config import FORMAT_VERSION, load_config
 from retcal_assets.engines import Sessions
 from retcal_assets.errors import RetcalError
+from retcal_assets.files.atomic import write_whole
 from retcal_assets.names import check_name
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.lake import Changes, Lake
@@ -156,18 +157,14 @@ def create_study(home: Path, parent: str, suite: str, machine: Machine | None = 
     if (home / SETTINGS_FILE).exists():
         raise RetcalError(f"{home} is a study already. Edit its {SETTINGS_FILE}, or choose another folder.")
     (home / "data").mkdir(parents=True, exist_ok=True)
-    _ignore_in_git(home)
-    staging = home / f".{SETTINGS_FILE}.new"
-    staging.write_text(settings, encoding="utf-8")
-    staging.rename(home / SETTINGS_FILE)
+    _keep_out_of_git(home / ".gitignore")
+    write_whole(home / SETTINGS_FILE, settings.encode(), "the study's settings")
     return Study(home, machine)
 
 
-def _ignore_in_git(home: Path) -> None:
-    with (home / ".gitignore").open("a+b") as ignore:
-        ignore.seek(0)
-        known = ignore.read()
-        lacking = [line for line in _NOT_FOR_GIT if line not in known.splitlines()]
-        if known and lacking:
-            ignore.write(b"\n")
-        ignore.writelines(line + b"\n" for line in lacking)
+def _keep_out_of_git(ignore: Path) -> None:
+    known = ignore.read_bytes() if ignore.exists() else b""
+    lacking = [line for line in _NOT_FOR_GIT if line not in known.splitlines()]
+    if lacking:
+        lines = [known, *lacking] if known else lacking
+        write_whole(ignore, b"\n".join(lines) + b"\n", "the files that git should ignore")

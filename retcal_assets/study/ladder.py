@@ -38,7 +38,7 @@ def _rung(catalog: Catalog, arm: str, screens: set[str], result: Row) -> Row:
         "engine": catalog.setup.engine_of(catalog.pinned[arm]),
         "tokens_per_second": tokens / sum(cell.generate_seconds or 0 for cell in cells) if cells else None,
         **{key: worst.get(key) for key in ("points", "low", "high")},
-        "verdict": result.get("verdict"),
+        "verdict": result["standing"]["verdict"] if result else None,
     }
 
 

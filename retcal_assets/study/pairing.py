@@ -102,10 +102,14 @@ class Pairing:
         )
 
     @property
+    def identical(self) -> bool:
+        """Whether the two wrote the same words throughout."""
+        return all(a.text_sha256 and a.text_sha256 == b.text_sha256 for _, a, b in self.cells)
+
+    @property
     def suspiciously_identical(self) -> bool:
-        """The same words throughout from weights that nobody checked: what a shared cache produces."""
-        same = all(a.text_sha256 and a.text_sha256 == b.text_sha256 for _, a, b in self.cells)
-        return same and not self.ran_here
+        """From weights that nobody checked, that is what a shared cache produces."""
+        return self.identical and not self.ran_here
 
     def warnings(self) -> list[str]:
         found = [*self.refusals, *filter(None, [self.engine_notice])]

@@ -39,14 +39,27 @@ def suite_for(
     study: Study, parent: str, name: str | None = None, weights: Authenticated | None = None
 ) -> Suite:
     """The study's suite, or the built-in one of that name. `everyday` is fitted to `parent`."""
-    config = study.config.suite
-    if name and (name != config.name or config.is_own):
-        config = SuiteConfig(name=name, corpora=config.corpora)
+    config = _settings(study, name)
     if config.name != everyday.NAME or config.is_own:
         return load_suite(config, study.home)
     require_weights(study.catalog(), [study.catalog().require_parent(parent, "--against")])
     with study.running():
         return _Pilot(study, parent, config, weights or authenticate_arm(study, parent)).run()
+
+
+def skills_of(study: Study, name: str | None = None) -> list[str]:
+    """Those that `suite_for` may come to have. No model runs for this."""
+    config = _settings(study, name)
+    if config.name != everyday.NAME or config.is_own:
+        return list(load_suite(config, study.home).quotas)
+    return list(chosen_skills(config, list(everyday.SKILLS), everyday.NAME))
+
+
+def _settings(study: Study, name: str | None) -> SuiteConfig:
+    config = study.config.suite
+    if name and (name != config.name or config.is_own):
+        return SuiteConfig(name=name, corpora=config.corpora)
+    return config
 
 
 @dataclass

@@ -2,17 +2,20 @@
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from retcal_assets.scoring import health
+from retcal_assets.scoring import health, strict
 from retcal_assets.scoring.likelihood import RANKED
-from retcal_assets.scoring.reply import control_tokens, opened_by_prompt
+from retcal_assets.scoring.reply import control_tokens, has_thought, opened_by_prompt
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import Cell
 from retcal_assets.store.schema import Row
 from retcal_assets.study.differences import CellPair, Place
+
+_THINKER = 0.1
+"""A control that thinks in this share of its replies is a model that thinks."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,10 @@ class Reply:
     score: float
     written: health.Written
     tokens: int | None
+    expected: str | None
+    prefilled: bool
+    skips_thinking: bool = False
+    """It came without thinking, where the control is a model that thinks."""
 
     @property
     def text(self) -> str:
@@ -29,7 +36,18 @@ class Reply:
 
     @property
     def flags(self) -> frozenset[str]:
-        return _flags(self.written)
+        flags = _flags(self.written)
+        return flags | {"thinking"} if self.skips_thinking else flags
+
+    @property
+    def unanswered(self) -> bool:
+        """Whether it is empty, or ran out of room before an answer. One that loops would fill any room."""
+        if self.score == 1:
+            return False
+        if not self.written.cut:
+            return "empty" in self.flags
+        stated, _ = strict.score(self.written.reply, "")
+        return not self.prefilled and stated is None and "looping" not in self.flags
 
 
 @dataclass(frozen=True)
@@ -83,12 +101,21 @@ def read_exchanges(catalog: Catalog, cells: CellPair) -> Iterator[Exchange]:
     # retcal's own engines drop the stop token. Another tool may leave it at the end of every reply.
     keeps_end = not their_cell.ran_here and _mostly(_has_end, theirs)
     opened = _opened(their_cell, theirs)
-    pairs = zip(
-        _replies(catalog, our_cell, ours, opened or _opened(our_cell, ours), keeps_end),
-        _replies(catalog, their_cell, theirs, opened, keeps_end),
-        strict=True,
-    )
-    yield from (Exchange((screen.screen, index), *both) for index, both in enumerate(pairs))
+    our_replies = _replies(catalog, our_cell, ours, opened or _opened(our_cell, ours), keeps_end)
+    their_replies = _replies(catalog, their_cell, theirs, opened, keeps_end)
+    if sum(map(_thinks, their_replies)) >= _THINKER * len(their_replies):
+        our_replies, their_replies = _held_to_thinking(our_replies), _held_to_thinking(their_replies)
+    for index, replies in enumerate(zip(our_replies, their_replies, strict=True)):
+        yield Exchange((screen.screen, index), *replies)
+
+
+def _thinks(reply: Reply) -> bool:
+    return has_thought(reply.text, reply.written.opened)
+
+
+def _held_to_thinking(replies: list[Reply]) -> list[Reply]:
+    """An empty reply is left to its own check."""
+    return [replace(each, skips_thinking=not _thinks(each) and "empty" not in each.flags) for each in replies]
 
 
 def read_replies(catalog: Catalog, cell: Cell) -> list[Reply]:
@@ -108,9 +135,14 @@ def _replies(catalog: Catalog, cell: Cell, rows: list[Row], opened: bool, keeps_
     scores = cell.grading.values(catalog.config.grading.rule)
     for task, row, text, score in zip(tasks.sort("task_id").to_dicts(), rows, texts, scores, strict=True):
         last = json.loads(task["messages"] or "[{}]")[-1]
-        text = text.removeprefix(last["content"]) if last.get("role") == "assistant" else text
+        prefilled = last.get("role") == "assistant"
+        text = text.removeprefix(last["content"]) if prefilled else text
         written = health.Written(text, task["prompt"] or "", row["cap_contact"], opened, keeps_end)
-        replies.append(Reply(task["task_id"], task["skill"], score, written, row["n_tokens"]))
+        replies.append(
+            Reply(
+                task["task_id"], task["skill"], score, written, row["n_tokens"], task["expected"], prefilled
+            )
+        )
     return replies
 
 

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import cycle, islice
 from pathlib import Path
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from retcal_assets.arms import Composite, Tree, hub, pin
 from retcal_assets.arms.gguf_files import is_gguf, model_name
 from retcal_assets.arms.layout import ADAPTER_CONFIG, read_object
 from retcal_assets.arms.pinning import is_folder_source, locate, recorded
 from retcal_assets.arms.server import find_server, is_url, refuse_secrets
-from retcal_assets.errors import RetcalError
+from retcal_assets.errors import RetcalError, blamed_on
 from retcal_assets.importers.dispatch import SUFFIXES
 from retcal_assets.names import MAX_NAME_LENGTH, name_from
 from retcal_assets.store.catalog import Catalog
@@ -68,12 +68,11 @@ def study_for(
     if (home / SETTINGS_FILE).exists():
         return Study(home, machine)
     for source in [] if are_logs(sources) else sources:
-        if is_url(source):
-            find_server(source)
-        elif is_run(source):
-            continue
-        elif is_folder_source(source):
-            locate(source)
+        with blamed_on(plain_name(source)):
+            if is_url(source):
+                find_server(source)
+            elif is_folder_source(source) and not is_run(source):
+                locate(source)
     log.info("Starting a study in %s, which keeps the results.", home)
     return create_study(home, source_name(sources[0]), suite, machine)
 
@@ -96,13 +95,19 @@ def add_sources(study: Study, sources: Sequence[str], checkpoints: bool = False)
             names.append(source)
             continue
         log.info("Pinning %s.", source)
-        base = _base_for(study, source, names[0]) if names and is_folder_source(source) else None
-        folder = with_tokenizer(saved.folder, _folder_of(study, names[0]), study.home) if saved else source
-        composite = pin(str(folder), home=study.home, base=base, hashed=hashed)
+        with blamed_on(plain_name(source)):
+            composite = _pin(study, source, saved, names[0] if names else None, hashed)
         hashed.append(composite.base or composite.weights)
         names.append(add_source(study, source, composite, saved, names))
     assign_engine(study, names)
     return names
+
+
+def _pin(study: Study, source: str, saved: Saved | None, parent: str | None, hashed: list[Tree]) -> Composite:
+    base = _base_for(study, source, parent) if parent and is_folder_source(source) else None
+    if saved and parent:
+        source = str(with_tokenizer(saved.folder, _folder_of(study, parent), study.home))
+    return pin(source, home=study.home, base=base, hashed=hashed)
 
 
 def add_source(
@@ -136,6 +141,15 @@ def source_name(source: str) -> str:
     path = path.resolve() if path.name == ".." else path
     cached = re.search(r"/models--(?:[^/]+?--)?([^/]+)/snapshots/\w+$", path.as_posix())
     return name_from(cached[1] if cached else path.stem if path.is_file() else path.name)
+
+
+def plain_name(source: str) -> str:
+    """For a source that may be out of reach. It asks no server, and repeats no password or query of a URL."""
+    if not is_url(source):
+        return source_name(source)
+    address, _, model = source.partition("#")
+    host = re.split(r"[/?]", address.partition("://")[2])[0].rpartition("@")[2]
+    return name_from(f"{model_name(Path(unquote(model) or 'model'))}@{host}")
 
 
 def free_name(catalog: Catalog, name: str, tree_sha256: str, taken: Sequence[str] = ()) -> str:

@@ -2,16 +2,20 @@
 
 import json
 import logging
+import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from retcal_assets import suites
+from retcal_assets.arms.pinning import recorded
 from retcal_assets.errors import RetcalError
+from retcal_assets.hashing import digest
 from retcal_assets.names import check_name, listing, name_from
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import BENCHMARK, StoredScreen
 from retcal_assets.study.folder import Study
+from retcal_assets.study.imports.matching import suffixed
 from retcal_assets.study.imports.prompts import asks
 from retcal_assets.study.scorers import checked_scorer, set_scorer
 from retcal_assets.study.screens import (
@@ -75,39 +79,78 @@ def freeze_files(
     return names
 
 
-def fix_file(study: Study, path: Path, layout: suites.Layout) -> str:
-    read = _read(study, path, layout)
-    return _fix(
-        study,
-        suites.name_for_file(path),
-        read.with_plain_scorers(),
-        path.name,
-        chosen=bool(layout.scorer),
-    )
+def fix_files(study: Study, paths: Sequence[Path], layout: suites.Layout) -> list[str]:
+    """Each file's screen. All are read first, so that a bad one changes nothing."""
+    files = [(path.expanduser().absolute(), _read(study, path.expanduser(), layout)) for path in paths]
+    asked = {suites.screen_hash(_tasks_of(read.with_plain_scorers())) for _, read in files}
+    names = []
+    for path, read in files:
+        read = read.with_plain_scorers()
+        origin = recorded(Path(os.path.normpath(path)), study.home)
+        name = _name_for(study.catalog(), path, origin, _tasks_of(read), asked)
+        names.append(_fix(study, name, read, origin, chosen=bool(layout.scorer)))
+    return names
 
 
 def fix_pool(study: Study, pool: suites.Suite) -> str:
     read = TaskFile([(pool.name, candidate) for candidate in pool.whole], pool.scorer)
+    known = study.catalog().screens.get(name_from(pool.name))
+    if known and not (known.fixed and known.origin == "pool"):
+        raise RetcalError(
+            f"The study has another screen {known.screen}. Rename the pool, or `retcal screen remove` it."
+        )
     return _fix(study, name_from(pool.name), read, "pool", chosen=True)
 
 
+def _tasks_of(read: TaskFile) -> list[Task]:
+    return [candidate.task for _, candidate in read.located]
+
+
+def _name_for(
+    catalog: Catalog, path: Path, origin: str, tasks: Sequence[Task], asked: Collection[str]
+) -> str:
+    """The name of this file's earlier version, or else a free one. `asked` has the hashes that must stay."""
+    name = suites.name_for_file(path)
+    choices = [name, name_from(f"{path.parent.name}-{name}"), suffixed(name, digest(origin)[:8])]
+    for choice in choices:
+        known = catalog.screens.get(choice)
+        if known and known.screen_sha256 not in asked and _is_earlier_version(catalog, known, origin, tasks):
+            return choice
+    for choice in choices:
+        if choice not in catalog.screens:
+            return choice
+    return suffixed(name, suites.screen_hash(tasks)[:8])
+
+
+def _is_earlier_version(catalog: Catalog, known: StoredScreen, origin: str, tasks: Sequence[Task]) -> bool:
+    """It came from this path, or from a file of this name that asked mostly the same, as a moved one did."""
+    if not known.fixed or Path(known.origin).name != Path(origin).name:
+        return False
+    if known.origin == origin:
+        return True
+    prompts = {suites.prompt_hash(task.prompt) for task in tasks}
+    shared = sum(suites.prompt_hash(task.prompt) in prompts for task in scored_tasks(catalog, known.screen))
+    return 2 * shared >= known.size
+
+
 def _fix(study: Study, name: str, read: TaskFile, origin: str, chosen: bool) -> str:
-    """The screen that holds these tasks. `chosen`: their scorer is the user's choice, and replaces an earlier one."""
-    tasks = [candidate.task for _, candidate in read.located]
-    sha256, known = suites.screen_hash(tasks), study.catalog().screens.get(name)
+    """The screen that holds these tasks, in place of any of that name.
+
+    `chosen`: their scorer is the user's choice, and replaces an earlier one.
+    """
+    tasks = _tasks_of(read)
+    sha256 = suites.screen_hash(tasks)
     same = [each for each in study.catalog().screens.values() if each.screen_sha256 == sha256]
     screen = None if same else suites.freeze_tasks(read.located, {}, corpora(study))
     if same:
         name = same[0].screen
-    elif known and known.fixed and known.origin == origin:
+    elif name in study.catalog().screens:
         log.warning(
-            "%s has changed, so it is a new screen %s, which every arm must answer again.", origin, name
+            "%s has changed, so it is a new screen %s, which every arm must answer again.",
+            Path(origin).name,
+            name,
         )
         remove_screen(study, name)
-    elif known:
-        raise RetcalError(
-            f"{origin}: the study has another screen {name}. Rename the file, or `retcal screen remove` it."
-        )
     with study.writing() as (catalog, batch):
         if screen:
             add_screen(batch, name, screen, "gate", origin, BENCHMARK + name)

@@ -10,6 +10,11 @@ from retcal_assets.suites.suite import Suite, generated
 BUILT_IN: tuple[str, ...] = ("everyday", "core13", "starter")
 
 
+def built_in_skills() -> set[str]:
+    modules = [import_module(f"retcal_assets.suites.{name}") for name in BUILT_IN]
+    return {skill for module in modules for skill in module.SKILLS}
+
+
 def load_suite(config: SuiteConfig, home: Path) -> Suite:
     """Paths and generator modules are looked for in the study folder `home`. `everyday` needs a pilot instead."""
     if config.pool is not None:

@@ -6,10 +6,11 @@ from hypothesis import strategies as st
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.stats.compare import compare
-from retcal_assets.stats.judgement import judge, worst
+from retcal_assets.stats.judgement import judge
 from retcal_assets.stats.rules import Rule, most_screens
 from retcal_assets.stats.rules import looks as look_counts
 from retcal_assets.stats.thresholds import default_band, exact
+from retcal_assets.stats.verdict import worst
 
 from .screens import by_skill, graded, read_pairs, totals
 
@@ -77,8 +78,9 @@ def test_a_skill_wiped_out_under_a_passing_total():
 @pytest.mark.parametrize("lost", [0, 9])
 def test_a_control_with_too_little_to_lose(protocol, lost):
     judged = gate(protocol, graded(*[(lost, 0)] * 3, level=9), stored=False)
-    assert (judged.verdict, judged.more) == ("undecided", 0)
-    assert "too little to lose" in judged.reason
+    all_is_lost = lost and protocol != "pooled_k3"
+    assert (judged.verdict, judged.more) == ("fail" if all_is_lost else "undecided", 0)
+    assert ("a fifth or more" if all_is_lost else "too little to lose") in judged.reason
     assert gate(protocol, graded(*[(lost, 0)] * 3, level=10)).verdict == ("fail" if lost else "pass")
 
 

@@ -28,7 +28,8 @@ NOISE = noise_from_sd(math.sqrt(19.25), 104)
 def test_the_planner_judges_as_the_gate_does(protocol, stored, per_task):
     random = np.random.default_rng(0)
     for band, step in ((BAND, 1), (Fraction(1), 2), (exact(3.3), 3)):
-        rule = Rule(protocol, band, step, 4, step)
+        # The planner does not know the control's score, so it leaves out the rule on a fifth of that.
+        rule = Rule(protocol, band, step, 4, step, own_band=True)
         lost, gained = random.binomial(40, random.random((2, 1, 40)) ** 2, (2, 8, 40))
         counts = looks(rule, stored)
         rows = np.array(counts) - 1

@@ -143,7 +143,7 @@ def test_skills_that_arrive_later_are_new_evidence(retcal, tmp_path):
     )
     (bare := tmp_path / "bare.csv").write_text(re.sub(r",skill\d*", "", path.read_text()))
     retcal("import", bare)
-    assert "could not be checked" in retcal("gate", "a", *K3).json["against"]["parent"]["reason"]
+    assert [check["kind"] for check in retcal("gate", "a", *K3).json["checks"]] == ["total"]
     retcal("import", path)
     assert retcal("gate", "a", *K3, code=1).json["earlier_verdicts"] == ["pass"]
 

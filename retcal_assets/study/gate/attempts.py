@@ -1,5 +1,7 @@
 """A gate attempt: what is fixed before any model runs, and which attempts belong together."""
 
+import json
+import re
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import cached_property
@@ -13,6 +15,7 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import digest
 from retcal_assets.names import listing
 from retcal_assets.stats.rules import Rule
+from retcal_assets.stats.thresholds import default_band
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import Cell
 from retcal_assets.study.gate.policy import TOTAL, Policy
@@ -27,6 +30,9 @@ class Party(BaseModel):
     marks: list[str]
     by_name: bool = False
     """Only its totals are known, which another arm can have by chance."""
+    imported: bool = False
+    logged_as: str | None = None
+    """The model that its logs name."""
 
     @property
     def identity(self) -> list[str]:
@@ -41,6 +47,18 @@ class Party(BaseModel):
             return False
         # An imported arm is known by its cells, and may have gained some since.
         return self._marks <= other._marks or other._marks <= self._marks
+
+    def same_model(self, other: "Party") -> bool:
+        """The same arm, or logs from a folder of the same name: evaluated again, they have other results."""
+        if self.same_as(other):
+            return True
+        other_models = self.logged_as and other.logged_as and self.logged_as != other.logged_as
+        return (self.imported or other.imported) and self._stem == other._stem and not other_models
+
+    @property
+    def _stem(self) -> str:
+        """The name, less the digest that it got if it was taken."""
+        return re.sub(r"-[0-9a-f]{8}$", "", self.name)
 
 
 class Terms(BaseModel):
@@ -112,10 +130,22 @@ class Attempt(Terms):
             self.screens_needed,
             self.screens_per_look,
             self.fail_on_skill_loss,
-            self.policy.points(self.part),
-            len(self.benchmarks),
-            frozenset(self.policy.advisory),
+            tolerance=self.policy.points(self.part),
+            benchmarks=len(self.benchmarks) or int(self.lone_screen),
+            advisory=frozenset(self.policy.advisory),
+            own_band=Fraction(self.band) > default_band(self.size),
         )
+
+    @property
+    def lone_screen(self) -> bool:
+        """A single log or task file is a benchmark, by whichever command it is judged."""
+        return self.retrospective and len(self.screens) == 1
+
+    @property
+    def allowed_share(self) -> float:
+        """The share of the tasks that the arm may lose."""
+        tolerance = self.policy.points(self.part)
+        return tolerance / 100 if tolerance else float(Fraction(self.band) / self.size)
 
     def parts(self) -> list["Attempt"]:
         """The attempt as it applies to each benchmark."""
@@ -131,28 +161,37 @@ class Attempt(Terms):
     def broken(self, control: str) -> bool:
         return any(each.severity == "broken" for each in self.differences.get(control, ()))
 
+    @property
+    def doomed(self) -> bool:
+        """Whether it fails on its files, whatever it scores."""
+        return any(map(self.broken, self.differences))
+
     def same_series(self, other: "Attempt") -> bool:
-        """Same arm, controls, suite and settings: the two are numbered and shown together."""
+        """Same model, controls, suite and settings: the two are numbered and shown together."""
         return (
             (self.suite, self.size, self.conditions) == (other.suite, other.size, other.conditions)
-            and self.arm.same_as(other.arm)
+            and self.arm.same_model(other.arm)
             and self.same_controls(other)
         )
 
     def related(self, other: "Attempt") -> bool:
-        """The same arm, the same weights at another precision, or other results under the same name."""
+        """The same model, the same weights at another precision, or other results under the same name."""
         same_weights = self.tree_sha256 is not None and self.tree_sha256 == other.tree_sha256
-        return same_weights or self.arm.same_as(other.arm) or self.arm.name == other.arm.name
+        logged_alike = self.arm.logged_as is not None and self.arm.logged_as == other.arm.logged_as
+        same_name = self.arm.name == other.arm.name
+        return same_weights or logged_alike or same_name or self.arm.same_model(other.arm)
 
     def same_controls(self, other: "Attempt") -> bool:
-        return all(
-            all(any(control.same_as(candidate) for candidate in theirs) for control in ours)
-            for ours, theirs in ((self.controls, other.controls), (other.controls, self.controls))
-        )
+        return _all_among(self.controls, other.controls) and _all_among(other.controls, self.controls)
 
     def same_question(self, other: "Attempt") -> bool:
-        """Within one series."""
-        return all(getattr(self, field) == getattr(other, field) for field in QUESTION)
+        """Within one series. An attempt that let a lost skill pass is judged again, and not drawn again."""
+        fields = set(QUESTION) - {"fail_on_skill_loss"} if other.fail_on_skill_loss else set(QUESTION)
+        return all(getattr(self, field) == getattr(other, field) for field in fields)
+
+
+def _all_among(parties: Sequence[Party], others: Sequence[Party]) -> bool:
+    return all(any(map(one.same_model, others)) for one in parties)
 
 
 def runs_here(catalog: Catalog, arm: str, screens: Sequence[str]) -> bool:
@@ -167,7 +206,18 @@ def party(catalog: Catalog, arm: str, screens: Sequence[str]) -> Party:
     totals = {digest([cell.screen, cell.correct("strict")])[:16] for cell in cells}
     details = {digest(cell.grading.strict)[:16] for cell in cells if cell.grading}
     details |= {cell.text_sha256[:16] for cell in cells if cell.text_sha256}
-    return Party(name=arm, marks=sorted(totals | details), by_name=not details)
+    logged_as = min(filter(None, map(_logged_model, cells)), default=None)
+    marks = sorted(totals | details)
+    return Party(name=arm, marks=marks, by_name=not details, imported=True, logged_as=logged_as)
+
+
+def _logged_model(cell: Cell) -> str:
+    provenance = json.loads(cell.provenance)
+    if not provenance.get("model"):
+        return ""
+    return " ".join(
+        str(provenance[key]) for key in ("model", "revision", "quantization") if provenance.get(key)
+    )
 
 
 def evidence(catalog: Catalog, arm: str, controls: Sequence[str], screens: Sequence[str]) -> str:

@@ -4,9 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from retcal_assets.arms.packaging import Difference
+from retcal_assets.stats.rules import Rule
 from retcal_assets.store.schema import Row
 from retcal_assets.study.gate.checks import Check
+from retcal_assets.study.gate.gaps import Gap
+from retcal_assets.study.gate.shortfalls import LeftOut
 from retcal_assets.study.replies import Exchange
+
+_MOST_STORED = 2000
 
 
 @dataclass(frozen=True)
@@ -15,13 +20,17 @@ class Case:
 
     arm: str
     control: str
+    rule: Rule
+    stored: bool
     checks: Sequence[Check]
+    gaps: Sequence[Gap]
     differences: Sequence[Difference] | None
     """None unless both arms' files are here."""
     exchanges: Sequence[Exchange]
     tasks: int
-    left_out: Row
-    tolerance: float | None
+    skills_left_out: Row
+    """By the pilot, each with the reason."""
+    tasks_left_out: Sequence[LeftOut]
     engine_notice: str | None
     converted: bool
     """The arm is a GGUF file or is quantized, and may never have been trained."""
@@ -42,12 +51,22 @@ class Case:
 
 
 def named_reason(check: Check) -> str:
-    return check.reason if check.kind == "total" else f"{check.label}: {check.reason}"
+    return check.reason if check.kind in ("total", "weights") else f"{check.label}: {check.reason}"
 
 
 def score_change(check: Check) -> str:
-    if not (points := round(check.points or 0, 1)):
-        moved = "the score is unchanged"
-    else:
+    points = round(check.points or 0, 1)
+    moved = "the score is unchanged"
+    if points:
         moved = f"the score {'fell' if points < 0 else 'rose'} by {abs(points):.1f} points"
-    return moved + (f" (95% interval {check.low:+.1f} to {check.high:+.1f})" if check.low is not None else "")
+    if check.low is None:
+        return moved
+    return f"{moved} (95% interval {check.low:+.1f} to {check.high:+.1f})"
+
+
+def as_example(exchange: Exchange) -> Row:
+    example = exchange.to_json()
+    example["prompt"] = example["prompt"][-_MOST_STORED:]
+    for side in ("arm", "against"):
+        example[side]["reply"] = example[side]["reply"][:_MOST_STORED]
+    return example

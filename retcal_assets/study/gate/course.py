@@ -23,7 +23,7 @@ from retcal_assets.study.gate.requests import Diffs, GateRequest, benchmarks_and
 from retcal_assets.study.gate.results import settle, voided
 from retcal_assets.study.gate.verdicts import next_look
 from retcal_assets.study.grades import grade_cells
-from retcal_assets.study.pilot import suite_for
+from retcal_assets.study.pilot import skills_of, suite_for
 from retcal_assets.study.task_sets import fix_pool
 from retcal_assets.suites import Suite
 
@@ -42,7 +42,15 @@ def run_gate(study: Study, request: GateRequest) -> Outcome:
         return _with_floor(study, request)
 
 
+def require_policy(study: Study, request: GateRequest) -> None:
+    """Raise for a name that matches nothing, before any model runs."""
+    if request.policy or standing_policy(request.settings):
+        skills = None if request.screens else skills_of(study, request.suite)
+        benchmarks_and_policy(study.catalog(), request, skills, warn=False)
+
+
 def _with_floor(study: Study, request: GateRequest) -> Outcome:
+    require_policy(study, request)
     require_distinct_servers(study.catalog(), [*request.controls, *request.arms])
     renew_visits(study, [*request.arms, *request.controls])
     outcome = _judge(study, request)
@@ -100,7 +108,6 @@ def unanswered_screens(catalog: Catalog, arms: Sequence[str], names: Sequence[st
 def _on_stored(study: Study, request: GateRequest, diffs: Diffs) -> Outcome:
     failures = {}
     if work := unanswered_screens(study.catalog(), [*request.controls, *request.arms], request.screens):
-        benchmarks_and_policy(study.catalog(), request, None, warn=False)  # A misspelt name costs no run.
         failures = fill(study, work)
     arms = [arm for arm in request.arms if failures.keys().isdisjoint([arm, *request.controls])]
     return Outcome(
@@ -143,8 +150,7 @@ def _course(study: Study, request: GateRequest, suite: Suite | None, diffs: Diff
     unrunnable = [
         attempt
         for attempt in attempts
-        if failures.keys() & attempt.names == {attempt.arm.name}
-        and any(map(attempt.broken, attempt.differences))
+        if failures.keys() & attempt.names == {attempt.arm.name} and attempt.doomed
     ]
     for attempt in unrunnable:
         log.info("%s", failures.pop(attempt.arm.name))

@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from retcal_assets.arms.packaging import UNSEEN, Difference
 from retcal_assets.names import listing
 from retcal_assets.scoring import health
 from retcal_assets.scoring.prose import is_data, words
+from retcal_assets.stats.verdict import Cause
 from retcal_assets.store.schema import Row
-from retcal_assets.study.gate.cases import Case, named_reason, score_change
+from retcal_assets.study.gate.cases import Case, as_example, named_reason, score_change
 from retcal_assets.study.replies import Exchange, Reply
 
 _MEND = {
@@ -26,7 +28,13 @@ _BY_PRODUCTS = {"stopping": 0.8, "leaked_tokens": 0.7}
 """Other faults keep a reply from ending, and one that runs on leaks tokens. These come first only by a clear lead."""
 _OF_ANY_DAMAGE = ("stopping", "empty")
 """Beside a fallen score, these say little of how the weights were harmed."""
-_MOST_FINDINGS, _MOST_STORED = 3, 2000
+_MOST_FINDINGS = 3
+_FEWEST_OPENINGS, _NARROWER_BY = 20, 0.4
+_WEIGHT_OF_A_WORD, _WEIGHT_OF_JSON = 1, 100
+_UNTHINKING = (
+    "It has stopped thinking",
+    "keep replies with thinking in the training data, and see that the template or the server still turns it on",
+)
 
 
 class _Finding(NamedTuple):
@@ -66,7 +74,12 @@ def diagnose(cases: Sequence[Case]) -> Row:
 
 
 def _findings(case: Case) -> list[_Finding]:
-    findings = sorted([*_symptoms(case), *_narrowness(case)], key=lambda finding: -finding.weight)
+    symptoms, narrow = list(_symptoms(case)), list(_narrowness(case))
+    lost_a_skill = any(check.verdict == "fail" for check in case.of_kind("skill"))
+    # Another first word does not explain one lost skill. JSON in place of prose may.
+    if lost_a_skill and not symptoms and all(each.weight <= _WEIGHT_OF_A_WORD for each in narrow):
+        return [*_losses(case, alone=True), *narrow]
+    findings = sorted([*symptoms, *narrow], key=lambda finding: -finding.weight)
     return [*findings[:_MOST_FINDINGS], *_losses(case, alone=not findings)]
 
 
@@ -96,7 +109,7 @@ def _blame(differences: Sequence[Difference] | None) -> tuple[str | None, str, l
         return "packaging", "The packaging is to blame, though the weights differ too.", broken
     if broken or (packed and not trained):
         return "packaging", "The weights are the same, so the packaging is to blame.", broken or packed[:3]
-    if trained and all(each.kind == "config" and "_layers was" in each.detail for each in packed):
+    if trained and all(map(_counts_layers, packed)):
         packed = []  # The config only follows the layers that have come or gone.
     if packed:
         return "both", "Both the packaging and the weights differ.", [*packed[:2], *trained[:1]]
@@ -109,69 +122,103 @@ def _blame(differences: Sequence[Difference] | None) -> tuple[str | None, str, l
     )
 
 
+def _counts_layers(difference: Difference) -> bool:
+    return bool(difference.settings) and all(name.endswith("_layers") for name in difference.settings)
+
+
 def _symptoms(case: Case) -> Iterator[_Finding]:
     for check in case.of_kind("health"):
         if check.verdict == "fail" and not check.advisory:
-            named = health.CHECKS[check.name]
+            shows = partial(_misbehaves, check.name)
+            fault, advice = health.CHECKS[check.name].FAULT, health.CHECKS[check.name].ADVICE
+            worse = list(filter(shows, case.exchanges))
+            if check.name == "thinking" and 2 * sum(each.ours.skips_thinking for each in worse) > len(worse):
+                fault, advice = _UNTHINKING
             weight = (check.points or 0) * _BY_PRODUCTS.get(check.name, 1)
-            shows: Callable[..., bool] = lambda exchange, name=check.name: exchange.change(name) < 0  # noqa: E731
-            yield _Finding(check.name, f"{named.FAULT}: {check.reason}", named.ADVICE, shows, weight)
+            yield _Finding(check.name, f"{fault}: {check.reason}", advice, shows, weight)
+
+
+def _misbehaves(check: str, exchange: Exchange) -> bool:
+    return exchange.change(check) < 0
 
 
 def _opening(reply: Reply) -> str:
     text = reply.written.reply
-    return "as JSON" if is_data(text) else f'with "{" ".join(words(text)[:1]) or text[:3]}"' if text else ""
+    if not text:
+        return ""
+    if is_data(text):
+        return "as JSON"
+    first = " ".join(words(text)[:1]) or text[:3]
+    return f'with "{first}"'
 
 
 def _narrowness(case: Case) -> Iterator[_Finding]:
-    """A narrow fine-tune shows as one opening, whatever was asked."""
-    for opening, ours in Counter(_opening(each.ours) for each in case.exchanges).most_common(1):
-        theirs, count = sum(_opening(each.theirs) == opening for each in case.exchanges), len(case.exchanges)
-        if opening and count >= 20 and ours - theirs >= 0.4 * count:
-            yield _Finding(
-                "format",
-                f"It answers in one way, whatever is asked: {ours} of {count} replies open {opening}, "
-                f"against {theirs} for {case.control}.",
-                "mix ordinary chat replies into the training data, or train for fewer steps",
-                lambda each, opening=opening: _opening(each.ours) == opening != _opening(each.theirs),  # type: ignore[misc]
-                # A refusal or another language says more than the word that it starts with.
-                (100 if opening == "as JSON" else 1) * (ours - theirs) / count,
-            )
+    """A narrow fine-tune shows as one opening, whatever was asked, where the control's replies vary."""
+    count = len(case.exchanges)
+    if count < _FEWEST_OPENINGS:
+        return
+    opening, ours = Counter(_opening(each.ours) for each in case.exchanges).most_common(1)[0]
+    theirs = Counter(_opening(each.theirs) for each in case.exchanges)
+    # Another first word says nothing where the control has a habit of its own. JSON is no mere habit.
+    habit = theirs[opening] if opening == "as JSON" else max(theirs.values())
+    if not opening or ours - habit < _NARROWER_BY * count:
+        return
+    sentence = (
+        f"It answers in one way, whatever is asked: {ours} of {count} replies open {opening}, "
+        f"against {theirs[opening]} for {case.control}."
+    )
+    # A refusal or another language says more than the word that it starts with.
+    weight = (
+        (_WEIGHT_OF_JSON if opening == "as JSON" else _WEIGHT_OF_A_WORD) * (ours - theirs[opening]) / count
+    )
+    yield _Finding(
+        "format",
+        sentence,
+        "mix ordinary chat replies into the training data, or train for fewer steps",
+        lambda each: _opening(each.ours) == opening != _opening(each.theirs),
+        weight,
+    )
 
 
 def _losses(case: Case, alone: bool) -> Iterator[_Finding]:
-    total, skills = case.total, case.of_kind("skill")
+    """`alone`: nothing else explains the fail."""
+    skills = case.of_kind("skill")
     lost = sorted((check for check in skills if check.verdict == "fail"), key=lambda check: check.points or 0)
+    advice = f"mix examples of {listing(check.name for check in lost)} into the training data, or {_GENTLER}"
     for check in lost[:_MOST_FINDINGS] if alone else ():
-        yield _Finding(
-            "skill",
-            f"It lost the skill {check.label}: {score_change(check)}. {check.reason}",
-            f"mix examples of {listing(each.name for each in lost)} into the training data, or {_GENTLER}",
-            lambda each, name=check.name: each.ours.skill == name and each.lost,  # type: ignore[misc]
-        )
-    if total.points is not None:
+        sentence = f"It lost the skill {check.label}: {score_change(check)}. {check.reason}"
+        yield _Finding("skill", sentence, advice, partial(_lost_in, check.name))
+    if lost and not alone:
+        sentence = f"Skills that it lost: {listing(check.label for check in lost)}."
+        yield _Finding("skill", sentence, advice, partial(_lost_in, lost[0].name))
+
+    total = case.total
+    if total.points is None:
+        return
+    sentence = f"{case.where}, {score_change(total)}." if case.rule.tolerance is None else named_reason(total)
+    if total.cause is Cause.SHARE_LOST:
+        sentence += f" {total.reason}"
+    if total.verdict == "fail" and skills and not lost:
         fallen = sum((check.points or 0) < 0 for check in skills)
-        spread = f" The loss is spread over {fallen} of {len(skills)} skills, and none stands out."
-        sentence = f"{case.where}, {score_change(total)}." if case.tolerance is None else named_reason(total)
-        sentence += spread * bool(total.verdict == "fail" and skills and not lost)
-        yield _Finding("total", sentence, _GENTLER, lambda each: each.lost)
+        sentence += f" The loss is spread over {fallen} of {len(skills)} skills, and none stands out."
+    yield _Finding("total", sentence, _GENTLER, lambda each: each.lost)
+
+
+def _lost_in(skill: str, exchange: Exchange) -> bool:
+    return exchange.ours.skill == skill and exchange.lost
 
 
 def _example(case: Case, findings: Sequence[_Finding]) -> Row | None:
     """One that shows the first finding, where the control did well and there is least to read."""
+
+    def rank(exchange: Exchange) -> tuple[int, float, float, int]:
+        theirs = exchange.theirs
+        return (
+            len(theirs.flags),
+            -theirs.score,
+            exchange.ours.score,
+            len(theirs.written.question + theirs.text),
+        )
+
     showing = [each for each in case.exchanges if findings and findings[0].shows(each)]
-    if not showing:
-        return None
-    example = min(
-        showing,
-        key=lambda e: (
-            len(e.theirs.flags),
-            -e.theirs.score,
-            e.ours.score,
-            len(e.ours.written.question + e.theirs.text),
-        ),
-    ).to_json()
-    example["prompt"] = example["prompt"][-_MOST_STORED:]
-    for side in ("arm", "against"):
-        example[side]["reply"] = example[side]["reply"][:_MOST_STORED]
-    return example
+    return as_example(min(showing, key=rank)) if showing else None

@@ -3,17 +3,30 @@
 import json
 from collections import Counter
 from fractions import Fraction
+from typing import Any
 
 from retcal_assets.stats.planning import any_wrong
+from retcal_assets.stats.verdict import Cause, worst
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.schema import Row
 from retcal_assets.study.floor import floors
 from retcal_assets.study.gate.attempts import Attempt, Party
 from retcal_assets.study.gate.checks import total_checks
+from retcal_assets.study.gate.coverage import coverage
+from retcal_assets.study.gate.standing import standing_attempts
 
-_NOTHING_MORE: Row = {"differences": [], "explanation": None, "fit": None, "uses": {}, "engines": {}}
-"""What a verdict of format 1 lacks. Its one check was the total."""
+_NOTHING_MORE: Row = {
+    "differences": [],
+    "explanation": None,
+    "fit": None,
+    "uses": {},
+    "engines": {},
+    "left_out": [],
+    "scorers": {},
+    "sampling": None,
+}
+"""What a verdict of an earlier release may lack. In format 1, its one check was the total."""
 
 
 class History:
@@ -47,6 +60,7 @@ class History:
             "verdict": result.get("verdict", "unfinished"),
             "void": result.get("void"),
             "protocol": attempt.protocol,
+            "fail_on_skill_loss": attempt.fail_on_skill_loss,
             "band": float(Fraction(attempt.band)),
             "benchmarks": {name: terms.screens for name, terms in attempt.benchmarks.items()},
             "policy": attempt.policy.model_dump(),
@@ -73,11 +87,14 @@ class History:
         against = {control.name: _against(result, control) for control in attempt.controls}
         pinned = self._catalog.pinned.get(attempt.arm.name)
         known = [chance for chance in chances.values() if chance is not None]
+        checks = [_with_cause(check) for check in result.get("checks") or total_checks(against)]
+        result = _NOTHING_MORE | result | {"checks": checks}
         return {
             **self.brief(attempt),
-            **_NOTHING_MORE,
-            "checks": total_checks(against),
             **result,
+            "coverage": coverage(result),
+            "standing": self._standing(attempt, result["verdict"]),
+            "servers": self._catalog.server_hosts,
             "against": against,
             "floors": [
                 each for name in against for each in floors(self._catalog, name, against[name]["screens"])
@@ -90,6 +107,21 @@ class History:
             "gates_against_controls": len(chances),
             "chance_any_wrong": any_wrong(known) if len(known) == len(chances) else None,
         }
+
+    def standing(self, arm: Party) -> list[Attempt]:
+        """That model's attempts whose verdicts still hold, oldest first."""
+        own = {each.origin: each for each in self.attempts if each.arm.same_model(arm)}
+        return standing_attempts(list(own.values()), self.outcomes, self._catalog.screens)
+
+    def _standing(self, attempt: Attempt, verdict: str) -> Row:
+        """The model's one verdict, and its other attempts that stand and do not pass."""
+        others = []
+        for other in self.standing(attempt.arm):
+            outcome = self.outcomes[other.origin]
+            if other.origin != attempt.origin and outcome["verdict"] != "pass":
+                others.append(self.brief(other) | {"reason": _first_reason(outcome)})
+        verdicts: list[Any] = [verdict, *(other["verdict"] for other in others)]
+        return {"verdict": worst(verdicts), "attempts": others}
 
     def _digest(self, one: Party) -> str | None:
         """Of the files that it had in the attempt, if the study still has them."""
@@ -119,6 +151,20 @@ class History:
                 ).items()
             ]
         return rows
+
+
+def _with_cause(check: Row) -> Row:
+    """Format 2 at first recorded no cause. The one that a run's curve needs is known by that release's words."""
+    if "cause" in check:
+        return check
+    with_the_rest = check["reason"].endswith("and fell with the other skills.")
+    return check | {"cause": Cause.FELL_WITH_THE_REST if with_the_rest else None}
+
+
+def _first_reason(result: Row) -> str:
+    if result.get("explanation"):
+        return str(result["explanation"]["lines"][0])
+    return next(str(each["reason"]) for each in result["against"].values() if each["verdict"] != "pass")
 
 
 def _against(result: Row, control: Party) -> Row:

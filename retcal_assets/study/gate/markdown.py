@@ -5,39 +5,58 @@ from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 
 from retcal_assets.messages import printable
+from retcal_assets.sharing import redactor_for
 from retcal_assets.study import curve, ladder
 from retcal_assets.study.gate import wording
 from retcal_assets.study.gate.wording import Result
 
 _IN_FULL, _MOST_SKILLS, _MOST_ROWS = 5, 15, 100
 _START, _END = b"<!-- retcal -->", b"<!-- /retcal -->"
+_CARD_TITLE = "## Retention check"
 _WORST_FIRST = ("fail", "undecided", "pass")
 
 
-def as_markdown(results: Sequence[Result], answer: Result | None = None) -> str:
+def as_markdown(
+    results: Sequence[Result], answer: Result | None = None, errors: Sequence[Result] = ()
+) -> str:
     """The answer first, with the figures folded away. `answer` is that of the check which gave the results."""
-    blocks, told = [], sorted(results, key=lambda result: _WORST_FIRST.index(result["verdict"]))
+    redactor = redactor_for(results)
+    results, answer, errors = redactor.within([results, answer, errors])
+    blocks, told = [], _worst_first(results)
+    for error in errors:
+        blocks += [f"### retcal: {_escape(error['arm'])}: **ERROR**", _escape(error["message"])]
     if answer and answer["onsets"] is not None:
-        first, *rest = curve.pick_lines(results, answer["confirmation"])
-        blocks += [
-            f"### retcal: **{answer['verdict'].upper()}**",
-            *map(_escape, [first, *rest, *curve.onset_lines(results)]),
-        ]
-        blocks.append(_folded("The curve", [_table(*curve.curve_table(results)), _escape(curve.CURVE_NOTE)]))
+        blocks += _of_run(answer)
         told = list(curve.telling(answer["results"], answer["confirmation"]))
-    elif rungs := answer and answer["ladder"]:
-        blocks += [_escape(ladder.pick_line(rungs)), _table(ladder.HEADER, ladder.ladder_rows(rungs))]
+    elif answer and answer["ladder"]:
+        blocks.append(_escape(ladder.pick_line(answer["ladder"])))
+        blocks.append(_table(ladder.HEADER, ladder.ladder_rows(answer["ladder"])))
     for result in told[:_IN_FULL]:
-        blocks.append(
-            f"### retcal: {_escape(result['arm'])}: **{result['verdict'].upper()}**{wording.standing(result)}"
-        )
+        blocks.append(f"### retcal: {_escape(result['arm'])}: {_verdict(result)}")
         lines = [*wording.explanation_lines(result), *wording.attempt_lines(result)[-3:], *result["warnings"]]
         blocks += [_list(lines), _folded("Figures", list(_figures(result)))]
-    if told[_IN_FULL:]:
-        blocks.append(
-            _table(("also checked", "verdict"), [[each["arm"], each["verdict"]] for each in told[_IN_FULL:]])
-        )
+    others = [[each["arm"], wording.verdict_text(each).lower()] for each in told[_IN_FULL:]]
+    if others:
+        blocks.append(_table(("also checked", "verdict"), others))
     return "\n\n".join(blocks) + "\n"
+
+
+def _worst_first(results: Sequence[Result]) -> list[Result]:
+    return sorted(results, key=lambda result: _WORST_FIRST.index(result["standing"]["verdict"]))
+
+
+def _verdict(result: Result) -> str:
+    return wording.verdict_text(result, emphasis="**") + wording.which_attempt(result)
+
+
+def _of_run(answer: Result) -> list[str]:
+    results = answer["results"]
+    lines = [*curve.pick_lines(results, answer["confirmation"]), *curve.onset_lines(results)]
+    return [
+        f"### retcal: **{answer['verdict'].upper()}**",
+        *map(_escape, lines),
+        _folded("The curve", [_table(*curve.curve_table(results)), _escape(curve.CURVE_NOTE)]),
+    ]
 
 
 def _figures(result: Result) -> Iterator[str]:
@@ -53,58 +72,59 @@ def _figures(result: Result) -> Iterator[str]:
         yield f"Weights: `{result['tree_sha256']}`"
 
 
-def card_block(results: Sequence[Result]) -> str:
+def with_card(card: bytes, results: Sequence[Result], errors: Sequence[Result]) -> bytes:
+    """retcal's block replaces an earlier one, or goes at the end. The rest of the card stays as it is."""
+    before, earlier, after = _split(card)
+    block = _card_block(results, errors).encode(errors="backslashreplace")
+    # A check that gives no verdict takes a pass away, but does not wipe out a fail.
+    if not results and b"**FAIL**" in earlier:
+        block += b"\n" + earlier[earlier.index(b"**FAIL**") :]
+    return before + _START + b"\n" + block + _END + after
+
+
+def has_block(card: bytes) -> bool:
+    return bool(_split(card)[1])
+
+
+def _split(card: bytes) -> tuple[bytes, bytes, bytes]:
+    """What comes before retcal's block, the block, and what follows it."""
+    before, start, rest = card.rpartition(_START)
+    block, end, after = rest.partition(_END)
+    if start and end:
+        return before, block, after or b"\n"
+    return card + b"\n" if card else b"", b"", b"\n"
+
+
+def _card_block(results: Sequence[Result], errors: Sequence[Result]) -> str:
+    results, errors = redactor_for(results).within([results, errors])
+    blocks = [_CARD_TITLE]
+    for error in errors:
+        blocks.append(f"**ERROR**: {_escape(error['arm'])} has no verdict. {_escape(error['message'])}")
+    for result in _worst_first(results):
+        blocks += _on_card(result)
+    if results:
+        blocks.append("A pass says nothing of what these checks do not cover.")
+    return "\n\n".join(blocks) + "\n"
+
+
+def _on_card(result: Result) -> Iterator[str]:
     """What was checked against what, what that covered, and how often such a verdict is wrong."""
-    blocks = ["## Retention check"]
-    for result in results:
-        against = ", ".join(result["against"])
-        blocks.append(
-            f"**{result['verdict'].upper()}**{wording.standing(result)}: {_escape(result['arm'])} "
-            f"against {_escape(against)}, "
-            f"with retcal {version('retcal')} on {result['started_at'][:10]}. "
-            f"{_escape(wording.headline(result).capitalize())}."
-        )
-        digests = {result["arm"]: result["tree_sha256"], **result["against_sha256"]}
-        blocks.append(
-            _table(
-                ("model", "tree digest (SHA-256)"),
-                [[name, each or "not authenticated"] for name, each in digests.items()],
-            )
-        )
-        lines = result["explanation"]["lines"] if result["explanation"] else wording.explanation_lines(result)
-        rates = [
-            line
-            for each in result["against"].values()
-            if each["screens"]
-            for line in wording.rate_lines(each)
-        ]
-        blocks.append(
-            _list(
-                [
-                    *lines,
-                    *rates,
-                    *wording.attempt_lines(result),
-                    f"Tasks: {result['suite'] or 'stored screens'}.",
-                ]
-            )
-        )
-        blocks.append(_table(wording.CHECK_HEADER, wording.check_rows(result, every=True)))
-    return "\n\n".join([*blocks, "A pass says nothing of what these checks do not cover."]) + "\n"
-
-
-def with_card(card: bytes, block: str) -> bytes:
-    """The block replaces an earlier one, or goes at the end. The rest of the card stays as it is."""
-    before, _, rest = card.rpartition(_START)
-    if _START not in card or _END not in rest:
-        before, rest = card + b"\n" * bool(card), b""
-    return (
-        before
-        + _START
-        + b"\n"
-        + block.encode(errors="backslashreplace")
-        + _END
-        + (rest.partition(_END)[2] or b"\n")
+    yield (
+        f"{_verdict(result)}: {_escape(result['arm'])} against {_escape(', '.join(result['against']))}, "
+        f"with retcal {version('retcal')} on {result['started_at'][:10]}. "
+        f"{_escape(wording.headline(result).capitalize())}."
     )
+    digests = {result["arm"]: result["tree_sha256"], **result["against_sha256"]}
+    rows = [[name, digest or "not authenticated"] for name, digest in digests.items()]
+    yield _table(("model", "tree digest (SHA-256)"), rows)
+
+    lines = wording.finding_lines(result)
+    for against in result["against"].values():
+        if against["screens"]:
+            lines += wording.rate_lines(against)
+    lines += [*wording.attempt_lines(result), f"Tasks: {result['suite'] or 'stored screens'}."]
+    yield _list([*lines, *wording.method_lines(result)])
+    yield _table(wording.CHECK_HEADER, wording.check_rows(result, every=True))
 
 
 def _folded(summary: str, blocks: Sequence[str]) -> str:

@@ -8,9 +8,9 @@ from retcal_assets.scoring.health import CHECKS, LENGTH
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.study.folder import Study
 from retcal_assets.study.gate.attempts import Attempt, party
-from retcal_assets.study.gate.course import Outcome, run_gate
+from retcal_assets.study.gate.course import Outcome, require_policy, run_gate
 from retcal_assets.study.gate.history import History
-from retcal_assets.study.gate.policy import EVERY, TOTAL, standing_policy
+from retcal_assets.study.gate.policy import EVERY, TOTAL, UNEXERCISED, standing_policy
 from retcal_assets.study.gate.requests import GateRequest, benchmarks_and_policy
 from retcal_assets.suites import everyday
 
@@ -32,6 +32,7 @@ def pick_and_confirm(study: Study, request: GateRequest) -> Outcome:
         fresh, *on_files = _questions(
             study.catalog(), replace(request, redraw=request.redraw and not moves_on)
         )
+        require_policy(study, fresh)
         finished, failures = list[Attempt](), dict[str, str]()
         for question in (*on_files, fresh):
             outcome = run_gate(study, question)
@@ -77,7 +78,7 @@ def _questions(catalog: Catalog, request: GateRequest) -> list[GateRequest]:
     on_files = replace(
         request,
         redraw=False,
-        policy=policy.only(own | (policy.names & {*CHECKS, LENGTH})),
+        policy=policy.only(own | (policy.names & {*CHECKS, LENGTH, UNEXERCISED})),
         settings=settings.model_copy(update={"protocol": catalog.config.gate.protocol}),
     )
     benchmarks_and_policy(

@@ -1,8 +1,10 @@
 """A release policy, and the benchmarks that it speaks of."""
 
+import difflib
 import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
@@ -14,6 +16,20 @@ from retcal_assets.scoring.health import CHECKS, LENGTH
 from retcal_assets.store.records import StoredScreen
 
 EVERY, TOTAL = "*", "total"
+UNEXERCISED = "unexercised"
+"""The check for changed weights that no task reaches."""
+
+
+class Names(NamedTuple):
+    """What a policy can speak of."""
+
+    benchmarks: Collection[str]
+    skills: Collection[str]
+
+    def for_option(self, option: str) -> set[str]:
+        if option == "advisory":
+            return {*self.benchmarks, *self.skills, *CHECKS, LENGTH, UNEXERCISED}
+        return {*self.benchmarks, EVERY} if option == "tolerance" else set(self.benchmarks)
 
 
 class Policy(BaseModel):
@@ -82,34 +98,33 @@ def standing_policy(config: GateConfig) -> Policy:
     return Policy(tolerance=points, improve=config.improve, advisory=config.advisory)
 
 
-def settled(
-    asked: Policy,
-    standing: Policy,
-    benchmarks: Collection[str],
-    skills: Collection[str],
-    elsewhere: Collection[str] | None,
-) -> Policy:
-    """The policy of one gate. `study.toml` may also name what is `elsewhere` in the study, or all if that is None."""
-    policy, reportable = asked.over(standing), {*benchmarks, *skills, *CHECKS, LENGTH}
-    for option, names, known in (
-        ("tolerance", policy.tolerance, {*benchmarks, EVERY}),
-        ("improve", policy.improve, benchmarks),
-        ("advisory", policy.advisory, reportable),
-    ):
-        for name in (name for name in names if name not in known):
-            if name in asked.names or not (elsewhere is None or name in elsewhere):
-                source = f"--{option}" if name in asked.names else f"study.toml: gate.{option}"
-                raise RetcalError(
-                    f"{source} names {name!r}, which this gate lacks. It has {listing(benchmarks, 20)}."
-                )
-    if both := [name for name in policy.improve if name in policy.tolerance]:
+def settled(asked: Policy, standing: Policy, here: Names, in_study: Names) -> Policy:
+    """The policy of one gate. `study.toml` serves every gate, so it may also name what is only `in_study`."""
+    policy = asked.over(standing)
+    for option in ("tolerance", "improve", "advisory"):
+        known = here.for_option(option)
+        _require_known(f"--{option}", getattr(asked, option), known, here)
+        known |= in_study.for_option(option)
+        _require_known(f"study.toml: gate.{option}", getattr(standing, option), known, here)
+    both = [name for name in policy.improve if name in policy.tolerance]
+    if both:
         raise RetcalError(f"{both[0]} has a tolerance and must improve. Choose one.")
-    policy = policy.only({*reportable, EVERY})
-    if set(policy.advisory) >= set(benchmarks):
+    policy = policy.only(here.for_option("advisory") | {EVERY})
+    if set(policy.advisory) >= set(here.benchmarks):
         raise RetcalError(
             "Every benchmark is advisory, so nothing would decide. Use `retcal compare` to only look."
         )
     return policy
+
+
+def _require_known(source: str, names: Iterable[str], known: Collection[str], here: Names) -> None:
+    for name in names:
+        if name not in known:
+            similar = difflib.get_close_matches(name, sorted(known), n=1)
+            hint = f" Did you mean {similar[0]!r}?" if similar else ""
+            raise RetcalError(
+                f"{source} names {name!r}, which this gate lacks. It has {listing(here.benchmarks, 20)}.{hint}"
+            )
 
 
 def find_benchmarks(

@@ -2,7 +2,7 @@
 
 import logging
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count, islice
@@ -17,6 +17,7 @@ from retcal_assets.hashing import digest
 from retcal_assets.stats.readout import Calibration
 from retcal_assets.stats.rules import most_screens
 from retcal_assets.store.catalog import Catalog
+from retcal_assets.store.records import StoredScreen
 from retcal_assets.study.arms import require_weights, warn_of_stray_settings
 from retcal_assets.study.floor import require_floor
 from retcal_assets.study.gate.attempts import QUESTION, Attempt, Terms, evidence, party, runs_here
@@ -24,6 +25,7 @@ from retcal_assets.study.gate.history import History
 from retcal_assets.study.gate.policy import (
     EVERY,
     TOTAL,
+    Names,
     Policy,
     find_benchmarks,
     read_policy,
@@ -34,7 +36,7 @@ from retcal_assets.study.gate.verdicts import verdict_now
 from retcal_assets.study.pairing import missing_cells, pair
 from retcal_assets.study.readout import gate_band, read_screens, start_screens
 from retcal_assets.study.screens import derived_seed, reserved_names
-from retcal_assets.suites import Suite
+from retcal_assets.suites import Suite, built_in_skills
 
 log = logging.getLogger(__name__)
 
@@ -133,7 +135,9 @@ def open_attempts(
     """Each arm's attempt, and those of them that are new. `fresh` is the suite to draw from."""
     history = History(catalog)
     known, attempts = list(history.attempts), []
-    benchmarks, policy = benchmarks_and_policy(catalog, request, fresh)
+    # A skill that the pilot left out is no misspelling.
+    skills = [*fresh.quotas, *(fresh.fit or {}).get("left_out", ())] if fresh else None
+    benchmarks, policy = benchmarks_and_policy(catalog, request, skills)
     for arm in request.arms:
         asked = _draft(catalog, request, arm, fresh, benchmarks, policy)
         asked.differences = diffs[arm]
@@ -143,35 +147,59 @@ def open_attempts(
             one for one in series if one.same_question(asked) and request.confirms in (None, one.confirms)
         ]
         latest = max(same, key=lambda earlier: (earlier.attempt, earlier.names == asked.names), default=None)
-        attempt = latest and latest.under_names(asked)
-        # An unfinished attempt is always resumed: giving up on a bad start would be a free second roll.
-        if attempt and (result := history.outcomes.get(attempt.origin)):
-            today = attempt.model_copy(update={"differences": asked.differences})
-            outdated = not result.get("void") and verdict_now(catalog, today) not in (None, result["verdict"])
-            if (
-                fresh
-                and not request.redraw
-                and any(catalog.pinned[name].files.fleeting for name in asked.names)
-            ):
-                # The server is asked again, but a second try on the same tasks is no new roll of the dice.
-                outdated, asked.screens = True, [] if result.get("void") else attempt.screens
-            attempt = None if request.redraw or outdated else attempt
-        if not attempt:
-            attempt, asked.attempt = asked, 1 + max((earlier.attempt for earlier in series), default=0)
-            question = asked.model_dump(include={"attempt", "suite", "conditions", *QUESTION})
-            question = {key: value for key, value in question.items() if key != "policy" or policy}
-            marks = [asked.arm.identity, sorted(control.identity for control in asked.controls)]
-            asked.attempt_id = digest([question, *marks])
+        attempt = latest and _repeated(catalog, history, request, latest.under_names(asked), asked)
+        attempt = attempt or _numbered(asked, series)
         if attempt is not latest:
             known.append(attempt)
         attempts.append(attempt)
     new = known[len(history.attempts) :]
-    if unplaced := [attempt for attempt in new if not attempt.screens]:
-        own = _gate_screens(catalog, unplaced)
-        for attempt in unplaced:
-            names = _shared_screens(attempt) if request.share_screens and not attempt.confirms else own
-            attempt.screens = names[: most_screens(attempt.rule)]
+    _place(catalog, request, [attempt for attempt in new if not attempt.screens])
     return attempts, new
+
+
+def _repeated(
+    catalog: Catalog, history: History, request: GateRequest, earlier: Attempt, asked: Attempt
+) -> Attempt | None:
+    """The attempt that answers a question which was asked before. None calls for a new one on new screens."""
+    result = history.outcomes.get(earlier.origin)
+    # An unfinished attempt is always resumed: giving up on a bad start would be a free second roll.
+    if not result and earlier.fail_on_skill_loss == asked.fail_on_skill_loss:
+        return earlier
+    if result and request.redraw:
+        return None
+    served = not asked.retrospective and any(catalog.pinned[name].files.fleeting for name in asked.names)
+    if result and result.get("void"):
+        return None if served else earlier
+    if result and not served and _still_holds(catalog, earlier, asked, result["verdict"]):
+        return earlier
+    # A server is asked again, and a corrected rule judges again. Neither is a new roll of the dice.
+    asked.screens = earlier.screens
+    return None
+
+
+def _still_holds(catalog: Catalog, earlier: Attempt, asked: Attempt, verdict: str) -> bool:
+    today = {"differences": asked.differences, "fail_on_skill_loss": asked.fail_on_skill_loss}
+    now = verdict_now(catalog, earlier.model_copy(update=today))
+    # Where today's rule would draw more screens, a fail stands and a pass has yet to be earned.
+    return now == verdict or (now is None and verdict != "pass")
+
+
+def _numbered(asked: Attempt, series: Sequence[Attempt]) -> Attempt:
+    asked.attempt = 1 + max((earlier.attempt for earlier in series), default=0)
+    question = asked.model_dump(include={"attempt", "suite", "conditions", *QUESTION})
+    if not asked.policy:
+        del question["policy"]
+    marks = [asked.arm.identity, sorted(control.identity for control in asked.controls)]
+    asked.attempt_id = digest([question, *marks])
+    return asked
+
+
+def _place(catalog: Catalog, request: GateRequest, attempts: Sequence[Attempt]) -> None:
+    """Name the screens that these new attempts may come to draw."""
+    own = _gate_screens(catalog, attempts) if attempts else []
+    for attempt in attempts:
+        names = _shared_screens(attempt) if request.share_screens and not attempt.confirms else own
+        attempt.screens = names[: most_screens(attempt.rule)]
 
 
 def screens_per_look(catalog: Catalog) -> int:
@@ -199,22 +227,29 @@ def _shared_screens(attempt: Attempt) -> list[str]:
 
 
 def benchmarks_and_policy(
-    catalog: Catalog, request: GateRequest, fresh: Suite | None, warn: bool = True
+    catalog: Catalog, request: GateRequest, fresh_skills: Collection[str] | None, warn: bool = True
 ) -> tuple[dict[str, list[str]], Policy]:
     """The screens of each benchmark, if the gate has more than a total, and the policy that holds for them."""
     standing, screens = standing_policy(request.settings), catalog.require_screens(request.screens)
     found = find_benchmarks(screens, request.policy.over(standing).names or None)
-    skills = fresh.quotas if fresh else {skill for screen in screens for skill in screen.skills or ()}
-    elsewhere = (
-        None if fresh else {*catalog.screens, *find_benchmarks(list(catalog.screens.values()), ()), TOTAL}
-    )
-    policy = settled(request.policy, standing, found or [TOTAL], skills, elsewhere)
-    for name in sorted(standing.names - policy.names - request.policy.names - {EVERY}) * warn:
-        if name not in found:
-            log.warning("The policy in study.toml names %s, which is no part of this gate.", name)
+    here = Names(found or [TOTAL], fresh_skills or _skills_of(screens))
+    policy = settled(request.policy, standing, here, _in_study(catalog) if standing else here)
+    unused = standing.names - policy.names - request.policy.names - {EVERY, *found}
+    for name in sorted(unused) if warn else ():
+        log.warning("The policy in study.toml names %s, which is no part of this gate.", name)
     apart = len(found) > 1 or request.as_benchmarks or any(screen.fixed for screen in screens) or policy
     named = {name: [screen.screen for screen in group] for name, group in found.items()}
     return named if apart and list(found) != [TOTAL] else {}, policy
+
+
+def _in_study(catalog: Catalog) -> Names:
+    screens = list(catalog.screens.values())
+    benchmarks = {*catalog.screens, *find_benchmarks(screens, ()), TOTAL}
+    return Names(benchmarks, _skills_of(screens) | built_in_skills())
+
+
+def _skills_of(screens: Sequence[StoredScreen]) -> set[str]:
+    return {skill for screen in screens for skill in screen.skills or ()}
 
 
 def _draft(
@@ -248,7 +283,7 @@ def _draft(
         if runs_here(catalog, arm, screens) and not catalog.pinned[arm].files.server
         else None,
         protocol=settings.protocol,
-        fail_on_skill_loss=settings.fail_on_skill_loss,
+        fail_on_skill_loss=settings.skills_bind,
         grading=catalog.config.grading.rule,
         screens_per_look=screens_per_look(catalog) if fresh else settings.screens_per_look or 1,
         retrospective=fresh is None,

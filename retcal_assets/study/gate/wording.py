@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from retcal_assets.names import listing
-from retcal_assets.stats.judgement import worst
+from retcal_assets.names import counted, listing
+from retcal_assets.stats.verdict import worst
 from retcal_assets.study.comparison import side_notes
 from retcal_assets.study.gate.checks import label
 from retcal_assets.study.gate.policy import describe
@@ -20,16 +20,16 @@ def overall(results: Sequence[Result]) -> str:
 
 
 def tally(results: Sequence[Result]) -> str:
-    groups = {
-        verdict: [r["arm"] for r in results if r["verdict"] == verdict]
-        for verdict in ("fail", "undecided", "pass")
-    }
+    """By each model's standing."""
+    groups: dict[str, list[str]] = {"fail": [], "undecided": [], "pass": []}
+    for result in results:
+        groups[result["standing"]["verdict"]].append(result["arm"])
     return " ".join(
         f"{verdict.capitalize()}: {listing(arms, 10)}." for verdict, arms in groups.items() if arms
     )
 
 
-def standing(result: Result) -> str:
+def which_attempt(result: Result) -> str:
     """What must be said wherever a verdict is, since a later attempt is no first one."""
     earlier = result["earlier_verdicts"]
     if result["confirms"]:
@@ -37,13 +37,48 @@ def standing(result: Result) -> str:
     return f" (attempt {result['attempt']}, after {', '.join(earlier)})" if earlier else ""
 
 
+def verdict_text(result: Result, emphasis: str = "") -> str:
+    """The model's standing comes first, where that is worse than this verdict."""
+    own, standing = result["verdict"].upper(), result["standing"]["verdict"].upper()
+    if standing == own:
+        return f"{emphasis}{own}{emphasis}"
+    return f"{emphasis}{standing}{emphasis} still stands, though this check alone gives {own}"
+
+
+def standing_lines(result: Result) -> list[str]:
+    return [standing_line(other) for other in result["standing"]["attempts"]]
+
+
+def standing_line(other: Result) -> str:
+    return (
+        f"An earlier verdict stands: {other['verdict'].upper()} against {', '.join(other['against'])} on "
+        f"{_subject(other)} ({other['started_at'][:10]}). {other['reason']}"
+    )
+
+
+def method_lines(result: Result) -> list[str]:
+    """Nothing for an arm that gave no reply, or for a verdict of a release that did not record it."""
+    by_scorer: dict[str, list[str]] = {}
+    for suite, scorer in result["scorers"].items():
+        by_scorer.setdefault(scorer, []).append(suite)
+    if not by_scorer:
+        return []
+    scorers = list(by_scorer)
+    if len(by_scorer) > 1:
+        scorers = [f"{scorer} for {listing(suites, 4)}" for scorer, suites in by_scorer.items()]
+    return [f"Scorer: {'; '.join(scorers)}. Sampling: {result['sampling']}."]
+
+
 def headline(result: Result) -> str:
-    count = len(result["screens"])
-    kind = "stored" if result["retrospective"] else "fresh"
-    marks = ["retrospective"] * result["retrospective"] + ["unauthenticated"] * (not result["authenticated"])
-    marks += ["void"] * bool(result["void"])
-    screens = f"{count} {kind} screen{'s' * (count != 1)}"
-    return ", ".join([rule_text(result), screens, f"attempt {result['attempt']}", *marks])
+    kind = "stored screen" if result["retrospective"] else "fresh screen"
+    parts = [rule_text(result), counted(len(result["screens"]), kind), f"attempt {result['attempt']}"]
+    if result["retrospective"]:
+        parts.append("retrospective")
+    if not result["authenticated"]:
+        parts.append("unauthenticated")
+    if result["void"]:
+        parts.append("void")
+    return ", ".join(parts)
 
 
 def rule_text(attempt: Result) -> str:
@@ -52,18 +87,47 @@ def rule_text(attempt: Result) -> str:
     )
 
 
+def finding_lines(result: Result) -> list[str]:
+    """What broke and why, after the verdicts that outrank this one."""
+    if result["explanation"]:
+        own = result["explanation"]["lines"]
+    else:
+        own = [against["reason"] for against in result["against"].values()]
+    if result["standing"]["verdict"] == result["verdict"]:
+        return [*own, *standing_lines(result)]
+    return [*standing_lines(result), *own]
+
+
 def explanation_lines(result: Result) -> list[str]:
-    """What broke and why, an example, and the next step. The example's replies are indented."""
-    if not (told := result["explanation"]):
-        return [against["reason"] for against in result["against"].values()]
-    lines = list(told["lines"])
-    if example := told["example"]:
-        prompt = " ".join(example["prompt"].split())
-        lines.append(f'For example, asked "{"..." * (len(prompt) > _QUOTED)}{prompt[-_QUOTED:]}"')
-        for name, side in ((told["against"], "against"), (result["arm"], "arm")):
-            reply = example[side]["reply"]
-            lines.append(f' {name}: "{reply[:_QUOTED]}{"..." * (len(reply) > _QUOTED)}"')
-    return [*lines, *floor_lines(result), f"Next: {told['next']}"]
+    """The findings, an example, and the next step. The example's replies are indented."""
+    if not result["explanation"]:
+        return finding_lines(result)
+    notes = [*floor_lines(result), *method_lines(result)]
+    return [*finding_lines(result), *_example_lines(result), *notes, f"Next: {next_step(result)}"]
+
+
+def next_step(result: Result) -> str:
+    if result["verdict"] == "pass" and result["standing"]["verdict"] != "pass":
+        return "Do not ship it on this pass. Settle the earlier verdict first, on the tasks that gave it."
+    return str(result["explanation"]["next"])
+
+
+def _example_lines(result: Result) -> list[str]:
+    example = result["explanation"]["example"]
+    if not example:
+        return []
+    prompt = " ".join(example["prompt"].split())
+    if len(prompt) > _QUOTED:
+        prompt = f"...{prompt[-_QUOTED:]}"
+    lines = [f'For example, asked "{prompt}"']
+    if example.get("expected"):
+        lines.append(f" The file expects: {_quoted(example['expected'])}")
+    lines.append(f" {result['explanation']['against']}: {_quoted(example['against']['reply'])}")
+    return [*lines, f" {result['arm']}: {_quoted(example['arm']['reply'])}"]
+
+
+def _quoted(text: str) -> str:
+    return f'"{text[:_QUOTED]}..."' if len(text) > _QUOTED else f'"{text}"'
 
 
 def floor_lines(result: Result) -> list[str]:

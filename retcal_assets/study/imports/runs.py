@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from retcal_assets.errors import RetcalError
+from retcal_assets.errors import RetcalError, blamed_on
 from retcal_assets.hashing import digest
 from retcal_assets.importers import read_results
 from retcal_assets.importers.bundle import Bundle, ImportOptions
@@ -27,7 +27,8 @@ def import_runs(study: Study, sources: Sequence[str], options: ImportOptions) ->
         for source in sources:
             path = Path(source).expanduser()
             name = source_name(source)
-            bundle = read_results([path], replace(options, arm=name, first_scoring=True))
+            with blamed_on(name):
+                bundle = read_results([path], replace(options, arm=name, first_scoring=True))
             if name in names or (name in catalog.grid and not _is_stored(study, bundle)):
                 content = [
                     (c.screen, c.correct, [(t.correct, t.score, t.completion) for t in c.tasks or ()])
