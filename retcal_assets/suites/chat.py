@@ -89,7 +89,7 @@ def _written_role(turn: Turn) -> Any:
 
 
 def _role(turn: Turn) -> str:
-    role: str = _written_role(turn).lower()
+    role: str = _written_role(turn).strip().lower()
     return _ROLES.get(role, role)
 
 
@@ -136,7 +136,7 @@ def _calls(turn: Turn, earlier: int, where: str, number: int) -> list[Turn]:
 
 def _function(call: object) -> Turn | None:
     function = (call.get("function") or call) if isinstance(call, dict) else None
-    if not isinstance(function, dict) or not isinstance(function.get("name"), str):
+    if not isinstance(function, dict) or not isinstance(function.get("name"), str) or not function["name"]:
         return None
     arguments = decoded(function.get("arguments") or function.get("parameters") or function.get("args") or {})
     if not isinstance(arguments, dict):
