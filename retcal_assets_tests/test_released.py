@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from retcal_assets.scoring import GRADER_VERSION
 from retcal_assets.study.folder import Study
 from retcal_assets.study.gate.history import History
 from retcal_assets_tests.conftest import FORMAT_1
@@ -37,10 +38,17 @@ def gives_the_same_answers(retcal):
         assert within(answer["output"], now) == answer["output"], answer["command"]
 
 
+def grader_versions(home):
+    gradings = [cell.grading for _, cell in Study(home).catalog().cells()]
+    return {grading.grader_version for grading in gradings if grading} - {None}
+
+
 def test_it_answers_as_it_did_before_and_after_it_is_written_to(retcal):
+    assert max(grader_versions(retcal.home)) < GRADER_VERSION
     before = retcal.files()
     gives_the_same_answers(retcal)
     assert "no model is loaded" in retcal("run").err
+    assert grader_versions(retcal.home) == {GRADER_VERSION}
     gives_the_same_answers(retcal)
     assert (retcal.files().items() >= before.items(), events(retcal.home)) == (True, [])
 
