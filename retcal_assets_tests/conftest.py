@@ -9,6 +9,7 @@ from retcal_assets_tests.driver import Retcal
 
 ROOT = Path(__file__).parent.parent
 FORMAT_1 = ROOT / "retcal_assets_tests/fixtures/study_format_1"
+FORMAT_2 = ROOT / "retcal_assets_tests/fixtures/study_format_2"
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMALL_COMMIT = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
 

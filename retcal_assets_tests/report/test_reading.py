@@ -51,7 +51,7 @@ def test_one_noise_figure_governs_and_an_import_has_a_next_step(retcal, home, op
     assert page.locator(".figures .value").all_inner_texts() == ["SD 4.51", "a drop over 10", "4"]
     command = page.inner_text("header .next code")
     assert command == "retcal gate hurt --screen 1 --screen 2 --screen 3"
-    assert retcal(*command.split()[1:], code=3).out.startswith("hurt: UNDECIDED")
+    assert retcal(*command.split()[1:], code=1).out.startswith("hurt: FAIL")
 
 
 def test_failures_come_first_and_every_lost_skill_keeps_an_example(crowd, opened):
