@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constr
 WORKERS ?= 2
 PROGRAMS := PATH="$(CURDIR)/.venv-programs/bin:$$PATH"
 
-.PHONY: demo test test-vllm test-kills test-cluster test-servers test-slow lint format docs bench bench-adapters bench-checkpoints bench-vllm bench-llama bench-scale bench-overhead bench-demo bench-injuries
+.PHONY: demo test test-gpu test-vllm test-kills test-cluster test-servers test-slow lint format docs bench bench-adapters bench-checkpoints bench-vllm bench-llama bench-scale bench-overhead bench-demo bench-injuries
 
 .venv/.ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -25,6 +25,9 @@ test: .venv/.ready-dev
 
 test-kills: .venv/.ready-dev
 	$(BIN)/python -m pytest --numprocesses $(WORKERS) -m kills
+
+test-gpu: .venv/.ready-dev
+	$(BIN)/python -m pytest -m gpu retcal_assets_tests/test_gpu.py
 
 test-vllm:
 	PYTHON=$(PYTHON) scripts/setup-vllm-cpu.sh .venv-vllm
