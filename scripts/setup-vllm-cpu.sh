@@ -39,4 +39,9 @@ PYTHON
 install --no-warn-conflicts -r "$dir/vllm-requirements.txt" "$torch" "${pins[@]}" pytest hypothesis -e "$root"
 "$dir/bin/python" -m pip uninstall --quiet --yes triton 2>/dev/null || true
 
+# Multimodal models import torchvision even for text. Its compiled operators, which text never reaches, do not load
+# beside a CPU build of torch, and the file that describes them would then stop the import.
+install --no-deps torchvision==0.28.0
+cp /dev/null "$dir"/lib/python*/site-packages/torchvision/_meta_registrations.py
+
 echo "$stamp" > "$dir/.retcal-ready"

@@ -163,7 +163,7 @@ def needs_kernels(spec: EngineSpec) -> bool:
     return spec.engine == "transformers" and quantization_of(spec.model) not in (None, "bitsandbytes")
 
 
-def _spawn(spec: EngineSpec, channel: int, device: Device, log: Path) -> subprocess.Popen[bytes]:
+def environment_for(spec: EngineSpec, device: Device) -> dict[str, str]:
     environment = {
         **TUNED,
         **os.environ,
@@ -174,6 +174,11 @@ def _spawn(spec: EngineSpec, channel: int, device: Device, log: Path) -> subproc
     # Online, transformers would fetch optional kernels for any model, and replies could change with them.
     if not needs_kernels(spec):
         environment["HF_HUB_OFFLINE"] = "1"
+    return environment
+
+
+def _spawn(spec: EngineSpec, channel: int, device: Device, log: Path) -> subprocess.Popen[bytes]:
+    environment = environment_for(spec, device)
     try:
         log.parent.mkdir(parents=True, exist_ok=True)
         with log.open("ab") as noise:

@@ -6,8 +6,9 @@ import torch
 from peft import LoraConfig, get_peft_model
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
-from retcal_assets.engines import claim_device, start_engine
+from retcal_assets.engines import Device, claim_device, loading, start_engine
 from retcal_assets.engines.loading import check_adapter, load_model
+from retcal_assets.engines.process import environment_for
 from retcal_assets.engines.staging import stage
 from retcal_assets.errors import RetcalError
 from retcal_assets_tests.engines.support import answer, answer_one_by_one, screen, spec_for
@@ -57,9 +58,9 @@ def test_an_adapter_whose_config_would_leave_the_base_alone_is_refused(base, ada
         load_model(spec_for(base, adapter), None)
 
 
-def write_qwen3_5(folder):
+def write_qwen3_5(folder, **settings):
     """A tiny multimodal checkpoint with hybrid attention."""
-    text = write_model(folder / "text", model_type="qwen3_5_text", **UNSHARED["qwen3_5_text"])
+    text = write_model(folder / "text", model_type="qwen3_5_text", **(UNSHARED["qwen3_5_text"] | settings))
     vision = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2, "out_hidden_size": 128}
     config = AutoConfig.for_model(
         "qwen3_5", text_config=AutoConfig.from_pretrained(text).to_dict(), vision_config=vision
@@ -137,3 +138,48 @@ def test_a_sharded_trainer_checkpoint_runs_in_its_own_process(base, adapter, tmp
     ):
         assert engine.generate(screen(), lambda count: None) == answer_one_by_one(spec_for(base))
         assert {"torch", "transformers"} <= set(engine.versions)
+
+
+def test_mistrals_second_copy_of_the_weights_is_not_shown(model, tmp_path):
+    shutil.copy(model / "model.safetensors", model / "consolidated.safetensors")
+    staged = stage(spec_for(model), tmp_path / "staged").model
+    assert [path.name for path in staged.glob("*.safetensors")] == ["model.safetensors"]
+
+
+@pytest.mark.parametrize(
+    ("saved_as", "loaded_in", "message"),
+    [
+        ({"quant_method": "bitsandbytes", "load_in_4bit": True}, None, "pip install bitsandbytes"),
+        ({"load_in_8bit": True}, None, "pip install bitsandbytes"),
+        ({"quant_method": "exl3"}, None, "exl3, which transformers does not know"),
+        (None, "nf4", "pip install bitsandbytes"),
+        (None, "fp8", "needs the vllm engine"),
+    ],
+)
+def test_a_quantization_that_cannot_load_says_what_it_needs(model, monkeypatch, saved_as, loaded_in, message):
+    monkeypatch.setattr(loading, "find_spec", lambda name: None)
+    if saved_as:
+        edit_json(model / "config.json", quantization_config=saved_as)
+    with pytest.raises(RetcalError, match=message):
+        load_model(spec_for(model, quantization=loaded_in), None)
+
+
+@pytest.mark.parametrize(
+    ("engine", "method", "offline"),
+    [
+        ("transformers", None, "1"),
+        ("transformers", "mxfp4", None),
+        ("transformers", "fp8", None),
+        ("vllm", "mxfp4", "1"),
+    ],
+)
+def test_only_an_engine_that_needs_the_hubs_kernels_may_go_online(
+    model, monkeypatch, engine, method, offline
+):
+    if method:
+        edit_json(model / "config.json", quantization_config={"quant_method": method})
+    spec = spec_for(model, engine=engine)
+    monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+    assert environment_for(spec, Device("cpu")).get("HF_HUB_OFFLINE") == offline
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert environment_for(spec, Device("cpu"))["HF_HUB_OFFLINE"] == "1"

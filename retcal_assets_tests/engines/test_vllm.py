@@ -7,14 +7,18 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from peft import LoraConfig, get_peft_model
+from transformers import AutoModelForImageTextToText
 
+from retcal_assets.arms.layout import ADAPTER_WEIGHTS, read_header
 from retcal_assets.engines import claim_device, default_device, start_engine
 from retcal_assets.engines.chat import Chat
+from retcal_assets.engines.staging import stage
 from retcal_assets.errors import RetcalError
 from retcal_assets.tasks import Message, Prompt
 from retcal_assets_tests.conftest import ROOT
 from retcal_assets_tests.engines.support import answer, figures, ranked, screen, seeded, spec_for, stop_often
-from retcal_assets_tests.engines.test_loading import DAMAGED_ADAPTERS
+from retcal_assets_tests.engines.test_loading import DAMAGED_ADAPTERS, write_qwen3_5
 from retcal_assets_tests.models import (
     VOCABULARY,
     edit_json,
@@ -174,3 +178,46 @@ def test_overflow_is_an_error_and_not_a_wrong_answer(model, tmp_path):
     edit_tensors(model / "model.safetensors", lambda t: t | {"model.norm.weight": t["model.norm.weight"] / 0})
     with pytest.raises(RetcalError, match="NaN"), running(tmp_path, model) as engine:
         engine.generate(screen(), lambda count: None)
+
+
+def test_the_compile_cache_has_one_key_for_one_architecture(base, model, tmp_path, monkeypatch):
+    import vllm
+
+    from retcal_assets.engines.vllm_engine import VllmEngine
+
+    class Started(Exception):
+        pass
+
+    def start(**arguments):
+        raise Started(vllm.EngineArgs(**arguments).create_engine_config().compute_hash())
+
+    def key(folder, scratch):
+        with pytest.raises(Started) as started:
+            VllmEngine(stage(spec_for(folder, engine="vllm"), tmp_path / scratch), default_device())
+        return started.value.args
+
+    monkeypatch.setattr(vllm, "LLM", start)
+    monkeypatch.chdir(tmp_path)  # To have the working directory put back.
+    edit_json(model / "config.json", rms_norm_eps=0.1)
+    assert key(base, "first") == key(base, "second") != key(model, "third")
+
+
+def test_a_multimodal_model_takes_an_adapter_for_the_whole_or_the_text(tmp_path):
+    base = write_qwen3_5(tmp_path, linear_key_head_dim=128, linear_value_head_dim=128)
+    for_whole = tmp_path / "for-whole"
+    config = LoraConfig(target_modules=["down_proj", "linear_fc2"], init_lora_weights=False, lora_alpha=64)
+    get_peft_model(AutoModelForImageTextToText.from_pretrained(base), config).save_pretrained(for_whole)
+    assert any(".visual." in name for name in read_header(for_whole / ADAPTER_WEIGHTS)[1])
+    for_text = shutil.copytree(for_whole, tmp_path / "for-text")
+    edit_tensors(
+        for_text / ADAPTER_WEIGHTS,
+        lambda t: {name.replace(".language_model.", "."): t[name] for name in t if ".visual." not in name},
+    )
+    # vLLM runs this architecture in bfloat16, where its replies are no longer those of transformers.
+    settings = {"dtype": "bfloat16", "max_model_len": 256, "watch": "base"}
+    with running(tmp_path, base, for_text, **settings) as engine:
+        replies = [engine.generate(screen(), print)]
+        for adapter in (for_whole, None):
+            assert engine.swap(spec_for(base, adapter, engine="vllm", **settings))
+            replies.append(engine.generate(screen(), print))
+    assert replies[0] == replies[1] != replies[2]
