@@ -68,17 +68,19 @@ def pin(
     model: str | None = None,
     engine: str | None = None,
     hashed: Sequence[Tree] = (),
+    base_revision: str | None = None,
 ) -> Composite:
     """Hash a checkpoint. An adapter without `base` goes on the base that its own config names.
 
-    A base that is among those just `hashed` is not read again.
+    A base that is among those just `hashed` is not read again. `base_revision` is for an adapter that names none.
     """
     if model is not None and not is_url(source):
         raise RetcalError(f"--model chooses among a server's models, and {source} is no URL.")
     if engine not in (None, "transformers", "vllm"):
         raise RetcalError(f"--engine takes transformers or vllm, and not {engine!r}.")
     if is_folder_source(source):
-        return replace(_pin_folder(source, home, revision, base, receipt, hashed), engine=engine)
+        composite = _pin_folder(source, home, revision, base, base_revision, receipt, hashed)
+        return replace(composite, engine=engine)
     if revision or base or receipt or engine:
         raise RetcalError("--revision, --base, --receipt and --engine do not go with a GGUF file or a URL.")
     if is_url(source):
@@ -97,6 +99,7 @@ def _pin_folder(
     home: Path,
     revision: str | None,
     base: str | None,
+    base_revision: str | None,
     receipt: Path | None,
     hashed: Sequence[Tree],
 ) -> Composite:
@@ -109,7 +112,7 @@ def _pin_folder(
             f"{source} holds both a whole model and an adapter. Name a base to run the adapter, "
             f"or move {ADAPTER_WEIGHTS} away to run the model."
         )
-    found_base = _find_base(found, base) if found.has_adapter else None
+    found_base = _find_base(found, base, base_revision) if found.has_adapter else None
     weights = found.tree(home.resolve())
     if receipt:
         check_receipt(receipt, listed, found.folder, weights.files)
@@ -155,7 +158,7 @@ def _check_weights(found: Found) -> None:
     raise RetcalError(message)
 
 
-def _find_base(adapter: Found, base: str | None) -> Found:
+def _find_base(adapter: Found, base: str | None, revision: str | None) -> Found:
     path = adapter.folder / ADAPTER_CONFIG
     config = read_object(path)
     if (kind := config.get("peft_type", "LORA")) != "LORA":
@@ -165,8 +168,10 @@ def _find_base(adapter: Found, base: str | None) -> Found:
     if not isinstance(source, str) or not source:
         raise RetcalError(f"{path} names no base model. Give one with --base.")
     on_hub = source == named and not Path(source).expanduser().exists()
+    if on_hub and config.get("revision"):
+        revision = config["revision"]
     try:
-        found = locate(source, config.get("revision") if on_hub else None)
+        found = locate(source, revision)
     except RetcalError as error:
         if base is not None:
             raise

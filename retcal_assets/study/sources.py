@@ -107,7 +107,14 @@ def _pin(study: Study, source: str, saved: Saved | None, parent: str | None, has
     base = _base_for(study, source, parent) if parent and is_folder_source(source) else None
     if saved and parent:
         source = str(with_tokenizer(saved.folder, _folder_of(study, parent), study.home))
-    return pin(source, home=study.home, base=base, hashed=hashed)
+    # The parent's Hub id alone would mean the latest revision, and not the one that it is pinned to.
+    revision = _revision_of(study, parent) if parent and base else None
+    return pin(source, home=study.home, base=base, base_revision=revision, hashed=hashed)
+
+
+def _revision_of(study: Study, name: str) -> str | None:
+    files = study.catalog().pinned[name].files
+    return (files.base or files.weights).revision
 
 
 def add_source(

@@ -1,10 +1,13 @@
 """The demo's model. `test_installed.py` runs the demo whole."""
 
+import json
+
 import pytest
 
 from retcal_assets.arms import hub
 from retcal_assets.errors import RetcalError
 from retcal_assets.study.folder import Study
+from retcal_assets.study.sources import add_sources
 from retcal_assets_tests.conftest import SMALL_COMMIT, SMALL_MODEL
 from retcal_assets_tests.models import write_stand_in
 
@@ -37,3 +40,15 @@ def test_the_demo_pins_its_model_to_one_commit(options, hub_without_main, retcal
     base = pinned[study.config.parent].files.weights
     assert (base.source, base.revision) == (SMALL_MODEL, SMALL_COMMIT)
     assert len(pinned) == (4 if options else 3)
+
+
+def test_an_adapter_runs_on_the_commit_that_its_parent_is_pinned_to(hub_without_main, retcal, tmp_path):
+    retcal("init")
+    retcal("arm", "add", "parent", SMALL_MODEL, "--revision", SMALL_COMMIT)
+    adapter = write_stand_in(tmp_path / "adapter")
+    (adapter / "config.json").unlink()
+    (adapter / "model.safetensors").rename(adapter / "adapter_model.safetensors")
+    (adapter / "adapter_config.json").write_text(json.dumps({"base_model_name_or_path": SMALL_MODEL}))
+    study = Study(retcal.home)
+    add_sources(study, ["parent", str(adapter)])
+    assert study.catalog().pinned["adapter"].files.base.revision == SMALL_COMMIT
