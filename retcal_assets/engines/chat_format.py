@@ -162,7 +162,7 @@ def full_config(spec: EngineSpec) -> Any:
 
 
 def _templates_in(folder: Path) -> dict[str, str]:
-    templates = {}
+    templates: dict[str, str | None] = {}
     for file in ("tokenizer_config.json", "chat_template.json"):
         stored = optional_object(folder / file).get("chat_template")
         if isinstance(stored, list):

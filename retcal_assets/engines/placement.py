@@ -62,7 +62,7 @@ def free_room(devices: Sequence[str]) -> dict[str, float]:
     return room
 
 
-def expected_room(named: Sequence[str], when_claimed: Room) -> Room:
+def expected_room(named: Sequence[str], when_claimed: Room) -> dict[str, float]:
     """What a device will have once it is this arm's turn. The engine that holds it now will be gone then."""
     room = {}
     for part in _all_parts([*(named or default_devices()), "cpu"]):

@@ -33,7 +33,7 @@ def test_no_fault_yields_a_verdict_and_the_gate_resumes(retcal, server):
     for fault, message in FAULTS.items():
         server.fault, server.after = fault, server.asked + (0 if fault == "cuts prompts" else 12)
         result = retcal(*GATE, code=2)
-        assert (message in result.err, result.out) == (True, ""), result.err
+        assert (message in result.err, result.json["verdict"]) == (True, "error"), result.err
         server.root = "/models/a"
     assert retcal.sql("SELECT arm, count(*) FROM cells GROUP BY arm") == [("parent", 1)]
     server.fault, server.after, server.times = "limits", server.asked + 10, 1
