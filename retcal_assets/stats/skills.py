@@ -13,9 +13,11 @@ from retcal_assets.stats.rules import Rule, is_large_share
 from retcal_assets.stats.verdict import Cause
 
 _ONE_SIDED_95 = 1.645
-_FEWEST_HELD = 4
+FEWEST_HELD = 4
 """With this much to lose, a skill that keeps a quarter seems gone whatever became of the others."""
 _FEWEST_TO_JUDGE = 3
+_GONE_ALPHA = 0.01
+"""How often, at most, chance makes one of a harmless arm's small skills seem gone."""
 _GROSS_POINTS = 10
 _GROSS_ALPHA = 0.02
 GROSS_FALSE_FAIL = _GROSS_ALPHA / 2
@@ -97,13 +99,13 @@ def _seems_gone(name: str, skills: Mapping[str, Skill], rule: Rule) -> bool:
     skill = skills[name]
     if skill.held < 2 or 4 * skill.kept > skill.held:
         return False
-    if skill.held >= _FEWEST_HELD and not rule.benchmarks:
+    if skill.held >= FEWEST_HELD and not rule.benchmarks:
         return True
     # Among many small skills one will seem gone by chance, so ask how often the others lose a task.
     others = [each for other, each in skills.items() if other != name]
     rate = (1 + sum(each.differences.lost for each in others)) / (2 + sum(each.held for each in others))
     chance = scipy.special.bdtrc(round(skill.net_loss) - 1, round(skill.held), min(rate, 1))
-    return bool(chance <= ALPHA / len(skills) / (rule.benchmarks or 1))
+    return bool(chance <= _GONE_ALPHA / len(skills) / (rule.benchmarks or 1))
 
 
 def stands_out(name: str, skills: Mapping[str, Skill]) -> bool:

@@ -65,6 +65,20 @@ def test_a_silent_base_hides_no_loss(retcal, server, tmp_path, silence, step):
     assert step in result["explanation"]["next"]
 
 
+@pytest.mark.parametrize(("finishes_rightly", "state"), [(True, "undecided"), (False, "left_out")])
+def test_cut_replies_hide_a_skill_only_if_the_base_can_do_it(
+    retcal, server, tmp_path, finishes_rightly, state
+):
+    def base(n, right):
+        if n % 2:
+            return Cut("Let me first")
+        return right if finishes_rightly else wrong(n, right)
+
+    hard = doubling(16, "hard", base=base, tuned=lambda n, right: base(n, right) if n % 2 == 0 else "No.")
+    suite = server.suite(tmp_path / "t.csv", doubling(200) + hard)
+    assert states(only_result(retcal("check", *server.pair, *suite, "--json", code=None)))["hard"] == state
+
+
 def test_one_server_that_repeats_itself_may_not_have_asked_the_candidate(retcal, server, tmp_path):
     tasks = doubling(60, tuned=lambda n, right: right.replace("tuned", "base"))
     done = retcal("check", *server.pair, *server.suite(tmp_path / "t.csv", tasks), code=UNDECIDED)

@@ -22,7 +22,7 @@ def file_checks(attempt: Attempt, control: str) -> list[Check]:
     parts = sorted({each.unexercised for each in differences if each.unexercised})
     if parts:
         reason = (
-            f"Weights changed that no task exercises: {listing(parts)}. The tasks are text alone, so what it "
+            f"A part changed that no task exercises: {listing(parts)}. The tasks are text alone, so what it "
             "makes of images, video or sound is unknown."
         )
         advisory = UNEXERCISED in attempt.policy.advisory

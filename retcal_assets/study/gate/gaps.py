@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from retcal_assets.arms.aliases import endpoint
 from retcal_assets.scoring.misread import points_to_file
+from retcal_assets.stats.skills import FEWEST_HELD
 from retcal_assets.stats.thresholds import default_band
 from retcal_assets.stats.verdict import Cause
 from retcal_assets.study.gate.attempts import Attempt
@@ -115,8 +116,16 @@ def _blind(pairing: Pairing, blind: Sequence[Exchange], limit: float, cause: Cau
         return
     skills = _by_skill(pairing.exchanges)
     for skill, own in _by_skill(blind).items():
-        if len(own) >= max(_FEWEST_TASKS, len(skills[skill]) / 2):
+        if len(own) < max(_FEWEST_TASKS, len(skills[skill]) / 2):
+            continue
+        if cause is Cause.BASE_EMPTY or _right_with_room(len(own), skills[skill]) >= FEWEST_HELD:
             yield gap(len(own), len(skills[skill]), skill)
+
+
+def _right_with_room(cut: int, skill: Sequence[Exchange]) -> float:
+    """How many cut replies might have been right. A control that seldom is when it does finish hides little."""
+    scores = [each.theirs.score for each in skill if not each.theirs.unanswered]
+    return cut * (1 + sum(scores)) / (1 + len(scores))
 
 
 def _by_skill(exchanges: Sequence[Exchange]) -> dict[str, list[Exchange]]:
