@@ -115,7 +115,7 @@ class GateConfig(Section):
     protocol: Annotated[str, AfterValidator(_protocol)] = "calibrated"
     band: Positive | None = None
     fail_on_skill_loss: bool | None = None
-    screens_per_look: Literal[1, 2] | None = None
+    screens_per_look: Literal[1, 2] = 1
     tolerance: Points | dict[str, Points] | None = None
     improve: list[str] = []
     advisory: list[str] = []

@@ -20,7 +20,6 @@ from retcal_assets.report.plots import Span
 from retcal_assets.stats.noise import noise_from_pairs
 from retcal_assets.stats.planning import plan
 from retcal_assets.store.schema import Row
-from retcal_assets.study.gate.requests import screens_per_look
 from retcal_assets.study.gate.wording import percent
 from retcal_assets.study.readout import Readout, start_screens
 
@@ -51,7 +50,9 @@ def rate_figures(evidence: Evidence) -> list[Figure]:
         return []
     title = "How often each protocol fails an arm"
     try:
-        planned = plan(noise, band, start_screens=start, screens_per_look=screens_per_look(catalog))
+        planned = plan(
+            noise, band, start_screens=start, screens_per_look=catalog.config.gate.screens_per_look
+        )
     except RetcalError as error:
         return [Figure(title, str(error), Listing([], []))]
     undecided = max(point.undecided for point in planned.curves["calibrated"])

@@ -16,7 +16,6 @@ from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.schema import Row
 from retcal_assets.study.folder import SETTINGS_FILE, Study
 from retcal_assets.study.gate.policy import find_benchmarks
-from retcal_assets.study.gate.requests import screens_per_look
 from retcal_assets.study.pairing import pair
 from retcal_assets.study.readout import gate_band, start_screens, study_readout
 from retcal_assets.study.screens import taken_prompts
@@ -57,7 +56,7 @@ def plan_gates(
         noise,
         gate_band(catalog.config if catalog else Config(), noise.size, band),
         start_screens=start_screens(readout.calibration if readout and sd is None else None),
-        screens_per_look=screens_per_look(catalog) if catalog else 1,
+        screens_per_look=catalog.config.gate.screens_per_look if catalog else 1,
         loss=loss,
         false_fail=false_fail,
         miss=miss,

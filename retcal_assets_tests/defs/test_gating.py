@@ -16,7 +16,7 @@ ARMS = {"parent": {}, "good": {"noise": 0.1}, "bad": {"ability": 0.4}}
 @pytest.fixture(scope="module")
 def pinned(tmp_path_factory):
     retcal = Retcal(tmp_path_factory.mktemp("pinned"))
-    make_study(retcal, ARMS, screens=0, settings="[gate]\nscreens_per_look = 1")
+    make_study(retcal, ARMS, screens=0)
     return retcal.home
 
 

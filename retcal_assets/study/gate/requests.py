@@ -6,7 +6,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count, islice
-from statistics import median
 
 from pydantic import ValidationError
 
@@ -202,16 +201,6 @@ def _place(catalog: Catalog, request: GateRequest, attempts: Sequence[Attempt]) 
         attempt.screens = names[: most_screens(attempt.rule)]
 
 
-def screens_per_look(catalog: Catalog) -> int:
-    """Two where loading a model takes longer than answering a screen, since each look loads it again."""
-    if chosen := catalog.config.gate.screens_per_look:
-        return chosen
-    cells = [cell for _, cell in catalog.cells()]
-    loads = [cell.load_seconds for cell in cells if cell.load_seconds]
-    runs = [cell.generate_seconds for cell in cells if cell.generate_seconds]
-    return 2 if loads and runs and median(loads) > median(runs) else 1
-
-
 def _gate_screens(catalog: Catalog, attempts: Sequence[Attempt]) -> list[str]:
     first = derived_seed(sorted({attempt.origin for attempt in attempts}))
     used = reserved_names(catalog) | catalog.screens.keys()
@@ -285,7 +274,7 @@ def _draft(
         protocol=settings.protocol,
         fail_on_skill_loss=settings.skills_bind,
         grading=catalog.config.grading.rule,
-        screens_per_look=screens_per_look(catalog) if fresh else settings.screens_per_look or 1,
+        screens_per_look=settings.screens_per_look,
         retrospective=fresh is None,
         policy=policy,
         benchmarks=parts,
