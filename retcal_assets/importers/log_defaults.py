@@ -1,6 +1,6 @@
 """The defaults of lm-eval and Inspect, so that a setting spelled out at its default equals one left unset."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from retcal_assets.files import cell_text
@@ -46,33 +46,30 @@ def without_defaults(conditions: Mapping[str, Any]) -> Settings:
     if conditions.get("tool") == "lm-eval":
         defaults = _LM_EVAL
     unused = () if conditions.get("sampling") else _WHEN_SAMPLING
+    return {key: _plain(key, value, defaults, unused, metric) for key, value in conditions.items()}
 
-    def plain(key: str, value: Any) -> Any:
-        match key, value:
-            case "backend", _:
-                return _BACKENDS.get(value, value)
-            case (
-                "max_tokens" | "add_bos_token" | "chat_template_args" | "enable_thinking" | "think_end_token",
-                _,
-            ):
-                text = cell_text(value)
-                unset = text in ("", "none", defaults.get(key))
-                return "default" if unset else text
-            case "target_delimiter", "":
-                return " "  # One that is really empty shows in `no_target_delimiter`.
-            case "stop", list():
-                return sorted({cell_text(stop) for stop in value})
-            case "other_decoding", dict():
-                return _set({name: item for name, item in value.items() if name not in unused}, "decoding")
-            case "few_shot_examples", _:
-                return _set(value, "examples")
-            case "metric_options", _:
-                return _set(value, metric)
-            case "filter_definition" | "solvers", list():
-                return [_set(step) for step in value]
-        return value
 
-    return {key: plain(key, value) for key, value in conditions.items()}
+def _plain(key: str, value: Any, defaults: Mapping[str, str], unused: Collection[str], metric: str) -> Any:
+    match key, value:
+        case "backend", _:
+            return _BACKENDS.get(value, value)
+        case "max_tokens" | "add_bos_token" | "chat_template_args" | "enable_thinking" | "think_end_token", _:
+            text = cell_text(value)
+            unset = text in ("", "none", defaults.get(key))
+            return "default" if unset else text
+        case "target_delimiter", "":
+            return " "  # One that is really empty shows in `no_target_delimiter`.
+        case "stop", list():
+            return sorted({cell_text(stop) for stop in value})
+        case "other_decoding", dict():
+            return _set({name: item for name, item in value.items() if name not in unused}, "decoding")
+        case "few_shot_examples", _:
+            return _set(value, "examples")
+        case "metric_options", _:
+            return _set(value, metric)
+        case "filter_definition" | "solvers", list():
+            return [_set(step) for step in value]
+    return value
 
 
 def _set(options: Any, owner: str = "") -> Any:

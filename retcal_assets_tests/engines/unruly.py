@@ -30,28 +30,31 @@ class Unruly:
 
     def generate(self, prompts, advance):
         for prompt in prompts:
-            match prompt.task_id:
-                case "exit":
-                    os._exit(7)
-                case "kill":
-                    os.kill(os.getpid(), signal.SIGKILL)
-                case "raise":
-                    raise KeyError("no such thing")
-                case "hang":
-                    advance(0)
-                    re.match("(a+)+b", "a" * 99)  # Native code that lets no other thread run.
-                case "share":
-                    self.memory = SharedMemory(prompt.question, create=True, size=8)
-                case "deaf":
-                    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-                case "tidy":
-                    signal.signal(signal.SIGTERM, lambda *_: sys.exit(print("tidied")))
-                case "slow":
-                    for _ in range(25):
-                        time.sleep(0.1)
-                        advance(0)
+            self._misbehave(prompt, advance)
             advance(1)
         return [Generation(p.task_id, p.question, 1, 1, "stop") for p in prompts if p.task_id != "skip"]
+
+    def _misbehave(self, prompt, advance):
+        match prompt.task_id:
+            case "exit":
+                os._exit(7)
+            case "kill":
+                os.kill(os.getpid(), signal.SIGKILL)
+            case "raise":
+                raise KeyError("no such thing")
+            case "hang":
+                advance(0)
+                re.match("(a+)+b", "a" * 99)  # Native code that lets no other thread run.
+            case "share":
+                self.memory = SharedMemory(prompt.question, create=True, size=8)
+            case "deaf":
+                signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            case "tidy":
+                signal.signal(signal.SIGTERM, lambda *_: sys.exit(print("tidied")))
+            case "slow":
+                for _ in range(25):
+                    time.sleep(0.1)
+                    advance(0)
 
 
 def prompts(*task_ids):
