@@ -15,7 +15,7 @@ from typing import Any
 import psutil
 
 from retcal_assets.engines import devices, placement
-from retcal_assets.engines.llama_server import find_program
+from retcal_assets.engines.llama_cpp.server import find_program
 from retcal_assets.engines.locks import claim_device
 from retcal_assets.engines.memory import MIB, ModelSize, memory_of
 from retcal_assets.engines.process import start_engine

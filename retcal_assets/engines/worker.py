@@ -18,10 +18,10 @@ from retcal_assets.engines.staging import stage
 from retcal_assets.errors import RetcalError
 
 _BUILT_IN = {
-    "transformers": "retcal_assets.engines.transformers_engine:TransformersEngine",
-    "vllm": "retcal_assets.engines.vllm_engine:VllmEngine",
-    LLAMA_CPP: "retcal_assets.engines.llama_engine:LlamaEngine",
-    SERVED: "retcal_assets.engines.served:ServedEngine",
+    "transformers": "retcal_assets.engines.transformers.engine:TransformersEngine",
+    "vllm": "retcal_assets.engines.vllm.engine:VllmEngine",
+    LLAMA_CPP: "retcal_assets.engines.llama_cpp.engine:LlamaEngine",
+    SERVED: "retcal_assets.engines.served.engine:ServedEngine",
 }
 _LONGEST_CAUSE = 600
 

@@ -18,8 +18,8 @@ from retcal_assets.arms.packaging import UNSEEN, Difference
 from retcal_assets.arms.settings import Settings, changed_settings, text_settings
 from retcal_assets.arms.tensors import Tensor, read_tensors
 from retcal_assets.arms.weights import compare_tensors
-from retcal_assets.engines.formats import format_of
-from retcal_assets.engines.renderings import Renderings, compare_renderings
+from retcal_assets.engines.formats.choice import format_of
+from retcal_assets.engines.formats.renderings import Renderings, compare_renderings
 from retcal_assets.engines.staging import CHAT_FILES
 from retcal_assets.engines.stops import configured_stops
 from retcal_assets.errors import RetcalError
@@ -58,7 +58,7 @@ class Files:
         """With its defaults filled in, if transformers knows its kind."""
         if "model_type" not in self.config:
             return None
-        from retcal_assets.engines.chat_format import full_config
+        from retcal_assets.engines.formats.chat_format import full_config
 
         config = full_config(self.spec)
         return config.to_dict() if config else None
@@ -205,7 +205,7 @@ def _config_changes(ours: Files, theirs: Files) -> Iterator[Difference]:
 
 
 def _formats(ours: Files, theirs: Files, same_weights: bool) -> Iterator[Difference]:
-    from retcal_assets.engines.chat_faults import compare_formats
+    from retcal_assets.engines.formats.chat_faults import compare_formats
 
     try:
         yield from compare_formats(ours.format, theirs.format, same_weights)

@@ -10,7 +10,7 @@ from retcal_assets.arms import Composite, Tree, hub
 from retcal_assets.config import DEVICE_PATTERN, EngineConfig
 from retcal_assets.engines import devices, placement
 from retcal_assets.engines.memory import ModelSize, measure
-from retcal_assets.engines.vllm_limits import suits_vllm
+from retcal_assets.engines.vllm.limits import suits_vllm
 from retcal_assets.errors import RetcalError
 from retcal_assets.store.setup import Automatic
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from retcal_assets.arms import Authenticated
 from retcal_assets.config import SuiteConfig
-from retcal_assets.engines.formats import format_of
+from retcal_assets.engines.formats.choice import format_of
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing
 from retcal_assets.scoring.reply import has_thought

@@ -14,7 +14,7 @@ from retcal_assets.arms.aliases import is_alias
 from retcal_assets.arms.client import Client
 from retcal_assets.arms.server import Server, find_server, require_distinct, require_same, same_model
 from retcal_assets.engines.protocol import OWN_SAMPLING, EngineSpec
-from retcal_assets.engines.served import ServedEngine
+from retcal_assets.engines.served.engine import ServedEngine
 from retcal_assets.engines.trials import TRIALS
 from retcal_assets.errors import RetcalError
 from retcal_assets.tasks import Message, Prompt

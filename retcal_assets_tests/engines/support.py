@@ -8,7 +8,7 @@ from transformers import AutoModelForCausalLM
 
 from retcal_assets.engines import EngineSpec
 from retcal_assets.engines.chat import Chat
-from retcal_assets.engines.transformers_engine import TransformersEngine
+from retcal_assets.engines.transformers.engine import TransformersEngine
 from retcal_assets.tasks import Message, Prompt
 from retcal_assets_tests.models import edit_json
 

@@ -3,9 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from transformers import AutoModelForCausalLM
 
-from retcal_assets.engines import packed
-from retcal_assets.engines.prefixes import find_families
-from retcal_assets.engines.transformers_engine import TransformersEngine
+from retcal_assets.engines.transformers import packed
+from retcal_assets.engines.transformers.engine import TransformersEngine
+from retcal_assets.engines.transformers.prefixes import find_families
 from retcal_assets.errors import RetcalError
 from retcal_assets.tasks import Message, Prompt
 from retcal_assets_tests.engines.support import answer, answer_one_by_one, screen, spec_for, stop_often

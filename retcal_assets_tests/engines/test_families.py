@@ -6,7 +6,7 @@ from functools import cache
 
 import pytest
 
-from retcal_assets.engines.chat_format import ChatFormat
+from retcal_assets.engines.formats.chat_format import ChatFormat
 from retcal_assets.scoring import grade
 from retcal_assets.scoring.calls import read_calls
 from retcal_assets.scoring.health import CHECKS, Written

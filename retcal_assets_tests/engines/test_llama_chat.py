@@ -12,11 +12,11 @@ import pytest
 from retcal_assets.arms.server import Server, find_server
 from retcal_assets.engines.chat import Chat, load_tokenizer
 from retcal_assets.engines.dates import as_on_fixed_date
-from retcal_assets.engines.llama_chat import default_variables
-from retcal_assets.engines.llama_engine import LlamaEngine
+from retcal_assets.engines.formats.served_format import ServedFormat, ServedOpener
+from retcal_assets.engines.llama_cpp.chat import default_variables
+from retcal_assets.engines.llama_cpp.engine import LlamaEngine
 from retcal_assets.engines.protocol import LLAMA_CPP, SERVED, EngineSpec
-from retcal_assets.engines.served import ServedEngine
-from retcal_assets.engines.served_format import ServedFormat, ServedOpener
+from retcal_assets.engines.served.engine import ServedEngine
 from retcal_assets.engines.specimen import GGUF_NAME, write_specimen
 from retcal_assets.engines.trials import ROUND_TRIP, TOOL_CHATS, TRIALS
 from retcal_assets.errors import RetcalError

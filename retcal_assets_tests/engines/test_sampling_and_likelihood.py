@@ -4,9 +4,9 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from retcal_assets.engines import packed
 from retcal_assets.engines.chat import Chat
-from retcal_assets.engines.sampling import Sampler
+from retcal_assets.engines.transformers import packed
+from retcal_assets.engines.transformers.sampling import Sampler
 from retcal_assets_tests.engines.support import answer, figures, ranked, screen, seeded, spec_for
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from retcal_assets.engines import Sessions
 from retcal_assets.engines.runaway import has_run_away
-from retcal_assets.engines.transformers_engine import TransformersEngine
+from retcal_assets.engines.transformers.engine import TransformersEngine
 from retcal_assets.errors import RetcalError
 from retcal_assets_tests.engines.support import answer, answer_one_by_one, screen, spec_for
 from retcal_assets_tests.models import (

@@ -122,7 +122,7 @@ def test_options_cannot_swap_the_files(base, tmp_path):
     ],
 )
 def test_an_adapter_that_is_more_than_lora_is_refused_with_advice(base, tmp_path, write, message):
-    from retcal_assets.engines.vllm_engine import VllmEngine
+    from retcal_assets.engines.vllm.engine import VllmEngine
 
     with pytest.raises(RetcalError, match=message):
         VllmEngine(spec_for(base, write(tmp_path / "adapter", base)), default_device())
@@ -130,7 +130,7 @@ def test_an_adapter_that_is_more_than_lora_is_refused_with_advice(base, tmp_path
 
 def test_an_adapter_counts_as_applied_under_any_name_that_vllm_finds_it_by():
     """From 0.35 on, vLLM gives a multimodal model the weights that were named for its text model."""
-    from retcal_assets.engines.vllm_worker import Probe
+    from retcal_assets.engines.vllm.worker import Probe
 
     adapter = SimpleNamespace(loras={"model.layers.0.up": object(), "model.layers.9.up": object()})
     manager = SimpleNamespace(
@@ -144,7 +144,7 @@ def test_an_adapter_counts_as_applied_under_any_name_that_vllm_finds_it_by():
 
 
 def test_sequences_are_limited_and_the_study_may_say_otherwise(base):
-    from retcal_assets.engines.vllm_arguments import llm_arguments
+    from retcal_assets.engines.vllm.arguments import llm_arguments
 
     settings = [{}, {"batch_size": 8}, {"options": {"max_num_seqs": 16}}]
     assert [llm_arguments(spec_for(base, **given), "cuda:0")["max_num_seqs"] for given in settings] == [
@@ -157,7 +157,7 @@ def test_sequences_are_limited_and_the_study_may_say_otherwise(base):
 def test_the_lora_kernel_adds_in_a_fixed_order(base, adapter):
     from vllm.lora.ops.triton_ops.utils import get_lora_op_configs
 
-    from retcal_assets.engines.vllm_arguments import llm_arguments
+    from retcal_assets.engines.vllm.arguments import llm_arguments
 
     if llm_arguments(spec_for(base, adapter), "cuda:0").get("lora_split_k_reduction") != "kernel":
         shape = {"max_loras": 1, "batch": 4, "hidden_size": 128, "rank": 8, "num_slices": 1}
@@ -183,7 +183,7 @@ def test_overflow_is_an_error_and_not_a_wrong_answer(model, tmp_path):
 def test_the_compile_cache_has_one_key_for_one_architecture(base, model, tmp_path, monkeypatch):
     import vllm
 
-    from retcal_assets.engines.vllm_engine import VllmEngine
+    from retcal_assets.engines.vllm.engine import VllmEngine
 
     class Started(Exception):
         pass

@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from retcal_assets.engines.chat_format import ChatFormat
+from retcal_assets.engines.formats.chat_format import ChatFormat
+from retcal_assets.engines.formats.renderings import compare_renderings
 from retcal_assets.engines.protocol import EngineSpec
-from retcal_assets.engines.renderings import compare_renderings
 from retcal_assets.engines.specimen import write_specimen
 from retcal_assets.engines.trials import ROUND_TRIP
 from retcal_assets_tests.engines.families import FAMILIES

@@ -11,10 +11,10 @@ from transformers.utils import logging as library_log
 
 from retcal_assets.arms.layout import TEMPLATES, optional_object
 from retcal_assets.engines.chat import load_tokenizer
-from retcal_assets.engines.chat_writer import ChatWriter
+from retcal_assets.engines.formats.chat_writer import ChatWriter
+from retcal_assets.engines.formats.renderings import Renderings
 from retcal_assets.engines.loading import read_config
 from retcal_assets.engines.protocol import EngineSpec
-from retcal_assets.engines.renderings import Renderings
 from retcal_assets.engines.staging import has_tokenizer, stage
 from retcal_assets.engines.stops import configured_stops
 from retcal_assets.engines.template import read_template

@@ -22,9 +22,9 @@ from retcal_assets.engines.adapters import check_init
 from retcal_assets.engines.chat import Chat
 from retcal_assets.engines.loading import check_adapter, refuse_missing
 from retcal_assets.engines.protocol import EngineSpec, Generation, Reading
-from retcal_assets.engines.vllm_adapters import as_vllm_reads_it
-from retcal_assets.engines.vllm_arguments import llm_arguments, memory_arguments
-from retcal_assets.engines.vllm_limits import ADVICE, refuse_quantization, refuse_whole_weights
+from retcal_assets.engines.vllm.adapters import as_vllm_reads_it
+from retcal_assets.engines.vllm.arguments import llm_arguments, memory_arguments
+from retcal_assets.engines.vllm.limits import ADVICE, refuse_quantization, refuse_whole_weights
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing
 from retcal_assets.tasks import Prompt

@@ -9,8 +9,8 @@ from retcal_assets.arms.layout import ADAPTER_WEIGHTS, MODEL_CONFIG, read_header
 from retcal_assets.engines.devices import parts_of
 from retcal_assets.engines.memory import GIB, memory_of
 from retcal_assets.engines.protocol import EngineSpec
-from retcal_assets.engines.vllm_limits import lora_rank
-from retcal_assets.engines.vllm_worker import Probe
+from retcal_assets.engines.vllm.limits import lora_rank
+from retcal_assets.engines.vllm.worker import Probe
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing
 

@@ -11,13 +11,13 @@ import torch
 
 from retcal_assets.engines.adapters import adapter_digest, apply_adapter, only_adds
 from retcal_assets.engines.chat import Chat
-from retcal_assets.engines.linear import fold_adapter, prepack
 from retcal_assets.engines.loading import auto_class, load_model, read_config
-from retcal_assets.engines.packed import PackedDecoder, Prefixes, can_pack
-from retcal_assets.engines.plain import PlainDecoder
 from retcal_assets.engines.protocol import EngineSpec, Generation, Reading
 from retcal_assets.engines.runaway import is_watched
-from retcal_assets.engines.sampling import Sampler
+from retcal_assets.engines.transformers.linear import fold_adapter, prepack
+from retcal_assets.engines.transformers.packed import PackedDecoder, Prefixes, can_pack
+from retcal_assets.engines.transformers.plain import PlainDecoder
+from retcal_assets.engines.transformers.sampling import Sampler
 from retcal_assets.errors import RetcalError
 from retcal_assets.tasks import Prompt
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from retcal_assets.engines.llama_chat import UNPARSED, is_parse_failure, with_own_defaults
-from retcal_assets.engines.llama_server import LlamaServer
+from retcal_assets.engines.llama_cpp.chat import UNPARSED, is_parse_failure, with_own_defaults
+from retcal_assets.engines.llama_cpp.server import LlamaServer
 from retcal_assets.engines.protocol import EngineSpec, Generation, Reading
 from retcal_assets.engines.requests import PLAIN_LLAMA, answer_all, decoding, refuse_likelihoods
 from retcal_assets.engines.trials import require_tools

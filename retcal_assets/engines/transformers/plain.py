@@ -14,7 +14,7 @@ from transformers import (
 )
 
 from retcal_assets.engines.runaway import has_run_away
-from retcal_assets.engines.sampling import Sampler
+from retcal_assets.engines.transformers.sampling import Sampler
 from retcal_assets.errors import RetcalError
 
 _DEFAULT_ROWS = 16

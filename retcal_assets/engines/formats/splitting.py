@@ -9,10 +9,10 @@ from typing import Any
 
 from retcal_assets.arms.packaging import Difference
 from retcal_assets.arms.settings import changed_settings, settings_difference
-from retcal_assets.engines.chat_format import ChatFormat
-from retcal_assets.engines.gguf_format import GgufFormat
-from retcal_assets.engines.gguf_splitting import pre_tokenizer_name, rebuild_tokenizer
-from retcal_assets.engines.renderings import shared_length
+from retcal_assets.engines.formats.chat_format import ChatFormat
+from retcal_assets.engines.formats.gguf_format import GgufFormat
+from retcal_assets.engines.formats.gguf_splitting import pre_tokenizer_name, rebuild_tokenizer
+from retcal_assets.engines.formats.renderings import shared_length
 
 # Between them, these tell apart the usual pre-tokenizers.
 TRIAL_TEXTS = (

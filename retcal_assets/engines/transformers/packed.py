@@ -12,11 +12,11 @@ from typing import Any
 import torch
 from transformers import AttentionInterface, DynamicCache
 
-from retcal_assets.engines.attention import SHARED, Block, Layers, Token, attend
-from retcal_assets.engines.plain import check_scores
-from retcal_assets.engines.prefixes import find_families
 from retcal_assets.engines.runaway import has_run_away
-from retcal_assets.engines.sampling import Sampler
+from retcal_assets.engines.transformers.attention import SHARED, Block, Layers, Token, attend
+from retcal_assets.engines.transformers.plain import check_scores
+from retcal_assets.engines.transformers.prefixes import find_families
+from retcal_assets.engines.transformers.sampling import Sampler
 
 # In these, tokens meet only in plain or sliding-window attention. Each is tested against `generate`.
 MODEL_TYPES = frozenset(

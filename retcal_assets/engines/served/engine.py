@@ -7,10 +7,10 @@ from typing import Any
 
 from retcal_assets.arms.client import Client
 from retcal_assets.arms.server import require_own_answer
+from retcal_assets.engines.formats.served_format import ServedOpener, rendered, switches
 from retcal_assets.engines.protocol import OWN_SAMPLING, EngineSpec, Generation
 from retcal_assets.engines.requests import AT_ONCE, PLAIN_LLAMA, answer_all, decoding, refuse_likelihoods
-from retcal_assets.engines.served_chat import ServedChat
-from retcal_assets.engines.served_format import ServedOpener, rendered, switches
+from retcal_assets.engines.served.chat import ServedChat
 from retcal_assets.errors import RetcalError
 from retcal_assets.scoring.calls import PARSED_CALL
 from retcal_assets.scoring.reply import with_reasoning

@@ -1,0 +1,1 @@
+"""llama.cpp, the engine for GGUF files."""

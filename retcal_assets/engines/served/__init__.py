@@ -1,0 +1,1 @@
+"""The engine for a model behind a URL."""
