@@ -4,7 +4,10 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
+from pathlib import Path
 from typing import Any, Literal
+
+from retcal_assets.evaluation.request import CheckRequest
 
 StrPath = str | os.PathLike[str]
 Tolerance = float | Mapping[str, float] | None
@@ -72,8 +75,13 @@ def check(
     base: StrPath,
     *candidates: StrPath | Sequence[StrPath],
     suite: StrPath | Sequence[StrPath] | None = None,
+    model: str | Sequence[str] = (),
     scorer: str | None = None,
     columns: Mapping[str, str] | None = None,
+    last_turn: bool = False,
+    metric: str | Sequence[str] = (),
+    filter: str | Sequence[str] = (),
+    score_range: tuple[float, float] | None = None,
     tolerance: Tolerance = None,
     improve: Sequence[str] = (),
     advisory: Sequence[str] = (),
@@ -84,6 +92,8 @@ def check(
     final: bool = False,
     engine: str | None = None,
     devices: str | Sequence[str] = (),
+    junit: StrPath | None = None,
+    model_card: StrPath | None = None,
     home: StrPath | None = None,
 ) -> CheckResult:
     """Check candidates against their parent as `retcal check` does, and raise `RetcalError` where that exits with 2.
@@ -91,21 +101,32 @@ def check(
     `home` is the study folder: by default `$RETCAL_HOME`, a study in the working directory, or `./retcal-study`.
     """
     from retcal_assets.defs import checking
+    from retcal_assets.report.verdict_files import VerdictFiles
     from retcal_assets.study.folder import find_home
+    from retcal_assets.study.sources import plain_name
 
-    sources = [source for each in candidates for source in texts(each)]
-    asked = _rule(protocol, band, redraw) | policy_options(tolerance, improve, advisory)
-    asked |= {
-        "floor": floor,
-        "final": final,
-        "engine": engine,
-        "devices": texts(devices or ()),
-        "scorer": scorer,
-        "columns": [f"{role}={name}" for role, name in (columns or {}).items()],
-    }
-    answer, error = checking.check(
-        find_home(home, start=True), os.fspath(base), sources, texts(suite or []), **asked
+    request = CheckRequest(
+        os.fspath(base),
+        [source for each in candidates for source in texts(each)],
+        suites=texts(suite or ()),
+        models=texts(model or ()),
+        final=final,
+        floor=floor,
+        scorer=scorer,
+        columns=[f"{role}={name}" for role, name in (columns or {}).items()],
+        last_turn=last_turn,
+        metrics=texts(metric or ()),
+        filters=texts(filter or ()),
+        score_range=f"{score_range[0]}:{score_range[1]}" if score_range else None,
+        engine=engine,
+        devices=texts(devices or ()),
+        **_rule(protocol, band, redraw),
+        **policy_options(tolerance, improve, advisory),
     )
+    files = VerdictFiles(Path(junit) if junit else None, Path(model_card) if model_card else None)
+    files.begin([plain_name(source) for source in request.candidates])
+    answer, error = checking.check(find_home(home, start=True), request)
+    files.write_check(answer)
     if error:
         raise error
     results = [GateResult(each["arm"], each["verdict"], each) for each in answer["results"]]

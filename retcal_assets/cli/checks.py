@@ -9,6 +9,7 @@ from retcal_assets.cli import options
 from retcal_assets.cli.app import VERDICT_CODES, AsJson, Finished, Names, home_of, study_of
 from retcal_assets.cli.gates import show_explanation
 from retcal_assets.cli.output import say, say_next, show_json, show_side_by_side, show_table, warn
+from retcal_assets.evaluation.request import CheckRequest
 
 Arm = Annotated[str, typer.Argument(metavar="ARM", help="The arm in question.")]
 Against = Annotated[
@@ -69,31 +70,37 @@ def check(
 
     Example: retcal check ./base ./tuned
     """
-    from retcal_assets.cli.verdict_files import VerdictFiles
     from retcal_assets.defs import checking
-    from retcal_assets.study.curve import deciding
+    from retcal_assets.report.verdict_files import VerdictFiles
     from retcal_assets.study.gate.markdown import as_markdown
     from retcal_assets.study.sources import plain_name
 
     files = VerdictFiles(junit, model_card)
     files.begin([plain_name(source) for source in candidates])
     options.require_one_format(as_json, markdown)
-    home = home_of(context, start=True)
-    asked: dict[str, Any] = {"tolerance": tolerance, "improve": improve, "advisory": advisory}
-    asked |= {"scorer": scorer, "columns": column, "last_turn": last_turn}
-    asked |= {
-        "metrics": metric,
-        "filters": filter_,
-        "score_range": score_range,
-        "models": model,
-        "floor": floor,
-        "final": final,
-        "engine": engine,
-        "devices": devices,
-    }
-    answer, error = checking.check(
-        home, base, candidates, suite or [], protocol=protocol, band=band, redraw=redraw, **asked
+    request = CheckRequest(
+        base,
+        candidates,
+        suites=suite or (),
+        models=model or (),
+        final=final,
+        tolerance=tolerance or (),
+        improve=improve or (),
+        advisory=advisory or (),
+        protocol=protocol,
+        band=band,
+        redraw=redraw,
+        floor=floor,
+        scorer=scorer,
+        columns=column or (),
+        last_turn=last_turn,
+        metrics=metric or (),
+        filters=filter_ or (),
+        score_range=score_range,
+        engine=engine,
+        devices=devices or (),
     )
+    answer, error = checking.check(home_of(context, start=True), request)
     results = answer["results"]
     warn(warning for result in results for warning in result["warnings"])
     if as_json:
@@ -102,8 +109,7 @@ def check(
         print(as_markdown(results, answer, answer["errors"]), end="")
     elif results:
         show_check(answer)
-    # Of a training run, they tell of the pick. The checkpoints that it passed over may well fail.
-    files.write(results if answer["onsets"] is None else deciding(answer), answer["errors"])
+    files.write_check(answer)
     raise error or Finished(VERDICT_CODES[answer["verdict"]])
 
 

@@ -13,6 +13,7 @@ from retcal_assets.cli.gates import show_verdicts
 from retcal_assets.cli.output import say
 from retcal_assets.cli.results import show_readout
 from retcal_assets.errors import RetcalError
+from retcal_assets.evaluation.request import CheckRequest
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +66,7 @@ def _check(home: Path) -> None:
     # A Hub id given to `check` means its latest revision, so the base goes by the name of a pinned arm.
     study = study_for(home, [str(model)], "everyday")
     base = add_source(study, MODEL, pin(MODEL, home=home, revision=REVISION), saved=None)
-    answer, error = checking.check(home, base, list(map(str, copies)))
+    answer, error = checking.check(home, CheckRequest(base, list(map(str, copies))))
     if error:
         raise error
     show_check(answer)

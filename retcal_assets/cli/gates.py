@@ -45,8 +45,8 @@ def gate(
 
     Example: retcal gate tuned --protocol sequential
     """
-    from retcal_assets.cli.verdict_files import VerdictFiles
     from retcal_assets.defs import launch
+    from retcal_assets.report.verdict_files import VerdictFiles
     from retcal_assets.study.gate.markdown import as_markdown
     from retcal_assets.study.gate.wording import overall
 

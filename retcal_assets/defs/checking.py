@@ -1,92 +1,67 @@
 """`check`, as runs of the jobs: one that brings the arms in, the gate, and the report."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from retcal_assets.arms import is_complete
 from retcal_assets.defs.launch import Launch, gate, write_report
 from retcal_assets.errors import ArmsFailed, RetcalError, error_rows
+from retcal_assets.evaluation.inputs import Inputs, resolve
+from retcal_assets.evaluation.request import CheckRequest
 from retcal_assets.stats.verdict import worst
 from retcal_assets.store.schema import Row
-from retcal_assets.study.checkpoints import is_run
 from retcal_assets.study.curve import checkpoint_results, onsets
 from retcal_assets.study.folder import Study
-from retcal_assets.study.gate.policy import read_policy
 from retcal_assets.study.gate.wording import overall
 from retcal_assets.study.imports.runs import shared_screens
 from retcal_assets.study.ladder import rungs, smallest_passing
-from retcal_assets.study.machine import read_machine
-from retcal_assets.study.sources import are_logs, plain_name, study_for, with_models
-from retcal_assets.suites import BUILT_IN
+from retcal_assets.study.sources import plain_name, study_for
 
 Answers = tuple[str, list[Row], RetcalError | None]
-_FOR_LOGS = ("metrics", "filters", "score_range")
-_FOR_FILES = ("scorer", "columns", "last_turn")
 
 
-def check(
-    home: Path, base: str, candidates: Sequence[str], suites: Sequence[str] = (), **options: Any
-) -> tuple[Row, RetcalError | None]:
+def check(home: Path, request: CheckRequest) -> tuple[Row, RetcalError | None]:
     """What `retcal check --json` prints, and the error that kept any candidate from a verdict."""
-    answer: Row = {"parent": plain_name(base), "results": [], "report": None}
+    answer: Row = {"parent": plain_name(request.base), "results": [], "report": None}
     answer |= {"ladder": None, "pick": None, "onsets": None, "confirmation": None}
     try:
-        study, found, error = _check(home, base, candidates, suites, options)
+        study, found, error = _check(home, request)
         answer |= found
         answer["report"] = str(write_report(study))
     except RetcalError as failure:
         error = failure
-    answer["errors"] = error_rows(error, [plain_name(source) for source in candidates])
+    answer["errors"] = error_rows(error, [plain_name(source) for source in request.candidates])
     if error:
         answer["verdict"] = "error"
     return answer, error
 
 
-def _check(
-    home: Path, base: str, candidates: Sequence[str], suites: Sequence[str], options: Row
-) -> tuple[Study, Row, RetcalError | None]:
-    if not candidates:
-        raise RetcalError("Name at least one candidate to check.")
-    machine = read_machine(*(options.pop(name, None) for name in ("engine", "devices", "load_in")))
-    base, *rest = with_models([base, *candidates], options.pop("models", None) or ())
-    sources = [base, *dict.fromkeys(rest)]
-    options = {
-        name: value for name, value in options.items() if value or (name == "band" and value is not None)
-    }
-    read_policy(options.get("tolerance", ()), (), ())
-    runs = [] if options.pop("final", False) else [source for source in sources[1:] if is_run(source)]
-    if runs and len(sources) > 2:
-        raise RetcalError(
-            f"{runs[0]} is a training run, which is checked on its own. --final takes only its model."
-        )
-    logs, built_in = are_logs(sources), [name for name in suites if name in BUILT_IN]
-    files = [name for name in suites if name not in BUILT_IN]
-    if built_in[1:] or (built_in and files and not runs):
-        raise RetcalError(f"--suite {built_in[0]} draws fresh screens, so it goes with no other --suite.")
-    _require_options_apply(options, logs, suites, files)
-    study = study_for(home, sources, next(iter(built_in), "everyday"), files, machine)
-    # What study.toml sets stands. Where it is silent, fresh screens are drawn only until the evidence decides.
-    is_fresh = not logs and (runs or not files)
-    if is_fresh and "protocol" not in study.config.gate.model_fields_set:
-        options.setdefault("protocol", "sequential")
-    if logs:
-        parent, results, error = _logs(study, sources, options)
+def _check(home: Path, request: CheckRequest) -> tuple[Study, Row, RetcalError | None]:
+    inputs = resolve(request)
+    study = study_for(home, inputs.sources, inputs.built_in or "everyday", inputs.task_files, inputs.machine)
+    if inputs.are_logs:
+        parent, results, error = _logs(study, request, inputs)
     else:
-        parent, results, error = _models(study, sources, built_in, files, options | {"pick": bool(runs)})
-    found = _of_run(runs[0], results) if runs else _of_candidates(study, parent, results)
+        parent, results, error = _models(study, request, inputs)
+    found = _of_run(inputs.run, results) if inputs.run else _of_candidates(study, parent, results)
     return study, found | {"parent": parent}, error
 
 
-def _require_options_apply(options: Row, logs: bool, suites: Sequence[str], files: Sequence[str]) -> None:
-    if logs and (suites or options.keys() & _FOR_FILES):
-        raise RetcalError(
-            "Logs bring their own tasks and scores, so --suite, --scorer and --column do not apply."
-        )
-    if not logs and options.keys() & _FOR_LOGS:
-        raise RetcalError("--metric, --filter and --range apply to logs, and these sources are models.")
-    if not files and options.keys() & _FOR_FILES:
-        raise RetcalError("--scorer, --column and --last-turn go with --suite FILE.")
+def _rule(study: Study, request: CheckRequest, inputs: Inputs) -> Row:
+    """The part of the gate's config that logs and models share."""
+    protocol = request.protocol or None
+    # What study.toml sets stands. Where it is silent, fresh screens are drawn only until the evidence decides.
+    if not protocol and inputs.draws_fresh_tasks and "protocol" not in study.config.gate.model_fields_set:
+        protocol = "sequential"
+    return {
+        "protocol": protocol,
+        "band": request.band,
+        "redraw": request.redraw,
+        "floor": request.floor or None,
+        "tolerance": list(request.tolerance),
+        "improve": list(request.improve),
+        "advisory": list(request.advisory),
+    }
 
 
 def _of_candidates(study: Study, parent: str, results: list[Row]) -> Row:
@@ -116,23 +91,39 @@ def _of_run(folder: str, gates: list[Row]) -> Row:
     }
 
 
-def _models(study: Study, sources: list[str], built_in: list[str], files: list[str], options: Row) -> Answers:
-    pinning = {"sources": sources, "checkpoints": options["pick"] or options.pop("checkpoint", False)}
+def _models(study: Study, request: CheckRequest, inputs: Inputs) -> Answers:
+    pinning = {"sources": inputs.sources, "checkpoints": bool(inputs.run) or request.checkpoint}
     parent, *arms = Launch(study, "add_arm", authenticated_composites=pinning).run().reported("names")
-    if built_in or not (files or study.config.suite.is_own):
-        options["suite"] = next(iter(built_in), "everyday")
-    return parent, *gate(study, arms=arms, against=[parent], share_screens=True, task_files=files, **options)
-
-
-def _logs(study: Study, sources: list[str], options: Row) -> Answers:
-    config = {"paths": sources, "arm_each": True} | {
-        name: options.pop(name) for name in _FOR_LOGS if name in options
-    }
-    parent, *arms = (
-        Launch(study, "import_results", imported_results=config, pooled_readout={"chart": False})
-        .run()
-        .reported("names")
+    suite = inputs.built_in
+    if not (suite or inputs.task_files or study.config.suite.is_own):
+        suite = "everyday"
+    results, error = gate(
+        study,
+        arms=arms,
+        against=[parent],
+        suite=suite,
+        share_screens=True,
+        pick=bool(inputs.run),
+        task_files=inputs.task_files,
+        scorer=request.scorer or None,
+        columns=list(request.columns),
+        last_turn=request.last_turn,
+        **_rule(study, request, inputs),
     )
+    return parent, results, error
+
+
+def _logs(study: Study, request: CheckRequest, inputs: Inputs) -> Answers:
+    config = {
+        "paths": inputs.sources,
+        "arm_each": True,
+        "metrics": list(request.metrics),
+        "filters": list(request.filters),
+        "score_range": request.score_range or None,
+    }
+    importing = Launch(study, "import_results", imported_results=config, pooled_readout={"chart": False})
+    parent, *arms = importing.run().reported("names")
+    rule = _rule(study, request, inputs)
     by_screens: dict[tuple[str, ...], list[str]] = {}
     failures: dict[str, str] = {}
     for arm in arms:
@@ -143,7 +134,7 @@ def _logs(study: Study, sources: list[str], options: Row) -> Answers:
     results = []
     for screens, alike in by_screens.items():
         judged, _ = gate(
-            study, arms=alike, against=[parent], screens=list(screens), as_benchmarks=True, **options
+            study, arms=alike, against=[parent], screens=list(screens), as_benchmarks=True, **rule
         )
         results += judged
     results.sort(key=lambda result: arms.index(result["arm"]))

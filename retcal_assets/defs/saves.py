@@ -8,6 +8,7 @@ from typing import Any
 
 from retcal_assets.defs.checking import check
 from retcal_assets.errors import RetcalError
+from retcal_assets.evaluation.request import CheckRequest
 from retcal_assets.messages import log_to_stderr
 from retcal_assets.stats.stopping import fails_to_stop
 from retcal_assets.store.schema import Row
@@ -24,7 +25,8 @@ def check_save(
         options["engine"] = "transformers"  # vLLM is slow to start, and takes all the memory that is free.
 
     def gate(redraw: bool) -> Row:
-        answer, error = check(path, base, [folder], suites, redraw=redraw, checkpoint=True, **options)
+        request = CheckRequest(base, [folder], suites, redraw=redraw, checkpoint=True, **options)
+        answer, error = check(path, request)
         if error:
             raise error
         return dict(answer["results"][0])

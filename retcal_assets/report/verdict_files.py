@@ -8,6 +8,7 @@ from typing import Any
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.files.atomic import write_whole
+from retcal_assets.study.curve import deciding
 from retcal_assets.study.gate.junit import as_junit
 from retcal_assets.study.gate.markdown import has_block, with_card
 
@@ -29,6 +30,11 @@ class VerdictFiles:
             _write_junit(self.junit, [], unfinished)
         if self.model_card and has_block(_read_card(self.model_card)):
             _write_card(self.model_card, [], unfinished)
+
+    def write_check(self, answer: Mapping[str, Any]) -> None:
+        """Of a training run, they tell of the pick. The checkpoints that it passed over may well fail."""
+        is_run = answer["onsets"] is not None
+        self.write(deciding(answer) if is_run else answer["results"], answer["errors"])
 
     def write(self, results: Rows, errors: Rows) -> None:
         if self.junit:
