@@ -11,14 +11,16 @@ _LONGEST = 4000
 # "The correct option is B" and "The answers are B and C" state an answer too.
 _ANSWER_NOUN = re.compile(
     r"\b(?:(?:correct|right|best) (?:option|choice|answer)s?|answers)(?P<verb> are\b)?"
-    r"|正确的?选项|(?P<chosen>故选|应选|\bI (?:choose|pick|select)(?= (?:option )?[(*]{0,3}(?-i:[A-Z])\b))",
+    r"|正确的?选项|(?P<chosen>故选|应选|\A我?选择?(?=[A-Z])"
+    r"|\bI (?:choose|pick|select)(?= (?:option )?[(*]{0,3}(?-i:[A-Z])\b))",
     re.IGNORECASE,
 )
 _OPTION_NOUN = re.compile(
     r"(?:\b(?i:options?|choices?|opci[oó]n|opção|opzione|вариант) |选项 ?)(?=[(*]{0,3}[A-Z](?![A-Za-z]))"
 )
 _CALLED_RIGHT = re.compile(
-    r"(?:\A|(?<=[.\n]))\s?\W{0,3}([A-Z])\W{0,3} is (?:the )?(?:correct|right|answer)(?:\.|\Z| because)"
+    r"(?:\A|(?<=[.\n]))\s?\W{0,3}([A-Z])\W{0,3}"
+    rf"(?: is (?:the )?(?:correct|right|answer)|{wording.IS_RIGHT})(?:[.\u3002]|\Z|,? ?{wording.BECAUSE})"
 )
 _LETTER = re.compile(r"[*_(\[$ ]{0,6}([A-Z])(?![A-Za-z0-9])[*_)\]$]{0,6}")
 _JOINT = re.compile(rf" ?(?:[,;+\u3001] ?{wording.AND}?|{wording.AND})| (?=\W{{0,3}}[A-Z](?![A-Za-z0-9]))")
@@ -134,7 +136,7 @@ def _lists_others(rest: str, chosen: str, options: dict[str, str]) -> bool:
     others = [letter for letter in options if letter not in chosen]
     if not any(letter in others for letter in re.findall(r"(?<![A-Za-z])[A-Z](?![A-Za-z])", rest)):
         return False
-    if re.match(r"\W*(?:and )?not\b", rest):
+    if re.match(rf"\W*(?:{wording.AND} )?{wording.NOT}", rest):
         return False
     labelled = [letter for letter in _LABEL.findall(rest) if letter in others]
     for text in filter(None, options.values()):

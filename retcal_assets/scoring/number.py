@@ -26,6 +26,10 @@ _OR = re.compile(rf"\W{{0,4}}{wording.OR}\W{{0,4}}", re.IGNORECASE)
 _AND = re.compile(rf"[,;\u3001] ?|,? ?{wording.AND} ?", re.IGNORECASE)
 # 2\pi, 2^3 and the range 2-3 are not 2. A power of "circ" is degrees.
 _GOES_ON = re.compile(r" ?(?:\\sqrt|\\pi\b|[√π]|\^\{?-?\d)|[-\u2013]\d[\d.]{0,30}[ .*}$]{0,6}\Z")
+# In "18 apples (9 + 9)." the sum only shows the working.
+_CLOSING_WORKING = re.compile(
+    r"(?<=\w) \([\d.,$ ]{1,30}(?:[-+*/x\u00d7\u00f7][\d.,$ ]{1,30}){1,8}\)[.*]{0,3}\Z"
+)
 _DECORATION = " .*`}$\u3002"
 
 
@@ -66,7 +70,7 @@ def _arrived_at(text: str, given: Container[object]) -> Figure | None:
     stated = _numbers(line, given)
     if stated:
         return None if _GOES_ON.match(line, stated[0].end) else stated[0]
-    anywhere = _numbers(text, given) or _numbers(text, ())
+    anywhere = _numbers(_CLOSING_WORKING.sub("", text), given) or _numbers(text, given) or _numbers(text, ())
     return anywhere[-1] if anywhere else None
 
 

@@ -32,6 +32,12 @@ CLOSING_VERB = "です|でした|である|になります|となります|입�
 """What ends the sentence after the answer, in languages that put the verb last."""
 OR = r"(?:\b(?:or|oder|ou|oppure|eller|lub|albo|nebo|veya|atau|hoặc|или|або|أو)\b|或者?|还是|または|もしくは|또는|หรือ)"
 AND = r"(?:\b(?:and|und|et|y|e|en|och|og|ve|dan|và|и)\b|[&和与及と와과])"
+NOT = r"(?:\b(?:not|nicht|niet|pas|non|no|não|не)\b|而?不是)"
+IS_RIGHT = (
+    r"(?: (?:ist richtig|ist korrekt|is juist|est correcte?|es correct[ao]|è corrett[ao]|está corret[ao])"
+    r"|が正解(?:です)?|が正しい(?:です)?|是正确的|是正确答案|正确|[이가] 정답입니다)"
+)
+"""What follows an option to call it the right one."""
 BECAUSE = (
     r"(?:\b(?:because|since|weil|denn|parce que?|puisque|porque|ya que|pois|perché|poiché|omdat|ponieważ|çünkü"
     r"|karena|vì|потому что|так как|لأن)\b|因为|因為|由于|なぜなら|왜냐하면|क्योंकि|เพราะ)"

@@ -20,6 +20,8 @@ def chosen(reply):
     ("reply", "number"),
     [
         ("ANSWER: 6元", "6"),
+        ("The total is 18 pears (9 + 9).", "18"),
+        ("It is 9 + 9 (18).", "18"),
         ("一共是6元。", "6"),
         ("温度是-5度", "-5"),
         ("5+6=11個です。答えは11です。残りは2個。", "11"),
@@ -127,6 +129,13 @@ def test_a_stated_answer_stands(reply):
 )
 def test_the_options_that_a_reply_chooses(reply, letters):
     assert chosen(reply) == letters
+
+
+@pytest.mark.parametrize(
+    "reply", ["Bが正解です。", "选B", "B是正确的", "B ist richtig.", "Die Antwort ist B, nicht A."]
+)
+def test_an_option_that_is_called_right_in_another_language(reply):
+    assert chosen(reply) == "B"
 
 
 @pytest.mark.parametrize(
