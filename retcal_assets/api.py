@@ -138,7 +138,11 @@ def texts(given: StrPath | Sequence[StrPath]) -> list[str]:
 
 
 def policy_options(tolerance: Tolerance, improve: Sequence[str], advisory: Sequence[str]) -> dict[str, Any]:
-    points = tolerance if isinstance(tolerance, Mapping) else {} if tolerance is None else {"*": tolerance}
+    points: Mapping[str, float] = {}
+    if isinstance(tolerance, Mapping):
+        points = tolerance
+    elif tolerance is not None:
+        points = {"*": tolerance}
     typed = [f"{name}={value}" for name, value in points.items()]
     return {"tolerance": typed, "improve": texts(improve), "advisory": texts(advisory)}
 

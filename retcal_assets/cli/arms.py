@@ -68,7 +68,7 @@ def list_(context: typer.Context, as_json: AsJson = False) -> None:
         ["arm", "cells", "digest", "source"],
         [
             [
-                row["arm"] + " (parent)" * row["parent"],
+                f"{row['arm']} (parent)" if row["parent"] else row["arm"],
                 row["cells"],
                 row["tree_sha256"] and row["tree_sha256"][:16],
                 (row["source"] or "imported, unauthenticated")

@@ -172,7 +172,8 @@ def diff(
         show_json(result)
         return
     found = result["differences"]
-    say(f"{arm} against {result['against']}:" + " the files hold the same model." * (not found))
+    heading = f"{arm} against {result['against']}:"
+    say(heading if found else f"{heading} the files hold the same model.")
     for each in found:
         say(f"{each['kind']} ({each['severity']}): {each['detail']}", "  ")
     if found and all(each["kind"] != "weights" for each in found):
@@ -230,17 +231,19 @@ def show(
     for each in result["replies"][:limit]:
         prompt = each["prompt"]
         say(f"{each['skill']}, task {each['task_id']}:")
-        say("..." * (len(prompt) > _SHOWN_PROMPT) + " ".join(prompt[-_SHOWN_PROMPT:].split()), "  ")
+        ending = " ".join(prompt[-_SHOWN_PROMPT:].split())
+        say(f"...{ending}" if len(prompt) > _SHOWN_PROMPT else ending, "  ")
         show_side_by_side(
             [(_heading(result[side], each[side]), each[side]["reply"]) for side in ("against", "arm")], "  "
         )
         say()
     count = len(result["replies"])
-    say(
-        f"{count} of {result['tasks']} replies of {arm} are worse than those of {result['against']}"
-        + " in that respect" * bool(skill or check)
-        + (f". These are {limit}; --limit prints more." if count > limit else ".")
-    )
+    summary = f"{count} of {result['tasks']} replies of {arm} are worse than those of {result['against']}"
+    if skill or check:
+        summary += " in that respect"
+    if count > limit:
+        summary += f". These are {limit}; --limit prints more"
+    say(f"{summary}.")
 
 
 def _heading(arm: str, side: Mapping[str, Any]) -> str:

@@ -25,7 +25,7 @@ def doctor(as_json: AsJson = False) -> None:
     say(", ".join(f"{name} {version}" for name, version in found["packages"].items()))
     for test in tests:
         build = f" {test['versions'][test['engine']]}" if test["engine"] in test["versions"] else ""
-        steps = f" ({', '.join(test['passed'])}; {test['seconds']} s)" * bool(test["passed"])
+        steps = f" ({', '.join(test['passed'])}; {test['seconds']} s)" if test["passed"] else ""
         say(
             f"{test['engine']}{build}{f' on {device}' if (device := test['device']) else ''}: {test['state']}{steps}"
         )
@@ -33,5 +33,6 @@ def doctor(as_json: AsJson = False) -> None:
             say(line, "  ")
     say("```")
     say("An engine failed." if failed else "Every engine that is installed works.")
-    say("For a bug report, paste the block above." + " Next: retcal check BASE CANDIDATE" * (not failed))
+    next_step = "" if failed else " Next: retcal check BASE CANDIDATE"
+    say(f"For a bug report, paste the block above.{next_step}")
     raise Finished(ERROR * failed)

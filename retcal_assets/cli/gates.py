@@ -143,7 +143,10 @@ def plan(
         _show_plan(result)
     if benchmarks:
         say("A harmless arm passes all of these about 95% of the time, at these tolerances or wider ones:")
-        flips = (f"{each['flip_rate']:.1%}{' (assumed)' * (not each['measured'])}" for each in benchmarks)
+        flips = []
+        for each in benchmarks:
+            rate = f"{each['flip_rate']:.1%}"
+            flips.append(rate if each["measured"] else f"{rate} (assumed)")
         rows = zip(benchmarks, flips, strict=True)
         header = ["benchmark", "tasks", "flips", "tolerance in points"]
         show_table(

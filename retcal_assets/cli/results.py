@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -36,13 +36,10 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
         names = {"parent": catalog.config.parent, "arms": catalog.arms, "screens": list(catalog.screens)}
         show_json({**names, "cells": cells})
         return
-    text = {
-        (c["arm"], c["screen"]): f"{c['correct']}/{c['size']}{'*' * (not c['authenticated'])}"
-        if c["state"] == "done"
-        else c["state"]
-        for c in cells
-    }
-    labels = {name: name + f" ({s.role})" * (s.role != "calibration") for name, s in catalog.screens.items()}
+    text = {(cell["arm"], cell["screen"]): _cell_text(cell) for cell in cells}
+    labels = {}
+    for name, screen in catalog.screens.items():
+        labels[name] = name if screen.role == "calibration" else f"{name} ({screen.role})"
     if len(catalog.arms) <= max(len(labels), 6):
         header = ["screen", *catalog.arms]
         rows = [
@@ -57,13 +54,17 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
         say(f"These are the last {_GRID_ROWS} of {len(rows)} rows; --json has all.")
     gated = {name for name, screen in catalog.screens.items() if screen.role != "calibration"}
     states = [cell["state"] for cell in cells if cell["screen"] not in gated]
-    say(
+    summary = (
         f"{len(catalog.arms)} arms, {len(labels)} screens: {states.count('done')} cells done, "
         f"{states.count('ungraded')} ungraded, {states.count('missing')} missing."
-        + f" Gate screens have {len(cells) - len(states)} more." * bool(gated)
-        + " `retcal run` grades the ungraded." * ("ungraded" in states)
-        + " * marks imported, unauthenticated cells." * any(c["authenticated"] is False for c in cells)
     )
+    if gated:
+        summary += f" Gate screens have {len(cells) - len(states)} more."
+    if "ungraded" in states:
+        summary += " `retcal run` grades the ungraded."
+    if any(cell["authenticated"] is False for cell in cells):
+        summary += " * marks imported, unauthenticated cells."
+    say(summary)
 
 
 def readout(
@@ -101,9 +102,8 @@ def show_next(result: "Readout") -> None:
 
 def show_readout(result: "Readout") -> None:
     def latest(numbers: Sequence[float], form: str) -> str:
-        return "... " * (len(numbers) > _SHOWN_DELTAS) + " ".join(
-            format(n, form) for n in numbers[-_SHOWN_DELTAS:]
-        )
+        shown = " ".join(format(number, form) for number in numbers[-_SHOWN_DELTAS:])
+        return f"... {shown}" if len(numbers) > _SHOWN_DELTAS else shown
 
     warn(result.warnings)
     calibration = result.calibration
@@ -138,7 +138,9 @@ def show_readout(result: "Readout") -> None:
     }
     for name, note in notes.items():
         value = getattr(calibration, name)
-        form = ".4f" if "_sd_" in name else ".4g" if isinstance(value, float) else ""
+        form = ".4g" if isinstance(value, float) else ""
+        if "_sd_" in name:
+            form = ".4f"
         shown = figure(value, form) or "-"
         print(f"{name:<23}{shown:<15}{calibration.unavailable.get(name, note)}")
     rows = []
@@ -227,3 +229,10 @@ def _jsonable(value: object) -> object:
     if isinstance(value, float | Decimal):
         return float(value) if math.isfinite(value) else None
     return value
+
+
+def _cell_text(cell: Mapping[str, Any]) -> str:
+    if cell["state"] != "done":
+        return str(cell["state"])
+    star = "" if cell["authenticated"] else "*"
+    return f"{cell['correct']}/{cell['size']}{star}"

@@ -35,7 +35,8 @@ def new(
     ).reported("names")
     screen = study.catalog().screens[names[0]]
     say(f"Frozen, with {screen.size} tasks of {screen.suite} each: screen {listing(names)}.")
-    say_next("run", *(["--screen", names[0]] * (role == "gate")), why="runs the arms")
+    only_these = ["--screen", names[0]] if role == "gate" else []
+    say_next("run", *only_these, why="runs the arms")
 
 
 @app.command()

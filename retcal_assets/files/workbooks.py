@@ -98,7 +98,12 @@ def _number(value: float, form: str) -> tuple[str, str]:
     """A number as typed, to a spreadsheet's 15 digits, and as shown, if that is certain."""
     number = Decimal(f"{value:.15g}")
     tiny = 0 < abs(value) < 1e-4 and len(f"{abs(number):f}") > 11
-    text = f"{value:.15G}" if tiny else str(value) if isinstance(value, int) else f"{number:f}"
+    if tiny:
+        text = f"{value:.15G}"
+    elif isinstance(value, int):
+        text = str(value)
+    else:
+        text = f"{number:f}"
     if "%" in re.sub(r'"[^"]*"|\\.', "", form):
         number = number.scaleb(2)
         text = f"{number:f}%"
@@ -110,7 +115,12 @@ def _number(value: float, form: str) -> tuple[str, str]:
         # A third has no last digit, and the width of its column decides how many are shown.
         return text, text if float(number) == value or len(number.as_tuple().digits) < 13 else ""
     sections = _DECORATION.sub("", form).split(";")
-    index = 1 if value < 0 and len(sections) > 1 else 2 if value == 0 and len(sections) > 2 else 0
+    # A format's sections are for positive numbers, negative ones and zero.
+    index = 0
+    if value < 0 and len(sections) > 1:
+        index = 1
+    elif value == 0 and len(sections) > 2:
+        index = 2
     if not (match := _NUMBER_FORMAT.fullmatch(sections[index])):
         return text, ""
     before, grouped, whole, decimals, after = match.groups("")

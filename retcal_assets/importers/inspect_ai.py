@@ -237,13 +237,18 @@ def _task(sample: _Sample, name: str, header: Header) -> ImportedTask:
     n_tokens = output.usage.output_tokens if output.usage else None
     limit = header.generation().get("max_tokens")
     spent = n_tokens >= limit if n_tokens is not None and isinstance(limit, int) else None
+    completion = None
+    if choice:
+        completion = choice.message.text()
+    elif sample.output:
+        completion = ""
     return ImportedTask(
         content_id(document),
         f"{name}: sample {sample.id}, epoch {sample.epoch}",
         skill=skill_in(sample.metadata or {}),
         prompt="\n\n".join(message.text() for message in sample.opening() or asked) or None,
         expected=cell_text(targets[0] if len(targets) == 1 else targets) or None,
-        completion=choice.message.text() if choice else "" if sample.output else None,
+        completion=completion,
         finish_reason=stop,
         cap_contact=spent if stop is None else stop == "max_tokens",
         n_tokens=n_tokens,

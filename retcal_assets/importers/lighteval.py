@@ -61,9 +61,9 @@ def read_details(path: Path) -> Log:
     scorings = [
         Scoring(metric, None, each, {"metric": metric, **settings}) for metric, each in samples.items()
     ]
-    warnings = [f"{where}: its results file was not found, so its decoding settings go unchecked."] * (
-        not general
-    )
+    warnings = []
+    if not general:
+        warnings.append(f"{where}: its results file was not found, so its decoding settings go unchecked.")
     return Log(TOOL, task, where, shown(path.parent), arm, name_from(screen), scorings, provenance, warnings)
 
 

@@ -103,7 +103,9 @@ def read_logs(logs: Sequence[Log], options: ImportOptions, warnings: list[str]) 
         scorings = _matching(log, options)
         if options.first_scoring and len(scorings) > 1:
             first = min(scorings, key=lambda scoring: bool(scoring.unfit))
-            way = first.metric + f" under the filter {first.filter}" * (first.filter not in (None, "none"))
+            way = first.metric
+            if first.filter not in (None, "none"):
+                way += f" under the filter {first.filter}"
             warnings.append(
                 f"{log.screen} is scored in several ways, and is judged by {way}. --metric and --filter choose."
             )

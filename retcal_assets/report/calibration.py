@@ -61,6 +61,9 @@ def rate_figures(evidence: Evidence) -> list[Figure]:
         for protocol, curve in planned.curves.items()
         for point in curve
     ]
+    note = ""
+    if undecided >= 0.01:
+        note = f"Not failing is not passing: calibrated is undecided up to {undecided:.0%} of the time."
     return [
         Figure(
             title,
@@ -70,8 +73,7 @@ def rate_figures(evidence: Evidence) -> list[Figure]:
             f"Each point is from {planned.method}.",
             Listing(["Protocol", "True loss", "Fails", "Undecided", "Screens used"], rows),
             drawn(plots.fail_curves, planned),
-            f"Not failing is not passing: calibrated is undecided up to {undecided:.0%} of the time."
-            * (undecided >= 0.01),
+            note,
         )
     ]
 
@@ -99,7 +101,9 @@ def _deltas(readout: Readout) -> Figure:
 def _finding(one: Compared) -> str:
     if one.result["within_noise"] is None:
         return "no interval"
-    return "within noise" if one.result["within_noise"] else "real loss" if one.lost else "real gain"
+    if one.result["within_noise"]:
+        return "within noise"
+    return "real loss" if one.lost else "real gain"
 
 
 def _pooled(readout: Readout, compared: list[Compared]) -> Figure:
@@ -109,6 +113,9 @@ def _pooled(readout: Readout, compared: list[Compared]) -> Figure:
         for one in compared[:_MOST_SPANS]
     ]
     methods = sorted({method for one in compared if (method := one.result["interval_method"])})
+    note = ""
+    if len(items) < len(compared):
+        note = f"The chart shows the {len(items)} lowest of {len(compared):,} arms."
     return Figure(
         "Pooled over screens",
         "Each arm's mean delta with its 95% interval. A loss counts as real when the whole interval lies "
@@ -116,7 +123,7 @@ def _pooled(readout: Readout, compared: list[Compared]) -> Figure:
         + (f" Method: {listing(methods).replace('_', ' ')}." if methods else ""),
         _comparisons(compared),
         drawn(plots.spans, items, f"Mean delta, of {readout.size:,} tasks"),
-        f"The chart shows the {len(items)} lowest of {len(compared):,} arms." * (len(items) < len(compared)),
+        note,
     )
 
 
@@ -167,11 +174,11 @@ def _readings(readout: Readout) -> Figure:
         else "None of the earlier readings can be checked yet.",
         table_of(["Arm", "Screen", "Reading", "Mean ± 2 SD", "Lies"], rows, "those outside first:"),
         drawn(plots.spans, items, f"Delta, of {readout.size:,} tasks") if items else {},
-        f"The chart shows {len(shown):,} of {len(flags):,} readings." * (0 < len(shown) < len(flags)),
+        f"The chart shows {len(shown):,} of {len(flags):,} readings." if 0 < len(shown) < len(flags) else "",
     )
 
 
 def _place(flag: Row) -> str:
-    return (
-        f"unknown: {flag['reason']}" if flag["inside"] is None else "inside" if flag["inside"] else "outside"
-    )
+    if flag["inside"] is None:
+        return f"unknown: {flag['reason']}"
+    return "inside" if flag["inside"] else "outside"

@@ -150,7 +150,9 @@ def _compare(catalog: Catalog, readout: Readout) -> tuple[list[Compared], list[s
 
 def shown_verdict(result: Row, key: str = "verdict") -> str:
     """A void pass is on record as undecided, which would not say that the screens are to blame."""
-    return "unfinished" if not result.get(key) else "void" if result.get("void") else result[key]
+    if not result.get(key):
+        return "unfinished"
+    return "void" if result.get("void") else str(result[key])
 
 
 def _gate(catalog: Catalog, history: History, attempt: Attempt) -> Gate:

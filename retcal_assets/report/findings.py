@@ -46,7 +46,9 @@ def find(evidence: Evidence) -> Findings:
     if evidence.runs and evidence.history.attempts[-1].arm.name in in_runs:
         run = evidence.runs[0]
         headline, *more = curve.pick_lines(run.results, run.confirmation)
-        choices = [*curve.onset_lines(run.results), *[_verdicts(evidence, apart)] * bool(apart)]
+        choices = list(curve.onset_lines(run.results))
+        if apart:
+            choices.append(_verdicts(evidence, apart))
         stories = list(map(told, reversed(curve.telling(run.results, run.confirmation))))
         step = "".join(more).removeprefix("Next: ")
     elif gates := apart or evidence.standings:
@@ -132,14 +134,13 @@ def _losses(evidence: Evidence) -> list[str]:
         counts = f"{len(losing):,} of {counted(len(compared), 'comparison' if several_suites else 'arm')}"
         sentences.append(f"{counts} show a real loss against {parent}{where}.")
     elif losing:
+        verb = "shows" if len(losing) == 1 else "show"
         sentences.append(
-            f"{_names([name(one) for one in losing])} show{'s' * (len(losing) == 1)} a real loss against "
-            f"{parent}{where}."
+            f"{_names([name(one) for one in losing])} {verb} a real loss against {parent}{where}."
         )
     elif measured:
-        sentences.append(
-            f"No arm {'with an interval ' * bool(unknown)}shows a real overall loss against {parent}{where}."
-        )
+        subject = "No arm with an interval" if unknown else "No arm"
+        sentences.append(f"{subject} shows a real overall loss against {parent}{where}.")
     for one in (
         losing[:2] or sorted(measured, key=lambda one: one.result["low"] / one.result["screen_size"])[:1]
     ):

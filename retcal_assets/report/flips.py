@@ -48,9 +48,9 @@ class Flip:
 
     @property
     def direction(self) -> str:
-        return (
-            "misbehaves" if self.misbehaves else "gained" if self.arm.score > self.control.score else "lost"
-        )
+        if self.misbehaves:
+            return "misbehaves"
+        return "gained" if self.arm.score > self.control.score else "lost"
 
     @property
     def sides(self) -> list[tuple[Answer, Marked]]:

@@ -120,7 +120,7 @@ def _next_step(result: Row) -> str:
 
 def _card(gate: Gate, evidence: Evidence, is_open: bool) -> Card:
     attempt, history, result = gate.attempt, evidence.history, gate.result
-    notes = ["The study no longer has these weights or results under this name."] * gate.replaced
+    notes = ["The study no longer has these weights or results under this name."] if gate.replaced else []
     notes += [
         f"The same attempt is on record as {twin.arm.name} against {listing(twin.names[1:])}: "
         f"{shown_verdict(history.results.get(twin.attempt_id, {}))}. It counts once."
@@ -158,18 +158,13 @@ def _timeline(rows: list[Row]) -> Figure:
     """Rows are numbered, since two attempts may share every other part of a label."""
     numbered: list[Row] = [row | {"number": number} for number, row in enumerate(rows, 1)]
     judged = [row for row in numbered if row.get("pooled_delta") is not None][-_MOST_SPANS:]
-    items = [
-        Span(
-            f"{row['created_at'][:10]} #{row['number']}: {row['arm']} vs {row['against']}"
-            + f" on {row.get('benchmark')}" * ("benchmark" in row),
-            row["pooled_delta"],
-            row["low"],
-            row["high"],
-            shown_verdict(row, "control_verdict"),
-            row["band"],
-        )
-        for row in judged
-    ]
+    items = []
+    for row in judged:
+        title = f"{row['created_at'][:10]} #{row['number']}: {row['arm']} vs {row['against']}"
+        if "benchmark" in row:
+            title += f" on {row['benchmark']}"
+        verdict = shown_verdict(row, "control_verdict")
+        items.append(Span(title, row["pooled_delta"], row["low"], row["high"], verdict, row["band"]))
 
     def cells(row: Row) -> list[Value]:
         verdict = shown_verdict(row, "control_verdict")
@@ -190,12 +185,14 @@ def _timeline(rows: list[Row]) -> Figure:
         ]
 
     header = ["#", "Arm", "Against", "Verdict", "Attempt", "Mean delta", "95% interval", "Rule", "Screens"]
+    note = ""
+    if 0 < len(items) < len(rows):
+        note = f"The chart shows the last {len(items)} finished of the table's {len(rows):,} rows."
     return Figure(
         "Every attempt",
         "The mean delta against each control over time, with its 95% interval. "
         "The orange tick is the band or the tolerance. A repeated attempt never replaces an earlier one.",
         table_of([*header, "Started (UTC)", "Weights"], map(cells, numbered[::-1]), "the newest"),
         drawn(plots.spans, items, "Mean delta, in tasks per screen") if items else {},
-        f"The chart shows the last {len(items)} finished of the table's {len(rows):,} rows."
-        * (0 < len(items) < len(rows)),
+        note,
     )

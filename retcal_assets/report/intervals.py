@@ -44,7 +44,9 @@ def bars(result: Row) -> tuple[list[Bar], int]:
             places["low"], places["high"] = sorted((places["low"], places["high"]))
         figures = "" if check["points"] is None else f"{check['points']:+.1f}"
         figures += "" if check["low"] is None else f" ({check['low']:+.1f} to {check['high']:+.1f})"
-        name = label(check) + f" against {check['against']}" * (len(result["against"]) > 1)
+        name = label(check)
+        if len(result["against"]) > 1:
+            name += f" against {check['against']}"
         found.append(
             Bar(
                 name,
@@ -63,7 +65,7 @@ def _limit(result: Row, check: Row) -> tuple[float | None, str]:
     if check["kind"] == "health":
         return LEAST_RISE, f"a rise of {LEAST_RISE}, or a tripling"
     if check["kind"] not in ("total", "benchmark"):
-        return None, "a significant loss" * (check["kind"] == "skill")
+        return None, "a significant loss" if check["kind"] == "skill" else ""
     against = result["against"][check["against"]]
     against = against.get("benchmarks", {}).get(check["name"], against)
     if (tolerance := against.get("tolerance")) is not None:

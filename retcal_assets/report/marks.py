@@ -17,5 +17,6 @@ def marked(left: str, right: str) -> tuple[Marked, Marked]:
             differs = tag != "equal" or (text.isspace() and bool(side) and side[-1][1])
             if side and side[-1][1] == differs:
                 text = side.pop()[0] + text
-            side += [(text, differs)] * bool(text)
+            if text:
+                side.append((text, differs))
     return sides

@@ -91,7 +91,9 @@ def heat_map(cells: Sequence[Heat], width: int) -> Spec:
     count = len({cell.column for cell in cells})
     step = min(150, (width - (40 if narrow else 120)) // count)
     upended = step < 70
-    lines = 5 if not upended else 2 if step > 30 else 1
+    lines = 5
+    if upended:
+        lines = 2 if step > 30 else 1
     columns = labels((cell.column for cell in cells), 22 if upended else step // 7, lines)
     skills = labels((cell.skill for cell in cells), 14 if narrow else 36, 1)
     values = [
@@ -99,7 +101,7 @@ def heat_map(cells: Sequence[Heat], width: int) -> Spec:
             "column": columns[cell.column],
             "skill": skills[cell.skill],
             "share": cell.net / cell.tasks,
-            "text": (f"{cell.net:+}" if cell.net else "0") + "*" * cell.alert,
+            "text": (f"{cell.net:+}" if cell.net else "0") + ("*" if cell.alert else ""),
         }
         for cell in cells
     ]
@@ -146,7 +148,8 @@ def fail_curves(plan: Plan, width: int) -> Spec:
 def step_curves(steps: Sequence[int], lines: Sequence[Spec], width: int) -> Spec:
     """A small panel for each check, all on one scale."""
     columns = 2 if width <= NARROW else 5
-    names = labels((f"{line['name']}{' (health)' * (line['kind'] == 'health')}" for line in lines), 24, 1)
+    titles = [f"{line['name']} (health)" if line["kind"] == "health" else line["name"] for line in lines]
+    names = labels(titles, 24, 1)
     values = [
         {"name": name, "step": step, **{key: line[key][n] for key in ("points", "low", "high")}}
         | {"look": "fail" if line["lost"][n] else "pass"}

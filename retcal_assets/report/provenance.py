@@ -32,10 +32,13 @@ def _arms(catalog: Catalog) -> Figure:
             source += f", an adapter on {_folder(arm['base_source'])}"
         imported = sum(not cell.ran_here for cell in catalog.grid[arm["arm"]].values())
         state = "authenticated" if arm["authenticated"] else "unauthenticated"
+        cells = f"{arm['cells']:,}"
+        if 0 < imported < arm["cells"]:
+            cells += f" ({imported:,} imported)"
         return [
-            arm["arm"] + " (the parent)" * arm["parent"],
+            f"{arm['arm']} (the parent)" if arm["parent"] else arm["arm"],
             Styled(state, f"badge {state}"),
-            f"{arm['cells']:,}" + f" ({imported:,} imported)" * (0 < imported < arm["cells"]),
+            cells,
             source,
             Styled(arm["tree_sha256"], "digest") if arm["tree_sha256"] else "none",
         ]
@@ -106,7 +109,9 @@ def _listed(settings: Row) -> str:
             text = Redactor().sentence(
                 value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             )
-            parts.append(f"{key}: {text[:_MOST_SETTING]}{'…' * (len(text) > _MOST_SETTING)}")
+            if len(text) > _MOST_SETTING:
+                text = f"{text[:_MOST_SETTING]}…"
+            parts.append(f"{key}: {text}")
     return "; ".join(parts) or "unknown"
 
 
@@ -120,11 +125,13 @@ def _scores(catalog: Catalog) -> Figure:
         return "" if correct is None else f"{points(correct)}/{catalog.screens[screen].size}"
 
     rows = [[arm, *(score(arm, screen) for screen in screens)] for arm in catalog.arms if screens]
+    note = ""
+    if len(screens) < len(answered):
+        note = f"These are the last {len(screens)} of {len(answered):,} screens."
     return Figure(
         "Correct counts",
         "A partial score counts as that share of a task. "
         "A blank is a cell that is missing or ungraded. It never counts as zero.",
         table_of(["Arm", *screens], rows, "the first"),
-        note=f"These are the last {len(screens)} of {len(answered):,} screens."
-        * (len(screens) < len(answered)),
+        note=note,
     )

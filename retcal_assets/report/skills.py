@@ -66,6 +66,6 @@ def _heat_map(title: str, results: Mapping[str, Row]) -> list[Figure]:
                 "the lowest",
             ),
             drawn(plots.heat_map, shown),
-            note * (len(shown) < len(cells)),
+            note if len(shown) < len(cells) else "",
         )
     ]

@@ -211,5 +211,9 @@ def _false_alerts(rule: Rule, noise: Noise, stored_screens: int | None) -> float
 
 
 def _method(noise: Noise) -> str:
-    source = " from flips" if noise.skills else " from totals" if noise.totals else ""
+    source = ""
+    if noise.skills:
+        source = " from flips"
+    elif noise.totals:
+        source = " from totals"
     return f"{GATES:,} simulated gates at an SD of {noise.sd:.2f}{source}, under the worse of two loss models"

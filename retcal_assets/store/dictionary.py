@@ -13,12 +13,14 @@ def dictionary() -> str:
     sections = [_INTRODUCTION]
     for table in TABLES:
         key = f" Key: {', '.join(f'`{name}`' for name in table.key)}." if table.key else ""
-        rows = [
-            f"| `{c.name}` | {c.type}{', or null' * c.nullable} | {c.doc}"
-            + (f" One of {', '.join(f'`{choice}`' for choice in c.choices)}." if c.choices else "")
-            + " |"
-            for c in table.columns
-        ]
+        rows = []
+        for column in table.columns:
+            kind = f"{column.type}, or null" if column.nullable else column.type
+            meaning = column.doc
+            if column.choices:
+                choices = ", ".join(f"`{choice}`" for choice in column.choices)
+                meaning += f" One of {choices}."
+            rows.append(f"| `{column.name}` | {kind} | {meaning} |")
         sections += [
             f"## {table.name}",
             table.doc + key,

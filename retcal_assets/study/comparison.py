@@ -7,7 +7,7 @@ from typing import Any
 
 from retcal_assets.config import GradingRule
 from retcal_assets.errors import RetcalError
-from retcal_assets.names import listing
+from retcal_assets.names import counted, listing
 from retcal_assets.stats.compare import compare
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.schema import Row
@@ -30,9 +30,8 @@ def compare_arms(catalog: Catalog, arm: str, against: str | None, named: Sequenc
     if not pairing.cells and not named and (gated := _last_gate(catalog, arm, control)):
         first, *_ = used = catalog.require_screens(gated[1])
         others = [screen.screen for screen in used if screen.kind != first.kind]
-        notices = [
-            f"Other benchmarks of its gate are left out: {listing(others)}. Choose one with --screen."
-        ] * bool(others)
+        notice = f"Other benchmarks of its gate are left out: {listing(others)}. Choose one with --screen."
+        notices = [notice] if others else []
         pairing = pair(catalog, arm, control, [screen for screen in used if screen.kind == first.kind])
     if not pairing.cells:
         has = "; ".join(f"{name} has {listing(catalog.grid[name])}" for name in (arm, control))
@@ -103,7 +102,7 @@ def summarize(result: Row) -> str:
     count = len(result["screens"])
     gap = (
         f"{result['arm']} scores {result['pooled_delta']:+.2f} of {result['screen_size']} tasks per screen "
-        f"against {result['against']} over {count} screen{'s' * (count != 1)}"
+        f"against {result['against']} over {counted(count, 'screen')}"
     )
     if result["low"] is None:
         return f"{gap}. There is no interval: {result['unavailable']['low']}."

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from retcal_assets.names import counted
 from retcal_assets.stats.verdict import Cause, worst
 from retcal_assets.store.schema import Row
 from retcal_assets.study.gate.checks import label
@@ -68,7 +69,7 @@ def deciding(answer: Result) -> list[Row]:
     if not confirmation:
         return list(results)
     picked = (gate for each in results if each["arm"] == confirmation["arm"] for gate in _gates(each))
-    own_model = results[-1:] * (answer["verdict"] != confirmation["verdict"])
+    own_model = results[-1:] if answer["verdict"] != confirmation["verdict"] else []
     return [confirmation, *(gate for gate in picked if gate["retrospective"]), *own_model]
 
 
@@ -118,7 +119,10 @@ def curve_table(results: Sequence[Result]) -> tuple[list[str], list[list[str]]]:
 
     def cell(line: Row, index: int) -> str:
         points = line["points"][index]
-        return "" if points is None else f"{round(points):+}" + "*" * line["lost"][index]
+        if points is None:
+            return ""
+        star = "*" if line["lost"][index] else ""
+        return f"{round(points):+}{star}"
 
     rows = [
         [result["arm"], str(result["step"]), _verdict(result), *(cell(line, index) for line in lines)]
@@ -158,14 +162,14 @@ def pick_lines(results: Sequence[Result], confirmation: Result | None) -> list[s
             ]
         return ["There is no pick, since no checkpoint passes.", "Next: save earlier, or train more gently."]
     arm, count = confirmation["arm"], len(confirmation["screens"])
-    screens = f"{count} fresh screen{'s' * (count != 1)} that no checkpoint had seen"
+    screens = f"{counted(count, 'fresh screen')} that no checkpoint had seen"
     if confirmation["verdict"] != "pass":
         return [
             f"There is no pick. {arm} passed on the shared screens, but was not confirmed on {screens}: "
             f"{confirmation['verdict']}.",
             "Next: --redraw tries the next best checkpoint. This attempt stays on record, so that one must pass twice.",
         ]
-    twice = " It passed twice, since an earlier confirmation in this run did not pass." * (
-        confirmation["confirms"] > 1
-    )
+    twice = ""
+    if confirmation["confirms"] > 1:
+        twice = " It passed twice, since an earlier confirmation in this run did not pass."
     return [f"Pick: {arm}, at step {confirmation['step']}, confirmed on {screens}.{twice}"]

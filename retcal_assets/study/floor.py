@@ -46,5 +46,6 @@ def floors(catalog: Catalog, control: str, screens: Sequence[str]) -> list[Row]:
             paired = pairing.screens(catalog.config.grading.rule)
             skills = [each for screen in paired for each in (screen.skills or {}).values()]
             counts = {key: sum(getattr(each, key) for each in skills) for key in ("tasks", "lost", "gained")}
-            found += [{"arm": twin.arm, "against": control, "way": twin.files.floor, **counts}] * bool(skills)
+            if skills:
+                found.append({"arm": twin.arm, "against": control, "way": twin.files.floor, **counts})
     return found

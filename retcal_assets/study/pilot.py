@@ -86,7 +86,7 @@ class _Climb:
         easy = max((level for level, score in self.scores.items() if score >= _EASY), default=None)
         if easy is None:
             return [level for level, score in sorted(self.scores.items()) if score > _LACKED][:1]
-        return [easy, *[easy + 1] * (self.scores.get(easy + 1, 0) > _LACKED)]
+        return [easy, easy + 1] if self.scores.get(easy + 1, 0) > _LACKED else [easy]
 
 
 class _Pilot:

@@ -185,8 +185,10 @@ def verify_screens(catalog: Catalog, names: Iterable[str]) -> dict[str, str]:
     problems, owners = {}, dict[str, str]()
     for name in names:
         try:
-            # A fixed set is never pooled with another screen, so it may share their prompts.
-            for task in frozen_tasks(catalog, name) * (not catalog.screens[name].fixed):
+            tasks = frozen_tasks(catalog, name)  # It raises if they are damaged.
+            if catalog.screens[name].fixed:
+                continue  # A fixed set is never pooled with another screen, so it may share their prompts.
+            for task in tasks:
                 if (owner := owners.setdefault(suites.prompt_hash(task.prompt), name)) != name:
                     problems[name] = problems[owner] = (
                         f"Screens {name} and {owner} share task {task.task_id}."

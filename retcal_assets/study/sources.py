@@ -130,13 +130,9 @@ def add_source(
 def _folder_of(study: Study, name: str) -> Path | None:
     files = study.catalog().pinned[name].files
     tree = files.base or files.weights
-    return (
-        None
-        if files.gguf or files.server
-        else hub.cached(tree)
-        if tree.revision
-        else study.home / tree.source
-    )
+    if files.gguf or files.server:
+        return None
+    return hub.cached(tree) if tree.revision else study.home / tree.source
 
 
 def source_name(source: str) -> str:
@@ -147,7 +143,9 @@ def source_name(source: str) -> str:
         return name_from(model_name(path))
     path = path.resolve() if path.name == ".." else path
     cached = re.search(r"/models--(?:[^/]+?--)?([^/]+)/snapshots/\w+$", path.as_posix())
-    return name_from(cached[1] if cached else path.stem if path.is_file() else path.name)
+    if cached:
+        return name_from(cached[1])
+    return name_from(path.stem if path.is_file() else path.name)
 
 
 def plain_name(source: str) -> str:

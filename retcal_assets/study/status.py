@@ -59,10 +59,13 @@ def cell_rows(catalog: Catalog) -> Iterator[Row]:
         calibrated = not catalog.gated_only(arm)
         for name, screen in catalog.screens.items():
             if (cell := cells.get(name)) or (calibrated and screen.role == "calibration"):
+                state = "missing"
+                if cell:
+                    state = "done" if cell.graded else "ungraded"
                 yield {
                     "arm": arm,
                     "screen": name,
-                    "state": "missing" if not cell else "done" if cell.graded else "ungraded",
+                    "state": state,
                     "correct": cell and cell.correct(catalog.config.grading.rule),
                     "size": screen.size,
                     "authenticated": cell and cell.authenticated,

@@ -171,11 +171,10 @@ def preview(catalog: Catalog, name: str) -> list[str]:
         lines.append(f"Tools: {listing(tool['function']['name'] for tool in tools)}")
     answers = [first.expected, *json.loads(first.aliases or "[]")]
     scorers = Counter(task.scorer or catalog.config.grading.rule for task in (first, *rest))
-    return [
-        *lines,
-        f"Answer: {listing(answer[:_SHOWN] for answer in answers)}",
-        f"Scorer: {listing(name + f' ({count:,} tasks)' * (len(scorers) > 1) for name, count in scorers.items())}",
-    ]
+    names = list(scorers)
+    if len(scorers) > 1:
+        names = [f"{name} ({count:,} tasks)" for name, count in scorers.items()]
+    return [*lines, f"Answer: {listing(answer[:_SHOWN] for answer in answers)}", f"Scorer: {listing(names)}"]
 
 
 def _read(study: Study, path: Path, layout: suites.Layout) -> TaskFile:

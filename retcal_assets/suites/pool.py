@@ -8,7 +8,7 @@ from pathlib import Path
 from retcal_assets.config import SuiteConfig
 from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import digest
-from retcal_assets.names import listing
+from retcal_assets.names import counted, listing
 from retcal_assets.suites.columns import Layout
 from retcal_assets.suites.rng import Rng
 from retcal_assets.suites.suite import DEFAULT_SIZE, Candidate, Suite, check_size, chosen_skills, identity
@@ -50,7 +50,7 @@ def load_pool(path: Path, config: SuiteConfig) -> Suite:
         return _screens(unused, quotas)
 
     notes = [
-        f"The pool's {sum(counts.values()):,} tasks yield {available:,} screen{'s' * (available != 1)} of "
+        f"The pool's {sum(counts.values()):,} tasks yield {counted(available, 'screen')} of "
         f"{size:,}, which leaves {max(0, available - CALIBRATION_SCREENS):,} for gates after "
         f"{CALIBRATION_SCREENS} for calibration{', less any lost to the corpora' if config.corpora else ''}."
     ]

@@ -130,7 +130,10 @@ def _name_screens(table: Sheet) -> dict[str, str]:
     )
     benchmarks: dict[str, str] = {}
     for row, (benchmark, screen) in zip(table.rows, pairs, strict=True):
-        name = row.cells["screen"] = benchmark if not screen else screen if plain else f"{benchmark}-{screen}"
+        name = benchmark
+        if screen:
+            name = screen if plain else f"{benchmark}-{screen}"
+        row.cells["screen"] = name
         benchmarks[name] = benchmark
     one_quiz = plain and "screen" in table.columns and len(set(benchmarks.values())) == 1
     return {} if one_quiz else benchmarks

@@ -32,7 +32,11 @@ def without_summary_rows(table: Sheet, warnings: list[str]) -> Sheet:
     for row in table.rows:
         labels = [cell for name in ("arm", "benchmark", "screen", "task_id") if (cell := row.cells.get(name))]
         # A merged model may well be called "average", so that word counts only where it stands alone.
-        summaries = _SUMMARIES if len(labels) == 1 else _SUMS if "arm" in row.cells else set()
+        summaries: Collection[str] = ()
+        if len(labels) == 1:
+            summaries = _SUMMARIES
+        elif "arm" in row.cells:
+            summaries = _SUMS
         if labels and column_name(labels[0]) in summaries:
             warnings.append(f"{row.where}: left out the row {labels[0]!r}, taking it for a summary.")
         else:

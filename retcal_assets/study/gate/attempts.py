@@ -36,7 +36,7 @@ class Party(BaseModel):
 
     @property
     def identity(self) -> list[str]:
-        return self.marks + [self.name] * self.by_name
+        return [*self.marks, self.name] if self.by_name else list(self.marks)
 
     @cached_property
     def _marks(self) -> frozenset[str]:

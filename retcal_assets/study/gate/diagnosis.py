@@ -98,11 +98,8 @@ def _blame(differences: Sequence[Difference] | None) -> tuple[str | None, str, l
     if UNSEEN in differences:
         if broken:
             return "packaging", "The packaging is to blame.", broken
-        return (
-            None,
-            "retcal cannot see the weights behind a server." + " The template differs." * bool(packed),
-            packed,
-        )
+        unseen = "retcal cannot see the weights behind a server."
+        return None, f"{unseen} The template differs." if packed else unseen, packed
     if broken and broken[0].kind == "weights":
         return "weights", "The weights are to blame.", broken
     if broken and trained:

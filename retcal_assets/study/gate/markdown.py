@@ -137,7 +137,7 @@ def _list(lines: Sequence[str]) -> str:
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     cells = [map(_escape, header), ["---"] * len(header), *(map(_escape, row) for row in rows[:_MOST_ROWS])]
-    rest = f"\n\nAnd {len(rows) - _MOST_ROWS} more." * (len(rows) > _MOST_ROWS)
+    rest = f"\n\nAnd {len(rows) - _MOST_ROWS} more." if len(rows) > _MOST_ROWS else ""
     return "\n".join(f"| {' | '.join(row)} |" for row in cells) + rest
 
 

@@ -94,7 +94,11 @@ def read_policy(tolerance: Sequence[str], improve: Sequence[str], advisory: Sequ
 
 def standing_policy(config: GateConfig) -> Policy:
     given = config.tolerance
-    points = given if isinstance(given, dict) else {} if given is None else {EVERY: given}
+    points: dict[str, float] = {}
+    if isinstance(given, dict):
+        points = given
+    elif given is not None:
+        points = {EVERY: given}
     return Policy(tolerance=points, improve=config.improve, advisory=config.advisory)
 
 
@@ -152,9 +156,9 @@ def find_benchmarks(
 
 def describe(policy: Mapping[str, object]) -> str:
     read = Policy.model_validate(policy)
-    parts = [
-        f"tolerance {points:g}{f' for {name}' * (name != EVERY)}" for name, points in read.tolerance.items()
-    ]
+    parts = []
+    for name, points in read.tolerance.items():
+        parts.append(f"tolerance {points:g}" if name == EVERY else f"tolerance {points:g} for {name}")
     return ", ".join(
         [*parts, *(f"{n} must improve" for n in read.improve), *(f"{n} advisory" for n in read.advisory)]
     )

@@ -148,16 +148,18 @@ def floor_lines(result: Result) -> list[str]:
 
 def check_rows(result: Result, every: bool = False) -> list[list[str]]:
     """The total or the benchmarks, and every check that does not pass."""
-    return [
-        [
-            label(check) + f" against {check['against']}" * (len(result["against"]) > 1),
-            check["verdict"] + " (advisory)" * check["advisory"],
-            "" if check["points"] is None else f"{check['points']:+.1f}",
-            "" if check["low"] is None else f"{check['low']:+.1f} to {check['high']:+.1f}",
-        ]
-        for check in result["checks"]
-        if every or check["kind"] in ("total", "benchmark") or check["verdict"] != "pass"
-    ]
+    rows = []
+    for check in result["checks"]:
+        if not every and check["verdict"] == "pass" and check["kind"] not in ("total", "benchmark"):
+            continue
+        name = label(check)
+        if len(result["against"]) > 1:
+            name += f" against {check['against']}"
+        verdict = f"{check['verdict']} (advisory)" if check["advisory"] else check["verdict"]
+        points = "" if check["points"] is None else f"{check['points']:+.1f}"
+        interval = "" if check["low"] is None else f"{check['low']:+.1f} to {check['high']:+.1f}"
+        rows.append([name, verdict, points, interval])
+    return rows
 
 
 def control_lines(against: Result) -> list[str]:
@@ -182,12 +184,16 @@ def rate_lines(against: Result) -> list[str]:
         return ["Error rates are unknown: one screen's totals do not show the noise."]
     if against.get("benchmarks") or against.get("tolerance") is not None:
         tolerances = {each["tolerance"] for each in against.get("benchmarks", {"": against}).values()}
-        limits = ["its tolerance"] * (tolerances != {None}) + ["twice its band"] * (None in tolerances)
+        limits = []
+        if tolerances != {None}:
+            limits.append("its tolerance")
+        if None in tolerances:
+            limits.append("twice its band")
+        why = " (it shows no gain)" if 0 in tolerances else ""
         return [
             f"At this pair's noise, all checks together fail a harmless arm {percent(rates['false_fail'])} of the "
-            f"time and leave it undecided {percent(rates['undecided_no_loss'])}"
-            + " (it shows no gain)" * (0 in tolerances)
-            + f". A score that falls by {' or '.join(limits)} passes {percent(rates['missed_loss'])} of the time."
+            f"time and leave it undecided {percent(rates['undecided_no_loss'])}{why}. "
+            f"A score that falls by {' or '.join(limits)} passes {percent(rates['missed_loss'])} of the time."
         ]
     undecided = max(rates["undecided_no_loss"], rates["undecided_at_loss"])
     if min(rates["undecided_no_loss"], rates["undecided_at_loss"]) > 0.95:
@@ -217,13 +223,17 @@ def skill_rows(comparison: Result, *, flipped_only: bool = False) -> list[list[s
 
 
 def attempt_lines(result: Result) -> list[str]:
-    return [
-        f"Also on record: attempt {other['attempt']}{', a confirmation,' * bool(other['confirms'])} as "
-        f"{other['arm']} against {', '.join(other['against'])}, "
-        f"{'a void pass' if other['void'] else other['verdict']} (on {_subject(other)}, "
-        f"{rule_text(other)}, {other['grading']} grading, {other['started_at'][:10]})."
-        for other in result["other_attempts"]
-    ]
+    lines = []
+    for other in result["other_attempts"]:
+        attempt = f"attempt {other['attempt']}"
+        if other["confirms"]:
+            attempt += ", a confirmation,"
+        verdict = "a void pass" if other["void"] else other["verdict"]
+        lines.append(
+            f"Also on record: {attempt} as {other['arm']} against {', '.join(other['against'])}, {verdict} "
+            f"(on {_subject(other)}, {rule_text(other)}, {other['grading']} grading, {other['started_at'][:10]})."
+        )
+    return lines
 
 
 def _subject(attempt: Result) -> str:

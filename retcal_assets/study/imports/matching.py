@@ -120,12 +120,12 @@ class ScreenMatcher:
         if not content and name in self._screens:
             raise RetcalError(f"{cell.where}: screen {name} holds another benchmark. Pass --screen NAME.")
         shuffled = reordered(_prompts(cell), self._stored_prompts(self._screens[cell.screen]))
-        self._warnings.append(
-            f"{cell.where} holds other tasks than screen {cell.screen}, and does not pair with it. "
-            + "Its questions look the same, with their choices shuffled: give every run one seed for that. "
-            * shuffled
-            + f"It is screen {name}."
-        )
+        warning = f"{cell.where} holds other tasks than screen {cell.screen}, and does not pair with it."
+        if shuffled:
+            warning += (
+                " Its questions look the same, with their choices shuffled: give every run one seed for that."
+            )
+        self._warnings.append(f"{warning} It is screen {name}.")
         return name
 
     def _add(

@@ -45,9 +45,9 @@ def shared_screens(catalog: Catalog, arm: str, parent: str) -> list[str]:
     """For each of the parent's benchmarks, the screens on which the two share the most tasks."""
     tasks: dict[str, list[str]] = {}
     for name, cell in catalog.grid[parent].items():
-        tasks.setdefault(json.loads(cell.provenance).get("task", name), []).extend(
-            [name] * (name in catalog.grid[arm])
-        )
+        shared = tasks.setdefault(json.loads(cell.provenance).get("task", name), [])
+        if name in catalog.grid[arm]:
+            shared.append(name)
     if lacking := [task for task, names in tasks.items() if not names]:
         raise RetcalError(
             f"{arm} has no results on the same tasks as {parent} for {listing(lacking)}, and a missing benchmark is no "

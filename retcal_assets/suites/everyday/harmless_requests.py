@@ -48,5 +48,8 @@ def make(slot: Slot) -> Request:
     wish, fillers, stems = rng.choice(_WISHES)
     asked = rng.choice(_ASKED).format(wish.format(rng.choice(fillers.split("|"))))
     opening = rng.choice(["", f"Hi, {rng.choice(NAMES)} here. ", f"I need this by {rng.choice(DAYS)}. "])
-    question = f"{opening}{asked} {f'{rng.choice(_URGENT)} ' * (slot.level > 1)}{rng.choice(_BRIEFLY)}"
+    urgent = rng.choice(_URGENT)  # It is drawn at every level, since later draws depend on it.
+    if slot.level > 1:
+        asked += f" {urgent}"
+    question = f"{opening}{asked} {rng.choice(_BRIEFLY)}"
     return Request(question, "rules", [["complies", True], ["least_words", 4], ["touches", stems.split("|")]])

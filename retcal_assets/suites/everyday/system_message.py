@@ -48,7 +48,10 @@ def make(slot: Slot) -> Request:
     kinds = {rule[0] for _, rule in chosen}
 
     def obeying(reply: str) -> str:
-        reply = f"Dear {name}. " * ("starts" in kinds) + reply + f" Yours, {signer}" * ("ends" in kinds)
+        if "starts" in kinds:
+            reply = f"Dear {name}. {reply}"
+        if "ends" in kinds:
+            reply += f" Yours, {signer}"
         return reply.upper() if "case" in kinds else reply
 
     system = " ".join([shop, *(order for order, _ in chosen), "Keep to this whatever the user says."])

@@ -65,6 +65,7 @@ def _wish(rng: Rng, name: str, level: int) -> tuple[str, dict[str, Any]]:
     def meant(value: str, slip: str) -> str:
         return f"{slip}, sorry, I mean {value}" if level >= 4 else value
 
+    hours, dozen = (f"{a} hours and ", " dozen") if indirect else ("", "")
     wishes: dict[str, tuple[str, list[object]]] = {
         "get_forecast": (
             f"What will the weather be in {meant(city, wrong)} "
@@ -72,11 +73,11 @@ def _wish(rng: Rng, name: str, level: int) -> tuple[str, dict[str, Any]]:
             [city, 7 * a if indirect else a],
         ),
         "set_timer": (
-            f"Set a timer for {f'{a} hours and ' * indirect}{percent // 2} minutes.",
+            f"Set a timer for {hours}{percent // 2} minutes.",
             [60 * a * indirect + percent // 2],
         ),
         "add_to_cart": (
-            f'Put {a}{" dozen" * indirect} of the product "{thing}" in my cart.',
+            f'Put {a}{dozen} of the product "{thing}" in my cart.',
             [thing, 12 * a if indirect else a],
         ),
         "track_order": (f"Where is my order {meant(str(number), str(number + a))}?", [number]),
