@@ -44,10 +44,11 @@ def cells_of(
         if (first := tasks.setdefault(task.task_id, {}).setdefault(epoch, task)) is not task:
             raise RetcalError(f"{task.where}: task {task.task_id[:100]!r} is repeated from {first.where}.")
         check_size(len(tasks), task.where)
-    found = {
-        place: tuple(
-            averaged([each[epoch] for epoch in sorted(each, key=name_order)]) for each in tasks.values()
-        )
-        for place, tasks in cells.items()
-    }
+    found = {}
+    for place, tasks in cells.items():
+        kept = []
+        for by_epoch in tasks.values():
+            in_order = sorted(by_epoch, key=name_order)
+            kept.append(averaged([by_epoch[epoch] for epoch in in_order]))
+        found[place] = tuple(kept)
     return [ImportedCell(*place, tasks[0].where, len(tasks), tasks=tasks) for place, tasks in found.items()]

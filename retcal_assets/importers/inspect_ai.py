@@ -179,9 +179,7 @@ def _log(name: str, header: Header, samples: Iterable[_Sample]) -> Log:
         cached |= any(event.cache for event in sample.events)
         dialogue |= any(turn.role == "user" for turn in sample.messages[len(sample.opening()) :])
         for scorer, score in (sample.scores or {}).items():
-            values = score.value if isinstance(score.value, dict) else {"": score.value}
-            for part, value in values.items():
-                metric = f"{scorer}.{part}" if part else scorer
+            for metric, value in _by_metric(scorer, score.value).items():
                 scorers[metric] = scorer
                 scores.setdefault(metric, {})[key] = Sample(
                     sample.id, replace(task, parsed=score.answer), value
@@ -189,22 +187,29 @@ def _log(name: str, header: Header, samples: Iterable[_Sample]) -> Log:
     _check_complete(name, header, len(seen), list(dict.fromkeys(failed)), list(dict.fromkeys(cut)))
     if not scores:
         raise RetcalError(f"{name}: the samples have no scores. Add them with `inspect score`.")
-    scorings = [
-        Scoring(
-            metric,
-            None,
-            [scored.get(key) or Sample(key[0], seen[key], None) for key in sorted(seen)],
-            {"metric": metric, **conditions(header, scorers[metric], graders[scorers[metric]])},
-            unfit(header, scorers[metric], graders[scorers[metric]]),
-        )
-        for metric, scored in scores.items()
-    ]
-    warnings = []
-    if (most := max(epochs.values())) > 1:
-        warnings.append(f"{name}: the {most} epochs of each sample are averaged, and count as one task.")
+    scorings = []
+    for metric, scored in scores.items():
+        scorer = scorers[metric]
+        judged = [scored.get(key) or Sample(key[0], seen[key], None) for key in sorted(seen)]
+        settings = {"metric": metric, **conditions(header, scorer, graders[scorer])}
+        scorings.append(Scoring(metric, None, judged, settings, unfit(header, scorer, graders[scorer])))
+    warnings = _epoch_warnings(name, max(epochs.values()))
     arm, provenance = identity(header, cached, dialogue)
     task_name = header.eval.task.rpartition("/")[2]
     return Log(TOOL, task_name, name, name, arm, name_from(task_name), scorings, provenance, warnings)
+
+
+def _by_metric(scorer: str, value: object) -> dict[str, object]:
+    """A scorer may give one value, or several by name."""
+    if not isinstance(value, dict):
+        return {scorer: value}
+    return {f"{scorer}.{part}" if part else scorer: own for part, own in value.items()}
+
+
+def _epoch_warnings(name: str, epochs: int) -> list[str]:
+    if epochs <= 1:
+        return []
+    return [f"{name}: the {epochs} epochs of each sample are averaged, and count as one task."]
 
 
 def _check_complete(name: str, header: Header, count: int, failed: list[str], cut: list[str]) -> None:

@@ -43,16 +43,12 @@ def ladders(evidence: Evidence) -> list[list[Row]]:
 
 
 def ladder_figures(evidence: Evidence) -> list[Figure]:
-    return [
-        Figure(
-            f"Conversions of {rungs[0]['arm']}",
-            ladder.pick_line(rungs),
-            table_of(
-                ladder.HEADER, (_with_badge(row, 5) for row in ladder.ladder_rows(rungs)), "the largest"
-            ),
-        )
-        for rungs in ladders(evidence)
-    ]
+    figures = []
+    for rungs in ladders(evidence):
+        rows = [_with_badge(row, 5) for row in ladder.ladder_rows(rungs)]
+        table = table_of(ladder.HEADER, rows, "the largest")
+        figures.append(Figure(f"Conversions of {rungs[0]['arm']}", ladder.pick_line(rungs), table))
+    return figures
 
 
 def _with_badge(row: list[str], column: int) -> list[Value]:

@@ -164,12 +164,11 @@ def _gate(catalog: Catalog, history: History, attempt: Attempt) -> Gate:
 
     replaced = not still_named(attempt.arm)
     used = catalog.screens.keys() & result.get("screens", [])
-    pairings = [
-        pair(catalog, attempt.arm.name, control.name, [catalog.screens[n] for n in part.screens if n in used])
-        for part in attempt.parts()
-        for control in attempt.controls
-        if not replaced and still_named(control)
-    ]
+    controls = [] if replaced else [control for control in attempt.controls if still_named(control)]
+    pairings = []
+    for part in attempt.parts():
+        screens = [catalog.screens[name] for name in part.screens if name in used]
+        pairings += [pair(catalog, attempt.arm.name, control.name, screens) for control in controls]
     shown = _shared(history, attempt) if result else None
     return Gate(
         attempt, shown_verdict(result), against, replaced, [one for one in pairings if one.cells], shown

@@ -150,13 +150,14 @@ def step_curves(steps: Sequence[int], lines: Sequence[Spec], width: int) -> Spec
     columns = 2 if width <= NARROW else 5
     titles = [f"{line['name']} (health)" if line["kind"] == "health" else line["name"] for line in lines]
     names = labels(titles, 24, 1)
-    values = [
-        {"name": name, "step": step, **{key: line[key][n] for key in ("points", "low", "high")}}
-        | {"look": "fail" if line["lost"][n] else "pass"}
-        for name, line in zip(names.values(), lines, strict=False)
-        for n, step in enumerate(steps)
-        if line["points"][n] is not None
-    ]
+    values = []
+    for name, line in zip(names.values(), lines, strict=False):
+        for index, step in enumerate(steps):
+            if line["points"][index] is None:
+                continue
+            figures = {key: line[key][index] for key in ("points", "low", "high")}
+            look = "fail" if line["lost"][index] else "pass"
+            values.append({"name": name, "step": step, **figures, "look": look})
     x = amount(
         "step",
         {"title": "Step", "tickCount": 4, "grid": False, "format": "~s"},

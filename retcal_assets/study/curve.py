@@ -82,15 +82,13 @@ def series(results: Sequence[Result]) -> list[Row]:
         for name, check in checks.items()
         if check["points"] is not None
     }
-    lines: list[Row] = [
-        {
-            "name": name,
-            "kind": kind,
-            "lost": [name in checks and _shows_loss(checks[name]) for checks in found],
-        }
-        | {key: [checks.get(name, {}).get(key) for checks in found] for key in ("points", "low", "high")}
-        for name, kind in kinds.items()
-    ]
+    lines: list[Row] = []
+    for name, kind in kinds.items():
+        lost = [name in checks and _shows_loss(checks[name]) for checks in found]
+        line: Row = {"name": name, "kind": kind, "lost": lost}
+        for key in ("points", "low", "high"):
+            line[key] = [checks.get(name, {}).get(key) for checks in found]
+        lines.append(line)
     benchmarks = {name for checks in found for name, check in checks.items() if check.get("benchmark")}
     return [
         line
@@ -145,12 +143,13 @@ def onset_lines(results: Sequence[Result]) -> list[str]:
         for result in results
         if _overturned_to(result) == "fail"
     ]
-    return hidden + [
-        f"Loss begins at step {own[0]['step']}"
-        + (", the first checkpoint" if own[0]["after"] is None else f", after step {own[0]['after']}")
-        + f": {', '.join(onset['name'] for onset in own)}."
-        for own in by_arm.values()
-    ]
+    beginnings = []
+    for own in by_arm.values():
+        after = own[0]["after"]
+        when = "the first checkpoint" if after is None else f"after step {after}"
+        names = ", ".join(onset["name"] for onset in own)
+        beginnings.append(f"Loss begins at step {own[0]['step']}, {when}: {names}.")
+    return hidden + beginnings
 
 
 def pick_lines(results: Sequence[Result], confirmation: Result | None) -> list[str]:

@@ -65,10 +65,12 @@ class Pairing:
 
     def empty_replies(self) -> tuple[set[Place], set[Place]]:
         """The arm's and the control's. A prefill alone is no reply."""
-        ours, theirs = (
-            {place for place, both in self.replies.items() if both[side].strip() in ("", MARKER)}
-            for side in (0, 1)
-        )
+        ours, theirs = set[Place](), set[Place]()
+        for place, (our_reply, their_reply) in self.replies.items():
+            if our_reply.strip() in ("", MARKER):
+                ours.add(place)
+            if their_reply.strip() in ("", MARKER):
+                theirs.add(place)
         return ours, theirs
 
     @property

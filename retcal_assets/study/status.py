@@ -45,12 +45,14 @@ def arm_rows(catalog: Catalog) -> list[Row]:
 def screen_rows(catalog: Catalog) -> list[Row]:
     keys = ("screen", "role", "suite", "seed", "size", "screen_sha256")
     uses = History(catalog).uses()
-    return [
-        {key: getattr(screen, key) for key in keys}
-        | {"receipt": json.loads(screen.receipt or "null"), "uses": uses[screen.screen]}
-        | {"scorer": catalog.scorers.get(screen.screen, {}).get("scorer")}
-        for screen in catalog.screens.values()
-    ]
+    rows = []
+    for screen in catalog.screens.values():
+        row = {key: getattr(screen, key) for key in keys}
+        row["receipt"] = json.loads(screen.receipt or "null")
+        row["uses"] = uses[screen.screen]
+        row["scorer"] = catalog.scorers.get(screen.screen, {}).get("scorer")
+        rows.append(row)
+    return rows
 
 
 def cell_rows(catalog: Catalog) -> Iterator[Row]:

@@ -231,9 +231,10 @@ def evidence(catalog: Catalog, arm: str, controls: Sequence[str], screens: Seque
         )
         return cell and [cell.total_correct, grades, cell.text_sha256, cell.identity]
 
-    ours, *theirs = (
-        digest([results(catalog.grid[name].get(s)) for s in screens]) for name in (arm, *controls)
-    )
+    def digest_of(name: str) -> str:
+        return digest([results(catalog.grid[name].get(screen)) for screen in screens])
+
+    ours, theirs = digest_of(arm), [digest_of(control) for control in controls]
     return digest([[[name, catalog.screens[name].skills] for name in screens], ours, sorted(theirs)])
 
 

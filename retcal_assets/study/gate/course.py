@@ -72,10 +72,10 @@ def _judge(study: Study, request: GateRequest) -> Outcome:
     files = {
         name: Files(study, name, weights[name]) for name in names if runs_here(catalog, name, request.screens)
     }
-    diffs = {
-        arm: {name: diff(files[arm], files[name]) for name in request.controls if {arm, name} <= files.keys()}
-        for arm in request.arms
-    }
+    diffs = {}
+    for arm in request.arms:
+        comparable = [control for control in request.controls if arm in files and control in files]
+        diffs[arm] = {control: diff(files[arm], files[control]) for control in comparable}
     parent = request.controls[0]
     suite = None if request.screens else suite_for(study, parent, request.suite, weights[parent])
     for note in suite.notes if suite and suite.fit else ():
@@ -101,8 +101,14 @@ def _judge(study: Study, request: GateRequest) -> Outcome:
 def unanswered_screens(catalog: Catalog, arms: Sequence[str], names: Sequence[str]) -> Work:
     """The frozen ones among these screens that arms with weights have yet to be run on."""
     frozen = [name for name in names if name in catalog.screens and catalog.screens[name].frozen]
-    work = {arm: [n for n in frozen if n not in catalog.grid[arm]] for arm in arms if arm in catalog.pinned}
-    return {arm: lacking for arm, lacking in work.items() if lacking}
+    work = {}
+    for arm in arms:
+        if arm not in catalog.pinned:
+            continue
+        lacking = [name for name in frozen if name not in catalog.grid[arm]]
+        if lacking:
+            work[arm] = lacking
+    return work
 
 
 def _on_stored(study: Study, request: GateRequest, diffs: Diffs) -> Outcome:
@@ -127,7 +133,8 @@ def _course(study: Study, request: GateRequest, suite: Suite | None, diffs: Diff
     with study.writing() as (catalog, batch):
         attempts, new = open_attempts(catalog, request, suite, diffs)
         starved = [a for a in new if not _can_draw(catalog, suite, a.screens[: looks(a.rule)[0]])]
-        attempts, new = ([a for a in each if a not in starved] for each in (attempts, new))
+        attempts = [attempt for attempt in attempts if attempt not in starved]
+        new = [attempt for attempt in new if attempt not in starved]
         batch.add(tables.ATTEMPTS, [{"attempt_id": a.attempt_id, "plan": a.model_dump_json()} for a in new])
     history = History(study.catalog())
     if any(attempt.origin in history.outcomes for attempt in attempts):
@@ -140,7 +147,8 @@ def _course(study: Study, request: GateRequest, suite: Suite | None, diffs: Diff
         seeds = sorted({int(screen) for names in work.values() for screen in names})
         if not _can_draw(study.catalog(), suite, map(str, seeds)):
             starved = [attempt for attempt in running if next_look(study.catalog(), [attempt])]
-            attempts, running = ([a for a in each if a not in starved] for each in (attempts, running))
+            attempts = [attempt for attempt in attempts if attempt not in starved]
+            running = [attempt for attempt in running if attempt not in starved]
             break
         screens.draw(study, suite, seeds, "gate", "gate")
         failures |= fill(study, work)

@@ -134,8 +134,10 @@ class History:
         rows = []
         for attempt in self.attempts:
             result, brief = self.results.get(attempt.attempt_id, {}), self.brief(attempt)
-            rows += [
-                {
+            # An attempt that did not finish has its controls, and no outcome against them.
+            outcomes = result.get("against") or {control.name: {} for control in attempt.controls}
+            for control, outcome in outcomes.items():
+                row = {
                     **brief,
                     **outcome,
                     "against": control,
@@ -146,10 +148,7 @@ class History:
                     "attempt_id": attempt.attempt_id,
                     "created_at": self._started[attempt.attempt_id],
                 }
-                for control, outcome in (
-                    result.get("against") or {c.name: {} for c in attempt.controls}
-                ).items()
-            ]
+                rows.append(row)
         return rows
 
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 from retcal_assets.scoring.health import CHECKS, LENGTH
 from retcal_assets.store.catalog import Catalog
@@ -104,13 +105,14 @@ def _confirmations(catalog: Catalog, request: GateRequest) -> list[Attempt]:
     """Of this run: of its checkpoints under any name, and of those that the trainer has since deleted."""
     runs = {catalog.pinned[arm].files.run for arm in request.arms} - {None}
     names = {*request.arms, *(name for name, arm in catalog.pinned.items() if arm.files.run in runs)}
-    ours, controls = ([party(catalog, name, []) for name in each] for each in (names, request.controls))
-    return [
-        attempt
-        for attempt in History(catalog).attempts
-        if attempt.confirms and any(map(attempt.arm.same_as, ours))
-        if any(control.same_as(other) for control in controls for other in attempt.controls)
-    ]
+    ours = [party(catalog, name, []) for name in names]
+    controls = [party(catalog, name, []) for name in request.controls]
+    found = []
+    for attempt in History(catalog).attempts:
+        of_this_run = attempt.confirms and any(map(attempt.arm.same_as, ours))
+        if of_this_run and any(one.same_as(other) for one, other in product(controls, attempt.controls)):
+            found.append(attempt)
+    return found
 
 
 def _verdict(catalog: Catalog, attempt: Attempt) -> str | None:

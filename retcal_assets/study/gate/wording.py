@@ -135,9 +135,9 @@ def floor_lines(result: Result) -> list[str]:
     for floor in result["floors"]:
         against = result["against"][floor["against"]]
         parts = against.get("benchmarks", {"": against}).values()
-        lost, gained = (
-            sum(s[key] for part in parts for s in part["skills"].values()) for key in ("lost", "gained")
-        )
+        skills = [skill for part in parts for skill in part["skills"].values()]
+        lost = sum(skill["lost"] for skill in skills)
+        gained = sum(skill["gained"] for skill in skills)
         way = "in another batch order" if floor["way"] == "order" else f"on {floor['way']}"
         lines.append(
             f"Flips: {result['arm']} lost {lost} tasks and gained {gained}. The floor: {floor['against']} itself, "
@@ -210,16 +210,13 @@ def rate_lines(against: Result) -> list[str]:
 def skill_rows(comparison: Result, *, flipped_only: bool = False) -> list[list[str]]:
     """The skills, greatest net loss first."""
     ranked = sorted(comparison["skills"].items(), key=lambda item: item[1]["gained"] - item[1]["lost"])
-    return [
-        [
-            name,
-            *(str(skill[key]) for key in ("tasks", "lost", "gained")),
-            f"{skill['p_value']:.3f}",
-            f"{skill['p_adjusted']:.3f}",
-        ]
-        for name, skill in ranked
-        if skill["lost"] or skill["gained"] or not flipped_only
-    ]
+    rows = []
+    for name, skill in ranked:
+        if flipped_only and not (skill["lost"] or skill["gained"]):
+            continue
+        counts = [str(skill[key]) for key in ("tasks", "lost", "gained")]
+        rows.append([name, *counts, f"{skill['p_value']:.3f}", f"{skill['p_adjusted']:.3f}"])
+    return rows
 
 
 def attempt_lines(result: Result) -> list[str]:

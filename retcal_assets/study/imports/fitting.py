@@ -173,12 +173,11 @@ class Import:
                 texts.setdefault(arm, {})[cell.screen] = cell.text_sha256
         for arm in sorted({arm for arm, _ in self.added} & texts.keys()):
             ours = texts.pop(arm)
-            twins = [
-                other
-                for other, theirs in texts.items()
-                if (shared := ours.keys() & theirs.keys())
-                and all(ours[name] == theirs[name] for name in shared)
-            ]
+            twins = []
+            for other, theirs in texts.items():
+                shared = ours.keys() & theirs.keys()
+                if shared and all(ours[name] == theirs[name] for name in shared):
+                    twins.append(other)
             if twins:
                 self.warnings.append(identical_notice(arm, listing(twins)))
 

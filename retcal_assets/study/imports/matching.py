@@ -199,7 +199,8 @@ class ScreenMatcher:
         if screen.frozen:
             differing = [task for task in ours if task in theirs and not asks(ours[task], theirs[task])]
         else:
-            ours, theirs = ({task: tidied(text) for task, text in side.items()} for side in (ours, theirs))
+            ours = {task: tidied(text) for task, text in ours.items()}
+            theirs = {task: tidied(text) for task, text in theirs.items()}
             differing = other_prompts(ours, theirs, {}, {})
         if differing:
             raise RetcalError(

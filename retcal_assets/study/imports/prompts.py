@@ -46,7 +46,8 @@ def asks(given: str, frozen: str) -> bool:
 
 def reordered(ours: Prompts, theirs: Prompts) -> bool:
     """Whether these are the same prompts but for the order of their words, as shuffled choices are."""
-    left, right = (sorted(sorted(_WORD.findall(text)) for text in side.values()) for side in (ours, theirs))
+    left = sorted(sorted(_WORD.findall(text)) for text in ours.values())
+    right = sorted(sorted(_WORD.findall(text)) for text in theirs.values())
     return left == right and set(ours.values()) != set(theirs.values())
 
 

@@ -40,10 +40,9 @@ def _shared(
 ) -> list[ImportedCell]:
     if len({cell.size for cell in runs} | {cell.size for cell in stored}) == 1:
         return runs
-    ids_of = {
-        name: frozenset(row["task_id"] for row in task_rows(catalog, catalog.screens[name]))
-        for name in {cell.screen for cell in stored}
-    }
+    ids_of = {}
+    for name in {cell.screen for cell in stored}:
+        ids_of[name] = frozenset(row["task_id"] for row in task_rows(catalog, catalog.screens[name]))
     new = [(frozenset(task.task_id for task in run.tasks or ()), run) for run in runs]
     old = [(ids_of[cell.screen], cell) for cell in stored]
     arms: defaultdict[Ids, set[str]] = defaultdict(set)

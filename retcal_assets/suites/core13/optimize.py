@@ -10,7 +10,9 @@ def make(slot: Slot) -> Puzzle:
     names = slot.words(4 + (slot.level * 3) // 4)
     pairs = list(combinations(names, 2))
     while True:
-        weight, volume, pay = ({name: rng.between(1, most) for name in names} for most in (9, 9, 20))
+        weight = {name: rng.between(1, 9) for name in names}
+        volume = {name: rng.between(1, 9) for name in names}
+        pay = {name: rng.between(1, 20) for name in names}
         max_weight, max_volume = rng.between(8, 13), rng.between(8, 13)
         total = {(a, b): pay[a] + pay[b] for a, b in pairs}
         fitting = [
