@@ -17,8 +17,9 @@ from retcal_assets_tests.scripted import SETTINGS, make_study, write_arm
 
 PAGES = [ROOT / "README.md", ROOT / "data/published/README.md", *sorted(ROOT.glob("docs/*.md"))]
 LOGS = ROOT / "retcal_assets_tests/fixtures/peer_logs/lm_eval/gen"
-# These run until stopped or need vLLM, and have tests of their own. Here only their arguments are checked.
-ELSEWHERE = re.compile(r" (ui|worker) |requests\.jsonl|output\.jsonl")
+# These run until stopped, or need vLLM or a model that calls tools. They have tests of their own, and here only
+# their arguments are checked.
+ELSEWHERE = re.compile(r" (ui|worker) |requests\.jsonl|output\.jsonl|BFCL")
 # These need llama.cpp, and `engines/test_gguf.py` runs them.
 CONVERTED = re.compile(r"gguf|http://|--drift| doctor")
 

@@ -19,6 +19,9 @@ ANSWERS = json.loads(gzip.decompress((FORMAT_1 / "answers.json.gz").read_bytes()
 @pytest.fixture(autouse=True)
 def study(home):
     shutil.copytree(FORMAT_1, home)
+    # That release chose this by the study's timings, and its `plan` depends on it.
+    with (home / "study.toml").open("a") as settings:
+        settings.write("[gate]\nscreens_per_look = 2\n")
 
 
 def within(then, now):
