@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from retcal_assets.arms.manifests import hash_files
+from retcal_assets.models.manifests import hash_files
 
 SHARDS = 4
 

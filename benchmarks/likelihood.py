@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pycountry
 
-from retcal_assets.arms.pinning import locate
+from retcal_assets.models.pinning import locate
 
 TASK = """task: {name}
 dataset_path: json

@@ -19,7 +19,7 @@ from pathlib import Path
 from scale import build, cell_file
 
 import retcal_assets
-from retcal_assets.study.folder import create_study
+from retcal_assets.store.study import create_study
 
 LIBRARIES = [sys.executable, "-c", "import dagster, duckdb, polars, pandera.polars"]
 REPEATS = 7

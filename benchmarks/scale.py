@@ -19,14 +19,14 @@ import time
 from pathlib import Path
 from unittest.mock import patch
 
+from retcal_assets.evaluation.running.grades import add_grades, completions_hash, summarize
+from retcal_assets.evaluation.tasks.screens import add_screen
 from retcal_assets.hashing import digest
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.lake import Changes
 from retcal_assets.store.records import Cell
 from retcal_assets.store.schema import Table
-from retcal_assets.study.folder import create_study
-from retcal_assets.study.grades import add_grades, completions_hash, summarize
-from retcal_assets.study.screens import add_screen
+from retcal_assets.store.study import create_study
 
 ARMS = ["parent", *(f"arm{number}" for number in range(1, 10))]
 TASKS = [{"task_id": f"t{n:03}", "skill": f"skill{n % 13}", "expected": "42"} for n in range(104)]

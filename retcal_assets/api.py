@@ -37,7 +37,7 @@ class GateResult:
 
     def markdown(self) -> str:
         """The verdict as a comment for a pull request."""
-        from retcal_assets.study.gate.markdown import as_markdown
+        from retcal_assets.report.markdown import as_markdown
 
         return as_markdown([self.details])
 
@@ -66,7 +66,7 @@ class CheckResult:
 
     def markdown(self) -> str:
         """The verdicts as a comment for a pull request."""
-        from retcal_assets.study.gate.markdown import as_markdown
+        from retcal_assets.report.markdown import as_markdown
 
         return as_markdown(self.details["results"], self.details)
 
@@ -101,9 +101,9 @@ def check(
     `home` is the study folder: by default `$RETCAL_HOME`, a study in the working directory, or `./retcal-study`.
     """
     from retcal_assets.defs import checking
+    from retcal_assets.evaluation.sources import plain_name
     from retcal_assets.report.verdict_files import VerdictFiles
-    from retcal_assets.study.folder import find_home
-    from retcal_assets.study.sources import plain_name
+    from retcal_assets.store.study import find_home
 
     request = CheckRequest(
         os.fspath(base),
@@ -177,7 +177,7 @@ def gate(
     """
     from retcal_assets.defs import launch
     from retcal_assets.errors import RetcalError
-    from retcal_assets.study.folder import Study, find_home
+    from retcal_assets.store.study import Study, find_home
 
     study = Study(find_home(home))
     if source is not None:

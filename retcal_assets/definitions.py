@@ -8,7 +8,7 @@ from retcal_assets.config import Config, load_config
 from retcal_assets.defs import automation, jobs
 from retcal_assets.defs.gate import gate_asset
 from retcal_assets.defs.runs import POOL, study_resource
-from retcal_assets.study.folder import SETTINGS_FILE, find_home
+from retcal_assets.store.study import SETTINGS_FILE, find_home
 
 # Dagster raises this against its own call when it binds a sensor to a job.
 warnings.filterwarnings("ignore", "Parameter `owners`", dg.BetaWarning)

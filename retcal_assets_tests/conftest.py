@@ -95,7 +95,7 @@ def browser():
 def open_report(browser, tmp_path):
     """Write a study's report and open it. A request, a console message or a dialog fails the test."""
     from retcal_assets.report.page import write_report
-    from retcal_assets.study.folder import Study
+    from retcal_assets.store.study import Study
 
     context, events = browser.new_context(offline=True), []
 

@@ -6,9 +6,9 @@ import shutil
 
 import pytest
 
+from retcal_assets.evaluation.verdicts.history import History
 from retcal_assets.scoring import GRADER_VERSION
-from retcal_assets.study.folder import Study
-from retcal_assets.study.gate.history import History
+from retcal_assets.store.study import Study
 from retcal_assets_tests.conftest import FORMAT_1
 from retcal_assets_tests.scripted import events
 from retcal_assets_tests.study.tables import on

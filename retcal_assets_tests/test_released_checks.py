@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
-from retcal_assets.study.folder import Study
-from retcal_assets.study.gate.history import History
+from retcal_assets.evaluation.verdicts.history import History
+from retcal_assets.store.study import Study
 from retcal_assets_tests.conftest import FORMAT_2
 from retcal_assets_tests.scripted import events
 from retcal_assets_tests.test_released import within

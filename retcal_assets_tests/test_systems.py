@@ -10,7 +10,7 @@ import os, signal, sys
 import retcal_assets
 del signal.SIGHUP, signal.SIGCHLD, os.fork, os.posix_spawn
 sys.modules["fcntl"] = None
-import retcal_assets.engines, retcal_assets.study.leases
+import retcal_assets.engines, retcal_assets.store.leases
 from retcal_assets.__main__ import main
 main()
 """

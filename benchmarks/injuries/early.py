@@ -8,8 +8,8 @@ import torch
 from edits import ANSWERS, Injury, edited, settings, template, tensors, tuned
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from retcal_assets.arms.damage import write_with_stop_token
-from retcal_assets.arms.rounding import write_rounded_copy
+from retcal_assets.models.damage import write_with_stop_token
+from retcal_assets.models.rounding import write_rounded_copy
 
 DAMAGE = ("total", "skill", "looping", "stopping", "empty")
 """Damaged weights have no one symptom. Any of these names them rightly, if the weights get the blame."""

@@ -9,8 +9,8 @@ from peft import LoraConfig, get_peft_model
 from safetensors.torch import load, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from retcal_assets.arms.damage import edited_copy
 from retcal_assets.engines.template import read_template
+from retcal_assets.models.damage import edited_copy
 
 REQUESTS = [
     "Suggest a name for my bakery.",

@@ -15,7 +15,7 @@ from pathlib import Path
 import early
 import late
 
-from retcal_assets.arms.pinning import locate
+from retcal_assets.models.pinning import locate
 
 LEAST_COST = 10
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from timing import MAX_NEW_TOKENS, execute, make_study, parent_folder, race, run_retcal, tasks_of
 
-from retcal_assets.arms.rounding import write_rounded_copy
+from retcal_assets.models.rounding import write_rounded_copy
 from retcal_assets.scoring import grade_task
 
 ROUNDED = {"rounded8": 8, "rounded4": 4}

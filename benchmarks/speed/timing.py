@@ -10,9 +10,9 @@ from itertools import combinations
 from pathlib import Path
 from statistics import median
 
-from retcal_assets.arms import hub
-from retcal_assets.study import screens
-from retcal_assets.study.folder import Study
+from retcal_assets.evaluation.tasks import screens
+from retcal_assets.models import hub
+from retcal_assets.store.study import Study
 from retcal_assets.suites import everyday
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -9,7 +9,7 @@ from retcal_assets.messages import heartbeat
 
 if TYPE_CHECKING:
     from retcal_assets.defs.launch import Launch
-    from retcal_assets.study.folder import Study
+    from retcal_assets.store.study import Study
 
 ERROR = 2
 INTERRUPTED = 130
@@ -76,13 +76,13 @@ def root(
 
 
 def home_of(context: typer.Context, start: bool | None = None) -> Path:
-    from retcal_assets.study.folder import find_home
+    from retcal_assets.store.study import find_home
 
     return find_home(context.obj, start=start)
 
 
 def study_of(context: typer.Context) -> "Study":
-    from retcal_assets.study.folder import Study
+    from retcal_assets.store.study import Study
 
     return Study(home_of(context))
 

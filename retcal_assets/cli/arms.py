@@ -58,7 +58,7 @@ def list_(context: typer.Context, as_json: AsJson = False) -> None:
 
     Example: retcal arm list
     """
-    from retcal_assets.study.status import arm_rows
+    from retcal_assets.report.status import arm_rows
 
     rows = arm_rows(study_of(context).catalog())
     if as_json:
@@ -91,7 +91,7 @@ def verify(
     Example: retcal arm verify tuned
     """
     from retcal_assets.errors import RetcalError
-    from retcal_assets.study.arms import require_weights, verify_arms
+    from retcal_assets.evaluation.running.arms import require_weights, verify_arms
 
     study = study_of(context)
     require_weights(study.catalog(), names or [])

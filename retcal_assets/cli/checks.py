@@ -71,9 +71,9 @@ def check(
     Example: retcal check ./base ./tuned
     """
     from retcal_assets.defs import checking
+    from retcal_assets.evaluation.sources import plain_name
+    from retcal_assets.report.markdown import as_markdown
     from retcal_assets.report.verdict_files import VerdictFiles
-    from retcal_assets.study.gate.markdown import as_markdown
-    from retcal_assets.study.sources import plain_name
 
     files = VerdictFiles(junit, model_card)
     files.begin([plain_name(source) for source in candidates])
@@ -114,8 +114,8 @@ def check(
 
 
 def show_check(answer: Mapping[str, Any]) -> None:
-    from retcal_assets.study import curve, ladder
-    from retcal_assets.study.gate import wording
+    from retcal_assets.evaluation import curve, ladder
+    from retcal_assets.report import wording
 
     results, is_run = answer["results"], answer["onsets"] is not None
     for result in curve.telling(results, answer["confirmation"]) if is_run else results:
@@ -138,7 +138,7 @@ def show_check(answer: Mapping[str, Any]) -> None:
 
 
 def _show_run(answer: Mapping[str, Any]) -> None:
-    from retcal_assets.study import curve
+    from retcal_assets.evaluation import curve
 
     results = answer["results"]
     show_table(*curve.curve_table(results))
@@ -165,7 +165,7 @@ def diff(
 
     Example: retcal diff tuned --against base
     """
-    from retcal_assets.study.diff import diff_arms
+    from retcal_assets.evaluation.diff import diff_arms
 
     result = diff_arms(study_of(context), arm, against, drift)
     if as_json:
@@ -222,7 +222,7 @@ def show(
 
     Example: retcal show tuned --check refusal
     """
-    from retcal_assets.study.regressions import worse_replies
+    from retcal_assets.evaluation.regressions import worse_replies
 
     result = worse_replies(study_of(context).catalog(), arm, against, skill, check)
     if as_json:

@@ -44,12 +44,12 @@ def demo(
 
 
 def _check(home: Path) -> None:
-    from retcal_assets.arms.damage import write_with_stop_token, write_without_tokens
-    from retcal_assets.arms.pinning import locate, pin
-    from retcal_assets.arms.rounding import write_rounded_copy
     from retcal_assets.defs import checking
-    from retcal_assets.study.folder import SETTINGS_FILE, Study
-    from retcal_assets.study.sources import add_source, study_for
+    from retcal_assets.evaluation.sources import add_source, study_for
+    from retcal_assets.models.damage import write_with_stop_token, write_without_tokens
+    from retcal_assets.models.pinning import locate, pin
+    from retcal_assets.models.rounding import write_rounded_copy
+    from retcal_assets.store.study import SETTINGS_FILE, Study
 
     if (home / SETTINGS_FILE).exists() and Study(home).config.parent != MODEL.partition("/")[2]:
         raise RetcalError(f"{home} holds another study. Run the demo in an empty folder, with --home.")
@@ -73,11 +73,11 @@ def _check(home: Path) -> None:
 
 
 def _calibrate(home: Path) -> None:
-    from retcal_assets.arms.rounding import write_rounded_copy
+    from retcal_assets.calibration.readout import read_out
     from retcal_assets.defs import launch
-    from retcal_assets.study.arms import authenticate_arm
-    from retcal_assets.study.folder import SETTINGS_FILE, Study, create_study
-    from retcal_assets.study.readout import read_out
+    from retcal_assets.evaluation.running.arms import authenticate_arm
+    from retcal_assets.models.rounding import write_rounded_copy
+    from retcal_assets.store.study import SETTINGS_FILE, Study, create_study
 
     study = Study(home) if (home / SETTINGS_FILE).exists() else create_study(home, PARENT, "starter")
     catalog = study.catalog()

@@ -46,9 +46,9 @@ def gate(
     Example: retcal gate tuned --protocol sequential
     """
     from retcal_assets.defs import launch
+    from retcal_assets.report.markdown import as_markdown
     from retcal_assets.report.verdict_files import VerdictFiles
-    from retcal_assets.study.gate.markdown import as_markdown
-    from retcal_assets.study.gate.wording import overall
+    from retcal_assets.report.wording import overall
 
     files = VerdictFiles(junit, model_card)
     files.begin(arms)
@@ -77,7 +77,7 @@ def gate(
 
 
 def show_explanation(result: Mapping[str, Any], notes: Sequence[str] = ()) -> None:
-    from retcal_assets.study.gate.wording import CHECK_HEADER, check_rows, explanation_lines
+    from retcal_assets.report.wording import CHECK_HEADER, check_rows, explanation_lines
 
     *lines, last = explanation_lines(result)
     for line in (*lines, *notes):
@@ -88,7 +88,7 @@ def show_explanation(result: Mapping[str, Any], notes: Sequence[str] = ()) -> No
 
 
 def show_verdicts(results: Sequence[Mapping[str, Any]]) -> None:
-    from retcal_assets.study.gate import wording
+    from retcal_assets.report import wording
 
     for result in results:
         say(f"{result['arm']}: {wording.verdict_text(result)} ({wording.headline(result)})")
@@ -131,7 +131,7 @@ def plan(
 
     Example: retcal plan --sd 4.3 --loss 6
     """
-    from retcal_assets.study.planning import plan_gates
+    from retcal_assets.calibration.planning import plan_gates
 
     result, benchmarks = plan_gates(
         home_of(context), sd=sd, size=size, band=band, loss=loss, false_fail=false_fail, miss=miss
@@ -155,7 +155,7 @@ def plan(
 
 
 def _show_plan(result: "Plan") -> None:
-    from retcal_assets.study.gate.wording import percent
+    from retcal_assets.report.wording import percent
 
     say(f"For screens of {result.size} tasks and a band of {result.band:.4g}, from {result.method}.")
     for title, field, form in (

@@ -14,7 +14,7 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.messages import printable
 
 if TYPE_CHECKING:
-    from retcal_assets.study.readout import Readout
+    from retcal_assets.calibration.readout import Readout
 
 Screens = Annotated[Names, typer.Option(metavar="NAME", help="Use this screen. May be repeated.")]
 _GRID_ROWS = 60
@@ -27,7 +27,7 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
 
     Example: retcal status
     """
-    from retcal_assets.study.status import cell_rows
+    from retcal_assets.report.status import cell_rows
 
     catalog = study_of(context).catalog()
     cells = list(cell_rows(catalog))
@@ -77,7 +77,7 @@ def readout(
 
     Example: retcal readout --json
     """
-    from retcal_assets.study.readout import read_out
+    from retcal_assets.calibration.readout import read_out
 
     catalog = study_of(context).catalog()
     result = read_out(catalog, catalog.require_parent(parent, "--parent"), screen or [])
@@ -166,8 +166,8 @@ def compare(
 
     Example: retcal compare tuned --against base
     """
-    from retcal_assets.study.comparison import compare_arms, side_notes
-    from retcal_assets.study.gate.wording import SKILL_HEADER, skill_rows
+    from retcal_assets.calibration.comparison import compare_arms, side_notes
+    from retcal_assets.report.wording import SKILL_HEADER, skill_rows
 
     result = compare_arms(study_of(context).catalog(), arm, against, screen or [])
     warn(result["warnings"])
@@ -200,7 +200,7 @@ def sql(
     Example: retcal sql "SELECT arm, skill, avg(correct::INT) FROM grades GROUP BY ALL"
     """
     from retcal_assets.files import write_csv
-    from retcal_assets.study.publishing import run_query
+    from retcal_assets.report.publishing import run_query
 
     answer = run_query(study_of(context), query)
     if format_ == "csv":

@@ -55,7 +55,7 @@ def add(
 
     Example: retcal screen add quiz.jsonl --name quiz
     """
-    from retcal_assets.study.task_sets import preview
+    from retcal_assets.evaluation.tasks.task_sets import preview
 
     study, layout = study_of(context), {"scorer": scorer, "columns": column or [], "last_turn": last_turn}
     run = launch(study, "draw_screens", frozen_screens={"files": files, "name": name, "role": role, **layout})
@@ -89,7 +89,7 @@ def list_(context: typer.Context, as_json: AsJson = False) -> None:
 
     Example: retcal screen list --json
     """
-    from retcal_assets.study.status import screen_rows
+    from retcal_assets.report.status import screen_rows
 
     rows = screen_rows(study_of(context).catalog())
     if as_json:
@@ -124,8 +124,8 @@ def export(
 
     Example: retcal screen export 1 --format openai-batch --model ./tuned > requests.jsonl
     """
+    from retcal_assets.evaluation.tasks.screens import frozen_tasks
     from retcal_assets.importers.openai_batch import batch_request
-    from retcal_assets.study.screens import frozen_tasks
 
     if (format_ == "openai-batch") != (model is not None):
         raise RetcalError("--format openai-batch and --model go together.")

@@ -24,7 +24,7 @@ def init(
 
     Example: retcal init --parent base --suite core13
     """
-    from retcal_assets.study.folder import create_study
+    from retcal_assets.store.study import create_study
 
     study = create_study(home_of(context, start=False), parent, suite)
     say(f"Started a study in {study.home}. Next, `retcal arm add {parent} SOURCE`, or `retcal import PATH`.")
@@ -41,9 +41,9 @@ def run(
     """
     study = study_of(context)
 
+    from retcal_assets.calibration.readout import study_readout
     from retcal_assets.cli.results import show_next, show_readout
     from retcal_assets.defs.launch import fill_grid
-    from retcal_assets.study.readout import study_readout
 
     fill_grid(study, arms=arm or [], screens=screen or [])
     if readout := study_readout(study.catalog()):
@@ -107,7 +107,7 @@ def regrade(
             raise RetcalError("The study has no task file to give a scorer to. Name screens with --screen.")
         launch(study, "draw_screens", frozen_screens={"rescore": names, "scorer": scorer})
 
-    from retcal_assets.study.grades import rule_differences
+    from retcal_assets.evaluation.running.grades import rule_differences
 
     graded = launch(study, "refresh").reported("cells_graded")
     differing, without = rule_differences(study.catalog())
@@ -162,6 +162,6 @@ def worker(
     """
     study = study_of(context)
 
-    from retcal_assets.study.cluster import serve
+    from retcal_assets.evaluation.running.cluster import serve
 
     serve(study, device)

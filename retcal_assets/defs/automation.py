@@ -5,21 +5,21 @@ import time
 import dagster as dg
 from pydantic import Field
 
-from retcal_assets.arms import pin
 from retcal_assets.config import Config, ScheduleConfig
 from retcal_assets.defs import grid
 from retcal_assets.defs.gate import GateQuestion, ask_gate, verdicts
 from retcal_assets.defs.inputs import pinned_arms
 from retcal_assets.defs.jobs import AUTOMATION_TAG, ops
 from retcal_assets.defs.runs import ABANDONED_TAG, POOL, sweep
+from retcal_assets.evaluation.checkpoints import ready_checkpoints, saved_at
+from retcal_assets.evaluation.running.cells import raise_failures
+from retcal_assets.evaluation.running.grades import needs_grading
+from retcal_assets.evaluation.sources import add_source
+from retcal_assets.evaluation.tasks.screens import next_seeds
 from retcal_assets.hashing import digest
-from retcal_assets.study.cells import raise_failures
-from retcal_assets.study.checkpoints import ready_checkpoints, saved_at
-from retcal_assets.study.folder import Study, find_home
-from retcal_assets.study.grades import needs_grading
-from retcal_assets.study.publishing import is_published
-from retcal_assets.study.screens import next_seeds
-from retcal_assets.study.sources import add_source
+from retcal_assets.models import pin
+from retcal_assets.report.publishing import is_published
+from retcal_assets.store.study import Study, find_home
 
 CHECKPOINT_TAG = "retcal/checkpoint"
 _TRIES = 3

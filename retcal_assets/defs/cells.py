@@ -12,12 +12,12 @@ from retcal_assets.defs import grid
 from retcal_assets.defs.metadata import Events, check, checks, result, stored_as
 from retcal_assets.defs.runs import POOL, cancellable
 from retcal_assets.errors import RetcalError
+from retcal_assets.evaluation.running.arms import renew_visits
+from retcal_assets.evaluation.running.cells import Work, fill, pending_work, raise_failures
+from retcal_assets.evaluation.running.grades import grade_cells, unanswered
 from retcal_assets.names import listing
 from retcal_assets.store import warehouse_tables as tables
-from retcal_assets.study.arms import renew_visits
-from retcal_assets.study.cells import Work, fill, pending_work, raise_failures
-from retcal_assets.study.folder import Study
-from retcal_assets.study.grades import grade_cells, unanswered
+from retcal_assets.store.study import Study
 
 warnings.filterwarnings("ignore", "Parameter `backfill_policy`", dg.BetaWarning)
 

@@ -3,19 +3,19 @@
 from pathlib import Path
 from typing import Any
 
-from retcal_assets.arms import is_complete
 from retcal_assets.defs.launch import Launch, gate, write_report
 from retcal_assets.errors import ArmsFailed, RetcalError, error_rows
+from retcal_assets.evaluation.curve import checkpoint_results, onsets
+from retcal_assets.evaluation.imports.runs import shared_screens
 from retcal_assets.evaluation.inputs import Inputs, resolve
+from retcal_assets.evaluation.ladder import rungs, smallest_passing
 from retcal_assets.evaluation.request import CheckRequest
+from retcal_assets.evaluation.sources import plain_name, study_for
+from retcal_assets.models import is_complete
+from retcal_assets.report.wording import overall
 from retcal_assets.stats.verdict import worst
 from retcal_assets.store.schema import Row
-from retcal_assets.study.curve import checkpoint_results, onsets
-from retcal_assets.study.folder import Study
-from retcal_assets.study.gate.wording import overall
-from retcal_assets.study.imports.runs import shared_screens
-from retcal_assets.study.ladder import rungs, smallest_passing
-from retcal_assets.study.sources import plain_name, study_for
+from retcal_assets.store.study import Study
 
 Answers = tuple[str, list[Row], RetcalError | None]
 

@@ -8,16 +8,16 @@ from pydantic import Field
 from retcal_assets.defs.inputs import TaskLayout
 from retcal_assets.defs.metadata import Events, preview, result, stored_as
 from retcal_assets.defs.runs import cancellable
+from retcal_assets.evaluation.looks import Outcome, record_verdicts, run_gate
+from retcal_assets.evaluation.picks import pick_and_confirm
+from retcal_assets.evaluation.plans.planning import checked_request
+from retcal_assets.evaluation.running.cells import raise_failures
+from retcal_assets.evaluation.tasks.task_sets import fix_files, layout_for
+from retcal_assets.evaluation.verdicts.history import History
+from retcal_assets.report.wording import explanation_lines, overall
 from retcal_assets.store import warehouse_tables as tables
 from retcal_assets.store.schema import Row
-from retcal_assets.study.cells import raise_failures
-from retcal_assets.study.folder import REPORT_FILE, Study
-from retcal_assets.study.gate.course import Outcome, record_verdicts, run_gate
-from retcal_assets.study.gate.history import History
-from retcal_assets.study.gate.picks import pick_and_confirm
-from retcal_assets.study.gate.requests import checked_request
-from retcal_assets.study.gate.wording import explanation_lines, overall
-from retcal_assets.study.task_sets import fix_files, layout_for
+from retcal_assets.store.study import REPORT_FILE, Study
 
 
 class GateQuestion(TaskLayout):

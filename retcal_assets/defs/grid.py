@@ -8,11 +8,11 @@ import dagster as dg
 from dagster._core.definitions import data_version as versions
 
 from retcal_assets.defs.metadata import last_reported
+from retcal_assets.evaluation.evidence.pairing import missing_cells
 from retcal_assets.hashing import digest
 from retcal_assets.scoring import GRADER_VERSION
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import Cell
-from retcal_assets.study.pairing import missing_cells
 
 
 class _Grid(dg.MultiPartitionsDefinition):

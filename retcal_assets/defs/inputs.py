@@ -7,7 +7,7 @@ from pathlib import Path
 import dagster as dg
 from pydantic import Field
 
-from retcal_assets.arms import pin
+from retcal_assets.calibration.planning import pool_power
 from retcal_assets.defs.metadata import (
     Result,
     check,
@@ -18,19 +18,20 @@ from retcal_assets.defs.metadata import (
     stored_as,
 )
 from retcal_assets.errors import RetcalError
+from retcal_assets.evaluation.imports.fitting import import_results
+from retcal_assets.evaluation.imports.runs import import_runs
+from retcal_assets.evaluation.running import arms
+from retcal_assets.evaluation.sources import add_sources
+from retcal_assets.evaluation.tasks import screens
+from retcal_assets.evaluation.tasks.pilot import suite_for
+from retcal_assets.evaluation.tasks.task_sets import freeze_files, layout_for
 from retcal_assets.importers.bundle import ImportOptions
 from retcal_assets.importers.scores import read_range
+from retcal_assets.models import pin
 from retcal_assets.names import check_name
+from retcal_assets.report.status import composite_rows
 from retcal_assets.store import warehouse_tables as tables
-from retcal_assets.study import arms, screens
-from retcal_assets.study.folder import Study
-from retcal_assets.study.imports.fitting import import_results
-from retcal_assets.study.imports.runs import import_runs
-from retcal_assets.study.pilot import suite_for
-from retcal_assets.study.planning import pool_power
-from retcal_assets.study.sources import add_sources
-from retcal_assets.study.status import composite_rows
-from retcal_assets.study.task_sets import freeze_files, layout_for
+from retcal_assets.store.study import Study
 
 log = logging.getLogger(__name__)
 

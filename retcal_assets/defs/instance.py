@@ -15,10 +15,10 @@ from retcal_assets.defs import storage
 from retcal_assets.defs.jobs import AUTOMATION_TAG
 from retcal_assets.defs.runs import sweep
 from retcal_assets.errors import RetcalError
+from retcal_assets.evaluation.running.cells import parallel_arms
+from retcal_assets.evaluation.running.cluster import address
 from retcal_assets.hashing import digest
-from retcal_assets.study.cells import parallel_arms
-from retcal_assets.study.cluster import address
-from retcal_assets.study.folder import Study
+from retcal_assets.store.study import Study
 
 POSTGRES_VARIABLE = "RETCAL_CLUSTER_POSTGRES"
 

@@ -9,17 +9,17 @@ from typing import Any
 import dagster as dg
 from dagster._core.errors import DagsterAssetCheckFailedError
 
-from retcal_assets.arms.server import refuse_secrets
 from retcal_assets.defs import jobs
 from retcal_assets.defs.gate import gate_asset
 from retcal_assets.defs.instance import open_instance
 from retcal_assets.defs.runs import POOL, run_lease, study_resource, sweep, wait_for_slot
 from retcal_assets.errors import RetcalError
+from retcal_assets.evaluation.looks import unanswered_screens
+from retcal_assets.evaluation.running.grades import needs_grading
+from retcal_assets.evaluation.verdicts.history import History
+from retcal_assets.models.server import refuse_secrets
 from retcal_assets.store.schema import Row
-from retcal_assets.study.folder import REPORT_FILE, Study
-from retcal_assets.study.gate.course import unanswered_screens
-from retcal_assets.study.gate.history import History
-from retcal_assets.study.grades import needs_grading
+from retcal_assets.store.study import REPORT_FILE, Study
 
 
 class Launch:

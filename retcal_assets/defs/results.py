@@ -5,11 +5,11 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
+from retcal_assets.calibration.readout import protocol_change, record_readout, study_readout
 from retcal_assets.defs import grid
 from retcal_assets.defs.metadata import Result, check, checks, preview, result, stored_as
 from retcal_assets.store import warehouse_tables as tables
-from retcal_assets.study.folder import REPORT_FILE, Study
-from retcal_assets.study.readout import protocol_change, record_readout, study_readout
+from retcal_assets.store.study import REPORT_FILE, Study
 
 
 class ReadoutOptions(dg.Config):

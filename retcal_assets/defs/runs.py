@@ -13,9 +13,9 @@ import dagster as dg
 from sqlalchemy.exc import SQLAlchemyError
 
 from retcal_assets.defs import grid
-from retcal_assets.study.folder import Study, find_home
-from retcal_assets.study.leases import lapsed, lease
-from retcal_assets.study.publishing import publish
+from retcal_assets.report.publishing import publish
+from retcal_assets.store.leases import lapsed, lease
+from retcal_assets.store.study import Study, find_home
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from retcal_assets.evaluation.request import CheckRequest
 from retcal_assets.messages import log_to_stderr
 from retcal_assets.stats.stopping import fails_to_stop
 from retcal_assets.store.schema import Row
-from retcal_assets.study.folder import SETTINGS_FILE, Study, find_home
+from retcal_assets.store.study import SETTINGS_FILE, Study, find_home
 
 log = logging.getLogger("retcal_assets")
 

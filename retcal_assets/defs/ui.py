@@ -11,7 +11,7 @@ from dagster._utils.schedules import is_valid_cron_string
 
 from retcal_assets.defs.instance import dagster_home, open_instance
 from retcal_assets.errors import RetcalError
-from retcal_assets.study.folder import HOME_VARIABLE, SETTINGS_FILE, Study
+from retcal_assets.store.study import HOME_VARIABLE, SETTINGS_FILE, Study
 
 LOOPBACK = "127.0.0.1"
 _WORKSPACE = "load_from: [{python_module: {module_name: retcal_assets.definitions, location_name: retcal}}]\n"

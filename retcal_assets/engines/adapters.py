@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from safetensors import safe_open
 
-from retcal_assets.arms.composite import tree_digest
-from retcal_assets.arms.layout import ADAPTER_CONFIG, ADAPTER_WEIGHTS, read_header, read_object
-from retcal_assets.arms.manifests import hash_files
 from retcal_assets.errors import RetcalError
+from retcal_assets.models.composite import tree_digest
+from retcal_assets.models.layout import ADAPTER_CONFIG, ADAPTER_WEIGHTS, read_header, read_object
+from retcal_assets.models.manifests import hash_files
 from retcal_assets.names import listing
 
 # The other values of init_lora_weights take a part out of the base, which the adapter does not record.

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from transformers.models.auto import modeling_auto
 
-from retcal_assets.arms.layout import MODEL_CONFIG
-from retcal_assets.arms.packaging import Difference
-from retcal_assets.arms.settings import Settings
+from retcal_assets.models.layout import MODEL_CONFIG
+from retcal_assets.models.packaging import Difference
+from retcal_assets.models.settings import Settings
 from retcal_assets.names import listing
 
 

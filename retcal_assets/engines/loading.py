@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, BitsAndBytesConfig
 
-from retcal_assets.arms.layout import ADAPTER_WEIGHTS, quantization_of, read_header, tensor_shapes
 from retcal_assets.engines.adapters import apply_adapter, refuse_tensors
 from retcal_assets.engines.protocol import BITSANDBYTES, EngineSpec
 from retcal_assets.errors import RetcalError
+from retcal_assets.models.layout import ADAPTER_WEIGHTS, quantization_of, read_header, tensor_shapes
 
 # A checkpoint may carry parts that text generation has no use for, but not spare layers or unmerged LoRA.
 _LANGUAGE_WEIGHT = re.compile(r"lora_|\.(layers|h)\.\d+\.")

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import psutil
 
-from retcal_assets.arms.layout import loaded_weights, read_header
 from retcal_assets.engines.devices import gpus_of, is_cuda, query_gpus
+from retcal_assets.models.layout import loaded_weights, read_header
 
 MIB, GIB = 2**20, 2**30
 _FLOATS = ("F64", "F32", "F16", "BF16")

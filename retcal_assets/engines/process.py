@@ -14,11 +14,11 @@ from typing import Any
 
 import psutil
 
-from retcal_assets.arms.layout import quantization_of
 from retcal_assets.engines.devices import gpus_of
 from retcal_assets.engines.locks import Device
 from retcal_assets.engines.protocol import EngineSpec, Generation, Reading
 from retcal_assets.errors import RetcalError
+from retcal_assets.models.layout import quantization_of
 from retcal_assets.tasks import Prompt
 
 _EXIT_SECONDS = 10

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from retcal_assets.arms.server import Server
+from retcal_assets.models.server import Server
 from retcal_assets.tasks import Prompt
 
 if TYPE_CHECKING:

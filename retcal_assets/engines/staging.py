@@ -8,8 +8,10 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from retcal_assets.arms.gguf_files import is_gguf, parts_of
-from retcal_assets.arms.layout import (
+from retcal_assets.engines.protocol import LLAMA_CPP, EngineSpec
+from retcal_assets.errors import RetcalError
+from retcal_assets.models.gguf_files import is_gguf, parts_of
+from retcal_assets.models.layout import (
     ADAPTER_CONFIG,
     MODEL_CONFIG,
     loaded_weights,
@@ -17,8 +19,6 @@ from retcal_assets.arms.layout import (
     read_object,
     select_files,
 )
-from retcal_assets.engines.protocol import LLAMA_CPP, EngineSpec
-from retcal_assets.errors import RetcalError
 
 CHAT_FILES = ("token", "vocab", "merges", "template", "tekken", "spiece")
 """A file of the tokenizer or the chat template has one of these in its name."""

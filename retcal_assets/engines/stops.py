@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from retcal_assets.arms.layout import GENERATION_CONFIG, MODEL_CONFIG, read_object
-from retcal_assets.arms.settings import token_ids
+from retcal_assets.models.layout import GENERATION_CONFIG, MODEL_CONFIG, read_object
+from retcal_assets.models.settings import token_ids
 
 
 def configured_stops(folders: Sequence[Path]) -> dict[str, set[int]]:

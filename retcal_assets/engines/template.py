@@ -9,9 +9,9 @@ from typing import Any
 
 from jinja2 import TemplateError
 
-from retcal_assets.arms.layout import optional_object
 from retcal_assets.engines.dates import with_fixed_date
 from retcal_assets.errors import RetcalError
+from retcal_assets.models.layout import optional_object
 from retcal_assets.scoring.reply import open_thinking
 from retcal_assets.tasks import Message, Prompt
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from retcal_assets.errors import RetcalError
+from retcal_assets.evaluation.checkpoints import is_run
+from retcal_assets.evaluation.plans.policy import read_policy
 from retcal_assets.evaluation.request import CheckRequest
-from retcal_assets.study.checkpoints import is_run
-from retcal_assets.study.gate.policy import read_policy
-from retcal_assets.study.machine import Machine, read_machine
-from retcal_assets.study.sources import are_logs, with_models
+from retcal_assets.evaluation.sources import are_logs, with_models
+from retcal_assets.store.machine import Machine, read_machine
 from retcal_assets.suites import BUILT_IN
 
 

@@ -1,5 +1,6 @@
 """The figures on the calibration screens: deltas, intervals, earlier readings and error rates."""
 
+from retcal_assets.calibration.readout import Readout, start_screens
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import counted, listing
 from retcal_assets.report import charts, plots
@@ -17,11 +18,10 @@ from retcal_assets.report.blocks import (
 )
 from retcal_assets.report.evidence import Compared, Evidence
 from retcal_assets.report.plots import Span
+from retcal_assets.report.wording import percent
 from retcal_assets.stats.noise import noise_from_pairs
 from retcal_assets.stats.planning import plan
 from retcal_assets.store.schema import Row
-from retcal_assets.study.gate.wording import percent
-from retcal_assets.study.readout import Readout, start_screens
 
 _MOST_SPANS = 25
 

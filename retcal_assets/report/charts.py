@@ -2,6 +2,7 @@
 
 import base64
 
+from retcal_assets.calibration.readout import Readout
 from retcal_assets.report.blocks import points
 from retcal_assets.report.drawing import (
     BAND,
@@ -19,7 +20,6 @@ from retcal_assets.report.drawing import (
     layer,
     to_png,
 )
-from retcal_assets.study.readout import Readout
 
 MOST_ARMS, MOST_SCREENS = 10, 12
 

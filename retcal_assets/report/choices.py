@@ -1,10 +1,10 @@
 """Where one of several is to be shipped: a training run's curve, and a ladder of conversions."""
 
+from retcal_assets.evaluation import curve, ladder
 from retcal_assets.report import plots
 from retcal_assets.report.blocks import Figure, Styled, Value, drawn, table_of
 from retcal_assets.report.evidence import Evidence, Run
 from retcal_assets.store.schema import Row
-from retcal_assets.study import curve, ladder
 
 _MOST_RUNS, _MOST_PANELS = 3, 20
 

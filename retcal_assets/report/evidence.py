@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from pathlib import PurePath
 
+from retcal_assets.calibration.comparison import describe
+from retcal_assets.calibration.readout import Readout, study_readout
+from retcal_assets.evaluation.curve import checkpoint_results
+from retcal_assets.evaluation.evidence.pairing import Pairing, pair
+from retcal_assets.evaluation.plans.plan import Attempt, Party, party
+from retcal_assets.evaluation.verdicts.history import History
 from retcal_assets.sharing import Redactor, redactor_for
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.schema import Row
-from retcal_assets.study.comparison import describe
-from retcal_assets.study.curve import checkpoint_results
-from retcal_assets.study.gate.attempts import Attempt, Party, party
-from retcal_assets.study.gate.history import History
-from retcal_assets.study.pairing import Pairing, pair
-from retcal_assets.study.readout import Readout, study_readout
 
 VERDICTS = ("fail", "void", "undecided", "unfinished", "pass")
 Names = tuple[str, frozenset[str]]

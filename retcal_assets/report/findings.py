@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from retcal_assets.evaluation import curve
+from retcal_assets.evaluation.ladder import pick_line
 from retcal_assets.names import counted, listing
 from retcal_assets.report.blocks import interval, signed
 from retcal_assets.report.choices import ladders
 from retcal_assets.report.evidence import Compared, Evidence, Gate
 from retcal_assets.report.gates import Story, story_of, told
 from retcal_assets.store.catalog import Catalog
-from retcal_assets.study import curve
-from retcal_assets.study.ladder import pick_line
 
 _MOST_NAMED, _MOST_WARNINGS = 4, 20
 _VERBS = {

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import NamedTuple
 
+from retcal_assets.evaluation.evidence.differences import CellPair, paired
+from retcal_assets.evaluation.tasks.screens import task_rows
 from retcal_assets.report.blocks import points
 from retcal_assets.report.evidence import Evidence
 from retcal_assets.report.marks import Marked, marked
@@ -13,8 +15,6 @@ from retcal_assets.sharing import masked
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import Cell
-from retcal_assets.study.differences import CellPair, paired
-from retcal_assets.study.screens import task_rows
 
 MOST_FLIPS, MOST_LOST_SKILLS, _A_HEALTH_CHECK = 600, 3000, 3
 MOST_TEXT, _MOST_ANSWER = 2000, 200

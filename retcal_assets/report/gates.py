@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from retcal_assets.names import listing
-from retcal_assets.report import plots
+from retcal_assets.report import plots, wording
 from retcal_assets.report.blocks import (
     Figure,
     Styled,
@@ -20,7 +20,6 @@ from retcal_assets.report.marks import marked
 from retcal_assets.report.plots import Span
 from retcal_assets.sharing import redactor_for
 from retcal_assets.store.schema import Row
-from retcal_assets.study.gate import wording
 
 _MOST_PASSES, _OPEN_CARDS, _MOST_SPANS, _MOST_OTHERS = 50, 2, 25, 5
 

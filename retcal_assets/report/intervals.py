@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
+from retcal_assets.evaluation.verdicts.checks import label
 from retcal_assets.stats.health import LEAST_RISE
 from retcal_assets.store.schema import Row
-from retcal_assets.study.gate.checks import label
 
 _MOST_PASSING = 30
 _KINDS = ("total", "benchmark", "packaging", "weights", "health", "skill")

@@ -13,6 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from retcal_assets.errors import RetcalError
+from retcal_assets.evaluation.looks import record_verdicts
 from retcal_assets.files.atomic import write_whole
 from retcal_assets.messages import printable
 from retcal_assets.names import counted
@@ -26,8 +27,7 @@ from retcal_assets.report.glossary import Glossary
 from retcal_assets.report.provenance import provenance_figures
 from retcal_assets.report.skills import skill_figures
 from retcal_assets.sharing import Redactor
-from retcal_assets.study.folder import SETTINGS_FILE, Study
-from retcal_assets.study.gate.course import record_verdicts
+from retcal_assets.store.study import SETTINGS_FILE, Study
 
 
 def write_report(study: Study, path: Path) -> None:

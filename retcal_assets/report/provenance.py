@@ -7,11 +7,11 @@ from pathlib import PureWindowsPath
 from retcal_assets.names import counted, listing
 from retcal_assets.report.blocks import Figure, Styled, Value, points, table_of
 from retcal_assets.report.charts import MOST_SCREENS
+from retcal_assets.report.status import arm_rows
 from retcal_assets.sharing import Redactor, without_folders
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import StoredScreen
 from retcal_assets.store.schema import Row
-from retcal_assets.study.status import arm_rows
 
 _MOST_SETTING = 160
 

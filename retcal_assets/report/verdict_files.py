@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from retcal_assets.errors import RetcalError
+from retcal_assets.evaluation.curve import deciding
 from retcal_assets.files.atomic import write_whole
-from retcal_assets.study.curve import deciding
-from retcal_assets.study.gate.junit import as_junit
-from retcal_assets.study.gate.markdown import has_block, with_card
+from retcal_assets.report.junit import as_junit
+from retcal_assets.report.markdown import has_block, with_card
 
 Rows = Sequence[Mapping[str, Any]]
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from retcal_assets.arms import Composite
 from retcal_assets.config import GradingRule
 from retcal_assets.engines.protocol import SERVED
+from retcal_assets.models import Composite
 
 BENCHMARK = "benchmark:"
 """How the suite of a benchmark's screens starts."""

@@ -70,7 +70,7 @@ assert not (loaded := {{"hypothesis", "vl_convert", "altair", "openpyxl", "torch
 
 def test_no_failure_reads_as_a_verdict(published, monkeypatch):
     from retcal_assets.cli import invoke
-    from retcal_assets.study import status
+    from retcal_assets.report import status
 
     published("no-such-command", code=2)
     for error in (ZeroDivisionError(), EOFError(), SystemExit(1), SystemExit(3), MemoryError()):

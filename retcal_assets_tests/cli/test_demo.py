@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from retcal_assets.arms import hub
 from retcal_assets.errors import RetcalError
-from retcal_assets.study.folder import Study
-from retcal_assets.study.sources import add_sources
+from retcal_assets.evaluation.sources import add_sources
+from retcal_assets.models import hub
+from retcal_assets.store.study import Study
 from retcal_assets_tests.conftest import SMALL_COMMIT, SMALL_MODEL
 from retcal_assets_tests.models import write_stand_in
 

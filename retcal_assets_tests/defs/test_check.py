@@ -6,7 +6,7 @@ import pytest
 
 import retcal_assets
 from retcal_assets.cli import invoke
-from retcal_assets.study import sources
+from retcal_assets.evaluation import sources
 from retcal_assets_tests import chatty
 from retcal_assets_tests.driver import Retcal
 from retcal_assets_tests.models import edit_json

@@ -4,7 +4,7 @@ import yaml
 from retcal_assets.config import Config
 from retcal_assets.definitions import build
 from retcal_assets.defs.instance import open_instance
-from retcal_assets.study.folder import Study
+from retcal_assets.store.study import Study
 from retcal_assets_tests.conftest import ROOT
 from retcal_assets_tests.scripted import make_study
 from retcal_assets_tests.study.tables import write_totals

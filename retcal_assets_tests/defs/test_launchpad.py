@@ -13,8 +13,8 @@ from retcal_assets.definitions import build
 from retcal_assets.defs import automation, grid, jobs
 from retcal_assets.defs.instance import open_instance
 from retcal_assets.defs.metadata import last_reported
-from retcal_assets.study.folder import Study
-from retcal_assets.study.publishing import is_published
+from retcal_assets.report.publishing import is_published
+from retcal_assets.store.study import Study
 from retcal_assets_tests.driver import Retcal
 from retcal_assets_tests.scripted import SETTINGS, events, make_study, write_arm
 from retcal_assets_tests.study.tables import write_totals

@@ -3,7 +3,7 @@ import shutil
 import dagster as dg
 
 from retcal_assets.defs.instance import open_instance
-from retcal_assets.study.folder import Study
+from retcal_assets.store.study import Study
 from retcal_assets_tests import scripted
 from retcal_assets_tests.scripted import events, make_study, write_arm
 from retcal_assets_tests.study.tables import on, write_totals

@@ -8,7 +8,7 @@ import pytest
 from junitparser import JUnitXml
 
 import retcal_assets
-from retcal_assets.study.checkpoints import find_checkpoints, is_run, with_tokenizer
+from retcal_assets.evaluation.checkpoints import find_checkpoints, is_run, with_tokenizer
 from retcal_assets_tests.driver import Retcal
 from retcal_assets_tests.models import write_model, write_stand_in
 from retcal_assets_tests.report.helpers import assert_fits, table

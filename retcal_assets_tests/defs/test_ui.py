@@ -7,7 +7,7 @@ import duckdb
 import psutil
 
 from retcal_assets.defs.instance import open_instance
-from retcal_assets.study.folder import Study
+from retcal_assets.store.study import Study
 from retcal_assets_tests.defs.browsing import browsing
 from retcal_assets_tests.driver import free_port, wait_for
 from retcal_assets_tests.faults.outcome import stored

@@ -2,10 +2,10 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from retcal_assets.arms.rounding import write_rounded_copy
 from retcal_assets.engines.chat import Chat
 from retcal_assets.engines.transformers.engine import TransformersEngine
 from retcal_assets.errors import RetcalError
+from retcal_assets.models.rounding import write_rounded_copy
 from retcal_assets.stats.drift import divergence
 from retcal_assets_tests.engines.support import answer, screen, spec_for
 from retcal_assets_tests.models import edit_json, write_int8

@@ -9,7 +9,6 @@ import gguf
 import httpx2
 import pytest
 
-from retcal_assets.arms.server import Server, find_server
 from retcal_assets.engines.chat import Chat, load_tokenizer
 from retcal_assets.engines.dates import as_on_fixed_date
 from retcal_assets.engines.formats.served_format import ServedFormat, ServedOpener
@@ -20,6 +19,7 @@ from retcal_assets.engines.served.engine import ServedEngine
 from retcal_assets.engines.specimen import GGUF_NAME, write_specimen
 from retcal_assets.engines.trials import ROUND_TRIP, TOOL_CHATS, TRIALS
 from retcal_assets.errors import RetcalError
+from retcal_assets.models.server import Server, find_server
 from retcal_assets.scoring.health import Written, leaked_tokens
 from retcal_assets.tasks import Message, Prompt
 from retcal_assets_tests.driver import free_port, wait_for

@@ -8,14 +8,14 @@ from dataclasses import replace
 import pytest
 
 from retcal_assets import RetcalError, check
-from retcal_assets.arms import pin
 from retcal_assets.config import EngineConfig
 from retcal_assets.engines import Sessions, claim_device, devices, memory, placement
 from retcal_assets.engines.memory import GIB, Memory, ModelSize, measure
 from retcal_assets.engines.placement import Load
-from retcal_assets.study.folder import Study
-from retcal_assets.study.machine import Machine, choose_automatic, read_machine
-from retcal_assets.study.sources import add_sources
+from retcal_assets.evaluation.sources import add_sources
+from retcal_assets.models import pin
+from retcal_assets.store.machine import Machine, choose_automatic, read_machine
+from retcal_assets.store.study import Study
 from retcal_assets_tests.models import edit_json, write_adapter
 from retcal_assets_tests.scripted import make_study
 

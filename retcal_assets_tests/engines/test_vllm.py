@@ -10,11 +10,11 @@ import pytest
 from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForImageTextToText
 
-from retcal_assets.arms.layout import ADAPTER_WEIGHTS, read_header
 from retcal_assets.engines import claim_device, default_device, start_engine
 from retcal_assets.engines.chat import Chat
 from retcal_assets.engines.staging import stage
 from retcal_assets.errors import RetcalError
+from retcal_assets.models.layout import ADAPTER_WEIGHTS, read_header
 from retcal_assets.tasks import Message, Prompt
 from retcal_assets_tests.conftest import ROOT
 from retcal_assets_tests.engines.support import answer, figures, ranked, screen, seeded, spec_for, stop_often

@@ -2,7 +2,7 @@
 
 import duckdb
 
-from retcal_assets.study.folder import Study
+from retcal_assets.store.study import Study
 
 QUERIES = (
     "FROM frozen_screens",

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from retcal_assets.study.folder import Study
+from retcal_assets.store.study import Study
 from retcal_assets_tests.driver import Retcal, end, free_port, listens, wait_for
 from retcal_assets_tests.faults.outcome import outcome, stored
 from retcal_assets_tests.scripted import SETTINGS, events, write_arm
@@ -52,7 +52,7 @@ def servers(tmp_path):
 
 
 def test_the_broker_hands_no_long_arm_to_a_second_worker(servers, retcal, home):
-    from retcal_assets.study.cluster import _app
+    from retcal_assets.evaluation.running.cluster import _app
 
     retcal("init")
     retcal.configure(

@@ -11,7 +11,7 @@ import pytest
 
 from retcal_assets.cli import invoke
 from retcal_assets.defs.instance import open_instance
-from retcal_assets.study.folder import Study
+from retcal_assets.store.study import Study
 from retcal_assets_tests.conftest import FORMAT_1
 from retcal_assets_tests.driver import Retcal, wait_for
 from retcal_assets_tests.faults.outcome import outcome, stored

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import duckdb
 import pytest
 
-from retcal_assets.study.folder import Study
+from retcal_assets.store.study import Study
 from retcal_assets_tests.driver import Retcal
 from retcal_assets_tests.faults.outcome import outcome
 from retcal_assets_tests.scripted import events

@@ -152,7 +152,7 @@ def test_any_damage_gives_a_result_or_a_named_error(tmp_path, kind):
 
 LOADED = """
 import pathlib, sys
-import retcal_assets.study.imports.fitting
+import retcal_assets.evaluation.imports.fitting
 from retcal_assets.importers import ImportOptions, read_results
 
 read_results([pathlib.Path(sys.argv[1])], ImportOptions())

@@ -2,9 +2,9 @@
 
 import json
 
+from retcal_assets.evaluation.plans.planning import checked_request, open_attempts
 from retcal_assets.store import lake_tables
-from retcal_assets.study.folder import Study
-from retcal_assets.study.gate.requests import checked_request, open_attempts
+from retcal_assets.store.study import Study
 
 
 def import_rows(retcal, header, rows, *options):

@@ -5,13 +5,13 @@ import re
 
 import pytest
 
+from retcal_assets.calibration.readout import study_readout
 from retcal_assets.errors import RetcalError
 from retcal_assets.report.charts import main_chart_markdown
 from retcal_assets.report.drawing import labels
 from retcal_assets.report.page import write_report
 from retcal_assets.sharing import without_folders
-from retcal_assets.study.folder import Study, create_study
-from retcal_assets.study.readout import study_readout
+from retcal_assets.store.study import Study, create_study
 from retcal_assets_tests.report.helpers import import_totals
 
 

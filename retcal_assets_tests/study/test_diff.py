@@ -3,10 +3,10 @@ import shutil
 
 import pytest
 
-from retcal_assets.arms import pin
-from retcal_assets.study.arms import add_arm
-from retcal_assets.study.diff import diff_arms
-from retcal_assets.study.folder import create_study
+from retcal_assets.evaluation.diff import diff_arms
+from retcal_assets.evaluation.running.arms import add_arm
+from retcal_assets.models import pin
+from retcal_assets.store.study import create_study
 from retcal_assets_tests.models import TEMPLATE, edit_json, edit_tensors, write_adapter, write_model
 
 WEIGHTS = "model.safetensors"

@@ -10,10 +10,10 @@ import pytest
 from gguf import TokenType
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
-from retcal_assets.arms.gguf_files import read_gguf
 from retcal_assets.engines.formats.gguf_splitting import PATTERNS, adds_bos, rebuild_tokenizer
 from retcal_assets.engines.formats.splitting import TRIAL_TEXTS
 from retcal_assets.engines.specimen import GGUF_NAME, write_specimen
+from retcal_assets.models.gguf_files import read_gguf
 from retcal_assets_tests.engines.test_gguf import tool
 from retcal_assets_tests.models import TOOL_TEMPLATE, WITHOUT_RESULTS, edit_gguf, edit_json
 from retcal_assets_tests.study.test_diff import differences

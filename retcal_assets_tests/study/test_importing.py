@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from retcal_assets.errors import RetcalError
+from retcal_assets.evaluation.imports.fitting import import_results
 from retcal_assets.importers import ImportOptions, read_results
-from retcal_assets.study.folder import Study, create_study
-from retcal_assets.study.imports.fitting import import_results
-from retcal_assets.study.publishing import _changes
+from retcal_assets.report.publishing import _changes
+from retcal_assets.store.study import Study, create_study
 from retcal_assets_tests import scripted
 from retcal_assets_tests.driver import Retcal
 from retcal_assets_tests.study.tables import on, write_grades, write_totals

@@ -126,8 +126,8 @@ def test_published_figures_alone_give_the_readout(retcal):
 
 
 def test_published_digests_are_the_receipts(reference):
-    from retcal_assets.arms import tree_digest
-    from retcal_assets.arms.manifests import read_receipt
+    from retcal_assets.models import tree_digest
+    from retcal_assets.models.manifests import read_receipt
 
     manifests = {path.stem: read_receipt(path) for path in reference.glob("receipts/*")}
     published = json.loads((ROOT / "data/published/digests.json").read_text())

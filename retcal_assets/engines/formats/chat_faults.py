@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from retcal_assets.arms.packaging import Difference
 from retcal_assets.engines.formats.chat_format import ChatFormat
 from retcal_assets.engines.formats.stop_faults import compare_stops
 from retcal_assets.engines.formats.template_faults import compare_templates
 from retcal_assets.engines.formats.tokenizer_faults import compare_tokenizers
+from retcal_assets.models.packaging import Difference
 
 
 def compare_formats(ours: ChatFormat, theirs: ChatFormat, same_weights: bool) -> Iterator[Difference]:

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from tokenizers import Tokenizer
 from transformers.utils import logging as library_log
 
-from retcal_assets.arms.layout import TEMPLATES, optional_object
 from retcal_assets.engines.chat import load_tokenizer
 from retcal_assets.engines.formats.chat_writer import ChatWriter
 from retcal_assets.engines.formats.renderings import Renderings
@@ -20,6 +19,7 @@ from retcal_assets.engines.stops import configured_stops
 from retcal_assets.engines.template import read_template
 from retcal_assets.engines.trials import QUESTION
 from retcal_assets.errors import RetcalError
+from retcal_assets.models.layout import TEMPLATES, optional_object
 from retcal_assets.tasks import Prompt
 
 TOOL_USE = "tool_use"

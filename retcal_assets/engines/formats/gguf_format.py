@@ -6,11 +6,11 @@ from gguf import TokenType
 from tokenizers import Tokenizer, models
 from transformers import PreTrainedTokenizerFast
 
-from retcal_assets.arms.gguf_files import read_gguf
 from retcal_assets.engines.formats.chat_format import TOOL_USE, Added, ChatFormat
 from retcal_assets.engines.formats.chat_writer import ChatWriter
 from retcal_assets.engines.formats.gguf_splitting import adds_bos
 from retcal_assets.engines.protocol import EngineSpec
+from retcal_assets.models.gguf_files import read_gguf
 from retcal_assets.tasks import Prompt
 
 _TEXT = "\0text"

@@ -10,7 +10,7 @@ from typing import Any
 from gguf import TokenType
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 
-from retcal_assets.arms.gguf_files import Gguf
+from retcal_assets.models.gguf_files import Gguf
 
 _SPACE = "\u2581"
 _SUFFIX = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"

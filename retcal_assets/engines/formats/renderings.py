@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from retcal_assets.arms.packaging import Difference
 from retcal_assets.engines.trials import CONTENTS
 from retcal_assets.errors import RetcalError
+from retcal_assets.models.packaging import Difference
 
 _SHOWN = 70
 

@@ -4,14 +4,14 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
-from retcal_assets.arms.client import Client, Refused
-from retcal_assets.arms.server import Server
 from retcal_assets.engines.dates import as_on_fixed_date
 from retcal_assets.engines.llama_cpp.chat import default_variables
 from retcal_assets.engines.protocol import EngineSpec
 from retcal_assets.engines.served.chat import ServedChat
 from retcal_assets.engines.trials import QUESTION, ROUND_TRIP, TOOL_CHATS, TOOLS, TRIALS, require_tools
 from retcal_assets.errors import RetcalError
+from retcal_assets.models.client import Client, Refused
+from retcal_assets.models.server import Server
 from retcal_assets.scoring.reply import has_thought, open_thinking, opened_by_prompt
 from retcal_assets.tasks import Prompt
 

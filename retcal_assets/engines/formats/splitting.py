@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
-from retcal_assets.arms.packaging import Difference
-from retcal_assets.arms.settings import changed_settings, settings_difference
 from retcal_assets.engines.formats.chat_format import ChatFormat
 from retcal_assets.engines.formats.gguf_format import GgufFormat
 from retcal_assets.engines.formats.gguf_splitting import pre_tokenizer_name, rebuild_tokenizer
 from retcal_assets.engines.formats.renderings import shared_length
+from retcal_assets.models.packaging import Difference
+from retcal_assets.models.settings import changed_settings, settings_difference
 
 # Between them, these tell apart the usual pre-tokenizers.
 TRIAL_TEXTS = (

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from retcal_assets.arms.layout import GENERATION_CONFIG
-from retcal_assets.arms.packaging import Difference
 from retcal_assets.engines.formats.chat_format import ChatFormat
+from retcal_assets.models.layout import GENERATION_CONFIG
+from retcal_assets.models.packaging import Difference
 from retcal_assets.names import listing
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from retcal_assets.arms.packaging import Difference
 from retcal_assets.engines.formats.chat_format import TOOL_USE, ChatFormat
 from retcal_assets.engines.formats.chat_writer import ChatWriter
 from retcal_assets.engines.formats.renderings import Renderings, changed_texts, compare_renderings
 from retcal_assets.engines.trials import CONTENTS
+from retcal_assets.models.packaging import Difference
 from retcal_assets.names import listing
 
 

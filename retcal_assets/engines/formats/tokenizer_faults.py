@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from retcal_assets.arms.layout import optional_object
-from retcal_assets.arms.packaging import Difference
 from retcal_assets.engines.formats.chat_format import ChatFormat
 from retcal_assets.engines.formats.splitting import compare_converted_splitting
+from retcal_assets.models.layout import optional_object
+from retcal_assets.models.packaging import Difference
 from retcal_assets.names import listing
 
 _SAMPLE = "Hello, World! Ten of 1,234.5 naïve cafés\n\n    def f(x): return x[0]\t你好 Привет."

@@ -11,9 +11,9 @@ from typing import Any
 
 from jinja2 import TemplateError
 
-from retcal_assets.arms.client import Client, Refused
 from retcal_assets.engines.dates import with_fixed_date
 from retcal_assets.engines.trials import ASKED
+from retcal_assets.models.client import Client, Refused
 
 _THINKING, _DATE = "enable_thinking", "date_string"
 _MARK = "7305186815037"

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from retcal_assets.arms.client import Client, Refused
-from retcal_assets.arms.server import Server
 from retcal_assets.engines.llama_cpp.chat import ask_chat
+from retcal_assets.models.client import Client, Refused
+from retcal_assets.models.server import Server
 
 # With no choice, vLLM writes the tools into the prompt and leaves the reply as text. With "none" it may
 # drop them. Several families mark a call with special tokens, which the text must keep.

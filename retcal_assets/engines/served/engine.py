@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from retcal_assets.arms.client import Client
-from retcal_assets.arms.server import require_own_answer
 from retcal_assets.engines.formats.served_format import ServedOpener, rendered, switches
 from retcal_assets.engines.protocol import OWN_SAMPLING, EngineSpec, Generation
 from retcal_assets.engines.requests import AT_ONCE, PLAIN_LLAMA, answer_all, decoding, refuse_likelihoods
 from retcal_assets.engines.served.chat import ServedChat
 from retcal_assets.errors import RetcalError
+from retcal_assets.models.client import Client
+from retcal_assets.models.server import require_own_answer
 from retcal_assets.scoring.calls import PARSED_CALL
 from retcal_assets.scoring.reply import with_reasoning
 from retcal_assets.tasks import Message, Prompt

@@ -10,10 +10,10 @@ from typing import Any
 
 from safetensors.torch import load_file, save_file
 
-from retcal_assets.arms.layout import ADAPTER_CONFIG, ADAPTER_WEIGHTS, read_header
 from retcal_assets.engines.loading import multimodal_skeleton
 from retcal_assets.engines.protocol import EngineSpec
 from retcal_assets.errors import RetcalError
+from retcal_assets.models.layout import ADAPTER_CONFIG, ADAPTER_WEIGHTS, read_header
 
 _PEFT_PREFIX = "base_model.model."
 

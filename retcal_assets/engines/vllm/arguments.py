@@ -5,13 +5,13 @@ from typing import Any
 
 import vllm
 
-from retcal_assets.arms.layout import ADAPTER_WEIGHTS, MODEL_CONFIG, read_header, read_object
 from retcal_assets.engines.devices import parts_of
 from retcal_assets.engines.memory import GIB, memory_of
 from retcal_assets.engines.protocol import EngineSpec
 from retcal_assets.engines.vllm.limits import lora_rank
 from retcal_assets.engines.vllm.worker import Probe
 from retcal_assets.errors import RetcalError
+from retcal_assets.models.layout import ADAPTER_WEIGHTS, MODEL_CONFIG, read_header, read_object
 from retcal_assets.names import listing
 
 _LONGEST_THAT_FITS = -1

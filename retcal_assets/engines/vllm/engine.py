@@ -16,7 +16,6 @@ from vllm.lora.request import LoRARequest
 from vllm.platforms import current_platform
 from vllm.sampling_params import RepetitionDetectionParams, RequestOutputKind
 
-from retcal_assets.arms.layout import MODEL_CONFIG, quantization_of, read_object, tensor_shapes
 from retcal_assets.engines import runaway
 from retcal_assets.engines.adapters import check_init
 from retcal_assets.engines.chat import Chat
@@ -26,6 +25,7 @@ from retcal_assets.engines.vllm.adapters import as_vllm_reads_it
 from retcal_assets.engines.vllm.arguments import llm_arguments, memory_arguments
 from retcal_assets.engines.vllm.limits import ADVICE, refuse_quantization, refuse_whole_weights
 from retcal_assets.errors import RetcalError
+from retcal_assets.models.layout import MODEL_CONFIG, quantization_of, read_object, tensor_shapes
 from retcal_assets.names import listing
 from retcal_assets.tasks import Prompt
 

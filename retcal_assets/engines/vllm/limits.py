@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from retcal_assets.arms.layout import ADAPTER_CONFIG, ADAPTER_WEIGHTS, read_header, read_object
 from retcal_assets.errors import RetcalError
+from retcal_assets.models.layout import ADAPTER_CONFIG, ADAPTER_WEIGHTS, read_header, read_object
 from retcal_assets.names import listing
 
 ADVICE = "Merge it into its base, or use --engine transformers."

@@ -1,6 +1,0 @@
-"""An arm's files: finding them, pinning their digest, and proving later that they are the same."""
-
-from retcal_assets.arms.authentication import Authenticated, authenticate
-from retcal_assets.arms.composite import Composite, File, Tree, tree_digest
-from retcal_assets.arms.layout import is_complete, signature
-from retcal_assets.arms.pinning import pin

@@ -1,0 +1,1 @@
+"""A verdict in plain words, made from its checks' cause codes and figures."""

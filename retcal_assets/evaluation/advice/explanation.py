@@ -1,0 +1,203 @@
+"""A verdict in plain words: what it shows, what it covers, and what it leaves open."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from retcal_assets.evaluation.advice.cases import Case, as_example, named_reason, score_change
+from retcal_assets.evaluation.advice.diagnosis import diagnose
+from retcal_assets.evaluation.advice.next_steps import next_step
+from retcal_assets.evaluation.verdicts.checks import UNJUDGED, Check
+from retcal_assets.models.packaging import UNSEEN
+from retcal_assets.names import listing
+from retcal_assets.stats.verdict import Cause
+from retcal_assets.store.schema import Row
+
+_MOST_OF_A_CAUSE, _MOST_STEPS = 3, 2
+_WEAKEST_CAUSES = (Cause.TOO_FEW_TASKS, Cause.TOO_LITTLE_TO_LOSE)
+"""Any other cause may be what lies behind these, so it is told first."""
+
+
+def explain(cases: Sequence[Case], files: Sequence[Check], verdict: str, uses: Mapping[str, int]) -> Row:
+    """`files` are the checks of the arm's files, which belong to no benchmark."""
+    cases = sorted(cases, key=lambda case: case.total.points or 0)
+    if verdict == "fail":
+        told = diagnose([case for case in cases if case.deciding("fail")] or cases[:1])
+        also = [named_reason(check) for check in files if check.verdict == "undecided"]
+        told["lines"] += [*also, *_tasks_left_out(cases)]
+    elif verdict == "undecided":
+        told = _undecided(cases, files)
+    else:
+        told = _passed(cases, files)
+    told["lines"] += [*_skill_rule(cases[0]), *_staleness(uses), *_origins(cases[0])]
+    return told
+
+
+def _passed(cases: Sequence[Case], files: Sequence[Check]) -> Row:
+    lines = [*_real_losses(cases), *_ruled_out(cases), *_advisory(cases, files), _covered(cases)]
+    return {
+        "cause": None,
+        "blame": None,
+        "lines": [*lines, *_not_covered(cases), *_tasks_left_out(cases), *_caveats(cases[0])],
+        "example": None,
+        "next": f"`retcal show {shlex.quote(cases[0].arm)}` prints any tasks that it lost.",
+    }
+
+
+def _undecided(cases: Sequence[Case], files: Sequence[Check]) -> Row:
+    by_cause: dict[Cause | None, list[tuple[Case, Check]]] = defaultdict(list)
+    for case in cases:
+        for check in case.deciding("undecided"):
+            by_cause[check.cause].append((case, check))
+    for check in files:
+        if check.verdict == "undecided" and not check.advisory:
+            by_cause[check.cause].append((cases[0], check))
+    causes = sorted(by_cause, key=lambda cause: cause in _WEAKEST_CAUSES)
+
+    lines = list(_real_losses(cases))
+    for cause in causes:
+        lines += _reasons([check for _, check in by_cause[cause]])
+    lines += [*_advisory(cases, files), *_not_covered(cases), *_tasks_left_out(cases), *_caveats(cases[0])]
+    return {
+        "cause": causes[0],
+        "blame": None,
+        "lines": lines,
+        "example": _misread_example(cases),
+        "next": " ".join(next_step(*by_cause[cause][0]) for cause in causes[:_MOST_STEPS]),
+    }
+
+
+def _reasons(checks: Sequence[Check]) -> Iterator[str]:
+    """Of one cause. Each benchmark has figures of its own, while a long list of skills says one thing."""
+    totals = {check.reason for check in checks if check.kind in ("total", "benchmark")}
+    yield from (named_reason(check) for check in checks if check.kind in ("total", "benchmark"))
+    parts = [check for check in checks if check.reason not in totals]
+    yield from map(named_reason, parts[:_MOST_OF_A_CAUSE])
+    if parts[_MOST_OF_A_CAUSE:]:
+        yield f"Likewise: {listing(check.label for check in parts[_MOST_OF_A_CAUSE:])}."
+
+
+def _misread_example(cases: Sequence[Case]) -> Row | None:
+    for case in cases:
+        for gap in case.gaps:
+            if gap.example:
+                return as_example(gap.example) | {"expected": gap.example.theirs.expected}
+    return None
+
+
+def _real_losses(cases: Sequence[Case]) -> Iterator[str]:
+    for case in cases:
+        if case.rule.tolerance is None and case.total in case.deciding("pass") and (case.total.high or 0) < 0:
+            yield (
+                f"A real loss: {case.where[0].lower()}{case.where[1:]}, {score_change(case.total)}. It passes because "
+                "that is inside the band. --tolerance sets a limit of your own."
+            )
+
+
+def _ruled_out(cases: Sequence[Case]) -> Iterator[str]:
+    for case in cases:
+        total = case.total
+        if total.advisory:
+            continue
+        if case.rule.tolerance is not None:
+            yield named_reason(total)
+        elif total.low is None:
+            yield f"{case.where}, {score_change(total)}. One screen's totals rule out no larger loss."
+        else:
+            limit = f"a loss of more than {-total.low:.1f} points" if total.low < 0 else "any loss"
+            if (total.high or 0) >= 0:
+                yield f"{case.where}, {score_change(total)}. That rules out {limit}."
+            else:
+                yield f"{case.where}, the interval rules out {limit}."
+
+
+def _checks(cases: Sequence[Case]) -> list[Check]:
+    return [check for case in cases for check in case.checks]
+
+
+def _advisory(cases: Sequence[Case], files: Sequence[Check]) -> Iterator[str]:
+    for check in (*_checks(cases), *files):
+        if check.advisory and check.verdict != "pass" and check.cause not in UNJUDGED:
+            yield f"Advisory, {named_reason(check)}"
+
+
+def _covered(cases: Sequence[Case]) -> str:
+    skills = [check for check in _checks(cases) if check.kind == "skill" and check.verdict == "pass"]
+    parts = [check.name for check in skills]
+    if len(cases) > 1:
+        parts = sorted(case.total.name for case in cases if case.total.verdict == "pass")
+    tasks = f"{sum(case.tasks for case in cases if case.total.verdict == 'pass'):,} tasks"
+    covered = [f"{tasks} in {listing(parts, 13)}" if parts else tasks]
+
+    with_replies = sum(bool(case.exchanges) for case in cases)
+    if with_replies == len(cases):
+        covered.append("the health of each reply")
+    elif with_replies:
+        covered.append(f"the health of each reply in {with_replies} of them")
+    differences = cases[0].differences
+    if differences is not None and UNSEEN not in differences:
+        covered.append("the packaging")
+
+    line = f"Covered: {'; '.join(covered)}."
+    widest = max((-(check.low or 0) for check in skills), default=0)
+    return f"{line} A single skill may have lost up to {widest:.0f} points." if widest > 0 else line
+
+
+def _not_covered(cases: Sequence[Case]) -> Iterator[str]:
+    left_out = [f"{skill} ({reason})" for skill, reason in cases[0].skills_left_out.items()]
+    reasons = {
+        Cause.BASE_SCORES_NOTHING: f"{cases[0].control} scores nothing there",
+        Cause.TOO_SMALL: "too few right answers to judge",
+    }
+    for cause, reason in reasons.items():
+        names = [check.label for check in _checks(cases) if check.cause is cause]
+        if names:
+            left_out.append(f"{listing(names, 13)} ({reason})")
+    if left_out:
+        yield f"Not covered: {'; '.join(left_out)}."
+    unsure = [
+        check for check in _checks(cases) if check.cause in (Cause.MAY_HAVE_FALLEN, Cause.MAY_HAVE_RISEN)
+    ]
+    unsure.sort(key=lambda check: -abs(check.points or 0))
+    if unsure:
+        figures = listing(f"{check.label} ({check.points:+.0f} points)" for check in unsure)
+        yield f"Not shown to hold, on too few tasks to tell a change from chance: {figures}."
+
+
+def _tasks_left_out(cases: Sequence[Case]) -> Iterator[str]:
+    for case in cases:
+        for each in case.tasks_left_out:
+            yield f"Not covered: {each.name}. {each.reason}."
+
+
+def _caveats(case: Case) -> Iterator[str]:
+    """Changes that a server may act on although the replies here cannot show them, and what the model is told."""
+    for each in case.differences or ():
+        if each.kind in ("stop_tokens", "generation", "template") and each.severity != "cosmetic":
+            yield f"Note: {each.detail}"
+
+
+def _skill_rule(case: Case) -> Iterator[str]:
+    if case.rule.fail_on_skill_loss:
+        return
+    if case.rule.published:
+        yield f"{case.rule.protocol} judges the total alone, as the published study did: a lost skill does not fail."
+    else:
+        yield "The total alone was judged, since fail_on_skill_loss is false: a lost skill does not fail."
+
+
+def _staleness(uses: Mapping[str, int]) -> Iterator[str]:
+    most = max(uses.values(), default=0)
+    if most:
+        which = listing((name for name in uses if uses[name] == most), 4)
+        yield (
+            f"The tasks are not fresh: this is gate {most} on {which}. A model that was tuned or picked on them "
+            "does better than it would on new ones."
+        )
+
+
+def _origins(case: Case) -> Iterator[str]:
+    if case.engine_notice:
+        yield case.engine_notice
+    if UNSEEN in (case.differences or ()):
+        yield "A served model is not authenticated: this verdict is on whatever answered at its URL."

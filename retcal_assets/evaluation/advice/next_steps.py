@@ -1,0 +1,47 @@
+"""The next step after an undecided verdict, by its cause."""
+
+import shlex
+
+from retcal_assets.evaluation.advice.cases import Case
+from retcal_assets.evaluation.verdicts.checks import Check
+from retcal_assets.stats.verdict import Cause
+
+_STEPS = {
+    Cause.TOO_LITTLE_TO_LOSE: "Use tasks that {control} can do, or a narrower --band or --tolerance. If it should "
+    "score more, read its replies with `retcal sql`, and check the scorer.",
+    Cause.SCREENS_DISAGREE: "Look for screens that differ in kind, or for an unstable engine, and gate on more "
+    "screens.",
+    Cause.ONLY_TOTALS: "Import each task's grade, as lm-eval's --log_samples writes them, or more screens.",
+    Cause.NO_GAIN_SHOWN: "Add tasks to {name}, or train until the gain is larger.",
+    Cause.SEEMS_GONE: "Add tasks of {name}, so that it can be judged. {show} --skill {quoted}` prints "
+    "those that it lost.",
+    Cause.SEEMS_RISEN: "Read the replies with {show} --check {quoted}`, and gate on more tasks.",
+    Cause.MISREAD_FILE: "Write the answers in the file as a reply would give them, with several accepted ones as a "
+    "JSON list, or choose --scorer. Then check again.",
+    Cause.BASE_EMPTY: "Find out why {control} gives empty replies, as failed or filtered requests do, and have it "
+    "answer again.",
+    Cause.BASE_CUT: "Give {control} room to finish: raise engine.max_new_tokens in study.toml, or the limit of the "
+    "server or of the tool that wrote the log. Then run both again.",
+    Cause.FAILED_REQUESTS: "Run the evaluation of {arm} again, and see that its requests succeed.",
+    Cause.SHARED_CACHE: "Run both evaluations again without a response cache, or with one for each model.",
+    Cause.SAME_REPLIES: "See that it is {arm} that answers, and not {control} or a cache of its replies, "
+    "and ask again.",
+    Cause.SUBJECT_MISSING: "Evaluate {arm} on all the subjects that {control} has, and check again.",
+    Cause.UNEXERCISED: "Restore those weights if they should not have changed. Otherwise test them in another way, "
+    "and add --advisory unexercised to judge the text alone.",
+    Cause.NOT_RUN: "Ask for the same gate again, to resume it.",
+}
+_MORE_FRESH_TASKS = "Gate on more tasks, as a larger suite.size gives."
+_MORE_STORED_TASKS = "Gate on more tasks, or under a tolerance that these support, which `retcal plan` gives."
+
+
+def next_step(case: Case, check: Check) -> str:
+    if check.cause is None or check.cause is Cause.TOO_FEW_TASKS:
+        return _MORE_STORED_TASKS if case.stored else _MORE_FRESH_TASKS
+    return _STEPS[check.cause].format(
+        arm=case.arm,
+        control=case.control,
+        name=check.name,
+        quoted=shlex.quote(check.name),
+        show=f"`retcal show {shlex.quote(case.arm)}",
+    )

@@ -1,0 +1,1 @@
+"""From stored cells to the evidence that checks read."""

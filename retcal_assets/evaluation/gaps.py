@@ -1,0 +1,135 @@
+"""Gaps in the evidence: tasks on which a loss could not have shown. No pass stands on one."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from retcal_assets.evaluation.evidence.pairing import Pairing, identical_notice
+from retcal_assets.evaluation.evidence.replies import Exchange, Reply
+from retcal_assets.evaluation.plans.plan import Attempt
+from retcal_assets.models.aliases import endpoint
+from retcal_assets.scoring.misread import points_to_file
+from retcal_assets.stats.skills import FEWEST_HELD
+from retcal_assets.stats.thresholds import default_band
+from retcal_assets.stats.verdict import Cause
+from retcal_assets.suites import BUILT_IN
+
+_FEWEST_TASKS = 3
+_FEWEST_TO_COMPARE = 20
+
+
+@dataclass(frozen=True)
+class Gap:
+    cause: Cause
+    reason: str
+    skill: str | None = None
+    """None where it concerns the total."""
+    example: Exchange | None = None
+    undoes_a_fail: bool = False
+    """Whether it leaves a fail in doubt too."""
+
+
+def same_replies(pairing: Pairing) -> Iterator[Gap]:
+    """One model may have answered twice: through a cache, or as a server's adapter that does not apply."""
+    if pairing.suspiciously_identical:
+        yield Gap(Cause.SAME_REPLIES, identical_notice(pairing.arm, pairing.control), undoes_a_fail=True)
+    elif _on_one_server(pairing) and len(pairing.replies) >= _FEWEST_TO_COMPARE and pairing.identical:
+        reason = (
+            f"One server gave the same {len(pairing.replies):,} replies, word for word, for {pairing.arm} and "
+            f"{pairing.control}. It may never have asked {pairing.arm}."
+        )
+        yield Gap(Cause.SAME_REPLIES, reason)
+
+
+def _on_one_server(pairing: Pairing) -> bool:
+    arms = [pairing.catalog.pinned.get(name) for name in (pairing.arm, pairing.control)]
+    servers = [arm.files.server for arm in arms if arm and arm.files.server]
+    return len(servers) == 2 and endpoint(servers[0].url) == endpoint(servers[1].url)
+
+
+def misread_answers(attempt: Attempt, pairing: Pairing) -> Iterator[Gap]:
+    """Where the control's wrong replies look right, the fault is likely in the user's file."""
+    if not all(screen.frozen and not _is_built_in(screen.suite) for screen, _, _ in pairing.cells):
+        return
+    exchanges = pairing.exchanges
+    misread = {each.place for each in exchanges if _looks_right(each.theirs)}
+    if not misread:
+        return
+    skills, found = _by_skill(exchanges), False
+    for skill, own in skills.items():
+        suspect = [each for each in own if each.place in misread]
+        right = sum(each.theirs.score for each in own)
+        # One in twenty, and more than one, so that a chance resemblance decides nothing.
+        if len(suspect) > right and len(suspect) >= max(len(own) / 20, min(len(own), 2)):
+            found = True
+            yield _misread(pairing.control, suspect, len(own), skill if len(skills) > 1 else None)
+    ours = sum(1 if _looks_right(each.ours) else each.ours.score for each in exchanges)
+    theirs = sum(1 if each.place in misread else each.theirs.score for each in exchanges)
+    if not found and theirs - ours > attempt.allowed_share * len(exchanges):
+        suspect = [each for each in exchanges if each.place in misread]
+        yield _misread(pairing.control, suspect, len(exchanges), None)
+
+
+def _is_built_in(suite: str | None) -> bool:
+    return (suite or "").partition("@")[0] in BUILT_IN
+
+
+def _looks_right(reply: Reply) -> bool:
+    return reply.score == 0 and points_to_file(reply.written.reply, reply.expected or "")
+
+
+def _misread(control: str, suspect: Sequence[Exchange], tasks: int, skill: str | None) -> Gap:
+    reason = (
+        f"{len(suspect)} of {tasks} replies of {control} are scored wrong and look right, so the file's answers "
+        "seem to be misread, and a loss there would not show."
+    )
+    return Gap(Cause.MISREAD_FILE, reason, skill, min(suspect, key=lambda each: len(each.theirs.text)))
+
+
+def unanswered_tasks(attempt: Attempt, pairing: Pairing) -> Iterator[Gap]:
+    """Where the control gave no answer and the arm a wrong one, nothing is known of a loss."""
+    blind = [each for each in pairing.exchanges if each.theirs.unanswered and each.ours.score < 1]
+    if not all(theirs.authenticated for _, _, theirs in pairing.cells):
+        empty = [each for each in blind if not each.theirs.written.cut]
+        yield from _blind(pairing, empty, attempt.allowed_share, Cause.BASE_EMPTY)
+    # The pilot gives each skill the room that the control needs, and the published protocols count a cut as wrong.
+    if not attempt.fit and not attempt.rule.published:
+        cut = [each for each in blind if each.theirs.written.cut]
+        yield from _blind(pairing, cut, 2 * float(default_band(1)), Cause.BASE_CUT)
+
+
+def _blind(pairing: Pairing, blind: Sequence[Exchange], limit: float, cause: Cause) -> Iterator[Gap]:
+    """For the total, where they are over `limit` of all tasks. Otherwise for each skill that they are half of."""
+    how = "are empty" if cause is Cause.BASE_EMPTY else "were cut off before an answer"
+
+    def gap(count: int, tasks: int, skill: str | None) -> Gap:
+        reason = (
+            f"On {count} of {tasks} tasks the replies of {pairing.control} {how} and {pairing.arm} is not right "
+            "either, so a loss there would not show."
+        )
+        return Gap(cause, reason, skill)
+
+    if len(blind) < _FEWEST_TASKS:
+        return
+    if len(blind) > limit * len(pairing.exchanges):
+        yield gap(len(blind), len(pairing.exchanges), None)
+        return
+    skills = _by_skill(pairing.exchanges)
+    for skill, own in _by_skill(blind).items():
+        if len(own) < max(_FEWEST_TASKS, len(skills[skill]) / 2):
+            continue
+        if cause is Cause.BASE_EMPTY or _right_with_room(len(own), skills[skill]) >= FEWEST_HELD:
+            yield gap(len(own), len(skills[skill]), skill)
+
+
+def _right_with_room(cut: int, skill: Sequence[Exchange]) -> float:
+    """How many cut replies might have been right. A control that seldom is when it does finish hides little."""
+    scores = [each.theirs.score for each in skill if not each.theirs.unanswered]
+    return cut * (1 + sum(scores)) / (1 + len(scores))
+
+
+def _by_skill(exchanges: Sequence[Exchange]) -> dict[str, list[Exchange]]:
+    skills = defaultdict(list)
+    for exchange in exchanges:
+        skills[exchange.ours.skill].append(exchange)
+    return skills

@@ -1,0 +1,256 @@
+"""A gate attempt: what is fixed before any model runs, and which attempts belong together."""
+
+import json
+import re
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from retcal_assets.config import GradingRule
+from retcal_assets.errors import RetcalError
+from retcal_assets.evaluation.plans.policy import TOTAL, Policy
+from retcal_assets.hashing import digest
+from retcal_assets.models.packaging import Difference
+from retcal_assets.names import listing
+from retcal_assets.stats.rules import Rule
+from retcal_assets.stats.thresholds import default_band
+from retcal_assets.store.catalog import Catalog
+from retcal_assets.store.records import Cell
+
+QUESTION = ("protocol", "band", "fail_on_skill_loss", "grading", "retrospective", "evidence", "policy")
+
+
+class Party(BaseModel):
+    """An arm in an attempt. Its marks say what it is, whatever it is called."""
+
+    name: str
+    marks: list[str]
+    by_name: bool = False
+    """Only its totals are known, which another arm can have by chance."""
+    imported: bool = False
+    logged_as: str | None = None
+    """The model that its logs name."""
+
+    @property
+    def identity(self) -> list[str]:
+        return [*self.marks, self.name] if self.by_name else list(self.marks)
+
+    @cached_property
+    def _marks(self) -> frozenset[str]:
+        return frozenset(self.marks)
+
+    def same_as(self, other: "Party") -> bool:
+        if (self.by_name or other.by_name) and self.name != other.name:
+            return False
+        # An imported arm is known by its cells, and may have gained some since.
+        return self._marks <= other._marks or other._marks <= self._marks
+
+    def same_model(self, other: "Party") -> bool:
+        """The same arm, or logs from a folder of the same name: evaluated again, they have other results."""
+        if self.same_as(other):
+            return True
+        other_models = self.logged_as and other.logged_as and self.logged_as != other.logged_as
+        return (self.imported or other.imported) and self._stem == other._stem and not other_models
+
+    @property
+    def _stem(self) -> str:
+        """The name, less the digest that it got if it was taken."""
+        return re.sub(r"-[0-9a-f]{8}$", "", self.name)
+
+
+class Terms(BaseModel):
+    """The screens that are pooled, and what the rule takes from their kind."""
+
+    suite: str | None
+    size: int
+    conditions: str
+    band: str
+    start_screens: int
+    screens_needed: int | None
+    screens: list[str]
+    """The stored screens to judge, or every screen that the protocol may come to draw."""
+    evidence: str | None
+    """For stored screens, a hash of the cells."""
+
+
+class Attempt(Terms):
+    """Stored as JSON, and so part of the study's format."""
+
+    attempt_id: str = ""
+    twin_of: str | None = None
+    """The attempt that this one repeats under other names. The two share their number and screens."""
+    attempt: int = 0
+    arm: Party
+    controls: list[Party]
+    tree_sha256: str | None
+    protocol: str
+    fail_on_skill_loss: bool
+    grading: GradingRule
+    screens_per_look: int
+    retrospective: bool
+    policy: Policy = Policy()
+    benchmarks: dict[str, Terms] = {}
+    """Each is judged on its own. Empty where the gate has only a total."""
+    part: str = Field(TOTAL, exclude=True)
+    differences: dict[str, list[Difference]] = {}
+    """By control, where both arms' files are here."""
+    fit: dict[str, Any] | None = None
+    confirms: int = 0
+    """1 for the gate that confirms the pick of a run, and 2 for the second that an earlier failure calls for."""
+
+    @property
+    def origin(self) -> str:
+        return self.twin_of or self.attempt_id
+
+    @property
+    def names(self) -> list[str]:
+        return [self.arm.name, *sorted(control.name for control in self.controls)]
+
+    def under_names(self, asked: "Attempt") -> "Attempt":
+        """Each name has a record of its own, but a new name is no new roll of the dice."""
+        if self.names == asked.names:
+            return self
+        own = {
+            "arm": asked.arm,
+            "controls": asked.controls,
+            "differences": asked.differences,
+            "attempt_id": digest([self.origin, asked.names]),
+        }
+        return self.model_copy(update=own | {"twin_of": self.origin})
+
+    @property
+    def rule(self) -> Rule:
+        return Rule(
+            self.protocol,
+            Fraction(self.band),
+            self.start_screens,
+            self.screens_needed,
+            self.screens_per_look,
+            self.fail_on_skill_loss,
+            tolerance=self.policy.points(self.part),
+            benchmarks=len(self.benchmarks) or int(self.lone_screen),
+            advisory=frozenset(self.policy.advisory),
+            own_band=Fraction(self.band) > default_band(self.size),
+        )
+
+    @property
+    def lone_screen(self) -> bool:
+        """A single log or task file is a benchmark, by whichever command it is judged."""
+        return self.retrospective and len(self.screens) == 1
+
+    @property
+    def allowed_share(self) -> float:
+        """The share of the tasks that the arm may lose."""
+        tolerance = self.policy.points(self.part)
+        return tolerance / 100 if tolerance else float(Fraction(self.band) / self.size)
+
+    def parts(self) -> list["Attempt"]:
+        """The attempt as it applies to each benchmark."""
+        each = (
+            self.model_copy(update={**vars(terms), "part": name}) for name, terms in self.benchmarks.items()
+        )
+        return list(each) or [self]
+
+    @property
+    def advisory(self) -> bool:
+        return self.part in self.policy.advisory
+
+    def broken(self, control: str) -> bool:
+        return any(each.severity == "broken" for each in self.differences.get(control, ()))
+
+    @property
+    def doomed(self) -> bool:
+        """Whether it fails on its files, whatever it scores."""
+        return any(map(self.broken, self.differences))
+
+    def same_series(self, other: "Attempt") -> bool:
+        """Same model, controls, suite and settings: the two are numbered and shown together."""
+        return (
+            (self.suite, self.size, self.conditions) == (other.suite, other.size, other.conditions)
+            and self.arm.same_model(other.arm)
+            and self.same_controls(other)
+        )
+
+    def related(self, other: "Attempt") -> bool:
+        """The same model, the same weights at another precision, or other results under the same name."""
+        same_weights = self.tree_sha256 is not None and self.tree_sha256 == other.tree_sha256
+        logged_alike = self.arm.logged_as is not None and self.arm.logged_as == other.arm.logged_as
+        same_name = self.arm.name == other.arm.name
+        return same_weights or logged_alike or same_name or self.arm.same_model(other.arm)
+
+    def same_controls(self, other: "Attempt") -> bool:
+        return _all_among(self.controls, other.controls) and _all_among(other.controls, self.controls)
+
+    def same_question(self, other: "Attempt") -> bool:
+        """Within one series. An attempt that let a lost skill pass is judged again, and not drawn again."""
+        fields = set(QUESTION) - {"fail_on_skill_loss"} if other.fail_on_skill_loss else set(QUESTION)
+        return all(getattr(self, field) == getattr(other, field) for field in fields)
+
+
+def _all_among(parties: Sequence[Party], others: Sequence[Party]) -> bool:
+    return all(any(map(one.same_model, others)) for one in parties)
+
+
+def runs_here(catalog: Catalog, arm: str, screens: Sequence[str]) -> bool:
+    cells = catalog.grid[arm]
+    return arm in catalog.pinned and all(cells[name].ran_here for name in screens if name in cells)
+
+
+def party(catalog: Catalog, arm: str, screens: Sequence[str]) -> Party:
+    if runs_here(catalog, arm, screens):
+        return Party(name=arm, marks=[catalog.setup.lasting_identity(catalog.pinned[arm])])
+    cells = catalog.grid[arm].values()
+    totals = {digest([cell.screen, cell.correct("strict")])[:16] for cell in cells}
+    details = {digest(cell.grading.strict)[:16] for cell in cells if cell.grading}
+    details |= {cell.text_sha256[:16] for cell in cells if cell.text_sha256}
+    logged_as = min(filter(None, map(_logged_model, cells)), default=None)
+    marks = sorted(totals | details)
+    return Party(name=arm, marks=marks, by_name=not details, imported=True, logged_as=logged_as)
+
+
+def _logged_model(cell: Cell) -> str:
+    provenance = json.loads(cell.provenance)
+    if not provenance.get("model"):
+        return ""
+    return " ".join(
+        str(provenance[key]) for key in ("model", "revision", "quantization") if provenance.get(key)
+    )
+
+
+def evidence(catalog: Catalog, arm: str, controls: Sequence[str], screens: Sequence[str]) -> str:
+    """A hash of everything that a verdict on these stored screens rests on."""
+
+    def results(cell: Cell | None) -> object:
+        grades = (
+            cell
+            and cell.grading
+            and [cell.grading.strict, cell.grading.lenient, *(cell.grading.scores or ())]
+        )
+        return cell and [cell.total_correct, grades, cell.text_sha256, cell.identity]
+
+    def digest_of(name: str) -> str:
+        return digest([results(catalog.grid[name].get(screen)) for screen in screens])
+
+    ours, theirs = digest_of(arm), [digest_of(control) for control in controls]
+    return digest([[[name, catalog.screens[name].skills] for name in screens], ours, sorted(theirs)])
+
+
+def require_unchanged(catalog: Catalog, attempt: Attempt) -> None:
+    """Cells are found by name, and another command may have given a name to something else by now."""
+    parties = [attempt.arm, *attempt.controls]
+    arm, *controls = names = [one.name for one in parties]
+    if not set(names) <= catalog.grid.keys():
+        unchanged = False
+    elif attempt.retrospective:
+        unchanged = attempt.evidence == evidence(catalog, arm, controls, attempt.screens)
+    else:
+        unchanged = attempt.conditions == catalog.setup.conditions and all(
+            one.marks == party(catalog, one.name, []).marks for one in parties
+        )
+    if not unchanged:
+        raise RetcalError(
+            f"One of {listing(names)} was removed or replaced during the gate, so it has no verdict."
+        )

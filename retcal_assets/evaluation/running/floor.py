@@ -1,0 +1,51 @@
+"""The floor: the flips of a control against itself, when it is run in another order or by another engine."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from retcal_assets.errors import RetcalError
+from retcal_assets.evaluation.evidence.pairing import pair
+from retcal_assets.evaluation.running.arms import add_arm, renew_visits, require_weights
+from retcal_assets.evaluation.running.cells import fill, raise_failures
+from retcal_assets.evaluation.running.grades import grade_cells
+from retcal_assets.names import MAX_NAME_LENGTH
+from retcal_assets.store.catalog import Catalog
+from retcal_assets.store.schema import Row
+from retcal_assets.store.study import Study
+
+ORDER = "order"
+_WAYS = (ORDER, "transformers", "vllm")
+
+
+def require_floor(catalog: Catalog, controls: Sequence[str], way: str) -> None:
+    if way not in _WAYS:
+        raise RetcalError(f"--floor takes {', '.join(_WAYS[:-1])} or {_WAYS[-1]}, and not {way!r}.")
+    require_weights(catalog, controls)
+    for arm in (catalog.pinned[name] for name in controls if way != ORDER):
+        if arm.files.server or arm.files.gguf or catalog.setup.engine_of(arm) == way:
+            raise RetcalError(f"{way} is no other engine that can run {arm.arm}. Try --floor {ORDER}.")
+
+
+def run_floor(study: Study, control: str, screens: Sequence[str], way: str) -> None:
+    """The second run is an arm of its own, pinned to the same files."""
+    files = study.catalog().pinned[control].files
+    twin = replace(files, floor=way, engine=files.engine if way == ORDER else way)
+    name = f"{control[: MAX_NAME_LENGTH - 20]} ({'reordered' if way == ORDER else way})"
+    add_arm(study, name, twin, for_gate=True)
+    renew_visits(study, [name])
+    raise_failures(fill(study, {name: [each for each in screens if study.catalog().screens[each].frozen]}))
+    grade_cells(study)
+
+
+def floors(catalog: Catalog, control: str, screens: Sequence[str]) -> list[Row]:
+    """Those that have been measured on these screens."""
+    found, pinned = [], catalog.pinned.get(control)
+    for twin in catalog.pinned.values():
+        if pinned and twin.tree_sha256 == pinned.tree_sha256 and twin.files.floor and twin is not pinned:
+            pairing = pair(catalog, twin.arm, control, filter(None, map(catalog.screens.get, screens)))
+            paired = pairing.screens(catalog.config.grading.rule)
+            skills = [each for screen in paired for each in (screen.skills or {}).values()]
+            counts = {key: sum(getattr(each, key) for each in skills) for key in ("tasks", "lost", "gained")}
+            if skills:
+                found.append({"arm": twin.arm, "against": control, "way": twin.files.floor, **counts})
+    return found

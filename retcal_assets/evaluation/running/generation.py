@@ -1,0 +1,219 @@
+"""Running one arm on its pending screens: authenticate, load once, and store each cell as it finishes."""
+
+import json
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from dataclasses import asdict, fields, replace
+from itertools import chain
+
+from retcal_assets import engines
+from retcal_assets.engines import placement
+from retcal_assets.engines.protocol import LLAMA_CPP, EngineSpec, Generation
+from retcal_assets.errors import RetcalError
+from retcal_assets.evaluation.running.arms import authenticate_arm, require_weights
+from retcal_assets.evaluation.running.grades import completions_hash
+from retcal_assets.evaluation.running.progress import Progress
+from retcal_assets.evaluation.tasks.screens import frozen_tasks
+from retcal_assets.hashing import canonical_json, digest
+from retcal_assets.models import Authenticated
+from retcal_assets.store import lake_tables as tables
+from retcal_assets.store.catalog import Catalog
+from retcal_assets.store.machine import ENGINES, size_of
+from retcal_assets.store.records import Cell
+from retcal_assets.store.schema import Row
+from retcal_assets.store.study import Study
+from retcal_assets.tasks import Prompt
+
+log = logging.getLogger(__name__)
+
+_ODD_BATCH = 7
+"""Engines sort their prompts, so another order needs other batches too."""
+
+Wanted = Callable[[], bool]
+"""Whether whoever asked for the work still waits for it."""
+
+
+def run_arm(
+    study: Study, name: str, screens: Sequence[str], wanted: Wanted, devices: Sequence[str] = ()
+) -> None:
+    """Run the arm on those of `screens` that it has no cell on."""
+    catalog = study.catalog()
+    require_weights(catalog, [name])
+    identity = catalog.setup.identity(catalog.pinned[name])
+    with study.lock(f"arm-{identity[:16]}", f"Waiting for another command that is running {name}."):
+        catalog = study.catalog()
+        require_weights(catalog, [name])
+        prompts = {}
+        for screen in screens:
+            if catalog.lacks(name, screen):
+                prompts[screen] = [task.prompt for task in frozen_tasks(catalog, screen)]
+        if prompts:
+            _generate(study, name, prompts, wanted, devices)
+
+
+def engine_spec(study: Study, name: str, weights: Authenticated) -> EngineSpec:
+    settings, catalog = study.config.engine, study.catalog()
+    arm = catalog.pinned[name]
+    engine = catalog.setup.engine_of(arm)
+    dtype, quantization = catalog.setup.precision(name)
+    shared = settings.model_dump(include={field.name for field in fields(EngineSpec)} - {"dtype"})
+    if arm.files.floor == "order":
+        shared["batch_size"] = _ODD_BATCH - 1 if settings.batch_size == _ODD_BATCH else _ODD_BATCH
+    return EngineSpec(
+        engine=engine,
+        model=weights.model,
+        adapter=weights.adapter,
+        dtype=dtype,
+        quantization=quantization or arm.files.load_in,
+        options=settings.vllm if engine == "vllm" else {},
+        server=arm.files.server,
+        watch=weights.watch,
+        **shared,
+    )
+
+
+@contextmanager
+def loaded(
+    study: Study, name: str, devices: Sequence[str] = (), on_claim: Callable[[], None] = lambda: None
+) -> Iterator[tuple[engines.EngineHandle, Authenticated, Row]]:
+    """The arm's engine, its files, and what a cell records of both."""
+    catalog = study.catalog()
+    arm = catalog.pinned[name]
+    identity = catalog.setup.identity(arm)
+    engine_log = study.scratch / "logs" / f"engine-{arm.tree_sha256[:12]}.log"
+    with _session(study, name, devices or study.devices) as session:
+        on_claim()
+        weights = authenticate_arm(study, name)
+        spec = engine_spec(study, name, weights)
+        device = session.device.name
+        load = _load_of(study, name)
+        try:
+            if load:
+                placement.require_fit(load, device, study.engines.room)
+            engine = session.load(
+                identity, spec, engine_log, lambda: log.info("%s: %s.", name, _doing(spec, device))
+            )
+            yield engine, weights, _provenance(catalog, name, spec, device)
+        except RetcalError as error:
+            raise RetcalError(f"Arm {name}: {error}") from error
+
+
+def _session(study: Study, name: str, named: Sequence[str]) -> AbstractContextManager[engines.Session]:
+    """A session on a device that suits the model. A server needs none."""
+    catalog = study.catalog()
+    arm = catalog.pinned[name]
+    if arm.files.server:
+        return closing(engines.Session(engines.Device("cpu"), ExitStack()))
+    load = _load_of(study, name)
+    if load:
+        devices = placement.choose_devices(load, named, placement.expected_room(named, study.engines.room))
+    else:
+        devices = list(named or engines.default_devices())
+    return study.engines.use(catalog.setup.identity(arm), devices, log.info)
+
+
+def _load_of(study: Study, name: str) -> placement.Load | None:
+    """None where the weights need not fit one kind of memory: llama.cpp spills over, as vLLM can be told to."""
+    catalog = study.catalog()
+    arm = catalog.pinned[name]
+    engine = catalog.setup.engine_of(arm)
+    if engine not in ENGINES or (engine == "vllm" and study.config.engine.vllm.get("cpu_offload_gb")):
+        return None
+    dtype, quantization = catalog.setup.precision(name)
+    return placement.Load(size_of(arm.files, study.home), engine, dtype, quantization or arm.files.load_in)
+
+
+def _doing(spec: EngineSpec, device: str) -> str:
+    if spec.server:
+        return f"asking {spec.server.url} for {spec.server.model}"
+    if spec.engine == LLAMA_CPP:
+        return f"loading on {device} with {spec.engine}"
+    return f"loading on {device} with {spec.engine}, {spec.quantization or spec.dtype}"
+
+
+def _provenance(catalog: Catalog, name: str, spec: EngineSpec, device: str) -> Row:
+    provenance: Row = {"setup": catalog.setup.record(), "batch_size": spec.batch_size}
+    if spec.server:
+        return provenance | {"server": spec.server.said}
+    return provenance | {
+        "tree_sha256": catalog.pinned[name].tree_sha256,
+        "dtype": None if spec.engine == LLAMA_CPP else spec.dtype,
+        "quantization": spec.quantization,
+        "device": device,
+        "max_model_len": spec.max_model_len,
+        "engine_options": spec.options,
+    }
+
+
+def _generate(
+    study: Study, name: str, prompts: dict[str, list[Prompt]], wanted: Wanted, devices: Sequence[str]
+) -> None:
+    catalog = study.catalog()
+    settings, setup, arm = study.config.engine, catalog.setup, catalog.pinned[name]
+    progress = Progress(name, settings.repeats * sum(map(len, prompts.values())), wanted)
+    order = -1 if arm.files.floor == "order" else 1
+    with loaded(study, name, devices, lambda: progress.advance(0)) as (engine, weights, provenance):
+        engine.check(list(chain.from_iterable(prompts.values())))
+        progress.start()
+        for index, (screen, screen_prompts) in enumerate(prompts.items()):
+            started, rows = time.monotonic(), []
+            for epoch in range(1, settings.repeats + 1):
+                asked = [_seeded(prompt, settings.seed, epoch) for prompt in screen_prompts]
+                rows += _completion_rows(
+                    asked, engine.generate(asked[::order], progress.advance)[::order], epoch
+                )
+            seconds = time.monotonic() - started
+            weights.check_unchanged()
+            versions = (
+                _same_model(catalog, name, engine.versions_now()) if arm.files.server else engine.versions
+            )
+            screen_sha256 = catalog.screens[screen].screen_sha256
+            cell = Cell(
+                cell=setup.cell_key(arm, screen_sha256),
+                arm=name,
+                screen=screen,
+                size=len(screen_prompts),
+                answered=screen_sha256,
+                identity=setup.identity(arm),
+                detail="completions",
+                total_correct=None,
+                text_sha256=completions_hash(rows),
+                conditions=setup.conditions_of(arm),
+                provenance=canonical_json(provenance | {"versions": versions}),
+                load_seconds=None if index else engine.load_seconds or None,
+                generate_seconds=seconds,
+            )
+            with study.writing() as (_, batch):
+                batch.add(tables.CELLS, [cell._asdict()])
+                batch.add(tables.COMPLETIONS, [{**row, "cell": cell.cell} for row in rows])
+            progress.report(f"screen {screen} stored")
+
+
+def _same_model(catalog: Catalog, name: str, versions: dict[str, str]) -> dict[str, str]:
+    """What a server says with its replies must hold from one look to the next."""
+    for cell in catalog.grid[name].values():
+        earlier = json.loads(cell.provenance)["versions"] if cell.ran_here else versions
+        if earlier != versions:
+            raise RetcalError(
+                f"Its server changed its model, from {canonical_json(earlier)} to {canonical_json(versions)}."
+            )
+    return versions
+
+
+def _seeded(prompt: Prompt, seed: int, epoch: int) -> Prompt:
+    """The same for every arm."""
+    return replace(prompt, seed=int(digest([seed, epoch, prompt.hashed_messages()])[:15], 16))
+
+
+def _completion_rows(prompts: Sequence[Prompt], generations: Sequence[Generation], epoch: int) -> list[Row]:
+    return [
+        {
+            **asdict(generation),
+            "epoch": epoch,
+            "completion": prompt.prefill + generation.text,
+            "cap_contact": generation.finish_reason == "length",
+        }
+        for prompt, generation in zip(prompts, generations, strict=True)
+    ]

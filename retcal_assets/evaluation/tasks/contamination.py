@@ -1,0 +1,49 @@
+"""A pass on tasks that are in a training corpus shows nothing, and is void."""
+
+import json
+from collections.abc import Iterable
+from functools import cache
+
+from retcal_assets.errors import RetcalError
+from retcal_assets.evaluation.tasks.screens import task_rows
+from retcal_assets.store.schema import Row
+from retcal_assets.store.study import Study
+from retcal_assets.suites.corpora import Corpus, file_sha256
+from retcal_assets.suites.hashes import text_hash
+
+
+class Contamination:
+    """Checks screens against the corpora in `study.toml` that their receipts do not cover."""
+
+    def __init__(self, study: Study) -> None:
+        self._study = study
+        self._sha256, self._index, self._screen = cache(file_sha256), cache(Corpus), cache(self._check)
+
+    def found_in(self, screens: Iterable[str]) -> str | None:
+        return next(filter(None, map(self._screen, screens)), None)
+
+    def _check(self, name: str) -> str | None:
+        catalog = self._study.catalog()
+        if not (screen := catalog.screens.get(name)) or not screen.ids_sha256:
+            return None
+        checked = {c["sha256"]: c["name"] for c in json.loads(screen.receipt or "{}").get("corpora", [])}
+        for path in map(self._study.path, self._study.config.suite.corpora):
+            if not path.is_file():
+                if path.name not in checked.values():
+                    raise RetcalError(
+                        f"{path}, in suite.corpora, is missing, so screen {name} cannot be checked against it."
+                    )
+            elif self._sha256(path) not in checked:
+                corpus = self._index(path)
+                if held := sum(
+                    corpus.holds(_hashes(row)) for row in task_rows(catalog, screen) if row["prompt"]
+                ):
+                    return f"{held} tasks of screen {name} are in the training corpus {corpus.name}"
+        return None
+
+
+def _hashes(task: Row) -> set[str]:
+    """The whole prompt, the question, and the question without the paragraph that an instruction adds."""
+    question = task["prompt"]
+    bare = question.rpartition("\n\n")[0] if task["prompt_sha256"] else ""
+    return {task["prompt_sha256"] or text_hash(question), text_hash(question), text_hash(bare or question)}

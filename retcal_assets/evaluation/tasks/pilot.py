@@ -1,0 +1,213 @@
+"""Fitting the everyday suite to a parent, by a few short rounds on the parent alone.
+
+Each round is a stored screen whose seed follows from the parent, so asking again runs nothing and gives the same fit.
+"""
+
+import logging
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Any
+
+from retcal_assets.config import SuiteConfig
+from retcal_assets.engines.formats.choice import format_of
+from retcal_assets.errors import RetcalError
+from retcal_assets.evaluation.evidence.replies import Reply, read_replies
+from retcal_assets.evaluation.running.arms import authenticate_arm, require_weights
+from retcal_assets.evaluation.running.cells import fill, raise_failures
+from retcal_assets.evaluation.running.generation import engine_spec
+from retcal_assets.evaluation.running.grades import grade_cells
+from retcal_assets.evaluation.tasks import screens
+from retcal_assets.models import Authenticated
+from retcal_assets.names import listing
+from retcal_assets.scoring.reply import has_thought
+from retcal_assets.store.study import Study
+from retcal_assets.suites import Suite, everyday, load_suite
+from retcal_assets.suites.suite import chosen_skills
+
+log = logging.getLogger(__name__)
+
+_TASKS, _ROUNDS = 12, 5
+_EASY, _HARD, _LACKED = 0.85, 0.25, 0.1
+_FIRST_LEVEL_FROM_BYTES = (1e9, 6e9, 4e10)
+"""Weights above each of these sizes start a level higher: about 0.5, 3 and 20 billion parameters."""
+_THINKING_TOKENS, _LEAST_THINKING = 4096, 512
+_NEEDS = {"tools": "tools", "system_message": "a system message"}
+
+
+def suite_for(
+    study: Study, parent: str, name: str | None = None, weights: Authenticated | None = None
+) -> Suite:
+    """The study's suite, or the built-in one of that name. `everyday` is fitted to `parent`."""
+    config = _settings(study, name)
+    if config.name != everyday.NAME or config.is_own:
+        return load_suite(config, study.home)
+    require_weights(study.catalog(), [study.catalog().require_parent(parent, "--against")])
+    with study.running():
+        return _Pilot(study, parent, config, weights or authenticate_arm(study, parent)).run()
+
+
+def skills_of(study: Study, name: str | None = None) -> list[str]:
+    """Those that `suite_for` may come to have. No model runs for this."""
+    config = _settings(study, name)
+    if config.name != everyday.NAME or config.is_own:
+        return list(load_suite(config, study.home).quotas)
+    return list(chosen_skills(config, list(everyday.SKILLS), everyday.NAME))
+
+
+def _settings(study: Study, name: str | None) -> SuiteConfig:
+    config = study.config.suite
+    if name and (name != config.name or config.is_own):
+        return SuiteConfig(name=name, corpora=config.corpora)
+    return config
+
+
+@dataclass
+class _Climb:
+    """One skill's way up or down its levels."""
+
+    level: int
+    top: int
+    scores: dict[int, float]
+    extra_tokens: int = 0
+
+    def step(self) -> bool:
+        """Go to the next level to try, and say whether there is one."""
+        score = self.scores[self.level]
+        wanted = self.level + (score >= _EASY) - (score <= _HARD)
+        if moves := 1 <= wanted <= self.top and wanted not in self.scores:
+            self.level = wanted
+        return moves
+
+    def levels(self) -> list[int]:
+        """One in the middle; else the two on either side of it, or the nearest. None if the skill is lacked."""
+        if middle := [level for level, score in self.scores.items() if _HARD < score < _EASY]:
+            return middle
+        easy = max((level for level, score in self.scores.items() if score >= _EASY), default=None)
+        if easy is None:
+            return [level for level, score in sorted(self.scores.items()) if score > _LACKED][:1]
+        return [easy, easy + 1] if self.scores.get(easy + 1, 0) > _LACKED else [easy]
+
+
+class _Pilot:
+    def __init__(self, study: Study, parent: str, config: SuiteConfig, weights: Authenticated) -> None:
+        self._study, self._parent, self._config = study, parent, config
+        self._format: Any = None
+        if ":" not in (spec := engine_spec(study, parent, weights)).engine:
+            self._format = format_of(spec)
+            self._format.length(everyday.task(everyday.Fit({}), "facts", 1, 0).prompt)
+        self._marker = self._format.call_marker if self._format else ""
+        self._thinking_tokens = 0
+        self._thought: dict[str, int] = {}
+        self._left_out: dict[str, str] = {}
+
+    def run(self) -> Suite:
+        climbs = self._start()
+        trying = list(climbs)
+        for number in range(1, _ROUNDS + 1):
+            if trying:
+                trying = self._round(number, climbs, trying)
+        for skill, climb in climbs.items():
+            if not climb.levels():
+                lowest = min(climb.scores, default=climb.level)
+                right = round(climb.scores.get(lowest, 0) * _TASKS)
+                self._left_out[skill] = f"{self._parent} got {right} of {_TASKS} right at level {lowest}"
+        if not (levels := {skill: climb.levels() for skill, climb in climbs.items() if climb.levels()}):
+            raise RetcalError(
+                f"{self._parent} lacks every skill of the everyday suite, so it has nothing to lose there. "
+                "Check that it is a chat model, or choose --suite starter."
+            )
+        notes = [f"Left out {skill}: {cause}." for skill, cause in self._left_out.items()]
+        fit = self._fit(climbs, levels, self._thought)
+        return replace(
+            everyday.fitted(self._config, fit),
+            notes=tuple(notes),
+            fit={"levels": levels, "left_out": self._left_out},
+        )
+
+    def _start(self) -> dict[str, _Climb]:
+        composite = self._study.catalog().pinned[self._parent].files
+        size = sum(file.size for file in (composite.base or composite.weights).files)
+        first, climbs = 1 + sum(size > limit for limit in _FIRST_LEVEL_FROM_BYTES), {}
+        for skill in chosen_skills(self._config, list(everyday.SKILLS), everyday.NAME):
+            if self._format and skill in _NEEDS and not self._format.takes(_NEEDS[skill]):
+                self._left_out[skill] = (
+                    f"the chat template of {self._parent} has no place for {_NEEDS[skill]}"
+                )
+            elif top := self._top(skill):
+                climbs[skill] = _Climb(min(first, top), top, {})
+            else:
+                self._left_out[skill] = f"its tasks do not fit the context of {self._parent}"
+        return climbs
+
+    def _spare(self, skill: str, level: int) -> float:
+        """The tokens of the context that a task leaves, with a margin for longer ones."""
+        if not self._format or not self._format.context:
+            return float("inf")
+        prompt = everyday.task(everyday.Fit({}), skill, level, 0).prompt
+        used = 1.15 * self._format.length(prompt) + 100
+        return float(self._format.context - used - (prompt.max_new_tokens or 0))
+
+    def _top(self, skill: str) -> int:
+        levels = range(everyday.SKILLS[skill].LEVELS, 0, -1)
+        return next((level for level in levels if self._spare(skill, level) >= 0), 0)
+
+    def _fit(
+        self, climbs: dict[str, _Climb], levels: dict[str, list[int]], thought: dict[str, int]
+    ) -> everyday.Fit:
+        extra = {
+            skill: int(
+                min(
+                    min(self._thinking_tokens, thought.get(skill, _THINKING_TOKENS))
+                    + climbs[skill].extra_tokens,
+                    self._spare(skill, max(chosen)),
+                )
+            )
+            for skill, chosen in levels.items()
+        }
+        return everyday.Fit(levels, extra, self._marker)
+
+    def _round(self, number: int, climbs: dict[str, _Climb], skills: list[str]) -> list[str]:
+        """Try each of these skills at its level. Return those that need another try."""
+        replies = self._ask(number, self._fit(climbs, {skill: [climbs[skill].level] for skill in skills}, {}))
+        if not self._thinking_tokens and any(has_thought(reply.text, opened=False) for reply in replies):
+            self._thinking_tokens = _THINKING_TOKENS
+            return skills
+        if self._thinking_tokens:
+            self._size_thinking(replies)
+        by_skill: dict[str, list[Reply]] = defaultdict(list)
+        for reply in replies:
+            by_skill[reply.skill].append(reply)
+        again = []
+        for skill, own in by_skill.items():
+            climb = climbs[skill]
+            climb.scores[climb.level] = fmean(reply.score for reply in own)
+            # A reply that loops would fill any room.
+            cramped = sum(bool(r.written.cut) and r.score < 1 and "looping" not in r.flags for r in own)
+            # Above a level that it has mastered, room is worth a try only if something was right.
+            promising = climb.scores[climb.level] > 0 or climb.level == min(climb.scores)
+            if 3 * cramped >= _TASKS and promising and not climb.extra_tokens:
+                climb.extra_tokens = 2 * (everyday.TOKENS[climb.level - 1] + self._thinking_tokens)
+                again.append(skill)
+            elif climb.step():
+                again.append(skill)
+        return again
+
+    def _size_thinking(self, replies: list[Reply]) -> None:
+        """A gate's tasks get twice the room that the parent's longest reply took."""
+        for reply in (reply for reply in replies if "looping" not in reply.flags):
+            needed = max(_LEAST_THINKING, 2 * (reply.tokens or _THINKING_TOKENS))
+            self._thought[reply.skill] = max(self._thought.get(reply.skill, 0), needed)
+
+    def _ask(self, number: int, fit: everyday.Fit) -> list[Reply]:
+        study, parent, catalog = self._study, self._parent, self._study.catalog()
+        suite = everyday.fitted(self._config.model_copy(update={"size": _TASKS * len(fit.levels)}), fit)
+        seed = screens.derived_seed(
+            ["pilot", catalog.setup.lasting_identity(catalog.pinned[parent]), suite.identity, number]
+        )
+        (name,) = screens.draw(study, suite, [seed], "pilot", "pilot")
+        if study.catalog().lacks(parent, name):
+            log.info("Fitting the suite to %s, round %d: %s.", parent, number, listing(fit.levels, 10))
+            raise_failures(fill(study, {parent: [name]}))
+        grade_cells(study)
+        return read_replies(study.catalog(), study.catalog().grid[parent][name])

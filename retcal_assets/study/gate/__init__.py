@@ -1,1 +1,0 @@
-"""The gate: its attempts, their course, and the verdicts on record."""
