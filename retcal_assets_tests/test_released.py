@@ -10,8 +10,8 @@ from retcal_assets.evaluation.verdicts.history import History
 from retcal_assets.scoring import GRADER_VERSION
 from retcal_assets.store.study import Study
 from retcal_assets_tests.conftest import FORMAT_1
+from retcal_assets_tests.evaluation.tables import on
 from retcal_assets_tests.scripted import events
-from retcal_assets_tests.study.tables import on
 
 ANSWERS = json.loads(gzip.decompress((FORMAT_1 / "answers.json.gz").read_bytes()))
 

@@ -6,8 +6,8 @@ from retcal_assets.definitions import build
 from retcal_assets.defs.instance import open_instance
 from retcal_assets.store.study import Study
 from retcal_assets_tests.conftest import ROOT
+from retcal_assets_tests.evaluation.tables import write_totals
 from retcal_assets_tests.scripted import make_study
-from retcal_assets_tests.study.tables import write_totals
 
 
 def check_passed(home, asset, name):

@@ -16,8 +16,8 @@ from retcal_assets.defs.metadata import last_reported
 from retcal_assets.report.publishing import is_published
 from retcal_assets.store.study import Study
 from retcal_assets_tests.driver import Retcal
+from retcal_assets_tests.evaluation.tables import write_totals
 from retcal_assets_tests.scripted import SETTINGS, events, make_study, write_arm
-from retcal_assets_tests.study.tables import write_totals
 
 DEFINITIONS = build(Config())
 

@@ -5,8 +5,8 @@ import dagster as dg
 from retcal_assets.defs.instance import open_instance
 from retcal_assets.store.study import Study
 from retcal_assets_tests import scripted
+from retcal_assets_tests.evaluation.tables import on, write_totals
 from retcal_assets_tests.scripted import events, make_study, write_arm
-from retcal_assets_tests.study.tables import on, write_totals
 
 ARMS = {"parent": {}, "tuned": {"noise": 0.4}}
 

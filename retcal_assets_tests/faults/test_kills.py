@@ -14,9 +14,9 @@ from retcal_assets.defs.instance import open_instance
 from retcal_assets.store.study import Study
 from retcal_assets_tests.conftest import FORMAT_1
 from retcal_assets_tests.driver import Retcal, wait_for
+from retcal_assets_tests.evaluation.tables import write_grades
 from retcal_assets_tests.faults.outcome import outcome, stored
 from retcal_assets_tests.scripted import events
-from retcal_assets_tests.study.tables import write_grades
 from retcal_assets_tests.test_released import gives_the_same_answers
 
 

@@ -11,9 +11,9 @@ import pytest
 
 from retcal_assets.store.study import Study
 from retcal_assets_tests.driver import Retcal
+from retcal_assets_tests.evaluation.tables import on, write_totals
 from retcal_assets_tests.faults.outcome import outcome
 from retcal_assets_tests.scripted import events
-from retcal_assets_tests.study.tables import on, write_totals
 
 
 @pytest.fixture(autouse=True)

@@ -3,7 +3,7 @@
 import pytest
 
 from retcal_assets import api
-from retcal_assets_tests.study.tables import on, write_grades
+from retcal_assets_tests.evaluation.tables import on, write_grades
 from retcal_assets_tests.verdicts.evidence import (
     FAIL,
     PASS,

@@ -11,8 +11,8 @@ from retcal_assets.engines.protocol import EngineSpec
 from retcal_assets.engines.specimen import write_specimen
 from retcal_assets.engines.trials import ROUND_TRIP
 from retcal_assets_tests.engines.families import FAMILIES
+from retcal_assets_tests.evaluation.test_diff import differences
 from retcal_assets_tests.models import TOOL_TEMPLATE, WITHOUT_RESULTS, edit_json, write_tokenizer
-from retcal_assets_tests.study.test_diff import differences
 
 
 @pytest.fixture(scope="module")

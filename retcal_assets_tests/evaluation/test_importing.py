@@ -12,7 +12,7 @@ from retcal_assets.report.publishing import _changes
 from retcal_assets.store.study import Study, create_study
 from retcal_assets_tests import scripted
 from retcal_assets_tests.driver import Retcal
-from retcal_assets_tests.study.tables import on, write_grades, write_totals
+from retcal_assets_tests.evaluation.tables import on, write_grades, write_totals
 
 
 def write_lines(path, records):

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import retcal_assets
-from retcal_assets_tests.study.tables import on, write_grades, write_totals
+from retcal_assets_tests.evaluation.tables import on, write_grades, write_totals
 
 K3 = [*on(1, 2, 3), "--protocol", "pooled_k3", "--json"]
 

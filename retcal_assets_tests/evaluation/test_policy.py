@@ -7,7 +7,7 @@ import pytest
 import retcal_assets
 from retcal_assets_tests.conftest import ROOT
 from retcal_assets_tests.driver import Retcal
-from retcal_assets_tests.study.tables import on
+from retcal_assets_tests.evaluation.tables import on
 
 # Tasks, lost and gained.
 BENCHMARKS = {"large": (6000, 240, 120), "small": (200, 6, 6), "ours": (200, 2, 40)}

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from retcal_assets_tests.study.tables import on
+from retcal_assets_tests.evaluation.tables import on
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from retcal_assets_tests.conftest import ROOT
-from retcal_assets_tests.study.tables import on
+from retcal_assets_tests.evaluation.tables import on
 
 LOGS = ROOT / "retcal_assets_tests/fixtures/peer_logs"
 SMALL, LARGE = "SmolLM2-135M-Instruct", "SmolLM2-360M-Instruct"

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from retcal_assets_tests.study.tables import on
+from retcal_assets_tests.evaluation.tables import on
 
 COUNT = 60
 THINKS = "Let me see.</think>{}"

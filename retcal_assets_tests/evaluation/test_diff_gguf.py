@@ -15,8 +15,8 @@ from retcal_assets.engines.formats.splitting import TRIAL_TEXTS
 from retcal_assets.engines.specimen import GGUF_NAME, write_specimen
 from retcal_assets.models.gguf_files import read_gguf
 from retcal_assets_tests.engines.test_gguf import tool
+from retcal_assets_tests.evaluation.test_diff import differences
 from retcal_assets_tests.models import TOOL_TEMPLATE, WITHOUT_RESULTS, edit_gguf, edit_json
-from retcal_assets_tests.study.test_diff import differences
 
 PRE = "tokenizer.ggml.pre"
 YARN = {"llama.rope.scaling.type": "yarn", "llama.rope.scaling.factor": 4.0}

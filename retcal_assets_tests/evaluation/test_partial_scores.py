@@ -7,8 +7,8 @@ import pytest
 
 from retcal_assets.scoring import SCORERS
 from retcal_assets.suites.suite import Candidate
+from retcal_assets_tests.evaluation.tables import on
 from retcal_assets_tests.scripted import make_study
-from retcal_assets_tests.study.tables import on
 
 ARMS = {"parent": {"ability": 1}, "close": {"ability": 0.97}, "far": {"ability": 0.5}}
 
