@@ -1,6 +1,6 @@
 """retcal tells whether a checkpoint may ship, and if not, what broke.
 
-The names below are the whole public API. Every module of the package is private.
+The names below are the public API, and `plugins` and `checks` hold what a plugin needs. Every other module is private.
 """
 
 from typing import TYPE_CHECKING, Any

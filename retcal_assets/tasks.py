@@ -81,7 +81,7 @@ class Task:
     vocabulary: str | None = None
     level: int | None = None
     scorer: str | None = None
-    """A name in `scoring.SCORERS`. By default the reply is graded by the strict and the lenient rule."""
+    """A built-in or installed scorer. By default the reply is graded by the strict and the lenient rule."""
     aliases: str | None = None
     """A JSON list of further answers that are accepted."""
     choices: str | None = None

@@ -32,7 +32,7 @@ def add(
         str | None, typer.Option(metavar="NAME", help="A server's model. Default: its only one.")
     ] = None,
     engine: Annotated[
-        str | None, typer.Option(metavar="NAME", help="transformers or vllm. Default: the study's.")
+        str | None, typer.Option(metavar="NAME", help="transformers, vllm or a plugin. Default: the study's.")
     ] = None,
 ) -> None:
     """Pin an arm to the digest of its files, or add one that a server runs.

@@ -24,7 +24,8 @@ Floor = Annotated[
     typer.Option(metavar="WAY", help="Also run the parent against itself: order, transformers or vllm."),
 ]
 Engine = Annotated[
-    str | None, typer.Option(metavar="NAME", help="What runs the folders: auto, transformers or vllm.")
+    str | None,
+    typer.Option(metavar="NAME", help="What runs the folders: auto, transformers, vllm or a plugin."),
 ]
 Devices = Annotated[
     Names,

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 LLAMA_CPP, SERVED = "llama.cpp", "served"
+BUILT_IN_ENGINES = ("transformers", "vllm", LLAMA_CPP, SERVED)
 BITSANDBYTES = ("nf4", "nf4-double", "fp4", "fp4-double", "int8")
 """The quantizations that transformers applies as it loads a model."""
 OWN_SAMPLING = "own sampling"
@@ -23,7 +24,7 @@ class EngineSpec:
     """One arm under one set of settings, with nothing left to resolve."""
 
     engine: str
-    """`transformers`, `vllm`, `llama.cpp`, `served`, or the import path `module:Class` of another engine."""
+    """One of `BUILT_IN_ENGINES`, a plugin's name, or the import path `module:Class` of another engine."""
     model: Path
     adapter: Path | None
     dtype: str

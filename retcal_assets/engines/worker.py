@@ -12,6 +12,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn
 
+from retcal_assets.engines.installed import engine_class_of, installed_engines
 from retcal_assets.engines.keeper import end_with_keeper
 from retcal_assets.engines.protocol import LLAMA_CPP, SERVED, Engine, EngineSpec
 from retcal_assets.engines.staging import stage
@@ -113,9 +114,13 @@ def _load(spec: EngineSpec, device: str) -> Engine:
 
 
 def _engine_class(name: str) -> type[Engine]:
+    # A built-in engine starts without a search for plugins.
+    if name not in _BUILT_IN and name in installed_engines():
+        return engine_class_of(installed_engines()[name])
     module, _, attribute = _BUILT_IN.get(name, name).partition(":")
     if not module or not attribute:
-        raise RetcalError(f"There is no engine {name!r}. Choose transformers, vllm, or give module:Class.")
+        known = ", ".join(["transformers", "vllm", *installed_engines()])
+        raise RetcalError(f"There is no engine {name!r}. Choose {known}, or give module:Class.")
     try:
         found: type[Engine] | None = getattr(import_module(module), attribute, None)
     except ModuleNotFoundError as error:

@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote, urlsplit
 from retcal_assets.errors import RetcalError, blamed_on
 from retcal_assets.evaluation.checkpoints import Saved, find_checkpoints, is_run, saved_at, with_tokenizer
 from retcal_assets.evaluation.running.arms import add_arm, assign_engine
-from retcal_assets.importers.dispatch import SUFFIXES
+from retcal_assets.importers.dispatch import may_hold_results
 from retcal_assets.models import Composite, Tree, hub, pin
 from retcal_assets.models.gguf_files import is_gguf, model_name
 from retcal_assets.models.layout import ADAPTER_CONFIG, read_object
@@ -40,7 +40,7 @@ def are_logs(sources: Sequence[str]) -> bool:
 def _holds_results(path: Path) -> bool:
     found = list(islice(path.rglob("*"), 100_000)) if path.is_dir() else [path] * path.is_file()
     is_model = any(file.suffix in _WEIGHTS or file.name in _MODEL_FILES for file in found)
-    return not is_model and any(file.suffix.lower() in SUFFIXES for file in found)
+    return not is_model and any(map(may_hold_results, found))
 
 
 def with_models(sources: Sequence[str], models: Sequence[str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, islice, pairwise, zip_longest
 from pathlib import Path
@@ -17,6 +17,10 @@ from retcal_assets.names import listing
 
 _HEADER_SEARCH_ROWS = 50
 _FIGURE = re.compile(r"[+-]?\d[\d.,]*%?")
+_OBJECT_LINE = re.compile(r"\{.*\}\s*$")
+
+Record = tuple[str, Mapping[str, object]]
+"""A row's place in its file, and its values by column."""
 
 
 class NoHeaderError(RetcalError):
@@ -76,13 +80,19 @@ def read_table(path: Path, expect: Collection[str]) -> Sheet:
     )
 
 
-def read_records(path: Path, expect: Collection[str]) -> Sheet:
+def read_records(path: Path) -> Iterator[Record]:
     """Read JSON Lines whose keys are the columns."""
-    lines = filter(re.compile(r"\{.*\}\s*$").match, read_lines(path, MAX_FILE_BYTES, MAX_FILE_BYTES))
+    # Counting the lines is far quicker than parsing them, so a file that is too long is refused at once.
+    lines = filter(_OBJECT_LINE.match, read_lines(path, MAX_FILE_BYTES, MAX_FILE_BYTES))
     check_extent(shown(path), sum(1 for _ in islice(lines, MAX_TABLE_ROWS + 1)), 1)
+    return read_json_lines(path)
+
+
+def sheet_of(records: Iterable[Record], expect: Collection[str]) -> Sheet:
+    """The table of one or more records."""
     rows: list[SheetRow] = []
     headers: dict[str, str] = {}
-    for where, record in read_json_lines(path):
+    for where, record in records:
         check_extent(where, 1, len(record))
         columns = _columns(where, record)
         headers.update(zip(columns, record, strict=True))

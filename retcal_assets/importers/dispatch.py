@@ -10,10 +10,18 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from retcal_assets.errors import RetcalError
-from retcal_assets.files import MAX_FILE_BYTES, check_file, read_json, read_json_lines, read_lines, shown
+from retcal_assets.files import (
+    MAX_FILE_BYTES,
+    check_file,
+    read_json,
+    read_json_lines,
+    read_lines,
+    read_records,
+    shown,
+)
 from retcal_assets.files.grids import OLD_EXCEL, ZIP
 from retcal_assets.files.parquet import PARQUET, read_parquet_lines
-from retcal_assets.importers import lighteval
+from retcal_assets.importers import installed, lighteval
 from retcal_assets.importers.bundle import Bundle, ImportOptions
 from retcal_assets.importers.checks import NotResultsError
 from retcal_assets.importers.logs import Log, read_logs
@@ -22,12 +30,17 @@ from retcal_assets.importers.tabular import layouts
 from retcal_assets.names import listing
 
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
-SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".parquet", ".json", ".eval", *_LINES_SUFFIXES)
+_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".parquet", ".json", ".eval", *_LINES_SUFFIXES)
 _INSPECT_MEMBERS = (b"_journal/", b"header.json", b"samples/")
 _FORMATS = (
     "totals, per-task grades, earlier readings, completions, OpenAI batch output, "
     "and lm-eval, Inspect and lighteval logs"
 )
+
+
+def may_hold_results(path: Path) -> bool:
+    """Going by its name alone."""
+    return path.name.lower().endswith(_SUFFIXES + installed.installed_suffixes())
 
 
 def read_results(paths: Sequence[Path], options: ImportOptions) -> Bundle:
@@ -96,9 +109,11 @@ class _Reader:
     def _read(self, path: Path, head: bytes) -> None:
         if not head:
             raise RetcalError(f"{shown(path)}: the file is empty.")
-        if head.startswith(ZIP) and (
-            head[30:].startswith(_INSPECT_MEMBERS) or path.suffix.lower() == ".eval"
-        ):
+        # Plugins come first, since the reader of tables takes any file for one of its own.
+        plugin = installed.importer_for(path)
+        if plugin:
+            installed.add_results(plugin, path, self.options, self.bundle)
+        elif _is_inspect_archive(path, head):
             from retcal_assets.importers.inspect_ai import read_archive
 
             self.logs.append(read_archive(path))
@@ -126,7 +141,7 @@ class _Reader:
 
             self.bundle.cells += read_completions(path)
         elif layouts.is_row(first):
-            layouts.add_records(path, self.options, self.bundle)
+            layouts.add_records(read_records(path), self.options, self.bundle)
         elif "custom_id" in keys:
             raise NotResultsError(f"{shown(path)}: these are batch requests. Import the output of their run.")
         else:
@@ -147,8 +162,15 @@ def _files_in(folder: Path) -> Iterator[Path]:
         visited.add(real)
         for name in sorted(names):
             # Excel keeps a lock file, named ~$..., beside an open workbook.
-            if name.lower().endswith(SUFFIXES) and not name.startswith((".", "~$")):
+            if may_hold_results(Path(name)) and not name.startswith((".", "~$")):
                 yield Path(root, name)
+
+
+def _is_inspect_archive(path: Path, head: bytes) -> bool:
+    if not head.startswith(ZIP):
+        return False
+    first_member = head[30:]  # Its name follows a header of 30 bytes.
+    return first_member.startswith(_INSPECT_MEMBERS) or path.suffix.lower() == ".eval"
 
 
 def _is_completion(keys: set[str]) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from retcal_assets import registry
 from retcal_assets.errors import RetcalError
 from retcal_assets.models import hub
 from retcal_assets.models.composite import Composite, Tree
@@ -76,8 +77,9 @@ def pin(
     """
     if model is not None and not is_url(source):
         raise RetcalError(f"--model chooses among a server's models, and {source} is no URL.")
-    if engine not in (None, "transformers", "vllm"):
-        raise RetcalError(f"--engine takes transformers or vllm, and not {engine!r}.")
+    if engine not in (None, "transformers", "vllm") and engine not in registry.installed("engines"):
+        others = " or ".join(["vllm", *registry.installed("engines")])
+        raise RetcalError(f"--engine takes transformers or {others}, and not {engine!r}.")
     if is_folder_source(source):
         composite = _pin_folder(source, home, revision, base, base_revision, receipt, hashed)
         return replace(composite, engine=engine)

@@ -3,11 +3,12 @@
 import json
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 
+from retcal_assets import registry
 from retcal_assets.errors import RetcalError
 from retcal_assets.scoring import (
     choice,
@@ -66,9 +67,18 @@ class Grade:
         return self.score == 1
 
 
-def is_own(scorer: str | None) -> bool:
-    """Whether it names the user's code, as `module:function`."""
-    return ":" in (scorer or "")
+def is_custom(scorer: str | None) -> bool:
+    """Whether it is code from outside retcal: a plugin, or the user's `module:function`."""
+    return bool(scorer) and scorer not in SCORERS
+
+
+def installed_scorers() -> Mapping[str, registry.Plugin]:
+    return registry.plugins("scorers", SCORERS)
+
+
+def scorer_names() -> list[str]:
+    """The built-in ones, and then those of plugins."""
+    return [*SCORERS, *installed_scorers()]
 
 
 def answer_fault(scorer: str | None, expected: str) -> str | None:
@@ -93,9 +103,10 @@ def grade(text: str, expected: str, thinking: bool = False, scorer: str | None =
     return grade_task(text, Task(Prompt("", ()), "", expected, scorer=scorer), thinking)
 
 
-def grade_task(text: str, task: Task, thinking: bool = False, own: Scorer | None = None) -> Grade:
-    """Score `text`, the prefill plus the generation, by the task's scorer (or `own` code), or else by both rules.
+def grade_task(text: str, task: Task, thinking: bool = False, custom: Scorer | None = None) -> Grade:
+    """Score `text`, the prefill plus the generation, by the task's scorer, or else by both rules.
 
+    `custom`: the task's scorer, if it is not built in.
     `thinking`: the prompt seems to have opened a thinking block. The strict rule takes no such guess.
     """
     text = _composed(text)
@@ -106,8 +117,9 @@ def grade_task(text: str, task: Task, thinking: bool = False, own: Scorer | None
             reply = read_reply(text, thinking)
         lenient_parsed, lenient_score = _best(lenient.score, reply, task)
         return Grade(parsed, score, lenient_parsed, lenient_score == 1)
+    # A call may be written in the very markers that `read_reply` ends a reply at.
     reply = after_thinking(text, thinking) if task.scorer == "tool_call" else read_reply(text, thinking)
-    parsed, score = _best(own or _built_in(task.scorer, task), reply, task)
+    parsed, score = _best(custom or _built_in(task.scorer, task), reply, task)
     return Grade(parsed, score, parsed, score == 1)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from retcal_assets.config import DEVICE_PATTERN, EngineConfig
 from retcal_assets.engines import devices, placement
+from retcal_assets.engines.installed import installed_engines
 from retcal_assets.engines.memory import ModelSize, measure
 from retcal_assets.engines.vllm.limits import suits_vllm
 from retcal_assets.errors import RetcalError
@@ -33,10 +34,11 @@ def read_machine(engine: str | None, named: Sequence[str] | None, load_in: str |
     for text in named or ():
         # Both `cuda:0,cuda:1`, which is two devices, and `cuda:0,1`, which is one.
         chosen += map(_device, re.split(r",\s*(?=[a-z])", text.strip().lower()))
-    if engine not in (None, "auto", *ENGINES):
+    engines = ["auto", *ENGINES, *installed_engines()]
+    if engine is not None and engine not in engines:
         raise RetcalError(
-            f"--engine takes auto, transformers or vllm, and not {engine!r}. A GGUF file always runs on "
-            "llama.cpp, and a URL on its server."
+            f"--engine takes {', '.join(engines[:-1])} or {engines[-1]}, and not {engine!r}. "
+            "A GGUF file always runs on llama.cpp, and a URL on its server."
         )
     if engine == "vllm" and not find_spec("vllm"):
         raise RetcalError("--engine vllm needs vLLM. In retcal's checkout: pip install '.[vllm]'")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from retcal_assets import files
 from retcal_assets.errors import RetcalError
-from retcal_assets.scoring import answer_fault, is_own
+from retcal_assets.scoring import answer_fault, is_custom
 from retcal_assets.scoring.figures import as_figure
 from retcal_assets.scoring.lenient import last_boxed
 from retcal_assets.scoring.printed import printed_list, printed_value
@@ -87,7 +87,7 @@ def _text(value: object) -> str:
 
 def _unprinted(value: object, scorer: str | None, prompt: Prompt) -> object:
     """The list or dict that pandas wrote into a cell. Text that may be meant as it stands is left alone."""
-    if not isinstance(value, str) or scorer in _LITERAL or is_own(scorer):
+    if not isinstance(value, str) or scorer in _LITERAL or is_custom(scorer):
         return value
     printed = printed_value(value)
     if printed is None or _is_json(value):
@@ -116,7 +116,7 @@ def _by_form(value: object, scorer: str | None, offers_tools: bool) -> Answers:
     if offers_tools and is_call_answer(text):
         return Answers([text], "tool_call")
     several_patterns = scorer == "regex" and isinstance(value, list)
-    if is_own(scorer) or (scorer in _AS_GIVEN and not several_patterns):
+    if is_custom(scorer) or (scorer in _AS_GIVEN and not several_patterns):
         return Answers([text], None)
     several = _several(value)
     if several:

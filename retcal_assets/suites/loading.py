@@ -3,6 +3,7 @@
 from importlib import import_module
 from pathlib import Path
 
+from retcal_assets import registry
 from retcal_assets.config import SuiteConfig
 from retcal_assets.errors import RetcalError
 from retcal_assets.suites.suite import Suite, generated
@@ -11,8 +12,11 @@ BUILT_IN: tuple[str, ...] = ("everyday", "core13", "starter")
 
 
 def built_in_skills() -> set[str]:
-    modules = [import_module(f"retcal_assets.suites.{name}") for name in BUILT_IN]
-    return {skill for module in modules for skill in module.SKILLS}
+    """Those of the built-in suites, with the ones that plugins add to `everyday`."""
+    skills = set(registry.installed("skills"))
+    for name in BUILT_IN:
+        skills.update(import_module(f"retcal_assets.suites.{name}").SKILLS)
+    return skills
 
 
 def load_suite(config: SuiteConfig, home: Path) -> Suite:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from retcal_assets import files
 from retcal_assets.errors import RetcalError
-from retcal_assets.scoring import LIKELIHOODS, is_own
+from retcal_assets.scoring import LIKELIHOODS, is_custom
 from retcal_assets.suites.answers import decoded, is_number
 from retcal_assets.suites.columns import COLUMNS
 from retcal_assets.suites.unread import shows
@@ -98,7 +98,7 @@ def with_options(
     right = _positions(found, answer, key)
     if not right:
         raise RetcalError(f"{where}: {_why_unread(task, found, answer)}")
-    if len(right) > 1 and scorer not in (None, "choice") and not is_own(scorer):
+    if len(right) > 1 and scorer not in (None, "choice") and not is_custom(scorer):
         raise RetcalError(
             f"{where}: several options are right together, which only the scorer choice grades."
         )

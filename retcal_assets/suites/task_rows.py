@@ -9,13 +9,14 @@ from typing import NamedTuple
 from retcal_assets import files
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing
-from retcal_assets.scoring import LIKELIHOODS, SCORERS, grade_task, is_own
+from retcal_assets.scoring import LIKELIHOODS, grade_task, scorer_names
 from retcal_assets.suites import answers, options
 from retcal_assets.suites.chat import last_reply, other_fields, read_chat
 from retcal_assets.suites.columns import COLUMNS, IGNORE, Layout
 from retcal_assets.suites.hashes import MARKER
 from retcal_assets.suites.unread import Unread, is_prose, shows
 from retcal_assets.tasks import Message, Prompt, Task
+from retcal_assets.user_code import is_import_path
 
 DEFAULT_SKILL = "general"
 _LABELS = (*COLUMNS["id"], *COLUMNS["skill"], *COLUMNS["vocabulary"], "level")
@@ -234,14 +235,14 @@ class _Row:
     def _scorer(self) -> str | None:
         if not (name := self.text("scorer")) or name == self.layout.scorer:
             return None
-        if is_own(name):
+        if is_import_path(name):
             raise RetcalError(
                 f"{self.where}: the scorer {name[:80]!r} is code, which a task file cannot ask for. "
                 "If you trust it, name it with --scorer or as suite.scorer in study.toml."
             )
-        if name.lower() not in SCORERS:
+        if name.lower() not in scorer_names():
             raise RetcalError(
-                f"{self.where}: there is no scorer {name[:80]!r}. Choose from {', '.join(SCORERS)}."
+                f"{self.where}: there is no scorer {name[:80]!r}. Choose from {', '.join(scorer_names())}."
             )
         return name.lower()
 

@@ -175,7 +175,9 @@ def test_plan_needs_no_study(retcal):
     assert json.loads(retcal("plan", "--sd", "4.3", "--json").out)["detection"]["screens"] in (3, 4)
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/**/*.toml")), ids=lambda path: path.parent.name)
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("examples/**/study.toml")), ids=lambda path: path.parent.name
+)
 def test_example_settings_are_valid(path):
     assert load_config(path) != Config()
 

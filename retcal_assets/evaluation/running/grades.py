@@ -6,11 +6,11 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import starmap
 from statistics import fmean
 
-from retcal_assets.evaluation.tasks.scorers import follow_edits
+from retcal_assets.evaluation.tasks.scorers import follow_edits, screens_to_follow
 from retcal_assets.evaluation.tasks.screens import scored_tasks
 from retcal_assets.hashing import digest
 from retcal_assets.scoring import GRADER_VERSION, Grade, grade_task
-from retcal_assets.scoring.apart import grade_apart, may_hang
+from retcal_assets.scoring.isolated import grade_isolated, may_hang
 from retcal_assets.scoring.reply import opened_by_prompt
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.catalog import Catalog
@@ -33,7 +33,7 @@ def needs_grading(cell: Cell) -> bool:
 
 def grade_cells(study: Study, places: Container[tuple[str, str]] | None = None) -> list[tuple[str, Cell]]:
     """Grade the cells that need it, or those of them that are at these arms and screens. Return them."""
-    if study.catalog().scorers:
+    if screens_to_follow(study.catalog()):
         with study.writing() as (catalog, batch):
             follow_edits(catalog, batch, study.home)
     with study.writing() as (catalog, batch):
@@ -72,7 +72,7 @@ def grade_completions(study: Study, completions: Sequence[Row], tasks: Mapping[s
     ]
     results: Iterable[Grade] = starmap(grade_task, jobs)
     if any(may_hang(task.scorer) for task in tasks.values()):
-        results = grade_apart(jobs, study.home, study.config.grading.seconds)
+        results = grade_isolated(jobs, study.home, study.config.grading.seconds)
     repeats: dict[str, list[tuple[Row, Grade]]] = defaultdict(list)
     for row, result in zip(completions, results, strict=True):
         repeats[row["task_id"]].append((row, result))

@@ -11,6 +11,7 @@ from typing import Any
 
 from retcal_assets.config import SuiteConfig
 from retcal_assets.engines.formats.choice import format_of
+from retcal_assets.engines.protocol import BUILT_IN_ENGINES
 from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.evidence.replies import Reply, read_replies
 from retcal_assets.evaluation.running.arms import authenticate_arm, require_weights
@@ -32,7 +33,6 @@ _EASY, _HARD, _LACKED = 0.85, 0.25, 0.1
 _FIRST_LEVEL_FROM_BYTES = (1e9, 6e9, 4e10)
 """Weights above each of these sizes start a level higher: about 0.5, 3 and 20 billion parameters."""
 _THINKING_TOKENS, _LEAST_THINKING = 4096, 512
-_NEEDS = {"tools": "tools", "system_message": "a system message"}
 
 
 def suite_for(
@@ -52,7 +52,7 @@ def skills_of(study: Study, name: str | None = None) -> list[str]:
     config = _settings(study, name)
     if config.name != everyday.NAME or config.is_own:
         return list(load_suite(config, study.home).quotas)
-    return list(chosen_skills(config, list(everyday.SKILLS), everyday.NAME))
+    return list(chosen_skills(config, list(everyday.all_skills()), everyday.NAME))
 
 
 def _settings(study: Study, name: str | None) -> SuiteConfig:
@@ -93,7 +93,9 @@ class _Pilot:
     def __init__(self, study: Study, parent: str, config: SuiteConfig, weights: Authenticated) -> None:
         self._study, self._parent, self._config = study, parent, config
         self._format: Any = None
-        if ":" not in (spec := engine_spec(study, parent, weights)).engine:
+        spec = engine_spec(study, parent, weights)
+        # An engine from elsewhere writes chats in its own way.
+        if spec.engine in BUILT_IN_ENGINES:
             self._format = format_of(spec)
             self._format.length(everyday.task(everyday.Fit({}), "facts", 1, 0).prompt)
         self._marker = self._format.call_marker if self._format else ""
@@ -129,16 +131,25 @@ class _Pilot:
         composite = self._study.catalog().pinned[self._parent].files
         size = sum(file.size for file in (composite.base or composite.weights).files)
         first, climbs = 1 + sum(size > limit for limit in _FIRST_LEVEL_FROM_BYTES), {}
-        for skill in chosen_skills(self._config, list(everyday.SKILLS), everyday.NAME):
-            if self._format and skill in _NEEDS and not self._format.takes(_NEEDS[skill]):
-                self._left_out[skill] = (
-                    f"the chat template of {self._parent} has no place for {_NEEDS[skill]}"
-                )
+        for skill in chosen_skills(self._config, list(everyday.all_skills()), everyday.NAME):
+            if lacking := self._template_lacks(skill):
+                self._left_out[skill] = f"the chat template of {self._parent} has no place for {lacking}"
             elif top := self._top(skill):
                 climbs[skill] = _Climb(min(first, top), top, {})
             else:
                 self._left_out[skill] = f"its tasks do not fit the context of {self._parent}"
         return climbs
+
+    def _template_lacks(self, skill: str) -> str | None:
+        """What the skill's tasks hold, and the parent's chat template cannot take."""
+        if not self._format:
+            return None
+        prompt = everyday.task(everyday.Fit({}), skill, 1, 0).prompt
+        if prompt.tools and not self._format.takes("tools"):
+            return "tools"
+        if prompt.messages[0].role == "system" and not self._format.takes("a system message"):
+            return "a system message"
+        return None
 
     def _spare(self, skill: str, level: int) -> float:
         """The tokens of the context that a task leaves, with a margin for longer ones."""
@@ -149,7 +160,7 @@ class _Pilot:
         return float(self._format.context - used - (prompt.max_new_tokens or 0))
 
     def _top(self, skill: str) -> int:
-        levels = range(everyday.SKILLS[skill].LEVELS, 0, -1)
+        levels = range(everyday.all_skills()[skill].LEVELS, 0, -1)
         return next((level for level in levels if self._spare(skill, level) >= 0), 0)
 
     def _fit(

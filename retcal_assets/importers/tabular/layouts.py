@@ -1,11 +1,11 @@
 """Which kind of results a table holds, judged by its columns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from retcal_assets.errors import RetcalError
-from retcal_assets.files import NoHeaderError, Sheet, column_name, read_records, read_table, shown
+from retcal_assets.files import NoHeaderError, Record, Sheet, column_name, read_table, sheet_of, shown
 from retcal_assets.importers.bundle import Bundle, ImportedCell, ImportOptions
 from retcal_assets.importers.checks import NotResultsError
 from retcal_assets.importers.naming import arms_for_models, name_in
@@ -54,8 +54,8 @@ def add_table(path: Path, options: ImportOptions, bundle: Bundle) -> None:
     _add(table, options, bundle)
 
 
-def add_records(path: Path, options: ImportOptions, bundle: Bundle) -> None:
-    _add(read_records(path, _COLUMNS), options, bundle)
+def add_records(records: Iterable[Record], options: ImportOptions, bundle: Bundle) -> None:
+    _add(sheet_of(records, _COLUMNS), options, bundle)
 
 
 def _add(written: Sheet, options: ImportOptions, bundle: Bundle) -> None:

@@ -1,5 +1,6 @@
 """`everyday`: what people use a chat model for, asked as they ask it. One file for each skill.
 
+The skills of plugins join the built-in ones.
 Any change to the tasks that a seed gives needs a new VERSION.
 """
 
@@ -7,7 +8,6 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
-from typing import Any
 
 from retcal_assets.config import SuiteConfig
 from retcal_assets.hashing import digest
@@ -23,13 +23,15 @@ from retcal_assets.suites.everyday import (
     tools,
     word_problems,
 )
-from retcal_assets.suites.everyday.slot import Slot
+from retcal_assets.suites.everyday.installed import check_repeatable, installed_skills
+from retcal_assets.suites.everyday.slot import Skill, Slot
 from retcal_assets.suites.rng import Rng
 from retcal_assets.suites.suite import Candidate, Suite, generated
 from retcal_assets.tasks import Message, Prompt, Task
 
-NAME, VERSION = "everyday", 1
-SKILLS: dict[str, Any] = {
+NAME = "everyday"
+VERSION = 1
+SKILLS: dict[str, Skill] = {
     "instructions": instructions,
     "json": json_output,
     "tools": tools,
@@ -55,18 +57,24 @@ class Fit:
     call_marker: str = ""
 
 
+def all_skills() -> dict[str, Skill]:
+    """The built-in ones, and then those of plugins."""
+    return {**SKILLS, **installed_skills(SKILLS)}
+
+
 def task(fit: Fit, skill: str, level: int, seed: int, place: int = 0, attempt: int = 0) -> Task:
     key = (NAME, VERSION, seed, skill, level)
     # Neighbours part ways if a place keeps colliding, since one long text has only so many questions.
     common = Rng(*key, "common", place // _NEIGHBOURS, attempt // 20)
-    request = SKILLS[skill].make(Slot(Rng(*key, place, attempt), level, common, fit.call_marker))
+    slot = Slot(Rng(*key, place, attempt), level, common, fit.call_marker)
+    request = all_skills()[skill].make(slot)
     prompt = Prompt(
         "",
         (*request.earlier, Message("user", request.question)),
         json.dumps(request.tools) if request.tools else None,
         TOKENS[level - 1] + fit.extra_tokens.get(skill, 0),
     )
-    return Task(prompt, skill, request.expected_json, level=level, scorer=request.scorer)
+    return Task(prompt, skill, request.expected_text, level=level, scorer=request.scorer)
 
 
 def fitted(config: SuiteConfig, fit: Fit) -> Suite:
@@ -75,7 +83,18 @@ def fitted(config: SuiteConfig, fit: Fit) -> Suite:
         made = task(fit, skill, levels[place % len(levels)], seed, place, attempt)
         return Candidate(made, made.prompt.question, plain=True)
 
-    base = f"{NAME}@{VERSION} fit={digest([vars(fit), version('pycountry')])[:8]}"
-    return generated(
-        NAME, base, config.model_copy(update={"skills": None, "scorer": None}), list(fit.levels), make
-    )
+    for name, skill in installed_skills(SKILLS).items():
+        if name in fit.levels:
+            check_repeatable(skill)
+    # The fit has chosen the skills already, and each task names its scorer.
+    settings = config.model_copy(update={"skills": None, "scorer": None})
+    return generated(NAME, _identity(fit), settings, list(fit.levels), make)
+
+
+def _identity(fit: Fit) -> str:
+    """All that the tasks follow from. Plugins count only where their skills are asked."""
+    sources: list[object] = [vars(fit), version("pycountry")]
+    for name, skill in installed_skills(SKILLS).items():
+        if name in fit.levels:
+            sources.append(skill.plugin.fingerprint())
+    return f"{NAME}@{VERSION} fit={digest(sources)[:8]}"

@@ -3,10 +3,12 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from retcal_assets.suites.rng import Rng
 from retcal_assets.tasks import Message
+
+MAX_LEVEL = 5
 
 NAMES = (  # noqa: SIM905
     "Ada Alan Alice Amir Anna Ben Carla Chen Clara Daniel David Elena Emma Farah Felix Grace Hana Henry Ines "
@@ -31,6 +33,8 @@ JOBS = "baker chef dentist driver farmer lawyer nurse painter pilot plumber teac
 
 
 class Slot(NamedTuple):
+    """The place of one task on a screen."""
+
     rng: Rng
     level: int
     common: Rng
@@ -44,13 +48,26 @@ class Request:
     question: str
     scorer: str
     expected: object
-    """What the scorer is told. It is stored as JSON."""
+    """What the scorer is told: text as it stands, and anything else as JSON."""
     earlier: Sequence[Message] = ()
+    """The turns before the question, such as a system message."""
     tools: Sequence[object] = ()
+    """Those on offer, in OpenAI's form."""
 
     @property
-    def expected_json(self) -> str:
+    def expected_text(self) -> str:
+        if isinstance(self.expected, str):
+            return self.expected
         return json.dumps(self.expected, ensure_ascii=False)
+
+
+class Skill(Protocol):
+    """A module with these two names."""
+
+    @property
+    def LEVELS(self) -> int: ...
+
+    def make(self, slot: Slot) -> Request: ...
 
 
 def joined(items: Sequence[str]) -> str:
