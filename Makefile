@@ -47,6 +47,7 @@ test-slow: .venv/.ready-dev
 
 lint: .venv/.ready-dev
 	$(BIN)/ruff check .
+	$(BIN)/ruff check --preview --select PLC2701 retcal_assets
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports

@@ -3,7 +3,6 @@
 So a child does the work and reports its exit code. If it ends without a report, that is an error.
 """
 
-import atexit
 import gc
 import io
 import os
@@ -14,6 +13,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from retcal_assets.errors import RetcalError
+from retcal_assets.private_python import run_exit_handlers
 from retcal_assets.system import require_supported_system
 
 _ERROR = 2
@@ -42,16 +42,19 @@ def _guarded(run: Callable[[], NoReturn]) -> NoReturn:
 def _supervise() -> NoReturn:
     require_supported_system()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If the caller ignores it, no child can be waited for.
-    reports, report = os.pipe()
+    report_reader, report = os.pipe()
+    # The child reads the end of this pipe once this process is gone, however it went.
     lifeline, _held_until_this_process_ends = os.pipe()
     worker = _start_child(report, lifeline)
     stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     for number in stops:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda received, _: os.kill(worker, received))
-    status = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
+    _, wait_status = os.waitpid(worker, 0)
+    status = os.waitstatus_to_exitcode(wait_status)  # Minus the signal, if one ended it.
+    # This queues behind the child's report, if there is one, so the read never blocks.
     os.write(report, _NO_REPORT)
-    code = os.read(reports, 1)
+    code = os.read(report_reader, 1)
     if code != _NO_REPORT:
         os._exit(code[0])
     if -status in stops:
@@ -90,7 +93,7 @@ def _work(report: int, lifeline: int) -> NoReturn:
     code = invoke(sys.argv[1:])
     os.write(report, bytes([code]))
     # Taking the libraries apart, object by object, would add a tenth to a short command.
-    atexit._run_exitfuncs()
+    run_exit_handlers()
     os._exit(code)
 
 

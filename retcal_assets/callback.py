@@ -9,7 +9,6 @@ import re
 import subprocess
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ import torch
 from transformers import Trainer, TrainerCallback
 
 from retcal_assets.api import GateResult, StrPath, Tolerance, policy_options, texts
+from retcal_assets.engines.private_torch import group_timeout_seconds
 from retcal_assets.errors import RetcalError
 from retcal_assets.suites import BUILT_IN
 from retcal_assets.system import require_supported_system
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 _LAUNCHER = re.compile(r"(LOCAL_|GROUP_|ROLE_)?(RANK|WORLD_SIZE)$|MASTER_|TORCHELASTIC_|ACCELERATE_|FSDP_")
 _CHECKING = [sys.executable, "-P", "-m", "retcal_assets.defs.saves"]
 # The other ranks also wait for the save itself, and for the check's engine to end.
-_SHARE_OF_THE_RANKS_PATIENCE = 0.7
+_SHARE_OF_THE_RANKS_TIMEOUT = 0.7
 _ENDING_SECONDS = 15
 
 
@@ -71,7 +71,7 @@ class RetentionCallback(TrainerCallback):
         """One for each save that was checked, on the main process."""
 
     def on_save(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
-        stops = [False]
+        stops = [False]  # A list, for the broadcast to fill in on the other ranks.
         if state.is_world_process_zero:
             try:
                 folder = Path(args.output_dir, f"checkpoint-{state.global_step}")
@@ -94,7 +94,8 @@ class RetentionCallback(TrainerCallback):
             )
         torch.cuda.empty_cache()
         question = self._question | {"base": base, "folder": str(folder), "load_in": _loaded_in(model)}
-        answer: dict[str, Any] = json.loads(_run_check(json.dumps(question), seconds).splitlines()[-1])
+        output = _run_check(json.dumps(question), seconds)
+        answer: dict[str, Any] = json.loads(output.splitlines()[-1])
         if "error" in answer:
             raise RetcalError(answer["error"])
         return answer
@@ -115,12 +116,9 @@ def _time_limit(args: Any) -> float:
     """Ranks that wait longer than their process group allows abort the training."""
     if args.world_size == 1:
         return math.inf
-    patience = float(args.ddp_timeout)
-    # A group that the script or Accelerate made has a limit of its own, which torch keeps private.
-    with suppress(AttributeError, RuntimeError, ValueError):
-        group: Any = torch.distributed.group.WORLD
-        patience = group._get_backend(args.device).options._timeout.total_seconds()
-    return _SHARE_OF_THE_RANKS_PATIENCE * patience
+    # A group that the script or Accelerate made has a limit of its own.
+    timeout = group_timeout_seconds(args.device) or float(args.ddp_timeout)
+    return _SHARE_OF_THE_RANKS_TIMEOUT * timeout
 
 
 def _loaded_in(model: Any) -> str | None:
@@ -160,9 +158,9 @@ def _run_check(question: str, seconds: float) -> str:
 def _end(process: subprocess.Popen[str]) -> None:
     """Its engine ends with it. Training needs that engine's memory back before it goes on."""
     if process.poll() is None:
-        family = psutil.Process(process.pid).children(recursive=True)
+        children = psutil.Process(process.pid).children(recursive=True)
         process.kill()
-        psutil.wait_procs(family, _ENDING_SECONDS)
+        psutil.wait_procs(children, _ENDING_SECONDS)
 
 
 def _metrics(result: dict[str, Any]) -> dict[str, float]:
@@ -172,8 +170,10 @@ def _metrics(result: dict[str, Any]) -> dict[str, float]:
     }
     for check in result["checks"]:
         if check["points"] is not None:
-            parts = dict.fromkeys(filter(None, (check["kind"], check["benchmark"], check["name"])))
-            metrics["/".join(["retention", *parts])] = check["points"]
+            parts = [part for part in (check["kind"], check["benchmark"], check["name"]) if part]
+            # The total's kind is also its name, and is written once.
+            name = "/".join(dict.fromkeys(parts))
+            metrics[f"retention/{name}"] = check["points"]
     return metrics
 
 

@@ -194,27 +194,42 @@ def load_config(path: Path) -> Config:
     except ValidationError as error:
         problem = error.errors()[0]
         keys = [key for key in problem["loc"] if isinstance(key, str)]
-        cause = problem["msg"].removeprefix("Value error, ").rstrip(".")
         if problem["type"] == "extra_forbidden":
-            similar = difflib.get_close_matches(keys[-1], _setting_names(), n=1)
-            cause = "no such setting here" + "".join(
-                f" (did you mean {s}?)" for s in similar if s != keys[-1]
-            )
+            cause = _unknown_setting(keys[-1])
+        else:
+            cause = problem["msg"].removeprefix("Value error, ").rstrip(".")
         raise RetcalError(f"{path}:{_line_of(source, keys)}: {'.'.join(keys)}: {cause}.") from error
 
 
-def _setting_names() -> list[str]:
-    return [name for section in Section.__subclasses__() for name in section.model_fields]
+def _unknown_setting(name: str) -> str:
+    known: list[str] = []
+    for section in Section.__subclasses__():
+        known += section.model_fields
+    similar = difflib.get_close_matches(name, known, n=1)
+    if not similar or name in known:  # A known one is in the wrong section.
+        return "no such setting here"
+    return f"no such setting here (did you mean {similar[0]}?)"
 
 
 def _line_of(source: str, keys: list[str]) -> int:
     """The line that sets the longest leading part of a dotted key. The TOML parser keeps no positions."""
-    best, depth = 1, 0
+    best_line = 1
+    best_depth = 0
     table: list[str] = []
     for number, line in enumerate(source.splitlines(), 1):
-        if match := re.match(r"\s*(?:\[([^\]]+)\]|([^#=\[]+)=)", line):
-            parts = [part.strip(" \t\"'") for part in (match[1] or match[2]).split(".")]
-            table, path = (parts, parts) if match[1] else (table, table + parts)
-            if path == keys[: len(path)] and len(path) > depth:
-                best, depth = number, len(path)
-    return best
+        match = re.match(r"\s*(?:\[(?P<table>[^\]]+)\]|(?P<key>[^#=\[]+)=)", line)
+        if not match:
+            continue
+        if match["table"]:
+            table = _split_key(match["table"])
+            path = table
+        else:
+            path = table + _split_key(match["key"])
+        if path == keys[: len(path)] and len(path) > best_depth:
+            best_line = number
+            best_depth = len(path)
+    return best_line
+
+
+def _split_key(dotted: str) -> list[str]:
+    return [part.strip(" \t\"'") for part in dotted.split(".")]

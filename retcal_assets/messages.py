@@ -13,14 +13,19 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 def printable(text: str, keep: str = "") -> str:
     """Show control characters, line ends too, instead of letting a terminal obey them."""
-    return _CONTROL.sub(lambda c: c[0] if c[0] in keep else c[0].encode("unicode_escape").decode(), text)
+
+    def escape(match: re.Match[str]) -> str:
+        character = match[0]
+        return character if character in keep else character.encode("unicode_escape").decode()
+
+    return _CONTROL.sub(escape, text)
 
 
 class _Handler(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self._warned: set[str] = set()
-        self.spoke = time.monotonic()
+        self.last_message_at = time.monotonic()
 
     def emit(self, record: logging.LogRecord) -> None:
         message = printable(record.getMessage())
@@ -29,7 +34,7 @@ class _Handler(logging.Handler):
                 return
             self._warned.add(message)
             message = f"warning: {message}"
-        self.spoke = time.monotonic()
+        self.last_message_at = time.monotonic()
         print(message, file=sys.stderr, flush=True)
 
 
@@ -43,12 +48,14 @@ def log_to_stderr() -> None:
 @contextmanager
 def heartbeat(seconds: float = 20) -> Iterator[None]:
     """A download, a hash or a model's load can take minutes, and reports no progress of its own."""
-    logger, done, started = logging.getLogger("retcal_assets"), threading.Event(), time.monotonic()
+    logger = logging.getLogger("retcal_assets")
+    done = threading.Event()
+    started = time.monotonic()
 
     def beat() -> None:
         while not done.wait(seconds / 4):
-            spoke = max(getattr(handler, "spoke", started) for handler in logger.handlers)
-            if time.monotonic() - spoke >= seconds:
+            last_message_at = max(getattr(handler, "last_message_at", started) for handler in logger.handlers)
+            if time.monotonic() - last_message_at >= seconds:
                 logger.info("Still working, after %.0f s.", time.monotonic() - started)
 
     threading.Thread(target=beat, daemon=True).start()

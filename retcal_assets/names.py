@@ -19,8 +19,10 @@ def check_name(name: str, kind: str, where: str = "") -> str:
     """Return `name` if an arm or screen (`kind`) may have it. `where` is the file and line, if any."""
     if _NAME.fullmatch(name) and len(name) <= MAX_NAME_LENGTH and ".." not in name and name == name.strip():
         return name
+    place = f"{where}: " if where else ""
+    article = "an" if kind == "arm" else "a"
     raise RetcalError(
-        f"{where + ': ' if where else ''}{name[:150]!r} cannot name {'an' if kind == 'arm' else 'a'} {kind}. "
+        f"{place}{name[:150]!r} cannot name {article} {kind}. "
         f"Start with a letter or digit, go on with those, inner spaces or _ . + @ = : ( ) -, avoid '..', "
         f"and stay within {MAX_NAME_LENGTH} characters."
     )
@@ -40,12 +42,14 @@ def host_in_name(url: str) -> str:
 def name_order(name: str) -> tuple[list[str | int], str]:
     """Sort key that compares runs of digits by value, so that screen 9 precedes screen 10."""
     parts = re.split(r"([0-9]+)", name)
+    # Splitting at a group leaves the runs of digits at the odd indexes.
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
 
 
 def repeats_among(names: Collection[str]) -> set[str]:
     """Those, in snake case, that number the repeats of one quiz: s1, seed_7, quiz_b, or math_1 and math_2."""
-    if plain := {name for name in names if re.fullmatch(rf"{_REPEAT}?_?[a-z]?_?[0-9]*", name)}:
+    plain = {name for name in names if re.fullmatch(rf"{_REPEAT}?_?[a-z]?_?[0-9]*", name)}
+    if plain:
         return plain
     stems = {re.sub(r"[0-9]+$", "", name) for name in names}
     # aime24 and aime25 are two benchmarks.
@@ -55,9 +59,13 @@ def repeats_among(names: Collection[str]) -> set[str]:
 
 def listing(names: Iterable[str], most: int = 8) -> str:
     """Join names for a message, cutting a long list short."""
-    items = list(map(printable, names))
-    rest = f" and {len(items) - most} more" if len(items) > most else ""
-    return ", ".join(items[:most]) + rest if items else "none"
+    items = [printable(name) for name in names]
+    if not items:
+        return "none"
+    shown = ", ".join(items[:most])
+    if len(items) > most:
+        return f"{shown} and {len(items) - most} more"
+    return shown
 
 
 def counted(count: int, noun: str) -> str:

@@ -46,9 +46,14 @@ def check_init(adapter: Path, also: tuple[str, ...] = ()) -> None:
 
 def only_adds(adapter: Path) -> bool:
     """Whether it leaves its base's weights as they are, and needs only their shapes."""
-    config, names = read_object(adapter / ADAPTER_CONFIG), read_header(adapter / ADAPTER_WEIGHTS)[1]
-    plain = str(config.get("init_lora_weights") or False).lower() in ("true", "false", "gaussian")
-    return plain and not any(map(config.get, _MORE_THAN_LORA)) and all(map(_MATRIX.search, names))
+    config = read_object(adapter / ADAPTER_CONFIG)
+    _, names = read_header(adapter / ADAPTER_WEIGHTS)
+    init = str(config.get("init_lora_weights") or False).lower()
+    if init not in ("true", "false", "gaussian"):
+        return False
+    if any(config.get(setting) for setting in _MORE_THAN_LORA):
+        return False
+    return all(_MATRIX.search(name) for name in names)
 
 
 def adapter_digest(adapter: Path) -> str:
@@ -67,7 +72,8 @@ def apply_adapter(model: Any, adapter: Path, base: Path) -> Any:
     if getattr(config, "alora_invocation_tokens", None):
         raise RetcalError(f"{complaint}: an activated LoRA leaves prompts without its trigger to the base.")
     config.inference_mode = True
-    added = _resize(model, _vocabulary(model, adapter, getattr(config, "trainable_token_indices", None)))
+    trained_tokens = getattr(config, "trainable_token_indices", None)
+    added = _resize(model, _vocabulary(model, adapter, trained_tokens))
     try:
         wrapped = PeftModel(model, config)
         # It warns once per tensor of a model without weights, and of what is raised below.
@@ -91,13 +97,25 @@ def apply_adapter(model: Any, adapter: Path, base: Path) -> Any:
 
 def _vocabulary(model: Any, adapter: Path, trained: list[int] | dict[str, list[int]] | None) -> int:
     """The number of tokens in training: that of the embeddings saved, or enough for the tokens trained."""
-    layers = model.get_input_embeddings(), model.get_output_embeddings()
-    names = "|".join(name.rpartition(".")[2] for name, module in model.named_modules() if module in layers)
-    whole = re.compile(rf"\.({names})(\.token_adapter|\.base_layer|\.original_module)*\.weight$")
-    tensors = read_header(adapter / ADAPTER_WEIGHTS)[1]
-    saved = [tensor["shape"][0] for name, tensor in tensors.items() if whole.search(name)]
+    saved = _saved_embedding_rows(model, adapter)
+    if saved:
+        return max(saved)
+    size = len(model.get_input_embeddings().weight)
+    # peft takes one list of tokens, or a list for each layer.
     groups = trained.values() if isinstance(trained, dict) else [trained or []]
-    return int(max(saved or [len(layers[0].weight), *(token + 1 for group in groups for token in group)]))
+    for tokens in groups:
+        size = max(size, max(tokens, default=0) + 1)
+    return size
+
+
+def _saved_embedding_rows(model: Any, adapter: Path) -> list[int]:
+    """Of each whole matrix of input or output embeddings that was saved with the adapter."""
+    layers = model.get_input_embeddings(), model.get_output_embeddings()
+    paths = [path for path, module in model.named_modules() if module in layers]
+    names = "|".join(path.rpartition(".")[2] for path in paths)
+    whole = re.compile(rf"\.({names})(\.token_adapter|\.base_layer|\.original_module)*\.weight$")
+    _, tensors = read_header(adapter / ADAPTER_WEIGHTS)
+    return [tensors[name]["shape"][0] for name in tensors if whole.search(name)]
 
 
 def _resize(model: Any, vocabulary: int) -> range:
@@ -133,5 +151,9 @@ def _refuse_untrained(path: Path) -> None:
 
 def refuse_tensors(complaint: str, kinds: dict[str, Any]) -> None:
     """Raise if any kind of misfit has tensors' names."""
-    if found := [f"{kind}: {listing(sorted(names), 3)}" for kind, names in kinds.items() if names]:
+    found = []
+    for kind, names in kinds.items():
+        if names:
+            found.append(f"{kind}: {listing(sorted(names), 3)}")
+    if found:
         raise RetcalError(f"{complaint} ({'; '.join(found)}).")

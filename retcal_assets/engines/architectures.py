@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from transformers.models.auto import modeling_auto
-
+from retcal_assets.engines.private_transformers import generating_class_names
 from retcal_assets.models.layout import MODEL_CONFIG
 from retcal_assets.models.packaging import Difference
 from retcal_assets.models.settings import Settings
@@ -28,8 +27,4 @@ def _names(config: Settings) -> list[str]:
 
 
 def _names_a_generating_class(config: Settings) -> bool:
-    known = {
-        *modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.values(),
-        *modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES.values(),
-    }
-    return not known.isdisjoint(_names(config))
+    return not generating_class_names().isdisjoint(_names(config))

@@ -29,7 +29,9 @@ class Chat:
         self._tokenizer = load_tokenizer(spec)
         self._template = Template(read_template(spec.folders), spec.model, self._tokenizer, spec.thinking)
         # Any file's stop token ends a reply here. `chat_faults.py` flags files that disagree.
-        stops = {self._tokenizer.eos_token_id}.union(*configured_stops(spec.folders).values())
+        stops = {self._tokenizer.eos_token_id}
+        for ids in configured_stops(spec.folders).values():
+            stops |= ids
         self.stop_ids: frozenset[int] = frozenset(stops - {None})
         self._has_parser = bool(getattr(self._tokenizer, "response_template", None))
         self._encoded: dict[Prompt, list[int]] = {}
@@ -37,13 +39,14 @@ class Chat:
 
     def encode(self, prompt: Prompt) -> list[int]:
         if prompt not in self._encoded:
-            text, self._openers[prompt] = self._template.render(prompt)
+            text, opener = self._template.render(prompt)
+            self._openers[prompt] = opener
             self._encoded[prompt] = self._ids(text)
         return self._encoded[prompt]
 
     def continued(self, prompt: Prompt) -> list[tuple[list[int], int]]:
         """For each continuation, the ids of it and of the prompt, and where its own start."""
-        text = self._template.render(prompt)[0]
+        text, _ = self._template.render(prompt)
         # A tokenizer may join a space to the word after it, so trailing space counts towards the continuation.
         context = self._ids(text.rstrip())
         wholes = [self._ids(text + reply) for reply in json.loads(prompt.continuations or "[]")]
@@ -59,6 +62,7 @@ class Chat:
         )
 
     def followed(self, prompt: Prompt, reply: str) -> tuple[list[int], list[int]]:
+        """The ids of a prompt, and of a given reply to it."""
         return self.encode(prompt), self._ids(reply)
 
     def reading(self, tokens: list[int], top: Any, logprobs: Any) -> Reading:
@@ -66,8 +70,10 @@ class Chat:
         return Reading(tokens, top, logprobs, {id_: self._decode([id_]) for id_ in shown})
 
     def limit(self, prompt: Prompt) -> int:
+        """The room that it needs after its own tokens."""
         if prompt.continuations:
-            return 1 + max(len(ids) for ids, _ in self.continued(prompt)) - len(self.encode(prompt))
+            longest = max(len(ids) for ids, _ in self.continued(prompt))
+            return longest - len(self.encode(prompt)) + 1
         return prompt.max_new_tokens or self._spec.max_new_tokens
 
     def check(self, prompts: Sequence[Prompt], context: int | None, vocabulary: int) -> None:

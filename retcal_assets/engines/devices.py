@@ -121,7 +121,8 @@ def visible_devices() -> list[str]:
     """The GPUs, whether or not torch can use them."""
     if is_apple_silicon():
         return ["mps"]
-    installed, visible = _installed_gpus(), _visible_selectors()
+    installed = _installed_gpus()
+    visible = _visible_selectors()
     if not installed:
         return []
     count = len(installed if visible is None else visible)

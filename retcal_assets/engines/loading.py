@@ -7,7 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, BitsAndBytesConfig
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    BitsAndBytesConfig,
+)
 
 from retcal_assets.engines.adapters import apply_adapter, refuse_tensors
 from retcal_assets.engines.protocol import BITSANDBYTES, EngineSpec
@@ -47,16 +54,13 @@ def load_model(spec: EngineSpec, device_map: str | None, with_adapter: bool = Tr
         ignore_mismatched_sizes=True,  # To name them below.
         **quantizing,
     )
+    unused = [name for name in report["unexpected_keys"] if _is_language_weight(name)]
     refuse_tensors(
         f"{spec.model}: the weights do not fit config.json",
         {
             "missing": report["missing_keys"],
             "of the wrong shape": [name for name, *_ in report["mismatched_keys"]],
-            "without a place in the model": [
-                name
-                for name in report["unexpected_keys"]
-                if _LANGUAGE_WEIGHT.search(name) and not _SPARE_PART.search(name)
-            ],
+            "without a place in the model": unused,
         },
     )
     if spec.adapter and with_adapter:
@@ -64,14 +68,20 @@ def load_model(spec: EngineSpec, device_map: str | None, with_adapter: bool = Tr
     return model.eval()
 
 
+def _is_language_weight(name: str) -> bool:
+    return bool(_LANGUAGE_WEIGHT.search(name)) and not _SPARE_PART.search(name)
+
+
 def _require_quantizer(folder: Path) -> None:
     method = quantization_of(folder)
     if not method:
         return
-    from transformers.quantizers.auto import AUTO_QUANTIZER_MAPPING
+    from transformers.quantizers import AutoHfQuantizer  # type: ignore[attr-defined]
 
+    # It knows bitsandbytes only together with a number of bits.
+    settings = {"quant_method": method, "load_in_4bit": method == "bitsandbytes"}
     # transformers would only warn, and take the rounded integers for weights.
-    if not any(known.startswith(method) for known in AUTO_QUANTIZER_MAPPING):
+    if not AutoHfQuantizer.supports_quant_method(settings):  # type: ignore[no-untyped-call]
         raise RetcalError(
             f"{folder} is quantized with {method}, which transformers does not know. Try --engine vllm."
         )
@@ -122,6 +132,7 @@ def refuse_missing(spec: EngineSpec) -> None:
         wanted = {name for name, _ in skeleton.named_parameters()}
         tied = {*skeleton.all_tied_weights_keys, *skeleton.all_tied_weights_keys.values()}
         wanted |= tied
+    # Other names mean that transformers renames tensors as it loads them, and nothing can be told here.
     if saved <= wanted:
         refuse_tensors(
             f"{spec.model}: the weights do not fit config.json", {"missing": wanted - saved - tied}
@@ -145,14 +156,14 @@ def multimodal_skeleton(spec: EngineSpec) -> Any:
 
 
 def _is_multimodal(config: Any) -> bool:
-    return type(config) in AutoModelForImageTextToText._model_mapping
+    return type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
 
 
 def auto_class(spec: EngineSpec, config: Any) -> Any:
     """A multimodal checkpoint loads as its language model, unless the adapter was made for the whole."""
     if not _is_multimodal(config):
         return AutoModelForCausalLM
-    if type(config) not in AutoModelForCausalLM._model_mapping:
+    if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
         return AutoModelForImageTextToText
     adapted = read_header(spec.adapter / ADAPTER_WEIGHTS)[1] if spec.adapter else {}
     if any(".language_model." in name for name in adapted):

@@ -14,7 +14,8 @@ import psutil
 from retcal_assets.engines.devices import gpus_of, is_cuda, query_gpus
 from retcal_assets.models.layout import loaded_weights, read_header
 
-MIB, GIB = 2**20, 2**30
+MIB = 2**20
+GIB = 2**30
 _FLOATS = ("F64", "F32", "F16", "BF16")
 # Parts that an engine may leave unloaded when it is asked for text.
 _SPARE_PART = re.compile(r"visual|vision|audio|mtp")

@@ -51,7 +51,8 @@ class Load:
         left = [room[part] - spare for part in parts_of(device)]
         # vLLM gives each card an equal share.
         available = min(left) * len(left) if self.engine == "vllm" else sum(left)
-        return self.weights * (_WORKING_SHARE if easily else 1) <= available
+        needed = self.weights * _WORKING_SHARE if easily else self.weights
+        return needed <= available
 
 
 def free_room(devices: Sequence[str]) -> dict[str, float]:
@@ -77,7 +78,10 @@ def expected_room(named: Sequence[str], when_claimed: Room) -> dict[str, float]:
 
 
 def _all_parts(devices: Sequence[str]) -> set[str]:
-    return set().union(*map(parts_of, devices))
+    parts = set()
+    for device in devices:
+        parts.update(parts_of(device))
+    return parts
 
 
 def choose_devices(load: Load, named: Sequence[str], room: Room) -> list[str]:
@@ -104,7 +108,8 @@ def choose_devices(load: Load, named: Sequence[str], room: Room) -> list[str]:
 def _joined_cards(load: Load, offered: Sequence[str], room: Room, easily: bool) -> list[str]:
     """Groups of the fewest cards that hold it."""
     cards = sorted(filter(is_cuda, offered), key=lambda card: -room[card])
-    for count in _VLLM_GROUPS if load.engine == "vllm" else range(2, len(cards) + 1):
+    counts = _VLLM_GROUPS if load.engine == "vllm" else range(2, len(cards) + 1)
+    for count in counts:
         starts = range(0, len(cards) - count + 1, count)
         groups = [joined(cards[start : start + count]) for start in starts]
         found = [group for group in groups if load.fits(group, room, easily)]
@@ -117,11 +122,15 @@ def choose_dtype(size: ModelSize, engine: str, named: Sequence[str], room: Room)
     """bfloat16 on a GPU that has it. Elsewhere float32, which cannot overflow, or 16 bits if that is too large."""
     offered = list(named or default_devices())
     gpus = [device for device in offered if device != "cpu"]
-    fits_in_float32 = any(Load(size, engine, "float32").fits(d, room, easily=True) for d in gpus or offered)
+
+    def fits_any(dtype: str, devices: list[str]) -> bool:
+        return any(Load(size, engine, dtype).fits(device, room, easily=True) for device in devices)
+
+    fits_in_float32 = fits_any("float32", gpus or offered)
     if not gpus:
         return "float32" if fits_in_float32 else "bfloat16"
     modern = [device for device in gpus if not lacks_bfloat16(device)]
-    if modern == gpus or any(Load(size, engine, "bfloat16").fits(d, room, easily=True) for d in modern):
+    if modern == gpus or fits_any("bfloat16", modern):
         return "bfloat16"
     return "float32" if fits_in_float32 and not size.saved_in_float16 else "float16"
 

@@ -23,7 +23,7 @@ from retcal_assets.tasks import Prompt
 
 _EXIT_SECONDS = 10
 # Run as a script, which spares it the imports of its package.
-_KEEPER = Path(__file__).with_name("keeper.py")
+_SUPERVISOR = Path(__file__).with_name("supervisor.py")
 
 # Defaults, which the caller's environment overrides.
 TUNED = {
@@ -69,13 +69,16 @@ class EngineHandle:
         self._stall_seconds = stall_seconds
         self._log = log
 
+    def load(self, spec: EngineSpec, device: Device) -> None:
+        self.versions = self._ask("load", (spec, device.name))
+
     def check(self, prompts: Sequence[Prompt]) -> None:
         """Raise if a prompt and the token limit do not fit the context."""
         self._ask("check", list(prompts))
 
     def generate(self, prompts: Sequence[Prompt], advance: Callable[[int], None]) -> list[Generation]:
         generations: list[Generation] = self._ask("generate", list(prompts), advance)
-        if [g.task_id for g in generations] != [prompt.task_id for prompt in prompts]:
+        if [generation.task_id for generation in generations] != [prompt.task_id for prompt in prompts]:
             raise RetcalError("The engine did not answer each prompt once and in order.")
         return generations
 
@@ -87,7 +90,8 @@ class EngineHandle:
         started = time.monotonic()
         with suppress(RetcalError):
             if self._ask("swap", spec):
-                self.versions, self.load_seconds = self.versions_now(), time.monotonic() - started
+                self.versions = self.versions_now()
+                self.load_seconds = time.monotonic() - started
                 return True
         return False
 
@@ -132,6 +136,7 @@ class EngineHandle:
             status = self._process.wait(_EXIT_SECONDS)
         except subprocess.TimeoutExpired:
             return "it closed its connection"
+        # A negative status is the signal that ended the supervisor. It reports the engine's as 128 more.
         number = -status if status < 0 else status - 128
         if number == signal.SIGKILL:
             return "it was killed by SIGKILL, which often means that memory ran out"
@@ -153,7 +158,7 @@ def start_engine(
             process = _spawn(spec, theirs.fileno(), device, log)
         stack.callback(_stop, process)
         handle = EngineHandle(process, channel, stall_seconds, log)
-        handle.versions = handle._ask("load", (spec, device.name))
+        handle.load(spec, device)
         handle.load_seconds = time.monotonic() - started
         yield handle
 
@@ -181,12 +186,12 @@ def _spawn(spec: EngineSpec, channel: int, device: Device, log: Path) -> subproc
     environment = environment_for(spec, device)
     try:
         log.parent.mkdir(parents=True, exist_ok=True)
-        with log.open("ab") as noise:
+        with log.open("ab") as output:
             return subprocess.Popen(
-                [sys.executable, "-P", str(_KEEPER), str(channel)],
+                [sys.executable, "-P", str(_SUPERVISOR), str(channel)],
                 stdin=subprocess.PIPE,
-                stdout=noise,
-                stderr=noise,
+                stdout=output,
+                stderr=output,
                 env=environment,
                 pass_fds=(channel, *device.descriptors),
                 # Ctrl-C then reaches only the caller, who ends the engine.
@@ -197,7 +202,7 @@ def _spawn(spec: EngineSpec, channel: int, device: Device, log: Path) -> subproc
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:
-    """Close the keeper's standard input, as the caller's death would."""
+    """Close the supervisor's standard input, as the caller's death would."""
     if process.stdin:
         process.stdin.close()
     # A process that is stuck in a driver cannot be killed. It keeps the device's lock, as it should.

@@ -11,7 +11,8 @@ from retcal_assets.tasks import Prompt
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-LLAMA_CPP, SERVED = "llama.cpp", "served"
+LLAMA_CPP = "llama.cpp"
+SERVED = "served"
 BUILT_IN_ENGINES = ("transformers", "vllm", LLAMA_CPP, SERVED)
 BITSANDBYTES = ("nf4", "nf4-double", "fp4", "fp4-double", "int8")
 """The quantizations that transformers applies as it loads a model."""

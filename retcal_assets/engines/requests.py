@@ -17,11 +17,13 @@ def answer_all(
     advance: Callable[[int], None],
 ) -> list[Generation]:
     """So many at a time, with a new one sent as each ends. The first failure ends them all."""
+
+    def answer_one(index: int) -> tuple[int, Generation]:
+        return index, answer(prompts[index])
+
     done = {}
     with ThreadPool(width) as pool:
-        for index, generation in pool.imap_unordered(
-            lambda each: (each[0], answer(each[1])), enumerate(prompts)
-        ):
+        for index, generation in pool.imap_unordered(answer_one, range(len(prompts))):
             done[index] = generation
             advance(1)
     return [done[index] for index in range(len(prompts))]

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 from retcal_assets.tasks import Prompt
 
-SHORTEST, LONGEST, TIMES = 32, 64, 8
-"""A stretch of so many tokens, so many times in a row. A shorter loop has a multiple in that range."""
+# A loop is a stretch of so many tokens, so many times in a row. A shorter one has a multiple in that range.
+SHORTEST = 32
+LONGEST = 64
+TIMES = 8
 
 
 def is_watched(prompt: Prompt) -> bool:

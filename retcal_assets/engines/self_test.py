@@ -20,7 +20,7 @@ from retcal_assets.engines.locks import claim_device
 from retcal_assets.engines.memory import MIB, ModelSize, memory_of
 from retcal_assets.engines.process import start_engine
 from retcal_assets.engines.protocol import LLAMA_CPP, EngineSpec
-from retcal_assets.engines.specimen import GGUF_NAME, write_specimen
+from retcal_assets.engines.tiny_model import GGUF_NAME, write_tiny_model
 from retcal_assets.engines.trials import TRIALS
 from retcal_assets.errors import RetcalError
 
@@ -76,15 +76,16 @@ def machine() -> dict[str, Any]:
 def self_tests() -> Iterator[dict[str, Any]]:
     """For each engine and device: `state` is ok, failed or absent, and `passed` lists the steps."""
     with tempfile.TemporaryDirectory(prefix="retcal-doctor-") as scratch:
-        write_specimen(folder := Path(scratch) / "specimen")
+        folder = Path(scratch) / "model"
+        write_tiny_model(folder)
         for engine in ("transformers", "vllm", LLAMA_CPP):
-            cause = _absence(engine)
+            cause = _why_absent(engine)
             if cause:
                 yield asdict(_Result(engine, state="absent", cause=cause))
                 continue
             for device in _devices_for(engine):
                 log.info("Testing %s on %s.", engine, device)
-                yield asdict(_try(engine, device, folder))
+                yield asdict(_test_engine(engine, device, folder))
 
 
 def _devices_for(engine: str) -> list[str]:
@@ -94,7 +95,7 @@ def _devices_for(engine: str) -> list[str]:
     return ["cpu", *gpus]
 
 
-def _absence(engine: str) -> str | None:
+def _why_absent(engine: str) -> str | None:
     if engine != LLAMA_CPP:
         if find_spec(engine):
             return None
@@ -106,10 +107,10 @@ def _absence(engine: str) -> str | None:
     return None
 
 
-def _try(engine: str, device: str, folder: Path) -> _Result:
+def _test_engine(engine: str, device: str, folder: Path) -> _Result:
     model = folder / GGUF_NAME if engine == LLAMA_CPP else folder
     dtype = placement.choose_dtype(_TINY, engine, [device], placement.expected_room([device], {}))
-    spec = EngineSpec(engine, model, None, dtype, 12, max_model_len=512)
+    spec = EngineSpec(engine, model, adapter=None, dtype=dtype, max_new_tokens=12, max_model_len=512)
     engine_log = folder.with_name(f"{engine}-{device}.log")
     result = _Result(engine, device)
     started = time.monotonic()
@@ -133,11 +134,12 @@ def _run_steps(spec: EngineSpec, name: str, engine_log: Path, result: _Result) -
         with start_engine(spec, device, stall_seconds=_STALL_SECONDS, log=engine_log) as running:
             result.passed.append("load")
             result.versions = running.versions
-            first, second = (running.generate(prompts, lambda _: None)[0].text for _ in range(2))
-            family = running.processes()
+            first = running.generate(prompts, lambda _: None)[0].text
+            second = running.generate(prompts, lambda _: None)[0].text
+            processes = running.processes()
         _require(result.passed, bool(first), "It wrote nothing.")
         _require(result.passed, first == second, f"It wrote {first!r}, and then {second!r}.")
-        left = sum(process.is_running() for process in family)
+        left = sum(process.is_running() for process in processes)
         held = before - _free_mib(name)
         complaint = f"{left} processes and {held} MiB on the GPU are left."
         _require(result.passed, not left and held < _SLACK_MIB, complaint)
@@ -149,6 +151,7 @@ def _free_mib(device: str) -> int:
 
 
 def _require(passed: list[str], holds: bool, complaint: str) -> None:
+    """Add the next step to those passed, or raise."""
     if not holds:
         raise RetcalError(complaint)
     passed.append(STEPS[len(passed)])

@@ -19,22 +19,29 @@ class Session:
         self.arm: object = None
         self._claim = claim
         self._process = ExitStack()
-        self._loaded: tuple[EngineSpec, EngineHandle] | None = None
+        self._spec: EngineSpec | None = None
+        self._engine: EngineHandle | None = None
 
     def load(self, arm: object, spec: EngineSpec, log: Path, on_load: Callable[[], None]) -> EngineHandle:
         """The engine as it is, or with other weights, or a new one."""
-        old, engine = self._loaded or (None, None)
-        if engine and (self.arm, old) == (arm, spec):
-            engine.load_seconds = 0
-            return engine
+        if self._engine and self.arm == arm and self._spec == spec:
+            self._engine.load_seconds = 0
+            return self._engine
         on_load()
-        if not (old and engine and _can_share_a_process(old, spec) and engine.swap(spec)):
-            self._process.close()
-            start = start_engine(spec, self.device, stall_seconds=spec.stall_seconds, log=log)
-            engine = self._process.enter_context(start)
+        self._engine = self._swapped(spec) or self._started(spec, log)
+        self._spec = spec
         self.arm = arm
-        self._loaded = spec, engine
-        return engine
+        return self._engine
+
+    def _swapped(self, spec: EngineSpec) -> EngineHandle | None:
+        if not self._engine or not self._spec or not _can_share_a_process(self._spec, spec):
+            return None
+        return self._engine if self._engine.swap(spec) else None
+
+    def _started(self, spec: EngineSpec, log: Path) -> EngineHandle:
+        self._process.close()
+        engine = start_engine(spec, self.device, stall_seconds=spec.stall_seconds, log=log)
+        return self._process.enter_context(engine)
 
     def close(self) -> None:
         with self._claim:
@@ -46,7 +53,7 @@ def _can_share_a_process(old: EngineSpec, new: EngineSpec) -> bool:
 
 
 class _OneIsIdle(Exception):
-    pass
+    """Breaks off the wait for a device."""
 
 
 class Sessions:
@@ -120,6 +127,7 @@ class Sessions:
             raise _OneIsIdle
 
     def _take(self, arm: object, devices: Sequence[str]) -> Session | None:
+        """The idle session that suits best: one with this arm, or else one on these devices, or else any."""
         with self._lock:
             self._idle.sort(key=lambda session: (session.arm == arm, session.device.name in devices))
             return self._idle.pop() if self._idle else None

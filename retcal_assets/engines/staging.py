@@ -41,16 +41,15 @@ def stage(spec: EngineSpec, scratch: Path) -> EngineSpec:
     if spec.engine == LLAMA_CPP:
         if not is_gguf(spec.model):
             raise RetcalError(f"llama.cpp runs GGUF files, and {spec.model} is none.")
-        folder = _link(
-            spec.model.parent, [part.name for part in parts_of(spec.model)], scratch / "model", False
-        )
+        parts = [part.name for part in parts_of(spec.model)]
+        folder = _link(spec.model.parent, parts, scratch / "model", runs_code=False)
         return replace(spec, model=folder / spec.model.name)
     # At the sight of a spare copy, vLLM would turn to Mistral's config and tokenizer, or load both copies.
     others = [name for name in select_files(spec.model) if not name.endswith(".safetensors")]
     names = [name for name in others if name != ADAPTER_CONFIG] + loaded_weights(spec.model)
     if MODEL_CONFIG not in names:
         raise RetcalError(f"{spec.model} has no {MODEL_CONFIG}.")
-    if not any(folder and has_tokenizer(folder) for folder in (spec.model, spec.adapter)):
+    if not any(has_tokenizer(folder) for folder in spec.folders):
         raise RetcalError(
             f"{spec.model} has no tokenizer, which trainers often leave out of a checkpoint. Copy the "
             "tokenizer files and chat template of the model it was trained from into it, then pin it again."
@@ -65,7 +64,7 @@ def stage(spec: EngineSpec, scratch: Path) -> EngineSpec:
 def _link(folder: Path, names: Collection[str], target: Path, runs_code: bool) -> Path:
     for name in names:
         if name.endswith(".safetensors"):
-            read_header(folder / name)
+            read_header(folder / name)  # It raises if the file is cut short or damaged.
         elif runs_code and name in (MODEL_CONFIG, "tokenizer_config.json"):
             _refuse_foreign_code(folder / name)
         (target / name).parent.mkdir(parents=True, exist_ok=True)

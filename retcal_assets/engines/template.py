@@ -89,8 +89,8 @@ def _marked(turn: Message, number: int) -> Message:
 
 
 def _require_all(turns: Sequence[Message], trial: str) -> None:
-    as_text = set(map(int, _SEEN_MARK.findall(trial)))
-    anywhere = set(map(int, _ANY_MARK.findall(trial)))
+    as_text = {int(number) for number in _SEEN_MARK.findall(trial)}
+    anywhere = {int(number) for number in _ANY_MARK.findall(trial)}
     for number, turn in enumerate(turns):
         # Templates often write a call or a result as JSON.
         seen = anywhere if turn.tool_calls or turn.role == "tool" else as_text
@@ -101,7 +101,11 @@ def _require_all(turns: Sequence[Message], trial: str) -> None:
 
 def read_template(folders: Sequence[Path]) -> str | None:
     """The first that they hold."""
-    return next(filter(None, map(_template_in, folders)), None)
+    for folder in folders:
+        template = _template_in(folder)
+        if template:
+            return template
+    return None
 
 
 def _template_in(folder: Path) -> str | None:

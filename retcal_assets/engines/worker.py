@@ -7,16 +7,16 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn
 
 from retcal_assets.engines.installed import engine_class_of, installed_engines
-from retcal_assets.engines.keeper import end_with_keeper
 from retcal_assets.engines.protocol import LLAMA_CPP, SERVED, Engine, EngineSpec
 from retcal_assets.engines.staging import stage
+from retcal_assets.engines.supervisor import end_with_supervisor
 from retcal_assets.errors import RetcalError
+from retcal_assets.private_python import use_resource_tracker
 
 _BUILT_IN = {
     "transformers": "retcal_assets.engines.transformers.engine:TransformersEngine",
@@ -29,11 +29,10 @@ _LONGEST_CAUSE = 600
 
 def main(channel: int, tracker: int, scratch: Path) -> NoReturn:
     """It ends without waiting for the threads that libraries leave."""
-    end_with_keeper()
+    end_with_supervisor()
     for descriptor in (channel, tracker):
         os.set_inheritable(descriptor, False)
-    # This is how multiprocessing hands a tracker to the processes that it starts.
-    resource_tracker._resource_tracker._fd = tracker  # type: ignore[attr-defined]
+    use_resource_tracker(tracker)
     try:
         _Worker(Connection(channel), scratch).serve()
     except SystemExit as stop:

@@ -37,7 +37,7 @@ def cached(tree: Tree) -> Path:
 
 def _snapshot(repo: str, revision: str | None, allow: Sequence[str], ignore: Sequence[str] = ()) -> Path:
     from huggingface_hub import errors, snapshot_download
-    from huggingface_hub.utils.tqdm import disable_progress_bars
+    from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
     try:
         with nullcontext() if sys.stderr.isatty() else disable_progress_bars():

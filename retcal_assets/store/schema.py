@@ -1,10 +1,11 @@
 """How a table is described. One description yields the pandera checks, the DDL and the data dictionary."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
+
+from retcal_assets.store.private_pandera import import_without_hypothesis
 
 if TYPE_CHECKING:
     import pandera.polars as pa
@@ -57,14 +58,9 @@ class Table:
 
     @cached_property
     def schema(self) -> "pa.DataFrameSchema":
-        # Commands that only read need no pandera, and none needs hypothesis, which it imports where it can.
-        loaded = sys.modules.setdefault("hypothesis", None)  # type: ignore[arg-type]
-        try:
-            import pandera.polars as pa
-            import pandera.strategies.base_strategies  # noqa: F401
-        finally:
-            if not loaded:
-                del sys.modules["hypothesis"]
+        # Commands that only read need no pandera.
+        import_without_hypothesis()
+        import pandera.polars as pa
 
         def checks(column: Column) -> list[pa.Check]:
             return [

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from retcal_assets.engines.specimen import GGUF_NAME, write_specimen
+from retcal_assets.engines.tiny_model import GGUF_NAME, write_tiny_model
 from retcal_assets_tests.driver import end, free_port, listens, wait_for
 from retcal_assets_tests.models import TOOL_TEMPLATE, WITHOUT_RESULTS
 from retcal_assets_tests.scripted import SETTINGS
@@ -27,7 +27,7 @@ def tool(name):
 @pytest.fixture
 def gguf(retcal, tmp_path):
     """The specimen's file. Its folder is the study's parent."""
-    write_specimen(folder := tmp_path / "specimen")
+    write_tiny_model(folder := tmp_path / "specimen")
     retcal("init")
     settings = SETTINGS.format(size=8).replace("retcal_assets_tests.scripted:Engine", "transformers")
     retcal.configure(settings.replace('prefill = "ANSWER:"\n', ""))
@@ -54,7 +54,7 @@ def agreeing(retcal, arm):
 
 
 def test_diff_needs_no_llama_cpp_and_a_run_says_how_to_get_it(retcal, gguf, tmp_path, monkeypatch):
-    write_specimen(tmp_path / "broken", NO_HEADER)
+    write_tiny_model(tmp_path / "broken", NO_HEADER)
     retcal("arm", "add", "same", gguf)
     retcal("arm", "add", "broken", tmp_path / "broken" / GGUF_NAME)
     kinds = {
@@ -78,7 +78,7 @@ def test_a_ladder_with_a_split_file_a_broken_one_drift_and_a_floor(retcal, gguf,
     subprocess.run(
         [tool("llama-gguf-split"), "--split-max-tensors", "12", gguf, tmp_path / "split"], check=True
     )
-    write_specimen(tmp_path / "broken", NO_HEADER)
+    write_tiny_model(tmp_path / "broken", NO_HEADER)
     broken = (tmp_path / "broken" / GGUF_NAME).rename(tmp_path / "broken.gguf")
     files = [tmp_path / "split-00002-of-00002.gguf", tmp_path / "Q8_0.gguf", tmp_path / "Q4_0.gguf", broken]
     answer = retcal(
@@ -148,7 +148,7 @@ def test_llama_server_and_ollama_as_urls(retcal, gguf, tmp_path):
 
 @servers
 def test_a_server_whose_template_drops_tool_results(retcal, tmp_path):
-    write_specimen(tmp_path / "parent", TOOL_TEMPLATE)
+    write_tiny_model(tmp_path / "parent", TOOL_TEMPLATE)
     retcal("init")
     retcal("arm", "add", "parent", tmp_path / "parent")
     file = tmp_path / "parent" / GGUF_NAME

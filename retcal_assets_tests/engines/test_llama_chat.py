@@ -16,7 +16,7 @@ from retcal_assets.engines.llama_cpp.chat import default_variables
 from retcal_assets.engines.llama_cpp.engine import LlamaEngine
 from retcal_assets.engines.protocol import LLAMA_CPP, SERVED, EngineSpec
 from retcal_assets.engines.served.engine import ServedEngine
-from retcal_assets.engines.specimen import GGUF_NAME, write_specimen
+from retcal_assets.engines.tiny_model import GGUF_NAME, write_tiny_model
 from retcal_assets.engines.trials import ROUND_TRIP, TOOL_CHATS, TRIALS
 from retcal_assets.errors import RetcalError
 from retcal_assets.models.server import Server, find_server
@@ -44,7 +44,7 @@ def ignore(_):
 
 def specimen(folder, template, thinking=None):
     """The specs of a folder and of its GGUF file."""
-    write_specimen(folder, SOURCES[template].source)
+    write_tiny_model(folder, SOURCES[template].source)
     edit_json(folder / "tokenizer_config.json", bos_token="<|im_start|>")
     parent = EngineSpec("transformers", folder, None, "float32", 4, thinking=thinking, batch_size=1)
     return parent, replace(parent, engine=LLAMA_CPP, model=folder / GGUF_NAME)

@@ -130,7 +130,7 @@ def test_an_adapter_that_is_more_than_lora_is_refused_with_advice(base, tmp_path
 
 def test_an_adapter_counts_as_applied_under_any_name_that_vllm_finds_it_by():
     """From 0.35 on, vLLM gives a multimodal model the weights that were named for its text model."""
-    from retcal_assets.engines.vllm.worker import Probe
+    from retcal_assets.engines.vllm.private_vllm import Probe
 
     adapter = SimpleNamespace(loras={"model.layers.0.up": object(), "model.layers.9.up": object()})
     manager = SimpleNamespace(

@@ -12,7 +12,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from retcal_assets.engines.formats.gguf_splitting import PATTERNS, adds_bos, rebuild_tokenizer
 from retcal_assets.engines.formats.splitting import TRIAL_TEXTS
-from retcal_assets.engines.specimen import GGUF_NAME, write_specimen
+from retcal_assets.engines.tiny_model import GGUF_NAME, write_tiny_model
 from retcal_assets.models.gguf_files import read_gguf
 from retcal_assets_tests.engines.test_gguf import tool
 from retcal_assets_tests.evaluation.test_diff import differences
@@ -25,7 +25,7 @@ YARN = {"llama.rope.scaling.type": "yarn", "llama.rope.scaling.factor": 4.0}
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("specimen")
-    write_specimen(folder, TOOL_TEMPLATE)
+    write_tiny_model(folder, TOOL_TEMPLATE)
     return folder
 
 

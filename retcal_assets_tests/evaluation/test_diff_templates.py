@@ -8,7 +8,7 @@ import pytest
 from retcal_assets.engines.formats.chat_format import ChatFormat
 from retcal_assets.engines.formats.renderings import compare_renderings
 from retcal_assets.engines.protocol import EngineSpec
-from retcal_assets.engines.specimen import write_specimen
+from retcal_assets.engines.tiny_model import write_tiny_model
 from retcal_assets.engines.trials import ROUND_TRIP
 from retcal_assets_tests.engines.families import FAMILIES
 from retcal_assets_tests.evaluation.test_diff import differences
@@ -18,7 +18,7 @@ from retcal_assets_tests.models import TOOL_TEMPLATE, WITHOUT_RESULTS, edit_json
 @pytest.fixture(scope="module")
 def parent(tmp_path_factory):
     folder = tmp_path_factory.mktemp("parent")
-    write_specimen(folder, TOOL_TEMPLATE)
+    write_tiny_model(folder, TOOL_TEMPLATE)
     return folder
 
 
@@ -93,7 +93,7 @@ def test_the_template_that_servers_take_for_tools(parent, candidate, tmp_path):
 
 
 def test_a_template_without_tools_is_not_held_to_the_round_trip(parent, candidate, tmp_path):
-    write_specimen(tmp_path / "plain")
+    write_tiny_model(tmp_path / "plain")
     plain = json.loads((tmp_path / "plain/tokenizer_config.json").read_text())["chat_template"]
     strict = plain.replace("in messages", "in messages if m.role != 'tool'")
     edit_json(candidate / "tokenizer_config.json", chat_template=strict)

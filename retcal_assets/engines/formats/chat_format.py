@@ -34,7 +34,7 @@ class Added(NamedTuple):
 
 
 class ChatFormat:
-    """A folder's."""
+    """That of a model or an adapter in a folder. `GgufFormat` is that of a GGUF file."""
 
     splits_text = True
     """Whether `encode` gives the ids that the model would get for ordinary text."""
@@ -101,7 +101,9 @@ class ChatFormat:
     @cached_property
     def stops(self) -> dict[str, set[int]]:
         """By where they are set, with the one that `generate` goes by first."""
-        return configured_stops(self.spec.folders) | {"the tokenizer": {self.tokenizer.eos_token_id} - {None}}
+        stops = configured_stops(self.spec.folders)
+        stops["the tokenizer"] = {self.tokenizer.eos_token_id} - {None}
+        return stops
 
     @cached_property
     def turn_ends(self) -> list[int]:
@@ -111,7 +113,11 @@ class ChatFormat:
     @cached_property
     def template_copies(self) -> dict[str, str]:
         """By file, or `TOOL_USE`. Only from the folder whose template counts, which may be an adapter's."""
-        return next(filter(None, map(_templates_in, self.spec.folders)), {})
+        for folder in self.spec.folders:
+            templates = _templates_in(folder)
+            if templates:
+                return templates
+        return {}
 
     @cached_property
     def tokenizer_folder(self) -> Path:

@@ -32,7 +32,8 @@ class ChatWriter:
         return ChatWriter(source, self._spec, self._tokenizer, self._first_token)
 
     def render(self, prompt: Prompt) -> str:
-        return self._with_first_token(self._template.render(prompt)[0])
+        text, _ = self._template.render(prompt)
+        return self._with_first_token(text)
 
     @cached_property
     def trials(self) -> dict[str, str | RetcalError]:

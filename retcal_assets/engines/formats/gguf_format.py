@@ -37,6 +37,7 @@ class GgufFormat(ChatFormat):
         self.writer = ChatWriter(source, spec, self.tokenizer, first_token="".join(self.added.before))
 
     def length(self, prompt: Prompt) -> int:
+        """An estimate, at three characters to a token."""
         return len(self.writer.render(prompt)) // 3
 
     @property
@@ -71,11 +72,10 @@ class GgufFormat(ChatFormat):
         ids = {token: id_ for id_, token in enumerate(self._tokens)}
         backend = Tokenizer(models.WordLevel(ids | {_TEXT: len(self._tokens)}, _TEXT))
         control_types = (TokenType.CONTROL, TokenType.USER_DEFINED)
-        control = [
-            token
-            for token, id_ in self.vocabulary.items()
-            if self._types[id_] in control_types or token in _ENDS
-        ]
+        control = []
+        for token, id_ in self.vocabulary.items():
+            if self._types[id_] in control_types or token in _ENDS:
+                control.append(token)
         backend.add_special_tokens(control)
         self.markers = {ids[token]: token for token in control if token.strip()}
         return PreTrainedTokenizerFast(  # type: ignore[no-untyped-call]

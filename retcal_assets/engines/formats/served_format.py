@@ -94,7 +94,7 @@ class ServedFormat:
         for name, prompt in TRIALS.items():
             shown = self._shown(self._request(prompt))
             if shown is not None:
-                found[name] = _whole(prompt, shown) if isinstance(shown, str) else shown
+                found[name] = _unless_incomplete(prompt, shown) if isinstance(shown, str) else shown
         if isinstance(found.get("tools"), str):
             chat = TOOL_CHATS[ROUND_TRIP]
             messages = chat.messages if self._server.kind == "ollama" else chat.with_arguments_as_text()
@@ -124,10 +124,11 @@ class ServedFormat:
         return True
 
     def length(self, prompt: Prompt) -> int:
+        """An estimate, at three characters to a token."""
         return len(str(self._request(prompt))) // 3
 
 
-def _whole(prompt: Prompt, text: str) -> str | RetcalError:
+def _unless_incomplete(prompt: Prompt, text: str) -> str | RetcalError:
     lost = [message.role for message in prompt.messages if message.content not in text]
     if lost:
         return RetcalError(

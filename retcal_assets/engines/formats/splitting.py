@@ -39,8 +39,8 @@ def compare_converted_splitting(ours: ChatFormat, theirs: ChatFormat) -> Iterato
         if not changes and not lists:
             return
 
-    new = _readings(ours)
-    old = _readings(theirs)
+    new = _tokenizers(ours)
+    old = _tokenizers(theirs)
     if not new or not old:
         if isinstance(ours, GgufFormat) and not new:
             kind = f"{ours.file.tokenizer_setting('model')!r} with the pre-tokenizer {pre_tokenizer_name(ours.file)!r}"
@@ -48,8 +48,8 @@ def compare_converted_splitting(ours: ChatFormat, theirs: ChatFormat) -> Iterato
                 "tokenizer", f"How it splits text was not compared: retcal does not know {kind}."
             )
         return
-    # A folder has two readings, and a file that agrees with either is right.
-    examples = [_first_disagreement(*pair) for pair in product(new, old)]
+    # A folder has two tokenizers, as saved and as transformers loads it, and a file that agrees with either is right.
+    examples = [_first_disagreement(one, other) for one, other in product(new, old)]
     if all(examples):
         detail = f"Its tokenizer splits text differently: {examples[0]}."
         if isinstance(ours, GgufFormat) and ours.file.tokenizer_setting("model") == "gpt2":
@@ -62,13 +62,13 @@ def _settings(arm: GgufFormat) -> dict[str, Any]:
     return settings | {"tokenizer.ggml.pre": pre_tokenizer_name(arm.file)}
 
 
-def _readings(arm: ChatFormat) -> list[Any]:
+def _tokenizers(arm: ChatFormat) -> list[Any]:
     """Tokenizers of the `tokenizers` library."""
     if isinstance(arm, GgufFormat):
-        readings = [rebuild_tokenizer(arm.file, " ".join(TRIAL_TEXTS))]
+        tokenizers = [rebuild_tokenizer(arm.file, " ".join(TRIAL_TEXTS))]
     else:
-        readings = [arm.saved_steps, getattr(arm.tokenizer, "backend_tokenizer", None)]
-    return [tokenizer for tokenizer in readings if tokenizer]
+        tokenizers = [arm.saved_steps, getattr(arm.tokenizer, "backend_tokenizer", None)]
+    return [tokenizer for tokenizer in tokenizers if tokenizer]
 
 
 def _first_disagreement(ours: Any, theirs: Any) -> str | None:

@@ -22,10 +22,7 @@ def compare_stops(ours: ChatFormat, theirs: ChatFormat) -> Iterator[Difference]:
 
 def _missed_end(arm: ChatFormat) -> str | None:
     """`generate` goes by the generation config if there is one, even if that names no stop token."""
-    deciding = [
-        file for file, ids in arm.stops.items() if ids or file in (GENERATION_CONFIG, "the tokenizer")
-    ]
-    file = deciding[0]
+    file = next(file for file in arm.stops if arm.stops[file] or file in (GENERATION_CONFIG, "the tokenizer"))
     if not arm.turn_ends or not arm.stops[file].isdisjoint(arm.turn_ends):
         return None
     end = arm.turn_ends[0]
@@ -36,7 +33,9 @@ def _missed_end(arm: ChatFormat) -> str | None:
 
 
 def _ordinary_stops(arm: ChatFormat) -> set[int]:
-    stops = set[int]().union(*arm.stops.values())
+    stops: set[int] = set()
+    for ids in arm.stops.values():
+        stops |= ids
     return {id_ for id_ in stops if _is_token(arm, id_) and id_ not in arm.markers}
 
 

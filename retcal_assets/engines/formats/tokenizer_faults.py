@@ -16,12 +16,13 @@ def compare_tokenizers(ours: ChatFormat, theirs: ChatFormat, same_weights: bool)
     both_folders = ours.splits_text and theirs.splits_text
     new = _vocabulary(ours, both_folders)
     old = _vocabulary(theirs, both_folders)
-    moved = sorted((token for token in new if token in old and new[token] != old[token]), key=old.__getitem__)
+    moved = [token for token in new if token in old and new[token] != old[token]]
+    moved.sort(key=lambda token: old[token])
 
     yield from _split_markers(ours, theirs, both_folders)
     if moved:
         yield _moved_ids(ours, theirs, moved, same_weights)
-    for verb, tokens in {"adds": new.keys() - old.keys(), "lacks": old.keys() - new.keys()}.items():
+    for verb, tokens in (("adds", new.keys() - old.keys()), ("lacks", old.keys() - new.keys())):
         if tokens:
             yield Difference("tokenizer", f"Its tokenizer {verb} {listing(map(repr, sorted(tokens)), 3)}.")
     yield from _added_tokens(ours, theirs)
@@ -100,8 +101,7 @@ def _saved_limits(ours: ChatFormat, theirs: ChatFormat) -> Iterator[Difference]:
     """Training leaves these in the file. transformers switches them off for each call, and other readers do not."""
     new = _saved_setting(ours, "truncation").get("max_length")
     old = _saved_setting(theirs, "truncation").get("max_length")
-    limits = list(filter(None, (old, ours.trained_context)))
-    if new and all(new < limit for limit in limits):
+    if _is_new_limit(new, old, ours.trained_context):
         fault = f"cuts each prompt to {new:,} tokens for whoever reads tokenizer.json directly"
         yield _broken(f"{fault}. Set truncation to null there", "truncation")
 
@@ -111,9 +111,15 @@ def _saved_limits(ours: ChatFormat, theirs: ChatFormat) -> Iterator[Difference]:
 
     new = _stated_length(ours)
     old = _stated_length(theirs)
-    if new and all(new < limit for limit in filter(None, (old, ours.trained_context))):
+    if _is_new_limit(new, old, ours.trained_context):
         detail = f"Its tokenizer has model_max_length = {new:,}, to which some pipelines cut a prompt."
         yield Difference("tokenizer", detail, settings=("model_max_length",))
+
+
+def _is_new_limit(length: int | None, *known_limits: int | None) -> bool:
+    if not length:
+        return False
+    return all(length < limit for limit in known_limits if limit)
 
 
 def _saved_steps(ours: ChatFormat, theirs: ChatFormat) -> Iterator[Difference]:

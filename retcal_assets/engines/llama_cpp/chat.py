@@ -6,16 +6,19 @@ where it cannot parse a reply.
 
 import json
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from jinja2 import TemplateError
 
 from retcal_assets.engines.dates import with_fixed_date
+from retcal_assets.engines.private_transformers import render_chat
 from retcal_assets.engines.trials import ASKED
 from retcal_assets.models.client import Client, Refused
 
-_THINKING, _DATE = "enable_thinking", "date_string"
+_THINKING = "enable_thinking"
+_DATE = "date_string"
+# Digits pass through any filter of a template.
 _MARK = "7305186815037"
 
 _PARSE_FAILURE = "Failed to parse input"
@@ -87,13 +90,5 @@ def _default_date(write: Callable[..., str]) -> dict[str, Any]:
 
 
 def _writer(source: str) -> Callable[..., str]:
-    from transformers.utils.chat_template_utils import render_jinja_template
-
-    def write(**variables: Any) -> str:
-        chats: Any = [[{"role": ASKED.role, "content": ASKED.content}]]
-        texts = render_jinja_template(
-            chats, chat_template=source, add_generation_prompt=True, bos_token="", eos_token="", **variables
-        )[0]
-        return str(texts[0])
-
-    return write
+    chat = [{"role": ASKED.role, "content": ASKED.content}]
+    return partial(render_chat, source, chat, add_generation_prompt=True, bos_token="", eos_token="")

@@ -46,14 +46,14 @@ class LlamaEngine:
         self._encoded: dict[Prompt, _Encoded] = {}
         self._start(_FIRST_CONTEXT)
         trained = self._server.ask("/v1/models")["data"][0]["meta"]["n_ctx_train"]
-        self._most = min(trained, spec.max_model_len or trained)
+        self._longest_context = min(trained, spec.max_model_len or trained)
         self._use_own_defaults()
 
     def _start(self, context: int) -> None:
         """Each prompt that runs at once has a context of its own, sized for the tasks and not for the model."""
         self._context = context
-        self._width = self._spec.batch_size or max(1, min(_SLOTS, _ALL_CONTEXTS // context))
-        sizes = ["--ctx-size", str(context * self._width), "--parallel", str(self._width)]
+        self._slots = self._spec.batch_size or max(1, min(_SLOTS, _ALL_CONTEXTS // context))
+        sizes = ["--ctx-size", str(context * self._slots), "--parallel", str(self._slots)]
         self._server = LlamaServer(self._spec.model, [*sizes, *self._options])
 
     def _restart(self, context: int) -> None:
@@ -78,17 +78,17 @@ class LlamaEngine:
         refuse_likelihoods(prompts, "llama.cpp")
         longest = max(prompts, key=self._room)
         needed = self._room(longest)
-        if needed > self._most:
+        if needed > self._longest_context:
             raise RetcalError(
                 f"Task {longest.task_id} and its token limit need {needed} tokens, and do not fit the context "
-                f"of {self._most}. Lower max_new_tokens, or raise max_model_len if the model allows it."
+                f"of {self._longest_context}. Lower max_new_tokens, or raise max_model_len if the model allows it."
             )
         if needed >= self._context:
             self._restart((needed // _CONTEXT_STEP + 1) * _CONTEXT_STEP)
 
     def generate(self, prompts: Sequence[Prompt], advance: Callable[[int], None]) -> list[Generation]:
         self.check(prompts)
-        return answer_all(self._generation, prompts, self._width, advance)
+        return answer_all(self._generation, prompts, self._slots, advance)
 
     def read(self, replies: Sequence[tuple[Prompt, str]], advance: Callable[[int], None]) -> list[Reading]:
         readings = []
@@ -101,7 +101,8 @@ class LlamaEngine:
         """It gives probabilities only for a token that it writes, so each place is a request."""
         start = self._encode(prompt).ids
         ids = self._server.ask("/tokenize", content=reply)["tokens"]
-        top, logprobs = [], []
+        top = []
+        logprobs = []
         for place in range(len(ids)):
             likeliest = self._likeliest(start + ids[:place], cached=place > 0)
             top.append([token["id"] for token in likeliest])
@@ -165,7 +166,8 @@ class LlamaEngine:
         encoded = self._encode(prompt)
         limit = self._limit(prompt)
         answer = self._complete(prompt=encoded.ids, n_predict=limit, **decoding(self._spec, prompt))
-        tokens, count = answer["tokens"], answer["tokens_predicted"]
+        tokens = answer["tokens"]
+        count = answer["tokens_predicted"]
         stopped = answer["stop_type"] == "eos"
         if not stopped and count < limit:
             raise RetcalError(f"llama.cpp cut task {prompt.task_id} short after {len(tokens)} tokens.")

@@ -1,4 +1,4 @@
-"""A llama-server of retcal's own. It lives in the engine's process group, which the keeper ends."""
+"""A llama-server of retcal's own. It lives in the engine's process group, which the supervisor ends."""
 
 import os
 import re
@@ -18,7 +18,7 @@ import httpx2
 
 from retcal_assets.errors import RetcalError
 
-_SIGN = re.compile("error|failed|unknown|invalid", re.IGNORECASE)
+_TROUBLE = re.compile("error|failed|unknown|invalid", re.IGNORECASE)
 _QUOTED = 200
 
 
@@ -39,9 +39,12 @@ class LlamaServer:
             port = free.getsockname()[1]
         # Other users of the machine can reach the port.
         key = secrets.token_hex(16)
-        self._noise = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
+        self._output = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
         self._process = subprocess.Popen(
-            [*_command(model, port), *options], stdout=self._noise, stderr=self._noise, env=_environment(key)
+            [*_command(model, port), *options],
+            stdout=self._output,
+            stderr=self._output,
+            env=_environment(key),
         )
         self._http = httpx2.Client(
             base_url=f"http://127.0.0.1:{port}",
@@ -80,10 +83,11 @@ class LlamaServer:
         status = self._process.poll()
         if status is None:
             return
-        self._noise.seek(0)
-        noise = self._noise.read()[-100_000:]
-        print(noise, file=sys.stderr)
-        causes = " ".join(list(filter(_SIGN.search, noise.splitlines()))[:2])
+        self._output.seek(0)
+        output = self._output.read()[-100_000:]
+        print(output, file=sys.stderr)
+        troubles = [line for line in output.splitlines() if _TROUBLE.search(line)]
+        causes = " ".join(troubles[:2])
         raise RetcalError(f"llama-server ended with status {status}. {causes[:400]}".strip())
 
 

@@ -65,7 +65,8 @@ class ServedEngine:
         refuse_likelihoods(prompts, "A server")
         # Ollama loads the model again for each new size, so sizes are few. No token is less than a byte.
         needed = max(_size(prompt) + self._limit(prompt) for prompt in prompts) + _TEMPLATE_ROOM
-        self._context = max(self._context, 1 << needed.bit_length())
+        next_power_of_two = 2 ** needed.bit_length()
+        self._context = max(self._context, next_power_of_two)
         for most in (self._server.said.get("max_model_len"), self._spec.max_model_len):
             self._context = min(self._context, most or self._context)
         longest = max(prompts, key=_size)
@@ -81,7 +82,8 @@ class ServedEngine:
         try:
             short = self._prompt_tokens(Prompt("probe", (Message("user", "Hi"),)))
             whole = self._prompt_tokens(prompt)
-            longer = self._prompt_tokens(replace(prompt, messages=tuple(map(_padded, prompt.messages))))
+            padded = tuple(_padded(message) for message in prompt.messages)
+            longer = self._prompt_tokens(replace(prompt, messages=padded))
         except RetcalError:
             return None  # The real requests will say what is wrong.
         return whole if short < whole == longer else None

@@ -5,6 +5,7 @@ of its attention and its cache.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -37,7 +38,8 @@ class Block:
 
     def admit(self, tokens: Sequence[Token]) -> None:
         """Announce the tokens of the next pass."""
-        self._start, self._end = self._end, self._end + len(tokens)
+        self._start = self._end
+        self._end += len(tokens)
         self._positions[self._start : self._end] = torch.tensor([token.position for token in tokens])
         self._rows[self._start : self._end] = torch.tensor([token.row for token in tokens])
         self._masks.clear()
@@ -64,9 +66,11 @@ class Block:
     def mask(self, window: int | None, dtype: torch.dtype) -> torch.Tensor:
         """A token sees the prefix and its own prompt, back to the edge of the sliding window."""
         if window not in self._masks:
-            positions, rows = self._positions[: self._end], self._rows[: self._end]
+            positions = self._positions[: self._end]
+            rows = self._rows[: self._end]
             distance = positions[self._start :, None] - positions
-            seen = (distance >= 0) & ((rows == SHARED) | (rows[self._start :, None] == rows))
+            same_prompt = rows[self._start :, None] == rows
+            seen = (distance >= 0) & (same_prompt | (rows == SHARED))
             if window is not None:
                 seen &= distance < window
             self._masks[window] = torch.zeros(seen.shape, dtype=dtype).masked_fill_(~seen, -torch.inf)
@@ -87,7 +91,8 @@ def attend(
 ) -> tuple[torch.Tensor, None]:
     """An attention function for transformers. The row holds each block's admitted tokens in turn."""
     sizes = [block.admitted for block in blocks]
-    parts = zip(blocks, *(torch.split(tensor, sizes, 2) for tensor in (query, key, value)), strict=True)
+    split = partial(torch.split, split_size_or_sections=sizes, dim=2)
+    parts = zip(blocks, split(query), split(key), split(value), strict=True)
     outputs = []
     for block, queries, new_keys, new_values in parts:
         keys, values = block.store(module.layer_idx, new_keys, new_values)

@@ -12,9 +12,10 @@ import torch
 from retcal_assets.engines.adapters import adapter_digest, apply_adapter, only_adds
 from retcal_assets.engines.chat import Chat
 from retcal_assets.engines.loading import auto_class, load_model, read_config
+from retcal_assets.engines.private_torch import times_written
 from retcal_assets.engines.protocol import EngineSpec, Generation, Reading
 from retcal_assets.engines.runaway import is_watched
-from retcal_assets.engines.transformers.linear import fold_adapter, prepack
+from retcal_assets.engines.transformers.linear import fold_adapter, prepack, unfold_adapter
 from retcal_assets.engines.transformers.packed import PackedDecoder, Prefixes, can_pack
 from retcal_assets.engines.transformers.plain import PlainDecoder
 from retcal_assets.engines.transformers.sampling import Sampler
@@ -33,59 +34,63 @@ class TransformersEngine:
         """Adapters share their base. Any other model is loaded anew, once the last is seen to be gone."""
         if self._shares_base_with(spec):
             if self._adapter:
+                unfold_adapter(self._model, self._folded)
                 self._adapter.unload()
-            if _inventory(self._model) != self._base:
+            if _inventory(self._model) != self._base_inventory:
                 return False
-            self._adapt(spec)
+            self._adapt(spec, Chat(spec))
             return True
-        gone = weakref.ref(self._model.get_input_embeddings())
-        del self._model, self._adapter, self._decoder, self._prefixes
+        embeddings = weakref.ref(self._model.get_input_embeddings())
+        del self._model, self._adapter, self._folded, self._decoder, self._prefixes
         gc.collect()
         _empty_cache(self._device)
-        # Python would keep the first checkpoint's own code.
-        if gone() is not None or spec.trust_remote_code:
+        if embeddings() is not None:  # Something still holds the last model, and so its memory.
+            return False
+        if spec.trust_remote_code:  # Python would keep the first checkpoint's own code.
             return False
         self._load(spec)
         return True
 
     def _shares_base_with(self, spec: EngineSpec) -> bool:
         old = self._spec
-        if not spec.watch or (spec.watch, spec.dtype, spec.quantization) != (
-            old.watch,
-            old.dtype,
-            old.quantization,
-        ):
+        same_files = bool(spec.watch) and spec.watch == old.watch
+        same_precision = spec.dtype == old.dtype and spec.quantization == old.quantization
+        if not (same_files and same_precision and self._base_inventory):
             return False
-        return bool(self._base) and _comes_off(spec) and auto_class(spec, self._config) is self._class
+        return _leaves_base_intact(spec) and auto_class(spec, self._config) is self._class
 
     def _load(self, spec: EngineSpec) -> None:
-        chat, apart = Chat(spec), _comes_off(spec)
+        chat = Chat(spec)  # First, since a bad tokenizer or template needs no weights to show.
+        reusable = _leaves_base_intact(spec)
         self._config = read_config(spec)
         self._class = auto_class(spec, self._config)
-        self._model = model = load_model(spec, _device_map(self._device), with_adapter=not apart)
-        self._packs = can_pack(model)
-        if self._packs and not hasattr(model, "hf_quantizer"):
-            prepack(model, keep_weights=not apart)
-        self._base = _inventory(model) if apart else None
+        self._model = load_model(spec, _device_map(self._device), with_adapter=not reusable)
+        self._packs = can_pack(self._model)
+        if self._packs and not hasattr(self._model, "hf_quantizer"):
+            prepack(self._model, keep_weights=not reusable)
+        self._base_inventory = _inventory(self._model) if reusable else None
         self._prefixes: Prefixes = {}
         self._adapt(spec, chat)
 
-    def _adapt(self, spec: EngineSpec, chat: Chat | None = None) -> None:
+    def _adapt(self, spec: EngineSpec, chat: Chat) -> None:
         """All that belongs to one arm is made anew here, but for the prefixes of the very same adapter."""
-        self._spec, self._chat, model = spec, chat or Chat(spec), self._model
+        model = self._model
+        self._spec = spec
+        self._chat = chat
         self._adapter: Any = None
-        if spec.adapter and self._base:
+        self._folded: dict[str, torch.nn.Module] = {}
+        if spec.adapter and self._base_inventory:
             self._adapter = apply_adapter(model, spec.adapter, spec.model)
-            fold_adapter(model.eval())
+            self._folded = fold_adapter(model.eval())
         trained = getattr(model.config.get_text_config(), "max_position_embeddings", None)
         self._context = min(filter(None, (trained, spec.max_model_len)), default=None)
         self._vocabulary = model.get_input_embeddings().weight.shape[0]
         self._decoder: PackedDecoder | PlainDecoder
         if self._packs:
             digest = adapter_digest(spec.adapter) if spec.adapter else None
-            self._decoder = PackedDecoder(model, self._chat.stop_ids, spec.batch_size, self._prefixes, digest)
+            self._decoder = PackedDecoder(model, chat.stop_ids, spec.batch_size, self._prefixes, digest)
         else:
-            self._decoder = PlainDecoder(model, self._chat.stop_ids, spec.batch_size)
+            self._decoder = PlainDecoder(model, chat.stop_ids, spec.batch_size)
 
     def versions(self) -> dict[str, str]:
         names = ["torch", "transformers", "tokenizers"]
@@ -98,27 +103,32 @@ class TransformersEngine:
 
     def generate(self, prompts: Sequence[Prompt], advance: Callable[[int], None]) -> list[Generation]:
         self.check(prompts)
-        asked = [prompt for prompt in prompts if not prompt.continuations]
-        encoded, limits = list(map(self._chat.encode, asked)), list(map(self._chat.limit, asked))
-        sampler = Sampler(self._spec, [prompt.seed for prompt in asked]) if self._spec.temperature else None
         try:
-            with torch.inference_mode():
-                written = iter(
-                    self._decoder.decode(encoded, limits, advance, sampler, list(map(is_watched, asked)))
-                )
-                return [
-                    self._rank(prompt, advance)
-                    if prompt.continuations
-                    else self._chat.generation(prompt, next(written))
-                    for prompt in prompts
-                ]
+            return self._generate(prompts, advance)
         except torch.OutOfMemoryError as error:
             raise RetcalError("The device ran out of memory. Lower batch_size under [engine].") from error
 
     @torch.inference_mode()
+    def _generate(self, prompts: Sequence[Prompt], advance: Callable[[int], None]) -> list[Generation]:
+        asked = [prompt for prompt in prompts if not prompt.continuations]
+        encoded = [self._chat.encode(prompt) for prompt in asked]
+        limits = [self._chat.limit(prompt) for prompt in asked]
+        watched = [is_watched(prompt) for prompt in asked]
+        sampler = Sampler(self._spec, [prompt.seed for prompt in asked]) if self._spec.temperature else None
+        written = iter(self._decoder.decode(encoded, limits, advance, sampler, watched))
+        generations = []
+        for prompt in prompts:
+            if prompt.continuations:
+                generations.append(self._rank(prompt, advance))
+            else:
+                generations.append(self._chat.generation(prompt, next(written)))
+        return generations
+
+    @torch.inference_mode()
     def read(self, replies: Sequence[tuple[Prompt, str]], advance: Callable[[int], None]) -> list[Reading]:
         readings = []
-        for start, ids in (self._chat.followed(*each) for each in replies):
+        for prompt, reply in replies:
+            start, ids = self._chat.followed(prompt, reply)
             scores = self._decoder.logits(start + ids[:-1], len(ids)).float().log_softmax(-1)
             values, top = scores.topk(min(_TOP_TOKENS, scores.shape[-1]))
             readings.append(self._chat.reading(ids, top.int().cpu().numpy(), values.cpu().numpy()))
@@ -133,19 +143,22 @@ class TransformersEngine:
         values = []
         for ids, start in self._chat.continued(prompt):
             length = len(ids) - start
-            values.append(float(scores(tuple(ids[:-1]), length)[range(length), ids[start:]].sum()))
+            logprobs = scores(tuple(ids[:-1]), length)
+            of_continuation = logprobs[range(length), ids[start:]]
+            values.append(float(of_continuation.sum()))
         advance(1)
         return self._chat.ranking(prompt, values)
 
 
-def _comes_off(spec: EngineSpec) -> bool:
+def _leaves_base_intact(spec: EngineSpec) -> bool:
     return not spec.adapter or only_adds(spec.adapter)
 
 
 def _inventory(model: Any) -> list[object]:
     """Changes if a module or a tensor is replaced, or a tensor is written to."""
-    tensors = [(name, each.data_ptr(), each._version) for name, each in model.named_parameters()]
-    return [*tensors, *((name, id(module)) for name, module in model.named_modules())]
+    tensors = [(name, weight.data_ptr(), times_written(weight)) for name, weight in model.named_parameters()]
+    modules = [(name, id(module)) for name, module in model.named_modules()]
+    return [*tensors, *modules]
 
 
 def _device_map(device: str) -> str:

@@ -1,45 +1,63 @@
 """Linear layers with their weights laid out once for the CPU, which pays most on the few rows of a decoding step."""
 
-from functools import partial
 from typing import Any
 
 import torch
 
-_USUAL_ROWS = 64
+from retcal_assets.engines.private_torch import can_pack_weights, pack_weight, packed_linear
+
+
+class PackedLinear(torch.nn.Linear):
+    """Stands in for `layer`, and multiplies by `matrix`. To peft it is the same layer, with the same parameters."""
+
+    def __init__(self, layer: torch.nn.Linear, matrix: torch.Tensor) -> None:
+        super().__init__(layer.in_features, layer.out_features, bias=False, device="meta")
+        self.weight = layer.weight
+        self.bias = layer.bias
+        self.packed = pack_weight(matrix.detach())
+
+    def reset_parameters(self) -> None:
+        """It draws no weights of its own."""
+
+    def forward(self, input: torch.Tensor) -> Any:
+        if not input.numel():  # oneDNN takes no empty matrix.
+            return input.new_empty(*input.shape[:-1], self.out_features)
+        return packed_linear(input, self.packed, self.bias)
 
 
 def prepack(model: Any, keep_weights: bool) -> None:
-    """Use the oneDNN operators that torch's own compiler does. An adapter may read the plain weights too."""
-    if not torch.backends.mkldnn.is_available():  # type: ignore[no-untyped-call]
-        return
-    if model.dtype not in [torch.float32, *[torch.bfloat16] * torch.ops.mkldnn._is_mkldnn_bf16_supported()]:
+    """Replace the model's linear layers. An adapter that is already on it may read the plain weights too."""
+    if not can_pack_weights(model.dtype):
         return
     embeddings = model.get_input_embeddings().weight
-    for layer in model.modules():
-        if type(layer) is torch.nn.Linear and type(layer.weight.data) is torch.Tensor:
-            packed = _packed(layer.weight.detach())
-            layer.forward = partial(_linear, packed, layer.bias, layer.out_features)  # type: ignore[method-assign]
-            if not keep_weights and layer.weight is not embeddings:
-                layer.weight.data = layer.weight.new_empty(0)
+    for name, layer in list(model.named_modules()):
+        # Subclasses, such as a quantizer's, compute in ways of their own.
+        if type(layer) is not torch.nn.Linear or type(layer.weight.data) is not torch.Tensor:
+            continue
+        model.set_submodule(name, PackedLinear(layer, layer.weight))
+        if not keep_weights and layer.weight is not embeddings:
+            layer.weight.data = layer.weight.new_empty(0)
 
 
-def fold_adapter(model: Any) -> None:
-    """Give each LoRA layer one matrix in place of three. Only in float32, which keeps a small update whole."""
-    from peft.tuners.lora import Linear
+def fold_adapter(model: Any) -> dict[str, torch.nn.Module]:
+    """Replace each LoRA layer, with its three matrices, by one. Returns those replaced, by name."""
+    from peft.tuners.lora import Linear as LoraLinear
 
-    for layer in model.modules() if model.dtype == torch.float32 else ():
-        plain = type(layer) is Linear and not layer.lora_variant
-        if plain and isinstance(packed := layer.base_layer.forward, partial):
-            weight, *rest = packed.args
-            merged = weight.to_dense() + layer.get_delta_weight("default").detach()
-            layer.forward = partial(_linear, _packed(merged), *rest)
+    replaced: dict[str, torch.nn.Module] = {}
+    if model.dtype != torch.float32:  # In 16 bits, the sum would round much of a small update away.
+        return replaced
+    for name, layer in list(model.named_modules()):
+        if type(layer) is not LoraLinear or layer.lora_variant:
+            continue
+        base = layer.get_base_layer()
+        if isinstance(base, PackedLinear):
+            merged = base.packed.to_dense() + layer.get_delta_weight("default")
+            model.set_submodule(name, PackedLinear(base, merged))
+            replaced[name] = layer
+    return replaced
 
 
-def _packed(weight: torch.Tensor) -> Any:
-    return torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _USUAL_ROWS)
-
-
-def _linear(weight: torch.Tensor, bias: torch.Tensor | None, width: int, rows: torch.Tensor) -> Any:
-    if not rows.numel():
-        return rows.new_empty(*rows.shape[:-1], width)
-    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+def unfold_adapter(model: Any, replaced: dict[str, torch.nn.Module]) -> None:
+    """Put the LoRA layers back, so that peft can take them off."""
+    for name, layer in replaced.items():
+        model.set_submodule(name, layer)

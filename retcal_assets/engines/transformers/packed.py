@@ -77,6 +77,7 @@ class _Job:
     queue: list[Token]
     """Tokens that are known but have not been through the model. The job is done when there are none."""
     rows: int
+    """How many of its prompts are not finished."""
 
 
 class PackedDecoder:
@@ -88,9 +89,11 @@ class PackedDecoder:
         self._model = model
         self._stop_ids = stop_ids
         self._rows = rows or _DEFAULT_ROWS
-        self._prefixes, self._adapter = prefixes, adapter
+        self._prefixes = prefixes
+        self._adapter = adapter
         config = model.config
         head_size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        # A key and a value for each head of each layer.
         self._token_bytes: int = (
             2 * config.num_hidden_layers * config.num_key_value_heads * head_size * model.dtype.itemsize
         )
@@ -100,44 +103,68 @@ class PackedDecoder:
         prompts: Sequence[list[int]],
         limits: Sequence[int],
         advance: Callable[[int], None],
-        sampler: Sampler | None = None,
-        watched: Sequence[bool] = (),
+        sampler: Sampler | None,
+        watched: Sequence[bool],
     ) -> list[list[int]]:
-        """Each prompt's new tokens, up to and including its stop token."""
+        """Each prompt's new tokens, up to and including its stop token. A `watched` one also ends if it loops."""
         written: list[list[int]] = [[] for _ in prompts]
         jobs = self._jobs(prompts, limits, advance)
-        waiting, active = next(jobs, None), list[_Job]()
+        waiting = next(jobs, None)
+        active: list[_Job] = []
         while waiting or active:
             while waiting and self._has_room(active, waiting):
                 active.append(waiting)
                 waiting = next(jobs, None)
-            batch = [(job.block, job.queue[:_PASS_TOKENS]) for job in active]
-            tokens = [(job, token) for job in active for token in job.queue[:_PASS_TOKENS]]
-            ends = [i for i, (_, token) in enumerate(tokens) if token.position >= len(prompts[token.row]) - 1]
-            for job in active:
-                del job.queue[:_PASS_TOKENS]
             finished = 0
-            best, choices = (logits := self._forward(batch, ends)).max(-1)
-            check_scores(best)
-            if sampler:
-                choices = sampler.choose(logits, [tokens[end][1].row for end in ends])
-            for end, choice in zip(ends, choices.tolist(), strict=True):
-                job, token = tokens[end]
-                written[token.row].append(choice)
-                looping = watched and watched[token.row] and has_run_away(written[token.row])
-                if looping or choice in self._stop_ids or len(written[token.row]) == limits[token.row]:
+            for job, token in self._step(active, prompts, sampler):
+                reply = written[token.row]
+                reply.append(token.id)
+                looping = watched[token.row] and has_run_away(reply)
+                if looping or token.id in self._stop_ids or len(reply) == limits[token.row]:
                     job.rows -= 1
                     finished += 1
                 else:
-                    job.queue.append(Token(choice, token.position + 1, token.row))
+                    job.queue.append(token)
             active = [job for job in active if job.queue]
             advance(finished)
         return written
 
+    def _step(
+        self, active: Sequence[_Job], prompts: Sequence[list[int]], sampler: Sampler | None
+    ) -> list[tuple[_Job, Token]]:
+        """One pass over the jobs' queues. Returns a new token for each prompt that has been read to its end."""
+        batch = []
+        queued: list[tuple[_Job, Token]] = []
+        for job in active:
+            tokens = job.queue[:_PASS_TOKENS]
+            del job.queue[:_PASS_TOKENS]
+            batch.append((job.block, tokens))
+            queued += [(job, token) for token in tokens]
+        ends = []
+        rows = []
+        for index, (_, token) in enumerate(queued):
+            if token.position >= len(prompts[token.row]) - 1:
+                ends.append(index)
+                rows.append(token.row)
+
+        logits = self._forward(batch, ends)
+        best, choices = logits.max(-1)
+        check_scores(best)
+        if sampler:
+            choices = sampler.choose(logits, rows)
+
+        chosen = []
+        for end, choice in zip(ends, choices.tolist(), strict=True):
+            job, token = queued[end]
+            chosen.append((job, Token(choice, token.position + 1, token.row)))
+        return chosen
+
     def logits(self, ids: list[int], kept: int) -> torch.Tensor:
         """The scores for the token after each of the last `kept`."""
         tokens = [Token(token, position, 0) for position, token in enumerate(ids)]
-        return self._forward([(Block({}, 0, len(ids)), tokens)], list(range(len(ids) - kept, len(ids))))
+        block = Block({}, 0, len(ids))
+        ends = list(range(len(ids) - kept, len(ids)))
+        return self._forward([(block, tokens)], ends)
 
     def _has_room(self, active: Sequence[_Job], waiting: _Job) -> bool:
         jobs = [*active, waiting]
@@ -150,41 +177,52 @@ class PackedDecoder:
     def _jobs(
         self, prompts: Sequence[list[int]], limits: Sequence[int], advance: Callable[[int], None]
     ) -> Iterator[_Job]:
+        """Each has a few prompts of one family."""
         for shared, members in find_families(prompts):
             prefix = self._prefix(tuple(prompts[members[0]][:shared]), advance)
             rows = deque(members)
             while rows:
-                queue, count, room = list[Token](), 0, 0
+                queue: list[Token] = []
+                count = 0
+                room = 0
                 while rows and count < self._rows:
                     prompt = prompts[rows[0]]
                     needed = len(prompt) - shared + limits[rows[0]]
                     if count and room + needed > _BLOCK_TOKENS:
                         break
                     row = rows.popleft()
-                    queue += [Token(prompt[i], i, row) for i in range(shared, len(prompt))]
-                    count, room = count + 1, room + needed
+                    queue += [
+                        Token(prompt[position], position, row) for position in range(shared, len(prompt))
+                    ]
+                    count += 1
+                    room += needed
                 yield _Job(Block(prefix, shared, room), queue, count)
 
     def _prefix(self, ids: tuple[int, ...], advance: Callable[[int], None]) -> Layers:
         """Computed alone, so that its bits are the same whichever screen needed it first."""
-        if (key := (self._adapter, ids)) not in self._prefixes:
-            if (sum(len(held) for _, held in self._prefixes) + len(ids)) * self._token_bytes > _PREFIX_BYTES:
-                self._prefixes.clear()
-            block = Block({}, 0, len(ids))
-            tokens = [Token(token, position, SHARED) for position, token in enumerate(ids)]
-            for start in range(0, len(tokens), _PASS_TOKENS):
-                self._forward([(block, tokens[start : start + _PASS_TOKENS])], [])
-                advance(0)
-            self._prefixes[key] = block.layers
-        return self._prefixes[key]
+        key = (self._adapter, ids)
+        if key in self._prefixes:
+            return self._prefixes[key]
+        held_tokens = sum(len(held) for _, held in self._prefixes)
+        if (held_tokens + len(ids)) * self._token_bytes > _PREFIX_BYTES:
+            self._prefixes.clear()
+        block = Block({}, 0, len(ids))
+        tokens = [Token(token, position, SHARED) for position, token in enumerate(ids)]
+        for start in range(0, len(tokens), _PASS_TOKENS):
+            self._forward([(block, tokens[start : start + _PASS_TOKENS])], [])
+            advance(0)
+        self._prefixes[key] = block.layers
+        return block.layers
 
     def _forward(self, batch: Sequence[tuple[Block, list[Token]]], ends: list[int]) -> torch.Tensor:
         """One pass. Returns the scores for the successor of each token whose index is in `ends`."""
+        row: list[Token] = []
         for block, tokens in batch:
             block.admit(tokens)
+            row += tokens
         logits: torch.Tensor = self._model(
-            input_ids=torch.tensor([[token.id for _, tokens in batch for token in tokens]]),
-            position_ids=torch.tensor([[token.position for _, tokens in batch for token in tokens]]),
+            input_ids=torch.tensor([[token.id for token in row]]),
+            position_ids=torch.tensor([[token.position for token in row]]),
             use_cache=False,
             logits_to_keep=torch.tensor(ends, dtype=torch.long),
             blocks=[block for block, _ in batch],

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
+from torch.nn.utils.rnn import pad_sequence
 from transformers import (
     GenerationConfig,
     LogitsProcessor,
@@ -42,26 +44,38 @@ def _rotary_switch(config: Any) -> float:
 
 
 class _EachStep(LogitsProcessor):
+    """Checks the scores, shows life, and samples."""
+
     def __init__(self, advance: Callable[[int], None], sampler: Sampler | None, rows: Sequence[int]) -> None:
-        self._advance, self._sampler, self._rows = advance, sampler, rows
+        self._advance = advance
+        self._sampler = sampler
+        self._rows = rows
 
     def __call__(self, input_ids: torch.LongTensor, scores: torch.FloatTensor) -> torch.FloatTensor:
         check_scores(scores.amax(-1))
         self._advance(0)
         if self._sampler:
-            scores.scatter_(-1, self._sampler.choose(scores, self._rows)[:, None], math.inf)
+            # `generate` takes the best score, so the sampled token is given it.
+            choices = self._sampler.choose(scores, self._rows)
+            scores.scatter_(-1, choices[:, None], math.inf)
         return scores
 
 
 class _Loops(StoppingCriteria):
+    """Ends the watched rows that have fallen into a loop."""
+
     def __init__(self, start: int, watched: Sequence[bool]) -> None:
-        self._start, self._watched = start, watched
+        self._start = start
+        self._watched = watched
         self.ends: dict[int, int] = {}
+        """The length of each such row's reply."""
 
     def __call__(self, input_ids: torch.LongTensor, scores: Any, **_: Any) -> Any:
-        for row, tokens in enumerate(input_ids[:, self._start :].tolist() if any(self._watched) else ()):
-            if self._watched[row] and row not in self.ends and has_run_away(tokens):
-                self.ends[row] = len(tokens)
+        if any(self._watched):
+            replies = input_ids[:, self._start :].tolist()
+            for row, tokens in enumerate(replies):
+                if self._watched[row] and row not in self.ends and has_run_away(tokens):
+                    self.ends[row] = len(tokens)
         return torch.tensor([row in self.ends for row in range(len(input_ids))], device=input_ids.device)
 
 
@@ -86,25 +100,23 @@ class PlainDecoder:
         prompts: Sequence[list[int]],
         limits: Sequence[int],
         advance: Callable[[int], None],
-        sampler: Sampler | None = None,
-        watched: Sequence[bool] = (),
+        sampler: Sampler | None,
+        watched: Sequence[bool],
     ) -> list[list[int]]:
-        """Each prompt's new tokens, up to and including its stop token."""
+        """Each prompt's new tokens, up to and including its stop token. A `watched` one also ends if it loops."""
         # Like lengths waste the least padding, and the longest go first so that memory runs out early.
         order = sorted(range(len(prompts)), key=lambda row: (-limits[row], -len(prompts[row])))
         written: dict[int, list[int]] = {}
         while len(written) < len(order):
-            start = len(written)
-            limit = limits[order[start]]
-            alone = len(prompts[order[start]]) + limit > self._longest_batched
-            rows = [
-                row for row in order[start : start + (1 if alone else self._rows)] if limits[row] == limit
-            ]
-            loops = _Loops(len(prompts[rows[0]]), [bool(watched and watched[row]) for row in rows])
-            batch = self._batch(
-                [prompts[row] for row in rows], limit, _EachStep(advance, sampler, rows), loops
-            )
-            written.update(zip(rows, batch, strict=True))
+            waiting = order[len(written) :]
+            longest = prompts[waiting[0]]
+            limit = limits[waiting[0]]
+            size = 1 if len(longest) + limit > self._longest_batched else self._rows
+            rows = [row for row in waiting[:size] if limits[row] == limit]
+            step = _EachStep(advance, sampler, rows)
+            loops = _Loops(len(longest), [watched[row] for row in rows])
+            replies = self._batch([prompts[row] for row in rows], limit, step, loops)
+            written.update(zip(rows, replies, strict=True))
             advance(len(rows))
         return [written[row] for row in range(len(prompts))]
 
@@ -115,20 +127,23 @@ class PlainDecoder:
         return logits
 
     def _batch(self, prompts: list[list[int]], limit: int, step: _EachStep, loops: _Loops) -> list[list[int]]:
-        width, device = len(prompts[0]), self._model.device
-        ids = [[self._pad_id] * (width - len(prompt)) + prompt for prompt in prompts]
-        mask = [[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts]
+        tensors = [torch.tensor(prompt, device=self._model.device) for prompt in prompts]
+        pad = partial(pad_sequence, batch_first=True, padding_side="left")
+        ids = pad(tensors, padding_value=self._pad_id)
+        mask = pad([torch.ones_like(tensor) for tensor in tensors])
         output = self._model.generate(
-            input_ids=torch.tensor(ids, device=device),
-            attention_mask=torch.tensor(mask, device=device),
+            input_ids=ids,
+            attention_mask=mask,
             max_new_tokens=limit,
             logits_processor=LogitsProcessorList([step]),
             stopping_criteria=StoppingCriteriaList([loops]),
         )
-        return [
-            self._until_stop(row[: loops.ends.get(n)]) for n, row in enumerate(output[:, width:].tolist())
-        ]
+        replies = output[:, ids.shape[1] :].tolist()
+        # A row that has ended is padded until the last one ends.
+        return [self._until_stop(reply[: loops.ends.get(row)]) for row, reply in enumerate(replies)]
 
     def _until_stop(self, tokens: list[int]) -> list[int]:
-        end = next((i for i, token in enumerate(tokens) if token in self._stop_ids), len(tokens))
-        return tokens[: end + 1]
+        for position, token in enumerate(tokens):
+            if token in self._stop_ids:
+                return tokens[: position + 1]
+        return tokens

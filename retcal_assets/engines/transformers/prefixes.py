@@ -21,10 +21,31 @@ class Family(NamedTuple):
 
 def find_families(prompts: Sequence[list[int]]) -> list[Family]:
     """Divide the prompts so that computing each family's prefix once saves the most tokens."""
-    # The prompts' tree of prefixes, parents before children. Recursion could run too deep.
-    nodes = [_family(prompts, list(range(len(prompts))))] if prompts else []
-    children: list[range] = []
-    for node in nodes:
+    if not prompts:
+        return []
+    nodes, children = _prefix_tree(prompts)
+    best: dict[int, list[Family]] = {}
+    for index in reversed(range(len(nodes))):
+        # A node's prompts share nothing, or share its prefix, or are divided as its children's are.
+        choices = [[Family(0, nodes[index].rows)], [nodes[index]]]
+        divided = []
+        for child in children[index]:
+            divided += best.pop(child)
+        if divided:
+            choices.append(divided)
+        best[index] = max(choices, key=_saving)
+    return best[0]
+
+
+def _saving(families: list[Family]) -> int:
+    return sum(family.saving for family in families)
+
+
+def _prefix_tree(prompts: Sequence[list[int]]) -> tuple[list[Family], list[range]]:
+    """The nodes, parents first, and the indexes of each one's children. Recursion could run too deep."""
+    nodes = [_family(prompts, list(range(len(prompts))))]
+    children = []
+    for node in nodes:  # The list grows as it is read.
         branches = defaultdict(list)
         for row in node.rows:
             branches[prompts[row][node.shared]].append(row)
@@ -32,15 +53,16 @@ def find_families(prompts: Sequence[list[int]]) -> list[Family]:
         if len(branches) > 1:
             nodes += [_family(prompts, rows) for rows in branches.values()]
         children.append(range(first, len(nodes)))
-    best: dict[int, list[Family]] = {}
-    for index in reversed(range(len(nodes))):
-        split = [family for child in children[index] for family in best.pop(child)]
-        choices = [[Family(0, nodes[index].rows)], [nodes[index]], *([split] if split else [])]
-        best[index] = max(choices, key=lambda families: sum(family.saving for family in families))
-    return best.get(0, [])
+    return nodes, children
 
 
 def _family(prompts: Sequence[list[int]], rows: list[int]) -> Family:
     members = [prompts[row] for row in rows]
-    first, last, most = min(members), max(members), min(map(len, members)) - 1
-    return Family(next((i for i in range(most) if first[i] != last[i]), most), rows)
+    # What the first and the last in sorted order share, all share.
+    first = min(members)
+    last = max(members)
+    most = min(len(member) for member in members) - 1
+    shared = 0
+    while shared < most and first[shared] == last[shared]:
+        shared += 1
+    return Family(shared, rows)

@@ -17,7 +17,9 @@ class Sampler:
         chances = (logits.float() / self._spec.temperature).softmax(-1)
         if self._spec.top_p < 1:
             ranked, order = chances.sort(descending=True)
-            chances = chances.scatter(-1, order, ranked * (ranked.cumsum(-1) - ranked < self._spec.top_p))
+            likelier = ranked.cumsum(-1) - ranked
+            chances = chances.scatter(-1, order, ranked * (likelier < self._spec.top_p))
+        # The largest chance over exponential noise is a draw by those chances, as in `torch.multinomial`.
         noise = torch.empty(chances.shape)
         for place, row in enumerate(rows):
             noise[place].exponential_(generator=self._streams[row])

@@ -9,7 +9,7 @@ from retcal_assets.engines.devices import parts_of
 from retcal_assets.engines.memory import GIB, memory_of
 from retcal_assets.engines.protocol import EngineSpec
 from retcal_assets.engines.vllm.limits import lora_rank
-from retcal_assets.engines.vllm.worker import Probe
+from retcal_assets.engines.vllm.private_vllm import Probe
 from retcal_assets.errors import RetcalError
 from retcal_assets.models.layout import ADAPTER_WEIGHTS, MODEL_CONFIG, read_header, read_object
 from retcal_assets.names import listing
@@ -70,10 +70,8 @@ def llm_arguments(spec: EngineSpec, device: str) -> dict[str, Any]:
 def _newer_lora_options(adapter: Path) -> dict[str, Any]:
     """Without these, a later vLLM than the extra's adds in any order, and skips adapted embeddings."""
     _, names = read_header(adapter / ADAPTER_WEIGHTS)
-    options = {
-        "lora_split_k_reduction": "kernel",
-        "enable_lora_embedding_modules": any(".lm_head." in n or ".lora_embedding_" in n for n in names),
-    }
+    adapts_embeddings = any(".lm_head." in name or ".lora_embedding_" in name for name in names)
+    options = {"lora_split_k_reduction": "kernel", "enable_lora_embedding_modules": adapts_embeddings}
     return {name: value for name, value in options.items() if hasattr(vllm.EngineArgs, name)}
 
 

@@ -53,7 +53,8 @@ class VllmEngine:
 
     def swap(self, spec: EngineSpec) -> bool:
         """To another adapter on the same base, or to other weights of the very same form."""
-        old, running = self._spec, self._arguments
+        old = self._spec
+        running = self._arguments
         wanted = self._prepare(spec)
         if any(running.get(key) != wanted[key] for key in wanted.keys() - {"max_lora_rank"}):
             return False
@@ -68,7 +69,8 @@ class VllmEngine:
             return False
         if running.get("enable_lora") or running.get("cpu_offload_gb") or _form(spec) != self._form:
             return False
-        return not any(self._llm.collective_rpc("retcal_reload", args=(str(spec.model),)))
+        not_replaced = self._llm.collective_rpc("retcal_reload", args=(str(spec.model),))
+        return not any(not_replaced)
 
     def _prepare(self, spec: EngineSpec) -> dict[str, Any]:
         refuse_quantization(quantization_of(spec.model))
@@ -91,13 +93,15 @@ class VllmEngine:
         except (ValueError, RuntimeError) as error:
             raise RetcalError(f"{complaint} ({str(error)[:300]}). {ADVICE}") from error
         workers = self._llm.collective_rpc("retcal_ignored_modules", args=(number,))
-        ignored = sorted(set.intersection(*map(set, workers)))
+        # A worker may hold only a part of the model.
+        ignored = sorted(set(workers[0]).intersection(*workers))
         if ignored:
             raise RetcalError(f"{complaint}, which would ignore {listing(ignored, 3)}. {ADVICE}")
         return request
 
     def versions(self) -> dict[str, str]:
-        return {"vllm": vllm.__version__} | {n: version(n) for n in ("torch", "transformers", "tokenizers")}
+        others = {name: version(name) for name in ("torch", "transformers", "tokenizers")}
+        return {"vllm": vllm.__version__, **others}
 
     def check(self, prompts: Sequence[Prompt]) -> None:
         config = self._engine.model_config
@@ -112,8 +116,9 @@ class VllmEngine:
             # One request for a reply, or one for each continuation whose likelihood is wanted.
             parts = [ids for ids, _ in continued[row]] or [self._chat.encode(prompt)]
             for part, ids in enumerate(parts):
-                request = f"{row} {part}", tokens_input(ids), self._sampling(prompt)
-                self._engine.add_request(*request, lora_request=self._adapter)
+                self._engine.add_request(
+                    f"{row} {part}", tokens_input(ids), self._sampling(prompt), lora_request=self._adapter
+                )
         done: dict[int, Generation] = {}
         likelihoods: defaultdict[int, dict[int, float]] = defaultdict(dict)
         while self._engine.has_unfinished_requests():
@@ -126,9 +131,10 @@ class VllmEngine:
                     done[row] = self._chat.generation(prompts[row], written)
                     continue
                 found = likelihoods[row]
-                found[part] = _likelihood(output, *continued[row][part])
+                ids, start = continued[row][part]
+                found[part] = _likelihood(output, ids, start)
                 if len(found) == len(continued[row]):
-                    done[row] = self._chat.ranking(prompts[row], [found[n] for n in sorted(found)])
+                    done[row] = self._chat.ranking(prompts[row], [found[part] for part in sorted(found)])
             advance(len(done) - before)
         return [done[row] for row in range(len(prompts))]
 
@@ -141,16 +147,17 @@ class VllmEngine:
                 tokens_input(start + ids), asked, lora_request=self._adapter, use_tqdm=False
             )
             rows = np.array([_likeliest(place) for place in output.prompt_logprobs[len(start) :]])
-            readings.append(self._chat.reading(ids, rows[..., 1].astype(int), rows[..., 0]))
+            readings.append(self._chat.reading(ids, top=rows[..., 1].astype(int), logprobs=rows[..., 0]))
             advance(1)
         return readings
 
     def _sampling(self, prompt: Prompt) -> Any:
         spec = self._spec
-        sampled = {"temperature": spec.temperature, "top_p": spec.top_p, "seed": prompt.seed}
+        sampled = {"top_p": spec.top_p, "seed": prompt.seed} if spec.temperature else {}
         loops = RepetitionDetectionParams(runaway.LONGEST, runaway.SHORTEST, runaway.TIMES)
         return vllm.SamplingParams(
-            **(sampled if spec.temperature else {"temperature": 0}),
+            temperature=spec.temperature,
+            **sampled,
             max_tokens=1 if prompt.continuations else self._chat.limit(prompt),
             prompt_logprobs=0 if prompt.continuations else None,
             # vLLM's own choice of stop tokens gives way to the one that both engines share.
@@ -174,7 +181,8 @@ def _likelihood(output: Any, ids: list[int], start: int) -> float:
 
 
 def _likeliest(place: dict[int, Any]) -> list[tuple[float, int]]:
-    return sorted(((entry.logprob, token) for token, entry in place.items()), reverse=True)[:_TOP_TOKENS]
+    ranked = [(entry.logprob, token) for token, entry in place.items()]
+    return sorted(ranked, reverse=True)[:_TOP_TOKENS]
 
 
 def _form(spec: EngineSpec) -> object:

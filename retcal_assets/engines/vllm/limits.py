@@ -46,7 +46,8 @@ def refuse_whole_weights(adapter: Path) -> None:
 def lora_rank(adapter: Path) -> int:
     """The smallest rank that vLLM offers and the adapter fits in."""
     config = read_object(adapter / ADAPTER_CONFIG)
-    rank = max([config.get("r", 8), *(config.get("rank_pattern") or {}).values()])
+    by_module = config.get("rank_pattern") or {}
+    rank = max([config.get("r", 8), *by_module.values()])
     if rank > _LORA_RANKS[-1]:
         raise RetcalError(f"{adapter} has rank {rank}, and vLLM stops at {_LORA_RANKS[-1]}. {ADVICE}")
     return next(offered for offered in _LORA_RANKS if offered >= rank)

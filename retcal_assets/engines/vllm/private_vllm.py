@@ -1,12 +1,16 @@
-"""What retcal does inside vLLM's workers, where the weights are."""
+"""What retcal does inside vLLM's workers, where the weights are. All of it rests on private parts of vLLM.
+
+`make test-vllm` fails if one moves, and the `vllm` extra allows only the series that has passed it.
+"""
 
 from typing import Any
 
 import vllm
 from vllm.lora.ops.triton_ops import utils as lora_kernels
 
-# The LoRA kernel adds its partial sums in whatever order they finish, so reruns differ. Before there was
-# an option, only this flag kept it to one sum. Every worker imports this module, for `Probe`.
+# The LoRA kernel adds its partial sums in whatever order they finish, so reruns differ. This flag keeps it
+# to one sum. VLLM_BATCH_INVARIANT would set it too, but replaces every other kernel with a slower one.
+# Every worker imports this module, for `Probe`.
 if not hasattr(vllm.EngineArgs, "lora_split_k_reduction"):
     lora_kernels.is_batch_invariant = True
 
@@ -32,12 +36,12 @@ class Probe:
         for weight in model.parameters():
             weight.data.fill_(float("nan"))
         # On a CPU, a matrix lives on only inside such a function.
-        packed = {
-            name: each.cpu_linear for name, each in model.named_modules() if hasattr(each, "cpu_linear")
-        }
+        packed = {}
+        for name, module in model.named_modules():
+            if hasattr(module, "cpu_linear"):
+                packed[name] = module.cpu_linear
         # The worker's own method, which sets the config that some layers read as they load.
         self.reload_weights(weights_path=folder)
-        return [
-            *(name for name, weight in model.named_parameters() if weight.isnan().any()),
-            *(name for name, old in packed.items() if model.get_submodule(name).cpu_linear is old),
-        ]
+        spoilt = [name for name, weight in model.named_parameters() if weight.isnan().any()]
+        stale = [name for name in packed if model.get_submodule(name).cpu_linear is packed[name]]
+        return spoilt + stale
