@@ -58,14 +58,21 @@ class Prompt:
     @property
     def question(self) -> str:
         """The last user message, without the worked examples that may precede it."""
-        return next((m.content for m in reversed(self.messages) if m.role == "user"), "")
+        for message in reversed(self.messages):
+            if message.role == "user":
+                return message.content
+        return ""
 
     def chat(self, arguments_as_text: bool = True) -> list[dict[str, Any]]:
         return [message.as_dict(arguments_as_text) for message in self.messages]
 
     def hashed_messages(self) -> tuple[tuple[str, ...], ...]:
         """What hashes and seeds are made of. Stored ones depend on a plain message being its role and content."""
-        return tuple(message if any(message[2:]) else message[:2] for message in self.messages)
+        hashed: list[tuple[str, ...]] = []
+        for message in self.messages:
+            about_tools = message.tool_calls or message.tool_call_id or message.name
+            hashed.append(message if about_tools else (message.role, message.content))
+        return tuple(hashed)
 
     def offered(self) -> dict[str, Any]:
         """The `tools` argument of a request or a template, if there are any."""

@@ -12,7 +12,8 @@ from retcal_assets.files.limits import MAX_LINE_LENGTH, MAX_TABLE_BYTES, MAX_TAB
 from retcal_assets.files.parquet import PARQUET, read_parquet_lines
 from retcal_assets.files.text import check_file, read_lines, reading, shown
 
-ZIP, OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+ZIP = b"PK\x03\x04"
+OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
 
 class Line(NamedTuple):
@@ -39,8 +40,11 @@ def read_grids(path: Path) -> list[Grid]:
     if head.startswith(ZIP):
         from retcal_assets.files.workbooks import read_sheets
 
-        with reading(path, kind := "an .xlsx workbook"):
-            return [Grid(_filled(path, kind, rows), name, seen) for name, seen, rows in read_sheets(path)]
+        kind = "an .xlsx workbook"
+        with reading(path, kind):
+            return [
+                Grid(_filled(path, kind, rows), name, visible) for name, visible, rows in read_sheets(path)
+            ]
     if head.startswith(OLD_EXCEL):
         raise RetcalError(
             f"{shown(path)}: this is an .xls or a locked workbook. Save it as plain .xlsx or CSV."

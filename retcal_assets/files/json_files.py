@@ -14,11 +14,13 @@ from retcal_assets.files.text import read_lines, shown, storable
 
 Model = TypeVar("Model", bound=BaseModel)
 _NEEDS_CARE = re.compile(r"\\u[dD][89a-fA-F]|[0-9]{19}")
+"""Half of a surrogate pair, or an integer that may not fit 64 bits."""
 
 
 def read_json_lines(path: Path, *, limit_size: bool = True) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yield each object with its "file:line". A file that holds one array of objects is read too."""
-    name, started = shown(path), False
+    name = shown(path)
+    started = False
     for number, line in enumerate(read_lines(path, MAX_FILE_BYTES if limit_size else None), 1):
         if not line.strip():
             continue
@@ -38,7 +40,9 @@ def read_json(path: Path) -> Any:
 def parse_json(text: str, name: str, first_line: int = 1) -> Any:
     """Parse text that starts at `first_line` of the file `name`."""
     try:
-        if not _NEEDS_CARE.search(text) and text.count("[") + text.count("{") <= MAX_JSON_DEPTH:
+        # Cleaning is slow, and most texts can be seen to need none.
+        brackets = text.count("[") + text.count("{")
+        if brackets <= MAX_JSON_DEPTH and not _NEEDS_CARE.search(text):
             return json.loads(text)
         return _cleaned(json.loads(text, parse_int=_integer), MAX_JSON_DEPTH)
     except json.JSONDecodeError as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -32,14 +33,13 @@ def read_parquet_rows(
     """Yield where each row is, and those of its columns that are `wanted`, or else `others` too."""
     name = shown(path)
     with _opened(path) as file:
-        # Python cannot hold every timestamp, and nobody needs those that were not asked for.
-        columns = [
-            column.name
-            for column in file.schema_arrow
-            if column_name(column.name) in wanted
-            or (others and ("[ns" not in str(column.type) or "string" in str(column.type)))
-        ]
-        rows = (row for batch in _batches(file, columns) for row in batch.to_pylist())
+        columns = []
+        for column in file.schema_arrow:
+            # Python cannot hold every timestamp, and nobody needs those that were not asked for.
+            is_timestamp = "[ns" in str(column.type) and "string" not in str(column.type)
+            if column_name(column.name) in wanted or (others and not is_timestamp):
+                columns.append(column.name)
+        rows = chain.from_iterable(batch.to_pylist() for batch in _batches(file, columns))
         for number, row in enumerate(rows, 1):
             yield f"{name}: row {number}", row
 
@@ -55,6 +55,10 @@ def _opened(path: Path) -> Iterator[Any]:
 
 def _batches(file: Any, columns: list[str] | None = None) -> Iterator[Any]:
     for batch in file.iter_batches(batch_size=1024, columns=columns, use_threads=False):
-        # Widened directly, a 32-bit 0.1 would become 0.10000000149.
-        exact = [c.cast("string").cast("double") if c.type == "float" else c for c in batch.columns]
+        exact = [_exact(column) for column in batch.columns]
         yield batch.from_arrays(exact, batch.schema.names) if exact else batch
+
+
+def _exact(column: Any) -> Any:
+    """Widened directly, a 32-bit 0.1 would become 0.10000000149."""
+    return column.cast("string").cast("double") if column.type == "float" else column

@@ -42,7 +42,9 @@ class SheetCell(str):
 
     def __new__(cls, text: str, display: str = "", doubt: str = "", fault: str = "") -> Self:
         cell = super().__new__(cls, text)
-        cell.display, cell.doubt, cell.fault = display, doubt or fault, fault
+        cell.display = display
+        cell.doubt = doubt or fault
+        cell.fault = fault
         return cell
 
 
@@ -89,7 +91,8 @@ class SheetRow:
 
     def text(self, column: str) -> str:
         """The cell, which must not be empty."""
-        if not (cell := self.cells.get(column)):
+        cell = self.cells.get(column)
+        if not cell:
             raise RetcalError(f"{self.where}: {column} is empty.")
         return str(cell_value(cell))
 
@@ -122,15 +125,22 @@ class SheetRow:
 
     def _spelling(self, column: str) -> str:
         text = self.text(column)
-        # NFKC alone would turn a footnote mark, as in 60², into a digit.
-        kept = (c if unicodedata.category(c) == "No" else unicodedata.normalize("NFKC", c) for c in text)
-        return text if text.isascii() else "".join(kept).translate(_DASHES)
+        if text.isascii():
+            return text
+        characters = []
+        for character in text:
+            # NFKC alone would turn a footnote mark, as in 60², into a digit.
+            is_mark = unicodedata.category(character) == "No"
+            characters.append(character if is_mark else unicodedata.normalize("NFKC", character))
+        return "".join(characters).translate(_DASHES)
 
     def _decimal(self, column: str, text: str) -> Decimal:
         if len(text) > 60:
             self._refuse(column, "is too long for a number")
-        if grouped := _GROUPED.fullmatch(text):
-            text = grouped[1].replace(grouped[2], "") + (grouped[3] or "")
+        grouped = _GROUPED.fullmatch(text)
+        if grouped:
+            whole, thousands_mark, decimals = grouped.groups("")
+            text = whole.replace(thousands_mark, "") + decimals
         if re.search(r"[0-9] ?%|[0-9] ?/ ?[0-9]", text):
             self._refuse(column, "is a share, and a number of tasks is needed")
         if not _PLAIN.fullmatch(text):

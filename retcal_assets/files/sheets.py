@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, islice, pairwise, zip_longest
 from pathlib import Path
+from typing import NamedTuple
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.files.grids import Grid, Line, count_csv_rows, read_grids
@@ -27,6 +28,13 @@ class NoHeaderError(RetcalError):
     """The file was read, and has none of the expected columns."""
 
 
+class _Fit(NamedTuple):
+    """How much a row is like a header. The greater is the better."""
+
+    expected_columns: int = 0
+    width: int = 0
+
+
 @dataclass
 class _Top:
     """The first rows of a grid, and the one among them that is most like a header."""
@@ -35,49 +43,74 @@ class _Top:
     lines: list[Line] = field(default_factory=list)
     error: RetcalError | None = None
     index: int = 0
-    fit: tuple[int, int] = (0, 0)
-    """How many expected columns the header has, and how wide it is."""
+    fit: _Fit = field(default_factory=_Fit)
+
+    @property
+    def header(self) -> Line:
+        return self.lines[self.index]
+
+    @property
+    def below_header(self) -> list[Line]:
+        return self.lines[self.index + 1 :]
 
 
 def read_table(path: Path, expect: Collection[str]) -> Sheet:
     """Read CSV, TSV, xlsx or Parquet. The header is the row near the top that best matches `expect`."""
-    name, tops = shown(path), [_top(grid, expect) for grid in read_grids(path)]
-    best = max((top for top in tops if top.grid.visible), key=lambda top: top.fit, default=None)
-    if best is None or not best.fit[0]:
-        raise next((top.error for top in tops if top.error), None) or NoHeaderError(
-            f"{name}: found no header row. One of the first {_HEADER_SEARCH_ROWS} rows must name "
-            f"the columns, such as {listing(sorted(expect))}."
-        )
-    if best.error:
-        raise best.error
-    number, headers, written = best.lines[best.index]
-    if stray := _other_table(best.lines[: best.index], best, expect):
+    name = shown(path)
+    tops = [_top(grid, expect) for grid in read_grids(path)]
+    best = _best(name, tops, expect)
+    other_sheets = [top for top in tops if top is not best and top.grid.sheet and (top.lines or top.error)]
+    _refuse_other_tables(name, best, other_sheets, expect)
+    header = best.header
+    separator = best.grid.separator
+    if separator:
+        check_extent(name, count_csv_rows(path, separator, header.number), len(header.cells))
+    # Parquet's header is on no line.
+    where = f"{name}:{header.number}" if header.number else name
+    columns = _columns(where, map(cell_text, header.cells))
+    body = chain(best.below_header, best.grid.lines)
+    return Sheet(
+        columns=tuple(filter(None, columns)),
+        headers=tuple(str(cell) for cell, column in zip(header.cells, columns, strict=True) if column),
+        rows=list(_rows(name, columns, header.written if separator else None, body, expect)),
+        where=where,
+        separator=separator,
+        other_sheets=tuple(top.grid.sheet for top in other_sheets),
+    )
+
+
+def _best(name: str, tops: list[_Top], expect: Collection[str]) -> _Top:
+    visible = [top for top in tops if top.grid.visible]
+    best = max(visible, key=lambda top: top.fit, default=None)
+    if best and best.fit.expected_columns:
+        if best.error:
+            raise best.error
+        return best
+    for top in tops:
+        if top.error:
+            raise top.error
+    raise NoHeaderError(
+        f"{name}: found no header row. One of the first {_HEADER_SEARCH_ROWS} rows must name "
+        f"the columns, such as {listing(sorted(expect))}."
+    )
+
+
+def _refuse_other_tables(name: str, best: _Top, other_sheets: list[_Top], expect: Collection[str]) -> None:
+    """Their rows would be lost in silence."""
+    line = _other_table(best.lines[: best.index], best, expect)
+    if line:
         raise RetcalError(
-            f"{name}:{stray}: another table starts here, above the header in line {number}. "
+            f"{name}:{line}: another table starts here, above the header in line {best.header.number}. "
             "Give all the rows one header, or save each table as a file of its own."
         )
-    others = [top for top in tops if top is not best and top.grid.sheet and (top.lines or top.error)]
-    for top in others:
-        as_good = top.fit[0] == best.fit[0] and top.fit[1] > 1
-        line = top.lines[top.index].number if as_good else _other_table(top.lines, best, expect)
+    for top in other_sheets:
+        as_good = top.fit.expected_columns == best.fit.expected_columns and top.fit.width > 1
+        line = top.header.number if as_good else _other_table(top.lines, best, expect)
         if line and top.grid.visible:
             raise RetcalError(
                 f"{name}:{line}: the sheets {best.grid.sheet}, {top.grid.sheet} each hold such a table. "
                 "Join them, or save each as a file of its own."
             )
-    if best.grid.separator:
-        check_extent(name, count_csv_rows(path, best.grid.separator, number), len(headers))
-    where = f"{name}:{number}" if number else name
-    columns = _columns(where, map(cell_text, headers))
-    body = chain(best.lines[best.index + 1 :], best.grid.lines)
-    return Sheet(
-        tuple(filter(None, columns)),
-        tuple(str(header) for header, column in zip(headers, columns, strict=True) if column),
-        list(_rows(name, columns, written if best.grid.separator else None, body, expect)),
-        where,
-        best.grid.separator,
-        tuple(top.grid.sheet for top in others),
-    )
 
 
 def read_records(path: Path) -> Iterator[Record]:
@@ -111,8 +144,10 @@ def _top(grid: Grid, expect: Collection[str]) -> _Top:
         for index, line in enumerate(islice(grid.lines, _HEADER_SEARCH_ROWS)):
             top.lines.append(line)
             # The width counts unnamed columns too, so a row of data never beats its header by that.
-            if (fit := (len(_names(line.cells).intersection(expect)), len(line.cells))) > top.fit:
-                top.index, top.fit = index, fit
+            fit = _Fit(len(_names(line.cells).intersection(expect)), len(line.cells))
+            if fit > top.fit:
+                top.index = index
+                top.fit = fit
     except RetcalError as error:
         # A wrong separator trips over quotes too, so the error counts only if this grid is the table.
         top.error = error
@@ -125,23 +160,27 @@ def _names(cells: list[str]) -> set[str]:
 
 def _other_table(lines: list[Line], best: _Top, expect: Collection[str]) -> int | None:
     """The line where these rows, which will not be read, start to look like a table and not like notes."""
-    header = best.lines[best.index].cells
+    header = best.header.cells
     known = _names(header).union(expect)
-    labels = {line.cells[0] for line in best.lines[best.index + 1 :]} - {""}
-    for (number, cells, _), (_, below, _) in pairwise([*lines, Line(0, [], 0)]):
+    labels = {line.cells[0] for line in best.below_header} - {""}
+    for line, next_line in pairwise([*lines, Line(0, [], 0)]):
+        cells, below = line.cells, next_line.cells
         names = _names(cells)
+        # Another header, above a row of figures or with several of the known columns.
         if len(below) > 1 and names.intersection(expect):
-            figures = all(map(_FIGURE.fullmatch, below[1:])) and (len(below) > 2 or below[0] in labels)
-            if figures or len(names & known) > 1:
-                return number
+            above_figures = all(map(_FIGURE.fullmatch, below[1:])) and (len(below) > 2 or below[0] in labels)
+            if above_figures or len(names & known) > 1:
+                return line.number
+        # A row like the table's own.
         if len(cells) == len(header) and cells[0] in labels and any(map(_FIGURE.fullmatch, cells[1:])):
-            return number
+            return line.number
     return None
 
 
 def _columns(where: str, headers: Iterable[str]) -> list[str]:
     columns = [column_name(header) for header in headers]
-    if repeated := [column for column, count in Counter(columns).items() if column and count > 1]:
+    repeated = [column for column, count in Counter(columns).items() if column and count > 1]
+    if repeated:
         raise RetcalError(f"{where}: more than one column is called {listing(repeated)}.")
     return columns
 

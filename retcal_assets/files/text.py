@@ -69,7 +69,9 @@ def read_lines(path: Path, max_bytes: int | None, max_line: int = MAX_LINE_LENGT
     encoding = _encoding(check_file(path, max_bytes, _SAMPLE_BYTES), shown(path))
     try:
         with path.open(encoding=encoding) as file:
-            for number, line in enumerate(iter(partial(file.readline, max_line + 1), ""), 1):
+            # Read with a limit, so that a file without line ends cannot fill the memory.
+            lines = iter(partial(file.readline, max_line + 1), "")
+            for number, line in enumerate(lines, 1):
                 if len(line) > max_line:
                     raise RetcalError(
                         f"{shown(path)}:{number}: the line is over the limit of {max_line:,} characters."
@@ -85,9 +87,8 @@ def read_lines(path: Path, max_bytes: int | None, max_line: int = MAX_LINE_LENGT
 @lru_cache(1)
 def _encoding(sample: bytes, name: str) -> str:
     """A file does not say which code page it is in, so a guess at one is never silent."""
-    encoding = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_UNICODE + _CODE_PAGES)[
-        "encoding"
-    ]
+    guess = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_UNICODE + _CODE_PAGES)
+    encoding = guess["encoding"]
     if encoding is None or encoding == "ascii":  # What follows the sample need not be.
         return "utf-8"
     if encoding == "Windows-1250":  # Short Western texts get this guess too, and would lose their accents.

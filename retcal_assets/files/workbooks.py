@@ -61,8 +61,9 @@ def _lines(name: str, rows: Iterator[Any], sources: Iterator[Any], stale: bool) 
     for number, (row, source) in enumerate(zip(rows, sources, strict=False), 1):
         cells = [_cell(f"{name}:{number}", cell) if cell.value is not None else "" for cell in row]
         for index, (cell, written) in enumerate(zip(row, source, strict=False)):
-            missing = cell.value is None and cell.data_type != "str"
-            if written.data_type == "f" and (missing or (stale and cell.value in (0, time()))):
+            is_missing = cell.value is None and cell.data_type != "str"
+            is_placeholder = stale and cell.value in (0, time())
+            if written.data_type == "f" and (is_missing or is_placeholder):
                 cells[index] = SheetCell(
                     "0",
                     fault=f"{name}:{number}: the formula in cell {cell.coordinate} was never calculated. "
@@ -113,23 +114,36 @@ def _number(value: float, form: str) -> tuple[str, str]:
         return text, ""
     if form.lower() in ("general", "@"):
         # A third has no last digit, and the width of its column decides how many are shown.
-        return text, text if float(number) == value or len(number.as_tuple().digits) < 13 else ""
+        is_certain = float(number) == value or len(number.as_tuple().digits) < 13
+        return text, text if is_certain else ""
+    display = _formatted(number, form)
+    if display is None:
+        return text, ""
+    # Zeros in front belong to an id or a code.
+    if set(form) == {"0"} and isinstance(value, int):
+        return display, display
+    return text, display
+
+
+def _formatted(number: Decimal, form: str) -> str | None:
+    """As a plain format such as `#,##0.00` shows it. None for any other."""
     sections = _DECORATION.sub("", form).split(";")
     # A format's sections are for positive numbers, negative ones and zero.
     index = 0
-    if value < 0 and len(sections) > 1:
+    if number < 0 and len(sections) > 1:
         index = 1
-    elif value == 0 and len(sections) > 2:
+    elif number == 0 and len(sections) > 2:
         index = 2
-    if not (match := _NUMBER_FORMAT.fullmatch(sections[index])):
-        return text, ""
+    match = _NUMBER_FORMAT.fullmatch(sections[index])
+    if not match:
+        return None
     before, grouped, whole, decimals, after = match.groups("")
     rounded = abs(number).quantize(Decimal(f"1e-{len(decimals)}"), context=Context(60, ROUND_HALF_UP))
-    width = len(whole) + len(decimals) + bool(decimals)
-    sign = "-" if value < 0 and rounded and not index else ""
-    display = f"{sign}{before}{rounded:0{width}{',' if grouped else ''}f}{after}".strip()
-    # Zeros in front belong to an id or a code.
-    return display if set(form) == {"0"} and isinstance(value, int) else text, display
+    width = len(f"{whole}.{decimals}") if decimals else len(whole)
+    grouping = "," if grouped else ""
+    # A section for negative numbers writes their sign itself.
+    sign = "-" if number < 0 and rounded and index == 0 else ""
+    return f"{sign}{before}{rounded:0{width}{grouping}f}{after}".strip()
 
 
 def _moment(value: Any, form: str) -> str:

@@ -11,7 +11,7 @@ from pydantic import AliasChoices, BaseModel, Field, model_validator
 from retcal_assets.errors import RetcalError
 from retcal_assets.files import read_json_lines, shown, validated
 from retcal_assets.importers.bundle import ImportedCell, ImportedTask
-from retcal_assets.importers.checks import FAILED_FINISHES, Label, TokenCount, cells_of
+from retcal_assets.importers.checks import FAILED_FINISHES, Label, Result, TokenCount, cells_of
 from retcal_assets.importers.naming import UNNAMED, composed
 from retcal_assets.scoring.reply import with_reasoning
 
@@ -32,13 +32,18 @@ class _Output(BaseModel):
         """A server that parts the reasoning from the reply gives no text if the reasoning was cut off."""
         if not isinstance(given, dict):
             return given
-        thought = next(
-            (given[key] for key in _REASONING if given.get(key) and isinstance(given[key], str)), ""
-        )
-        reply = next((given[key] for key in _TEXT if given.get(key) is not None), "")
-        if thought and isinstance(reply, str):
-            return given | {"text": with_reasoning(thought, reply)}
+        thoughts = [given[key] for key in _REASONING if given.get(key) and isinstance(given[key], str)]
+        replies = [given[key] for key in _TEXT if given.get(key) is not None]
+        reply = replies[0] if replies else ""
+        if thoughts and isinstance(reply, str):
+            return given | {"text": with_reasoning(thoughts[0], reply)}
         return given
+
+    def reached_limit(self) -> bool | None:
+        """None if the file does not say."""
+        if self.truncated is None and self.finish_reason is None:
+            return None
+        return bool(self.truncated) or self.finish_reason == "length"
 
 
 class _Line(BaseModel):
@@ -52,7 +57,7 @@ def read_completions(path: Path) -> list[ImportedCell]:
     return [replace(cell, where=shown(path)) for cell in cells_of(_results(path))]
 
 
-def _results(path: Path) -> Iterator[tuple[str, str, ImportedTask]]:
+def _results(path: Path) -> Iterator[Result]:
     named = _FILE_NAME.fullmatch(shown(Path(path.stem)))
     screen, arm = named.groups() if named else (UNNAMED, UNNAMED)
     for where, record in read_json_lines(path):
@@ -65,13 +70,12 @@ def _results(path: Path) -> Iterator[tuple[str, str, ImportedTask]]:
             raise RetcalError(
                 f"{where}: task {line.id!r} ended in {output.finish_reason!r}, with no answer. Run it again."
             )
-        unknown = output.truncated is None and output.finish_reason is None
         task = ImportedTask(
             line.id,
             where,
             completion=output.text,
             finish_reason=output.finish_reason,
-            cap_contact=None if unknown else bool(output.truncated) or output.finish_reason == "length",
+            cap_contact=output.reached_limit(),
             n_tokens=output.n_tokens,
         )
-        yield composed(line.arm or arm), composed(line.screen or screen), task
+        yield Result(composed(line.arm or arm), composed(line.screen or screen), task)

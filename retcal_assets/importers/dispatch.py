@@ -32,6 +32,7 @@ from retcal_assets.names import listing
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
 _SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".parquet", ".json", ".eval", *_LINES_SUFFIXES)
 _INSPECT_MEMBERS = (b"_journal/", b"header.json", b"samples/")
+_JSON_START = re.compile(r'\{\s*("|$)|\[\s*(\{|$)')
 _FORMATS = (
     "totals, per-task grades, earlier readings, completions, OpenAI batch output, "
     "and lm-eval, Inspect and lighteval logs"
@@ -51,7 +52,9 @@ def read_results(paths: Sequence[Path], options: ImportOptions) -> Bundle:
     for path in paths:
         if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
             reader.read_folder(path)
-        elif error := reader.read_once(path):
+            continue
+        error = reader.read_once(path)
+        if error:
             raise error
     bundle = reader.finish()
     if options.total is not None and all(cell.tasks or cell.suite for cell in bundle.cells):
@@ -68,7 +71,8 @@ class _Reader:
     """What is read so far, and the files that can only be read together."""
 
     def __init__(self, options: ImportOptions) -> None:
-        self.options, self.bundle = options, Bundle()
+        self.options = options
+        self.bundle = Bundle()
         self.logs: list[Log] = []
         self.lm_eval_results: list[Path] = []
         self.lm_eval_samples: list[Path] = []
@@ -85,8 +89,10 @@ class _Reader:
         self.bundle.warnings += [f"passed over {message}" for message in doubtful]
 
     def read_once(self, path: Path) -> NotResultsError | None:
+        """Return why the file holds no results, if it holds none."""
         head = check_file(path, MAX_FILE_BYTES)
-        if (key := path.resolve()) not in self.outcomes:
+        key = path.resolve()
+        if key not in self.outcomes:
             try:
                 self._read(path, head)
                 self.outcomes[key] = None
@@ -158,7 +164,10 @@ def _files_in(folder: Path) -> Iterator[Path]:
     visited = set()
     for root, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         real = os.path.realpath(root)
-        folders[:] = [] if real in visited else sorted(name for name in folders if not name.startswith("."))
+        # The walk goes on into what is left in `folders`. A link may lead back to one that it has seen.
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        if real in visited:
+            folders.clear()
         visited.add(real)
         for name in sorted(names):
             # Excel keeps a lock file, named ~$..., beside an open workbook.
@@ -174,16 +183,17 @@ def _is_inspect_archive(path: Path, head: bytes) -> bool:
 
 
 def _is_completion(keys: set[str]) -> bool:
-    text = keys & {"text", "completion", "reasoning_content"} or keys >= {"content", "reasoning"}
-    ungraded = text and not keys & {"correct", "is_correct"}
-    return bool(keys & {"id", "task_id"} and ("outputs" in keys or ungraded))
+    if not keys & {"id", "task_id"}:
+        return False
+    has_text = bool(keys & {"text", "completion", "reasoning_content"}) or keys >= {"content", "reasoning"}
+    is_graded = bool(keys & {"correct", "is_correct"})
+    return "outputs" in keys or (has_text and not is_graded)
 
 
 def _is_json(path: Path) -> bool:
-    start = next((line.strip() for line in read_lines(path, None, MAX_FILE_BYTES) if line.strip()), "")
-    return path.suffix.lower() in (".json", *_LINES_SUFFIXES) or bool(
-        re.match(r'\{\s*("|$)|\[\s*(\{|$)', start)
-    )
+    lines = (line.strip() for line in read_lines(path, None, MAX_FILE_BYTES))
+    first_line = next(filter(None, lines), "")
+    return path.suffix.lower() in (".json", *_LINES_SUFFIXES) or bool(_JSON_START.match(first_line))
 
 
 def _first_object(path: Path) -> dict[str, Any]:

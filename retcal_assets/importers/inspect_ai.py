@@ -28,12 +28,13 @@ class _Message(BaseModel):
     def text(self) -> str:
         if isinstance(self.content, str):
             return self.content
-        return "\n".join(
-            f"<think>\n{cell_text(part['reasoning'])}\n</think>"
-            if "reasoning" in part
-            else cell_text(part.get("text"))
-            for part in self.content
-        )
+        texts = []
+        for part in self.content:
+            if "reasoning" in part:
+                texts.append(f"<think>\n{cell_text(part['reasoning'])}\n</think>")
+            else:
+                texts.append(cell_text(part.get("text")))
+        return "\n".join(texts)
 
 
 class _Turn(_Message):
@@ -87,15 +88,28 @@ class _Sample(BaseModel):
         """What ended the sample before the model had answered, other than its budget of tokens for a reply."""
         if self.limit:
             return f"{cell_text(self.limit.get('type'))[:20]} limit"
-        stops = (choice.stop_reason for choice in (self.output.choices if self.output else []))
-        return next((stop for stop in stops if stop in ("content_filter", "model_length")), None)
+        choices = self.output.choices if self.output else []
+        for choice in choices:
+            if choice.stop_reason in ("content_filter", "model_length"):
+                return choice.stop_reason
+        return None
+
+    def failed(self) -> bool:
+        return bool(self.error or (self.output and self.output.error) or self.invalidation)
 
     def opening(self) -> list[_Turn]:
         """The messages before the first reply. Later ones depend on the model."""
-        replies = [n for n, turn in enumerate(self.messages) if turn.role == "assistant"]
+        replies = [index for index, turn in enumerate(self.messages) if turn.role == "assistant"]
         # A worked example's answer was not generated. If no message says that it was, the last one is the reply.
-        generated = (n for n in replies if self.messages[n].source == "generate")
-        return self.messages[: next(generated, replies[-1] if replies else None)]
+        for index in replies:
+            if self.messages[index].source == "generate":
+                return self.messages[:index]
+        return self.messages[: replies[-1]] if replies else self.messages
+
+    def is_dialogue(self) -> bool:
+        """Whether a user speaks again after the first reply."""
+        later = self.messages[len(self.opening()) :]
+        return any(turn.role == "user" for turn in later)
 
     def grader_calls(self) -> Iterator[tuple[str, str]]:
         """Each scorer with a model that it called. Scorers run last, one after another."""
@@ -112,7 +126,8 @@ def read_document(path: Path, document: dict[str, Any]) -> Log:
     header = _finished(document, name)
     samples = document.get("samples")
     records = enumerate(samples if isinstance(samples, list) else [], 1)
-    return _log(name, header, (validated(_Sample, record, f"{name}: sample {n}") for n, record in records))
+    parsed = (validated(_Sample, record, f"{name}: sample {number}") for number, record in records)
+    return _log(name, header, parsed)
 
 
 def read_archive(path: Path) -> Log:
@@ -125,8 +140,11 @@ def read_archive(path: Path) -> Log:
     except Exception as error:
         raise RetcalError(f"{name}: the log is damaged or still being written ({error}).") from error
     with archive:
-        written = "header.json" in archive.namelist()
-        header = _finished(_member(archive, "header.json", name) if written else {"status": "started"}, name)
+        # Inspect writes the header last.
+        document: object = {"status": "started"}
+        if "header.json" in archive.namelist():
+            document = _member(archive, "header.json", name)
+        header = _finished(document, name)
         return _log(name, header, _archived_samples(archive, name))
 
 
@@ -157,44 +175,74 @@ def _finished(document: object, name: str) -> Header:
     return validated(Header, document, name)
 
 
-def _log(name: str, header: Header, samples: Iterable[_Sample]) -> Log:
-    scores: dict[str, dict[tuple[str, int], Sample]] = {}
-    scorers: dict[str, str] = {}
-    seen: dict[tuple[str, int], ImportedTask] = {}
-    epochs: Counter[str] = Counter()
-    graders: defaultdict[str, set[str]] = defaultdict(set)
-    failed, cut, cached, dialogue = [], [], False, False
-    for sample in samples:
-        key, task = (sample.id, sample.epoch), _task(sample, name, header)
-        if seen.setdefault(key, task) is not task:
+_Key = tuple[str, int]
+"""A sample's id and epoch."""
+
+
+class _Tally:
+    """What is kept of the samples, which are read one at a time since a log may be huge."""
+
+    def __init__(self, name: str, header: Header) -> None:
+        self.name = name
+        self.header = header
+        self.tasks: dict[_Key, ImportedTask] = {}
+        self.epochs_by_id: Counter[str] = Counter()
+        self.by_metric: dict[str, dict[_Key, Sample]] = {}
+        self.scorer_by_metric: dict[str, str] = {}
+        self.graders_by_scorer: defaultdict[str, set[str]] = defaultdict(set)
+        self.failed: list[str] = []
+        self.cut: list[str] = []
+        self.cached = False
+        self.dialogue = False
+
+    def add(self, sample: _Sample) -> None:
+        key = (sample.id, sample.epoch)
+        task = _task(sample, self.name, self.header)
+        if key in self.tasks:
             raise RetcalError(f"{task.where}: the sample is repeated.")
-        epochs[sample.id] += 1
-        check_size(len(epochs), name)
-        if sample.error or (sample.output and sample.output.error) or sample.invalidation:
-            failed.append(sample.id)
-        if cause := sample.cut_by():
-            cut.append(f"{sample.id} ({cause})")
+        self.tasks[key] = task
+        self.epochs_by_id[sample.id] += 1
+        check_size(len(self.epochs_by_id), self.name)
+        if sample.failed():
+            self.failed.append(sample.id)
+        cause = sample.cut_by()
+        if cause:
+            self.cut.append(f"{sample.id} ({cause})")
         for scorer, model in sample.grader_calls():
-            graders[scorer].add(model)
-        cached |= any(event.cache for event in sample.events)
-        dialogue |= any(turn.role == "user" for turn in sample.messages[len(sample.opening()) :])
+            self.graders_by_scorer[scorer].add(model)
+        self.cached |= any(event.cache for event in sample.events)
+        self.dialogue |= sample.is_dialogue()
         for scorer, score in (sample.scores or {}).items():
             for metric, value in _by_metric(scorer, score.value).items():
-                scorers[metric] = scorer
-                scores.setdefault(metric, {})[key] = Sample(
-                    sample.id, replace(task, parsed=score.answer), value
-                )
-    _check_complete(name, header, len(seen), list(dict.fromkeys(failed)), list(dict.fromkeys(cut)))
-    if not scores:
+                self.scorer_by_metric[metric] = scorer
+                scored = Sample(sample.id, replace(task, parsed=score.answer), value)
+                self.by_metric.setdefault(metric, {})[key] = scored
+
+    def scoring(self, metric: str) -> Scoring:
+        """A sample that lacks the metric stays in, without a score, so that it is refused and not dropped."""
+        samples = []
+        for key in sorted(self.tasks):
+            sample_id, _ = key
+            samples.append(self.by_metric[metric].get(key) or Sample(sample_id, self.tasks[key], None))
+        scorer = self.scorer_by_metric[metric]
+        graders = self.graders_by_scorer[scorer]
+        settings = {"metric": metric, **conditions(self.header, scorer, graders)}
+        return Scoring(metric, None, samples, settings, unfit(self.header, scorer, graders))
+
+
+def _log(name: str, header: Header, samples: Iterable[_Sample]) -> Log:
+    tally = _Tally(name, header)
+    for sample in samples:
+        tally.add(sample)
+    # A sample is named once, however many of its epochs went wrong.
+    failed = list(dict.fromkeys(tally.failed))
+    cut = list(dict.fromkeys(tally.cut))
+    _check_complete(name, header, len(tally.tasks), failed, cut)
+    if not tally.by_metric:
         raise RetcalError(f"{name}: the samples have no scores. Add them with `inspect score`.")
-    scorings = []
-    for metric, scored in scores.items():
-        scorer = scorers[metric]
-        judged = [scored.get(key) or Sample(key[0], seen[key], None) for key in sorted(seen)]
-        settings = {"metric": metric, **conditions(header, scorer, graders[scorer])}
-        scorings.append(Scoring(metric, None, judged, settings, unfit(header, scorer, graders[scorer])))
-    warnings = _epoch_warnings(name, max(epochs.values()))
-    arm, provenance = identity(header, cached, dialogue)
+    scorings = [tally.scoring(metric) for metric in tally.by_metric]
+    warnings = _epoch_warnings(name, max(tally.epochs_by_id.values()))
+    arm, provenance = identity(header, tally.cached, tally.dialogue)
     task_name = header.eval.task.rpartition("/")[2]
     return Log(TOOL, task_name, name, name, arm, name_from(task_name), scorings, provenance, warnings)
 
@@ -241,7 +289,11 @@ def _task(sample: _Sample, name: str, header: Header) -> ImportedTask:
     stop = choice.stop_reason if choice and choice.stop_reason != "unknown" else None
     n_tokens = output.usage.output_tokens if output.usage else None
     limit = header.generation().get("max_tokens")
-    spent = n_tokens >= limit if n_tokens is not None and isinstance(limit, int) else None
+    cap_contact = None
+    if stop is not None:
+        cap_contact = stop == "max_tokens"
+    elif n_tokens is not None and isinstance(limit, int):
+        cap_contact = n_tokens >= limit
     completion = None
     if choice:
         completion = choice.message.text()
@@ -255,6 +307,6 @@ def _task(sample: _Sample, name: str, header: Header) -> ImportedTask:
         expected=cell_text(targets[0] if len(targets) == 1 else targets) or None,
         completion=completion,
         finish_reason=stop,
-        cap_contact=spent if stop is None else stop == "max_tokens",
+        cap_contact=cap_contact,
         n_tokens=n_tokens,
     )

@@ -1,6 +1,5 @@
 """The header of an Inspect log: which model ran, and under which settings."""
 
-import re
 from collections.abc import Set
 from typing import Any
 
@@ -82,15 +81,14 @@ class Header(BaseModel):
 
     def scorer_options(self, scorer: str) -> dict[str, Any]:
         # A scorer used twice is numbered in the results only.
-        options = [
-            entry.params for entry in (self.results.scores if self.results else []) if entry.scorer == scorer
-        ]
-        options += [
-            entry.options or {}
-            for entry in self.eval.scorers or []
-            if entry.name.rpartition("/")[2] == scorer
-        ]
-        return options[0] if options else {}
+        scores = self.results.scores if self.results else []
+        for score in scores:
+            if score.scorer == scorer:
+                return score.params
+        for entry in self.eval.scorers or []:
+            if entry.name.rpartition("/")[2] == scorer:
+                return entry.options or {}
+        return {}
 
 
 def identity(header: Header, cache_used: bool, dialogue: bool) -> tuple[str, Settings]:
@@ -116,17 +114,18 @@ def conditions(header: Header, scorer: str, graders: Set[str]) -> Settings:
     rest = {key: value for key, value in header.generation().items() if key not in _TRANSPORT}
     temperature = rest.pop("temperature", "default")
     # Providers sample unless told not to, and `hf` has a switch of its own for that.
-    sampling = temperature != 0 and not (
-        header.provider() == "hf" and spec.model_args.get("do_sample") is False
-    )
-    roles = spec.model_roles or {}
+    switched_off = header.provider() == "hf" and spec.model_args.get("do_sample") is False
+    sampling = temperature != 0 and not switched_off
+    grader_models = {}
+    for role, model in (spec.model_roles or {}).items():
+        grader_models[role] = model.get("model") if isinstance(model, dict) else model
     given = {key.replace("-", "_"): value for key, value in spec.model_args.items()}
     return {
         "backend": header.provider(),
         "task_version": cell_text(spec.task_version),
         "metric_options": header.scorer_options(scorer),
         "graders": ", ".join(sorted(graders)),
-        "grader_models": {role: m.get("model") if isinstance(m, dict) else m for role, m in roles.items()},
+        "grader_models": grader_models,
         "solvers": [{"solver": step.solver, **step.params} for step in header.plan.steps],
         "chat_template": spec.model_args.get("use_chat_template") is not False,
         "enable_thinking": cell_text(spec.model_args.get("enable_thinking")) or "default",
@@ -149,21 +148,23 @@ def unfit(header: Header, scorer: str, graders: Set[str]) -> str | None:
             "the solver shuffles the choices without a seed, so no two runs ask the same. "
             "Use the dataset's shuffle_choices with a seed."
         )
-    spec, options = header.eval, header.scorer_options(scorer)
-    if graders:
-        # A model that is named as the grader of every arm may be one of the arms.
-        named = cell_text([options, spec.model_roles, spec.task_args])
-        own = spec.model in graders and not re.search(f'{re.escape(spec.model.partition("/")[2])}"', named)
-    else:
-        role = cell_text(options.get("model_role", "grader"))
-        own = (
-            scorer.startswith("model_graded")
-            and not options.get("model")
-            and role not in (spec.model_roles or {})
-        )
-    if own:
+    if _grades_itself(header, scorer, graders):
         return (
             f"under {scorer} the model grades itself, so each arm has another grader. "
             "Score every log with one grader, as with --model-role grader=MODEL."
         )
     return None
+
+
+def _grades_itself(header: Header, scorer: str, graders: Set[str]) -> bool:
+    spec = header.eval
+    options = header.scorer_options(scorer)
+    if graders:
+        # A model that is named as the grader of every arm may be one of the arms.
+        settings = cell_text([options, spec.model_roles, spec.task_args])
+        is_named = f'{spec.model.partition("/")[2]}"' in settings
+        return spec.model in graders and not is_named
+    # The log shows no call, so go by Inspect's default: without a grader, the model under test grades.
+    role = cell_text(options.get("model_role", "grader"))
+    has_grader = options.get("model") or role in (spec.model_roles or {})
+    return scorer.startswith("model_graded") and not has_grader

@@ -33,58 +33,84 @@ _COLUMNS = (
 
 
 def is_details(columns: list[str]) -> bool:
-    return {"doc", "model_response", "metric"} <= {*columns} or {"example", "predictions", "metrics"} <= {
-        *columns
-    }
+    """In today's layout, or in the flat one from before version 0.10."""
+    names = set(columns)
+    return names >= {"doc", "model_response", "metric"} or names >= {"example", "predictions", "metrics"}
 
 
 def read_details(path: Path) -> Log:
-    where, named = shown(path), _NAME.fullmatch(shown(Path(path.stem)))
+    where = shown(path)
+    named = _NAME.fullmatch(shown(Path(path.stem)))
     task, shots, date = named.group("task", "shots", "date") if named else (path.stem, None, None)
     screen, _, skill = task.partition(":")
-    samples: dict[str, list[Sample]] = {}
-    count = 0
-    for count, (place, row) in enumerate(read_parquet_rows(path, _COLUMNS), 1):
-        check_size(count, where)
-        found, metrics = _task(row, place, skill or None), _decoded(row.get("metric") or row.get("metrics"))
-        if not isinstance(metrics, dict) or not metrics:
-            raise RetcalError(f"{place}: the row has no score.")
-        for metric, value in metrics.items():
-            samples.setdefault(metric, []).append(Sample(str(count), found, value))
-    if not samples or any(len(each) != count for each in samples.values()):
-        raise RetcalError(
-            f"{where}: {'some rows lack a metric that others have' if samples else 'it has no rows'}."
-        )
+    by_metric = _samples_by_metric(path, skill or None)
     model, general = _run(path.resolve(), date)
-    settings = _conditions(general.get("model_config") or {}) | ({"few_shot": int(shots)} if shots else {})
+    settings = _conditions(general.get("model_config") or {})
+    if shots:
+        settings["few_shot"] = int(shots)
     arm, provenance = described(cell_text(general.get("model_name")) or model, None, "", {})
-    scorings = [
-        Scoring(metric, None, each, {"metric": metric, **settings}) for metric, each in samples.items()
-    ]
+    scorings = []
+    for metric, samples in by_metric.items():
+        scorings.append(Scoring(metric, None, samples, {"metric": metric, **settings}))
     warnings = []
     if not general:
         warnings.append(f"{where}: its results file was not found, so its decoding settings go unchecked.")
     return Log(TOOL, task, where, shown(path.parent), arm, name_from(screen), scorings, provenance, warnings)
 
 
+def _samples_by_metric(path: Path, skill: str | None) -> dict[str, list[Sample]]:
+    by_metric: dict[str, list[Sample]] = {}
+    count = 0
+    for where, row in read_parquet_rows(path, _COLUMNS):
+        count += 1
+        check_size(count, shown(path))
+        task = _task(row, where, skill)
+        metrics = _decoded(row.get("metric") or row.get("metrics"))
+        if not isinstance(metrics, dict) or not metrics:
+            raise RetcalError(f"{where}: the row has no score.")
+        for metric, value in metrics.items():
+            by_metric.setdefault(metric, []).append(Sample(str(count), task, value))
+    if not by_metric:
+        raise RetcalError(f"{shown(path)}: it has no rows.")
+    if any(len(samples) != count for samples in by_metric.values()):
+        raise RetcalError(f"{shown(path)}: some rows lack a metric that others have.")
+    return by_metric
+
+
 def _task(row: dict[str, Any], where: str, skill: str | None) -> ImportedTask:
     """Before version 0.10, a row is flat, and its lists may be text."""
     doc = row.get("doc") or {key: _decoded(row.get(key)) for key in ("choices", "gold_index", "gold")}
-    query, response = doc.get("query") or row.get("example"), row.get("model_response") or {}
-    choices, gold = doc.get("choices") or [], doc.get("gold_index")
-    indexes = gold if isinstance(gold, list) else [gold]
-    golds = doc.get("gold") or [choices[n] for n in indexes if isinstance(n, int) and 0 <= n < len(choices)]
-    replies = response.get("text") or response.get("logprobs") or _decoded(row.get("predictions")) or []
-    first = replies[0] if isinstance(replies, list) and replies else None
-    first = first[0] if isinstance(first, list) and first and isinstance(first[0], str) else first
+    query = doc.get("query") or row.get("example")
+    choices = doc.get("choices") or []
+    golds = doc.get("gold") or _choices_at(doc.get("gold_index"), choices)
+    expected = golds[0] if len(golds) == 1 else golds or None
     return ImportedTask(
         content_id([query, choices, golds]),
         where,
         skill=skill,
         prompt=cell_text(query) or None,
-        expected=cell_text(golds[0] if len(golds) == 1 else golds or None) or None,
-        completion=first if first is None or isinstance(first, str) else RANKED + cell_text(replies),
+        expected=cell_text(expected) or None,
+        completion=_completion(row),
     )
+
+
+def _choices_at(gold_index: object, choices: list[Any]) -> list[Any]:
+    indexes = gold_index if isinstance(gold_index, list) else [gold_index]
+    return [choices[index] for index in indexes if isinstance(index, int) and 0 <= index < len(choices)]
+
+
+def _completion(row: dict[str, Any]) -> str | None:
+    """The first reply or, for a task that is scored by likelihood, the figures of its choices."""
+    response = row.get("model_response") or {}
+    replies = response.get("text") or response.get("logprobs") or _decoded(row.get("predictions"))
+    if not isinstance(replies, list) or not replies:
+        return None
+    first = replies[0]
+    if isinstance(first, list) and first and isinstance(first[0], str):
+        return first[0]
+    if first is None or isinstance(first, str):
+        return first
+    return RANKED + cell_text(replies)
 
 
 def _decoded(value: Any) -> Any:
@@ -107,7 +133,8 @@ def _run(path: Path, date: str | None) -> tuple[str, dict[str, Any]]:
 
 
 def _conditions(model: dict[str, Any]) -> Settings:
-    if not isinstance(given := model.get("generation_parameters"), dict):
+    given = model.get("generation_parameters")
+    if not isinstance(given, dict):
         return {}
     rest = {key: value for key, value in given.items() if value is not None}
     temperature = rest.pop("temperature", 0)

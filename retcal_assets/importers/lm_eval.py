@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -39,9 +39,12 @@ class _Row(BaseModel, extra="allow"):
     @classmethod
     def _named(cls, value: object) -> object:
         """Older versions write each request as a list."""
-        if isinstance(value, list) and all(isinstance(request, list) for request in value):
-            return {str(n): {f"arg_{i}": part for i, part in enumerate(r)} for n, r in enumerate(value)}
-        return value
+        if not isinstance(value, list) or not all(isinstance(request, list) for request in value):
+            return value
+        named = {}
+        for number, request in enumerate(value):
+            named[str(number)] = {f"arg_{index}": part for index, part in enumerate(request)}
+        return named
 
     def scores(self) -> dict[str, Any]:
         """Older versions do not list a row's metrics."""
@@ -52,10 +55,20 @@ class _Row(BaseModel, extra="allow"):
         return next(iter(self.arguments.values()), {})
 
 
+@dataclass
+class _Run:
+    path: Path
+    """Of its results file."""
+    results: Results
+    is_whole: bool
+    """Whether the results file itself is imported, which stands for all of the run's tasks."""
+    samples: dict[str, Path] = field(default_factory=dict)
+    """The samples files that are imported, by task."""
+
+
 def read_runs(results_files: Sequence[Path], samples_files: Sequence[Path], warnings: list[str]) -> list[Log]:
     """A results file stands for all tasks of its run, and a samples file for its own."""
-    runs = {path.resolve(): (path, _results(path), dict[str, Path]()) for path in results_files}
-    whole = set(runs)
+    runs = {path.resolve(): _Run(path, _results(path), is_whole=True) for path in results_files}
     logs = []
     for path in samples_files:
         task, stamp = _task_and_stamp(path)
@@ -64,28 +77,47 @@ def read_runs(results_files: Sequence[Path], samples_files: Sequence[Path], warn
             logs.append(_lone_log(path, task))
             continue
         if sibling.resolve() not in runs:
-            runs[sibling.resolve()] = (sibling, _results(sibling), {})
-        runs[sibling.resolve()][2][task] = path
+            runs[sibling.resolve()] = _Run(sibling, _results(sibling), is_whole=False)
+        runs[sibling.resolve()].samples[task] = path
     totals = []
-    for key, (path, results, files) in runs.items():
-        groups = {task: results.group_of(task) for task in results.configs}
-        if key in whole:
-            files = _all_samples(path, groups) | files
-            totals += [_total_log(path, results, task, groups[task]) for task in groups if task not in files]
-        partial = {group for task, group in groups.items() if task not in files}
-        for task, samples in files.items():
-            if task not in groups:
-                raise RetcalError(f"{shown(samples)}: {shown(path)} lists no task {task!r}.")
-            logs.append(_log(samples, task, task if groups[task] in partial else groups[task], path, results))
-    sampled = {(log.arm, log.provenance.get("model"), log.screen) for log in logs}
+    for run in runs.values():
+        with_samples, without = _logs_of(run)
+        logs += with_samples
+        totals += without
+    sampled = set(map(_subject, logs))
     for log in totals:
-        if (log.arm, log.provenance.get("model"), log.screen) in sampled:
+        if _subject(log) in sampled:
             warnings.append(
                 f"passed over {log.screen} in {log.where}: it has no samples, and another run of {log.arm} has."
             )
         else:
             logs.append(log)
     return logs
+
+
+def _logs_of(run: _Run) -> tuple[list[Log], list[Log]]:
+    """Those of the tasks that have samples, and those of the tasks that have only totals."""
+    groups = {task: run.results.group_of(task) for task in run.results.configs}
+    files = run.samples
+    totals = []
+    if run.is_whole:
+        files = _all_samples(run.path, groups) | files
+        totals = [
+            _total_log(run.path, run.results, task, groups[task]) for task in groups if task not in files
+        ]
+    incomplete = {group for task, group in groups.items() if task not in files}
+    logs = []
+    for task, path in files.items():
+        if task not in groups:
+            raise RetcalError(f"{shown(path)}: {shown(run.path)} lists no task {task!r}.")
+        # A part of a group must not pass for the whole.
+        screen = task if groups[task] in incomplete else groups[task]
+        logs.append(_log(path, task, screen, run.path, run.results))
+    return logs, totals
+
+
+def _subject(log: Log) -> tuple[str, object, str]:
+    return log.arm, log.provenance.get("model"), log.screen
 
 
 def _results(path: Path) -> Results:
@@ -107,8 +139,8 @@ def _results_beside(path: Path, stamp: str | None) -> Path | None:
 
 def _all_samples(path: Path, groups: Mapping[str, str]) -> dict[str, Path]:
     """A group has the samples of all of its subtasks, or of none."""
-    stamp = _task_and_stamp(path)[1]
-    files = (file for suffix in ("json", "jsonl") for file in path.parent.glob(f"samples_*.{suffix}"))
+    _, stamp = _task_and_stamp(path)
+    files = [*path.parent.glob("samples_*.json"), *path.parent.glob("samples_*.jsonl")]
     beside = {_task_and_stamp(file): file for file in files}
     found = {task: beside[task, stamp] for task in groups if (task, stamp) in beside}
     sampled = {groups[task] for task in found}
@@ -143,7 +175,8 @@ def _log(path: Path, task: str, screen: str, results_path: Path, results: Result
     reported = results.results.get(task, {})
     found = _scorings(path, skill=task if screen != task else None)
     filters = {key.partition(",")[2] for key in reported if "," in key}
-    if absent := sorted(filters - {scoring.filter for scoring in found}):
+    absent = sorted(filters - {scoring.filter for scoring in found})
+    if absent:
         raise RetcalError(
             f"{where}: {run} reports the filter {listing(absent)}, which no row names. The file is cut "
             "short, or comes from an lm-eval too old to record each row's filter."
@@ -176,15 +209,13 @@ def _scorings(path: Path, skill: str | None = None) -> list[Scoring]:
             )
         rows[row.doc_id] = where
         check_size(len(rows), where)
-        if not (scores := row.scores()):
+        scores = row.scores()
+        if not scores:
             raise RetcalError(f"{where}: the row has no score.")
         task = _task(row, where, skill)
         for metric, score in scores.items():
             if (metric, row.filter) not in scorings:
-                settings: Settings = {"metric": metric, "filter": row.filter}
-                if isinstance(arguments := row.request().get("arg_1"), dict):
-                    settings |= decoding(arguments)
-                scorings[metric, row.filter] = Scoring(metric, row.filter, [], settings)
+                scorings[metric, row.filter] = _empty_scoring(row, metric)
             picked = replace(task, parsed=_likeliest(row)) if metric == "acc" and _is_ranked(row) else task
             scorings[metric, row.filter].samples.append(Sample(row.doc_id, picked, score))
     if not scorings:
@@ -192,13 +223,24 @@ def _scorings(path: Path, skill: str | None = None) -> list[Scoring]:
     return list(scorings.values())
 
 
+def _empty_scoring(row: _Row, metric: str) -> Scoring:
+    settings: Settings = {"metric": metric, "filter": row.filter}
+    # A request's second argument holds the decoding settings, if it asks for text.
+    arguments = row.request().get("arg_1")
+    if isinstance(arguments, dict):
+        settings |= decoding(arguments)
+    return Scoring(metric, row.filter, [], settings)
+
+
 def _task(row: _Row, where: str, skill: str | None) -> ImportedTask:
     completion: str | None
     if _is_ranked(row):
         # No text is generated, but equal log-likelihoods give a shared cache away just as well.
-        completion, parsed = RANKED + " ".join(cell_text(r[0]) for r in row.filtered_resps), None
+        completion = RANKED + " ".join(cell_text(likelihood) for likelihood, _ in row.filtered_resps)
+        parsed = None
     else:
-        completion, parsed = _first_text(row.resps), _first_text(row.filtered_resps)
+        completion = _first_text(row.resps)
+        parsed = _first_text(row.filtered_resps)
         if row.resps and completion is None:
             completion = ""  # A null reply.
     return ImportedTask(
@@ -225,7 +267,9 @@ def _likeliest(row: _Row) -> str | None:
         values = [float(pair[0]) for pair in row.filtered_resps]
     except (TypeError, ValueError):
         return None
-    return str(values.index(max(values))) if len(values) > 1 and not any(map(math.isnan, values)) else None
+    if len(values) < 2 or any(map(math.isnan, values)):
+        return None
+    return str(values.index(max(values)))
 
 
 def _first_text(value: object) -> str | None:

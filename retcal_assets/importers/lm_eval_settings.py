@@ -22,7 +22,8 @@ _TEMPLATES = {
 _MODEL_SWITCHES = ("enable_thinking", "think_end_token", "chat_template_args", "add_bos_token")
 _CONTEXT_LIMITS = ("max_length", "max_model_len", "context_length", "max_input_len", "seq_length")
 _API = re.compile(r"completions|anthropic|litellm|gguf|ggml|textsynth|watsonx|sglang-generate")
-_USUAL_CONTEXT, _USUAL_REPLY = 2048, 256
+_USUAL_CONTEXT = 2048
+_USUAL_REPLY = 256
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
@@ -92,9 +93,10 @@ class Results(BaseModel):
         return next((limit for limit in given if limit not in unset), "")
 
     def metric_entry(self, task: str, metric: str) -> dict[str, Any]:
-        return next(
-            (entry for entry in self.configs[task].metric_list or [] if entry.get("metric") == metric), {}
-        )
+        for entry in self.configs[task].metric_list or []:
+            if entry.get("metric") == metric:
+                return entry
+        return {}
 
     def not_a_score(self, task: str, metric: str) -> str | None:
         lower = (self.higher_is_better.get(task) or {}).get(metric) is False
@@ -102,9 +104,10 @@ class Results(BaseModel):
 
     def group_of(self, task: str) -> str:
         """The outermost group that holds the task, or the task itself."""
-        parents = {
-            child: group for group, children in (self.group_subtasks or {}).items() for child in children
-        }
+        parents = {}
+        for group, children in (self.group_subtasks or {}).items():
+            parents.update(dict.fromkeys(children, group))
+        # Each step is taken once, so that groups which hold each other end the climb.
         while task in parents:
             task = parents.pop(task)
         return task
@@ -137,7 +140,8 @@ def identity(results: Results) -> tuple[str, Settings]:
 def decoding(arguments: dict[str, Any]) -> Settings:
     """Generation arguments with lm-eval's defaults written out."""
     rest = dict(arguments)
-    temperature, do_sample = rest.pop("temperature", 0), rest.pop("do_sample", None)
+    temperature = rest.pop("temperature", 0)
+    do_sample = rest.pop("do_sample", None)
     warm = isinstance(temperature, int | float) and temperature > 0
     sampling = warm if do_sample is None else bool(do_sample)
     limits = [rest.pop(key) for key in _TOKEN_LIMITS if key in rest]
@@ -183,9 +187,11 @@ def conditions(
         "truncation_side": arguments.get("truncation_side") or "left",
     }
     if config.output_type == "generate_until":
-        inherited = {key: arguments[key] for key in ("max_gen_toks",) if key in arguments}
-        own = config.generation_kwargs or {}
-        settings |= decoding(_as_sent(results, own if set(own) & set(_TOKEN_LIMITS) else inherited | own))
+        generation = config.generation_kwargs or {}
+        # The model's token limit holds where the task sets none.
+        if "max_gen_toks" in arguments and generation.keys().isdisjoint(_TOKEN_LIMITS):
+            generation = {"max_gen_toks": arguments["max_gen_toks"], **generation}
+        settings |= decoding(_as_sent(results, generation))
     settings["max_length"] = _context(results, prompts, settings.get("max_tokens"))
     return {key: _stable(value) for key, value in settings.items()}
 
@@ -209,7 +215,9 @@ def _context(results: Results, prompts: Sequence[str], reply: JsonValue) -> str:
     needed = max((len(prompt.encode()) for prompt in prompts), default=0) // 2
     needed += reply if isinstance(reply, int) else _USUAL_REPLY
     tight = not results.api and isinstance(own, int) and own < max(needed, _USUAL_CONTEXT)
-    return results.context_limit() or (str(own) if tight else "default")
+    if results.context_limit():
+        return results.context_limit()
+    return str(own) if tight else "default"
 
 
 def _bos_left_out(results: Results, prompts: Sequence[str]) -> bool:

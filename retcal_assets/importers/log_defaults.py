@@ -41,15 +41,18 @@ _OPTIONS: dict[str, dict[str, object]] = {
 
 def without_defaults(conditions: Mapping[str, Any]) -> Settings:
     """A log's conditions in one spelling, with the same keys."""
-    backend, metric = conditions.get("backend", ""), conditions.get("metric", "")
+    backend = conditions.get("backend", "")
+    metric = conditions.get("metric", "")
     defaults = {"max_tokens": "2048"} if backend in _INSPECT_CAPPED else {}
     if conditions.get("tool") == "lm-eval":
         defaults = _LM_EVAL
     unused = () if conditions.get("sampling") else _WHEN_SAMPLING
-    return {key: _plain(key, value, defaults, unused, metric) for key, value in conditions.items()}
+    return {key: _one_spelling(key, value, defaults, unused, metric) for key, value in conditions.items()}
 
 
-def _plain(key: str, value: Any, defaults: Mapping[str, str], unused: Collection[str], metric: str) -> Any:
+def _one_spelling(
+    key: str, value: Any, defaults: Mapping[str, str], unused: Collection[str], metric: str
+) -> Any:
     match key, value:
         case "backend", _:
             return _BACKENDS.get(value, value)
@@ -62,19 +65,22 @@ def _plain(key: str, value: Any, defaults: Mapping[str, str], unused: Collection
         case "stop", list():
             return sorted({cell_text(stop) for stop in value})
         case "other_decoding", dict():
-            return _set({name: item for name, item in value.items() if name not in unused}, "decoding")
+            return _non_default(
+                {name: item for name, item in value.items() if name not in unused}, "decoding"
+            )
         case "few_shot_examples", _:
-            return _set(value, "examples")
+            return _non_default(value, "examples")
         case "metric_options", _:
-            return _set(value, metric)
+            return _non_default(value, metric)
         case "filter_definition" | "solvers", list():
-            return [_set(step) for step in value]
+            return [_non_default(step) for step in value]
     return value
 
 
-def _set(options: Any, owner: str = "") -> Any:
+def _non_default(options: Any, owner: str = "") -> Any:
     """The options that are not at their default. A filter's or a solver's step names its own owner."""
     if not isinstance(options, dict):
         return options
-    defaults = _OPTIONS.get(owner or cell_text(options.get("function") or options.get("solver")), {})
+    owner = owner or cell_text(options.get("function") or options.get("solver"))
+    defaults = _OPTIONS.get(owner, {})
     return {key: value for key, value in options.items() if value not in (None, [], {}, defaults.get(key))}

@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 from pydantic import JsonValue
 
@@ -27,7 +28,7 @@ _GREEDY = {
     "inspect/hf": "-M do_sample=false",
 }
 # Inspect scores N, no answer, as 0, and P, partly right, as a half.
-_GRADES = {**dict.fromkeys(("c", "true", "yes"), 1), **dict.fromkeys(("i", "n", "false", "no"), 0), "p": 0.5}
+_GRADES = {"c": 1, "true": 1, "yes": 1, "p": 0.5, "i": 0, "n": 0, "false": 0, "no": 0}
 RIGHT_OR_WRONG = re.compile(r"acc|match|correct|pass|verify|^em$|^exact$")
 
 
@@ -69,20 +70,31 @@ class Log:
     warnings: list[str] = field(default_factory=list)
 
 
+class _Graded(NamedTuple):
+    """A log under the one scoring that counts."""
+
+    log: Log
+    scoring: Scoring
+    tasks: list[ImportedTask]
+
+
 def content_id(document: object) -> str:
     return digest(document)[:16]
 
 
 def skill_in(fields: Mapping[str, object]) -> str | None:
-    return next((value for key in _SKILL_FIELDS if isinstance(value := fields.get(key), str) and value), None)
+    for key in _SKILL_FIELDS:
+        value = fields.get(key)
+        if isinstance(value, str) and value:
+            return value
+    return None
 
 
 def described(
     model: str, revision: Any, dtype: str, arguments: Mapping[str, object], **rest: JsonValue
 ) -> tuple[str, Settings]:
     """The arm's default name, and what is known of its provenance. `arguments` are the model's."""
-    flags = [f"{bits}bit" for bits in (4, 8) if str(arguments.get(f"load_in_{bits}bit")).lower() == "true"]
-    quantization = next(iter(flags), cell_text(arguments.get("quantization") or arguments.get("gguf_file")))
+    quantization = _quantization(arguments)
     provenance = rest | {
         "model": model.rstrip("/"),
         "revision": revision,
@@ -92,33 +104,30 @@ def described(
     return arm_for(model, revision, quantization), {key: value for key, value in provenance.items() if value}
 
 
+def _quantization(arguments: Mapping[str, object]) -> str:
+    for bits in ("4bit", "8bit"):
+        if str(arguments.get(f"load_in_{bits}")).lower() == "true":
+            return bits
+    return cell_text(arguments.get("quantization") or arguments.get("gguf_file"))
+
+
 def read_logs(logs: Sequence[Log], options: ImportOptions, warnings: list[str]) -> list[ImportedCell]:
     """A task that the options do not settle is an error, unless they were meant for other tasks."""
     _check_offered(logs, options)
-    cells: dict[tuple[str, str], list[tuple[Log, Scoring, list[ImportedTask]]]] = {}
+    cells: dict[tuple[str, str], list[_Graded]] = {}
     unsettled: list[RetcalError] = []
     any_chosen = False
-    sampled = any(scoring.samples for log in logs for scoring in log.scorings)
+    any_samples = any(scoring.samples for scoring in _all_scorings(logs))
     for log in logs:
         scorings = _matching(log, options)
         if options.first_scoring and len(scorings) > 1:
-            first = min(scorings, key=lambda scoring: bool(scoring.unfit))
-            way = first.metric
-            if first.filter not in (None, "none"):
-                way += f" under the filter {first.filter}"
-            warnings.append(
-                f"{log.screen} is scored in several ways, and is judged by {way}. --metric and --filter choose."
-            )
-            scorings = [first]
-        chosen = len(scorings) == 1 and (
-            scorings[0].metric in options.metrics or scorings[0].filter in options.filters
-        )
+            scorings = [_first_fit(log, scorings, warnings)]
+        is_named = scorings[0].metric in options.metrics or scorings[0].filter in options.filters
+        chosen = len(scorings) == 1 and is_named
         try:
-            if len(scorings) > 1:
-                raise RetcalError(_choices(log, scorings))
-            tasks = _graded(log, scorings[0], limits := _range(scorings[0], options))
+            graded = _graded(log, scorings, options)
         except RetcalError as error:
-            if sampled and not scorings[0].samples:
+            if any_samples and not scorings[0].samples:
                 warnings.append(f"left out {error}")  # A stray summary does not stop the real logs.
             elif chosen or options.first_scoring:
                 raise
@@ -126,24 +135,44 @@ def read_logs(logs: Sequence[Log], options: ImportOptions, warnings: list[str]) 
                 unsettled.append(error)
             continue
         any_chosen |= chosen
-        scoring = (
-            replace(scorings[0], conditions=scorings[0].conditions | {"range": [*limits]})
-            if limits
-            else scorings[0]
-        )
-        cells.setdefault((log.run, log.screen), []).append((log, scoring, tasks))
+        cells.setdefault((log.run, log.screen), []).append(graded)
         warnings += [*log.warnings, *_setting_warnings(log)]
     if unsettled and not any_chosen:
-        # Every arm's log of a task has the same choices, and one mention is enough.
-        distinct = {str(error).partition(": ")[2]: str(error) for error in reversed(unsettled)}
-        raise RetcalError("\n".join(sorted(distinct.values())[:8]))
+        raise RetcalError(_each_cause_once(unsettled))
     warnings += [f"left out {error}" for error in unsettled]
     return [_cell(parts, warnings) for parts in cells.values()]
 
 
+def _all_scorings(logs: Sequence[Log]) -> Iterator[Scoring]:
+    for log in logs:
+        yield from log.scorings
+
+
+def _first_fit(log: Log, scorings: list[Scoring], warnings: list[str]) -> Scoring:
+    """The first that counts right answers, if any does."""
+    first = next((scoring for scoring in scorings if not scoring.unfit), scorings[0])
+    name = first.metric
+    if first.filter not in (None, "none"):
+        name += f" under the filter {first.filter}"
+    warnings.append(
+        f"{log.screen} is scored in several ways, and is judged by {name}. --metric and --filter choose."
+    )
+    return first
+
+
+def _each_cause_once(errors: list[RetcalError]) -> str:
+    """Every arm's log of a task has the same choices, and one mention is enough."""
+    by_cause: dict[str, str] = {}
+    for error in errors:
+        _, _, cause = str(error).partition(": ")
+        by_cause.setdefault(cause, str(error))
+    return "\n".join(sorted(by_cause.values())[:8])
+
+
 def _setting_warnings(log: Log) -> Iterator[str]:
     if any(scoring.conditions.get("sampling") for scoring in log.scorings):
-        switch = _GREEDY.get(f"{log.tool}/{log.scorings[0].conditions.get('backend')}", _GREEDY[log.tool])
+        backend = log.scorings[0].conditions.get("backend")
+        switch = _GREEDY.get(f"{log.tool}/{backend}", _GREEDY[log.tool])
         yield f"{log.run}: the replies were sampled, so some flips are chance. Prefer {switch}, or several epochs."
     if log.tool == "lm-eval" and log.provenance.get("cached"):
         yield (
@@ -154,7 +183,7 @@ def _setting_warnings(log: Log) -> Iterator[str]:
 
 def _check_offered(logs: Sequence[Log], options: ImportOptions) -> None:
     for kind, choices in (("metric", options.metrics), ("filter", options.filters)):
-        offered = {getattr(scoring, kind) for log in logs for scoring in log.scorings} - {None}
+        offered = {getattr(scoring, kind) for scoring in _all_scorings(logs)} - {None}
         for choice in choices:
             if not offered:
                 tools = "lm-eval, Inspect and lighteval" if kind == "metric" else "lm-eval"
@@ -169,7 +198,8 @@ def _matching(log: Log, options: ImportOptions) -> list[Scoring]:
     scorings = log.scorings
     for kind, choices in (("filter", options.filters), ("metric", options.metrics)):
         matches = [scoring for scoring in scorings if getattr(scoring, kind) in choices]
-        if len(names := sorted({getattr(scoring, kind) for scoring in matches})) > 1:
+        names = sorted({getattr(scoring, kind) for scoring in matches})
+        if len(names) > 1:
             raise RetcalError(
                 f"{log.where}: {log.task} can be scored by one {kind} only, and you chose {listing(names)}."
             )
@@ -180,14 +210,25 @@ def _matching(log: Log, options: ImportOptions) -> list[Scoring]:
 def _choices(log: Log, scorings: list[Scoring]) -> str:
     asks = []
     for kind in ("filter", "metric"):
-        if len(names := list(dict.fromkeys(getattr(scoring, kind) for scoring in scorings))) > 1:
+        names = list(dict.fromkeys(getattr(scoring, kind) for scoring in scorings))
+        if len(names) > 1:
             asks.append(" or ".join(f"--{kind} {name}" for name in names[:40]))
     return f"{log.where}: {log.task} is scored in several ways. Choose {', and '.join(asks)}."
 
 
-def _graded(log: Log, scoring: Scoring, limits: Range | None) -> list[ImportedTask]:
+def _graded(log: Log, scorings: list[Scoring], options: ImportOptions) -> _Graded:
+    if len(scorings) > 1:
+        raise RetcalError(_choices(log, scorings))
+    (scoring,) = scorings
+    limits = _range(scoring, options)
     if scoring.unfit:
         raise RetcalError(f"{log.where}: {scoring.unfit}")
+    if limits:
+        scoring = replace(scoring, conditions=scoring.conditions | {"range": [*limits]})
+    return _Graded(log, scoring, _scored_tasks(scoring, limits))
+
+
+def _scored_tasks(scoring: Scoring, limits: Range | None) -> list[ImportedTask]:
     epochs: dict[str, list[ImportedTask]] = {}
     for sample in scoring.samples:
         text = cell_text(sample.score)
@@ -209,43 +250,51 @@ def _range(scoring: Scoring, options: ImportOptions) -> Range | None:
     return None if counts or values <= _GRADES.keys() else options.score_range
 
 
-def _cell(parts: list[tuple[Log, Scoring, list[ImportedTask]]], warnings: list[str]) -> ImportedCell:
-    parts = sorted(parts, key=lambda part: part[0].task)
-    log = parts[0][0]
+def _cell(parts: list[_Graded], warnings: list[str]) -> ImportedCell:
+    """One cell of the subtasks of a group."""
+    parts = sorted(parts, key=lambda part: part.log.task)
+    log = parts[0].log
     where = log.where if len(parts) == 1 else log.run
-    found = [task for _, _, tasks in parts for task in tasks]
-    totals = [scoring.total for _, scoring, _ in parts if scoring.total]
-    size = len(found) + sum(count for _, count in totals)
+    tasks: list[ImportedTask] = []
+    for part in parts:
+        tasks += part.tasks
+    totals = [part.scoring.total for part in parts if part.scoring.total]
+    size = len(tasks) + sum(count for _, count in totals)
     check_size(size, where)
-    copies: Counter[str] = Counter()
-    tasks = []
-    # Copies of a document are told apart by their skill and prompt, which do not depend on the order.
-    for task in sorted(found, key=lambda task: (task.task_id, task.skill or "", task.prompt or "")):
-        copies[task.task_id] += 1
-        copy = copies[task.task_id]
-        tasks.append(replace(task, task_id=f"{task.task_id}-{copy}") if copy > 1 else task)
-    if repeats := len(tasks) - len(copies):
+    repeats = len(tasks) - len({task.task_id for task in tasks})
+    if repeats:
         warnings.append(
             f"{where}: {repeats} of {len(tasks)} tasks repeat another's document. They count, as they do for "
             f"{log.tool}, but are no independent evidence, so intervals are too narrow if they are many."
         )
-    conditions = {"tool": log.tool, **_merged([scoring.conditions for _, scoring, _ in parts])}
+    conditions = {"tool": log.tool, **_merged([part.scoring.conditions for part in parts])}
     return ImportedCell(
         log.arm,
         log.screen,
         where,
         size,
         correct=sum(right for right, _ in totals) if totals else None,
-        tasks=tuple(tasks) or None,
+        tasks=_with_distinct_ids(tasks) or None,
         suite=log.tool,
         conditions=conditions,
         provenance={"task": log.screen, **log.provenance},
     )
 
 
+def _with_distinct_ids(tasks: list[ImportedTask]) -> tuple[ImportedTask, ...]:
+    """Copies of a document are numbered by their skill and prompt, which do not depend on the log's order."""
+    copies: Counter[str] = Counter()
+    numbered = []
+    for task in sorted(tasks, key=lambda task: (task.task_id, task.skill or "", task.prompt or "")):
+        copies[task.task_id] += 1
+        copy = copies[task.task_id]
+        numbered.append(replace(task, task_id=f"{task.task_id}-{copy}") if copy > 1 else task)
+    return tuple(numbered)
+
+
 def _merged(subtasks: list[Settings]) -> Settings:
     merged: Settings = {}
-    for key in dict.fromkeys(key for settings in subtasks for key in settings):
+    for key in dict.fromkeys(chain.from_iterable(subtasks)):
         values = [settings.get(key) for settings in subtasks]
         same = len({canonical_json(value) for value in values}) == 1
         merged[key] = values[0] if same else f"varies by subtask ({content_id(values)})"

@@ -1,6 +1,6 @@
 """The OpenAI batch format, which `vllm run-batch` uses: requests out, completions back."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from retcal_assets.errors import RetcalError
 from retcal_assets.files import cell_text, read_json_lines, validated
 from retcal_assets.importers.bundle import ImportedCell, ImportedTask
-from retcal_assets.importers.checks import FAILED_FINISHES, Label, TokenCount, cells_of
+from retcal_assets.importers.checks import FAILED_FINISHES, Label, Result, TokenCount, cells_of
 from retcal_assets.importers.naming import UNNAMED
 from retcal_assets.names import listing
 from retcal_assets.scoring.reply import with_reasoning
@@ -74,7 +74,7 @@ def batch_request(
 
 def read_outputs(paths: Sequence[Path]) -> list[ImportedCell]:
     """Merge the output files of one arm. A success makes up for a failure of the same request."""
-    answered: dict[str, tuple[Path, str, ImportedTask]] = {}
+    answered: dict[str, tuple[Path, Result]] = {}
     failed: dict[str, tuple[str, str]] = {}
     models: set[str] = set()
     for path in paths:
@@ -84,38 +84,51 @@ def read_outputs(paths: Sequence[Path]) -> list[ImportedCell]:
             if isinstance(body, str):
                 failed.setdefault(line.custom_id, (where, body))
                 continue
-            models |= {body.model} if body.model else set()
+            if body.model:
+                models.add(body.model)
             if len(models) > 1:
                 raise RetcalError(
                     f"{where}: the outputs come from several models: {listing(sorted(models))}. "
                     "Import each model's files with its own --arm."
                 )
-            screen, task = _task(line.custom_id, body, where)
-            first_path, _, first = answered.setdefault(line.custom_id, (path, screen, task))
-            if first is not task and (first_path == path or first.completion != task.completion):
+            result = _result(line.custom_id, body, where)
+            first_path, first = answered.setdefault(line.custom_id, (path, result))
+            # A retry's file may repeat an answer, but not change it.
+            if first is not result and (
+                first_path == path or first.task.completion != result.task.completion
+            ):
                 raise RetcalError(
-                    f"{where}: request {line.custom_id!r} was already answered at {first.where}. "
+                    f"{where}: request {line.custom_id!r} was already answered at {first.task.where}. "
                     "Keep one answer, and retry only the requests that failed."
                 )
-    if missing := [custom_id for custom_id in failed if custom_id not in answered]:
+    _check_all_answered(failed, answered)
+    conditions = {"tool": "openai-batch"}
+    provenance = {"model": min(models, default=None)}
+    cells = []
+    for cell in cells_of(result for _, result in answered.values()):
+        file, _, _ = cell.where.rpartition(":")
+        cells.append(replace(cell, where=file, conditions=conditions, provenance=provenance))
+    return cells
+
+
+def _check_all_answered(failed: Mapping[str, tuple[str, str]], answered: Collection[str]) -> None:
+    """`failed` has each failed request's place and reason."""
+    missing = [custom_id for custom_id in failed if custom_id not in answered]
+    if missing:
         where, reason = failed[missing[0]]
         raise RetcalError(
             f"{where}: {len(missing)} of {len(missing) + len(answered)} requests failed, and are not graded: "
             f"{listing(missing, 20)}. The first says: {reason[:300]} "
             "Run them again, and pass the output of that retry along with this file."
         )
-    conditions, provenance = {"tool": "openai-batch"}, {"model": min(models, default=None)}
-    return [
-        replace(cell, where=cell.where.rpartition(":")[0], conditions=conditions, provenance=provenance)
-        for cell in cells_of((UNNAMED, screen, task) for _, screen, task in answered.values())
-    ]
 
 
 def _body_or_failure(line: _Line, where: str) -> _Body | str:
     response = line.response or _Response()
     error = line.error or (response.body or {}).get("error")
-    while isinstance(error, dict) and (inner := error.get("error") or error.get("message")):
-        error = inner
+    # Servers wrap the message in one object or several.
+    while isinstance(error, dict) and (error.get("error") or error.get("message")):
+        error = error.get("error") or error.get("message")
     if error:
         return f"{cell_text(error).rstrip('.')}."
     if response.status_code != 200:
@@ -129,11 +142,11 @@ def _body_or_failure(line: _Line, where: str) -> _Body | str:
     return f"it ended in {finish!r}." if finish in FAILED_FINISHES else body
 
 
-def _task(custom_id: str, body: _Body, where: str) -> tuple[str, ImportedTask]:
+def _result(custom_id: str, body: _Body, where: str) -> Result:
     screen, task_id = custom_id.split(_SEPARATOR, 1) if _SEPARATOR in custom_id else (UNNAMED, custom_id)
     choice = body.choices[0]
     reasoning = choice.message.reasoning or choice.message.reasoning_content
-    return screen, ImportedTask(
+    task = ImportedTask(
         task_id,
         where,
         completion=with_reasoning(reasoning, choice.message.content or choice.message.refusal or ""),
@@ -141,3 +154,4 @@ def _task(custom_id: str, body: _Body, where: str) -> tuple[str, ImportedTask]:
         cap_contact=choice.finish_reason == "length" if choice.finish_reason else None,
         n_tokens=body.usage.completion_tokens if body.usage else None,
     )
+    return Result(UNNAMED, screen, task)

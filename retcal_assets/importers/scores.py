@@ -17,9 +17,8 @@ def read_range(text: str | None) -> Range | None:
     if text is None:
         return None
     figure = r"\s*(-?\d{1,15}(?:\.\d+)?)\s*"
-    if not (ends := re.fullmatch(rf"{figure}(?::|\.\.|,|-){figure}", text)) or float(ends[1]) == float(
-        ends[2]
-    ):
+    ends = re.fullmatch(rf"{figure}(?::|\.\.|,|-){figure}", text)
+    if not ends or float(ends[1]) == float(ends[2]):
         raise RetcalError(f"--range takes the worst score and the best, as in 1:10, and not {text!r}.")
     return float(ends[1]), float(ends[2])
 
@@ -39,7 +38,6 @@ def averaged(epochs: Sequence[ImportedTask]) -> ImportedTask:
     """One task, with the first epoch's reply. Repeats never count as more tasks."""
     if len(epochs) == 1:
         return epochs[0]
-    score = round(
-        fmean(float(bool(each.correct)) if each.score is None else each.score for each in epochs), 9
-    )
+    scores = [float(bool(epoch.correct)) if epoch.score is None else epoch.score for epoch in epochs]
+    score = round(fmean(scores), 9)
     return replace(epochs[0], correct=score == 1, score=score, epochs=len(epochs))

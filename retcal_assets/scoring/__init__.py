@@ -138,18 +138,18 @@ def _composed(text: str) -> str:
 
 def _best(scorer: Scorer, reply: str, task: Task) -> tuple[str | None, float]:
     """The result for the accepted answer that scores highest."""
-    who = f"The scorer {task.scorer} on task {task.task_id}"
+    subject = f"The scorer {task.scorer} on task {task.task_id}"
     found = []
     for answer in (task.expected, *json.loads(task.aliases or "[]")):
         try:
             parsed, score = scorer(reply, _composed(answer))
         except (Exception, SystemExit) as error:
             raise RetcalError(
-                f"{who} raised {repr(error)[:300]}. That is no score, so nothing is graded."
+                f"{subject} raised {repr(error)[:300]}. That is no score, so nothing is graded."
             ) from error
         # numpy's bool is no Real.
         is_number = isinstance(score, Real) or type(score).__name__ == "bool"
         if not is_number or not 0 <= float(score) <= 1:
-            raise RetcalError(f"{who} gave {repr(score)[:60]}, which is not a number from 0 to 1.")
+            raise RetcalError(f"{subject} gave {repr(score)[:60]}, which is not a number from 0 to 1.")
         found.append((parsed, float(score)))
     return max(found, key=lambda result: result[1])

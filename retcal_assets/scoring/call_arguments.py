@@ -74,7 +74,7 @@ def tagged_arguments(text: str) -> Read:
 def gemma_arguments(text: str) -> Read:
     """JSON with bare keys, and a control token for each quote."""
     end = _GEMMA_END.search(text)
-    assert end
+    assert end  # The end of the text matches too.
     pieces = []
     for number, piece in enumerate(_GEMMA_QUOTE.split(text[: end.start()])):
         is_string = number % 2 == 1
@@ -106,7 +106,10 @@ def python_arguments(text: str) -> Read:
         # Templates mix in JSON's constants, and leave a line break within a string as it is.
         is_string = token[0][0] in "'\""
         tokens.append(token[0].replace("\n", r"\n") if is_string else _JSON_CONSTANTS.get(token[0], token[0]))
-        depth += {"(": 1, ")": -1}.get(token[0], 0)
+        if token[0] == "(":
+            depth += 1
+        elif token[0] == ")":
+            depth -= 1
         if depth == 0:
             return _keywords("".join(tokens)), token.end()
     return None, len(text)

@@ -57,7 +57,11 @@ def text_parameters(wanted: Sequence[Call], schemas: Mapping[str, Schema]) -> se
 def _suiting(wanted: Call, made: Sequence[Call], schemas: Mapping[str, Schema]) -> list[int]:
     name, arguments = wanted
     schema = schemas.get(name, {})
-    return [index for index, call in enumerate(made) if call[0] == name and _same(call[1], arguments, schema)]
+    positions = []
+    for index, (called, given) in enumerate(made):
+        if called == name and _same(given, arguments, schema):
+            positions.append(index)
+    return positions
 
 
 def _same(given: Any, wanted: Any, schema: Schema) -> bool:
@@ -114,7 +118,7 @@ def _same_words(given: Any, wanted: Any) -> bool:
 
 def _is_text(value: Any) -> bool:
     values = value.values if isinstance(value, OneOf) else [value]
-    return any(isinstance(each, str) for each in values)
+    return any(isinstance(item, str) for item in values)
 
 
 def _types(schema: Schema) -> set[str]:

@@ -166,14 +166,18 @@ def _typed(value: Any, is_text: bool) -> Any:
 
 
 def _scan(text: str, forms: Sequence[_Form]) -> list[WrittenCall]:
-    return list(islice(_each_call(text, forms), _MOST_CALLS))
+    return list(islice(_calls_in_order(text, forms), _MOST_CALLS))
 
 
-def _each_call(text: str, forms: Sequence[_Form]) -> Iterator[WrittenCall]:
+def _calls_in_order(text: str, forms: Sequence[_Form]) -> Iterator[WrittenCall]:
     """From left to right, so that nothing within a call's arguments is taken for another call."""
-    heads = {form: head for form in forms if (head := form.head.search(text))}
+    heads = {}
+    for form in forms:
+        first = form.head.search(text)
+        if first:
+            heads[form] = first
     while heads:
-        form = min(heads, key=lambda each: heads[each].start())
+        form = min(heads, key=lambda form: heads[form].start())
         head = heads[form]
         value, length = form.read(text[head.end() :])
         end = head.end() + length

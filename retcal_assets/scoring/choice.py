@@ -35,7 +35,8 @@ _WORD = re.compile(r"[^\W\d_]{2,}")
 def score(reply: str, expected: str, options: Sequence[str] = ()) -> tuple[str | None, float]:
     """`expected` is a letter, or the letters of options that are right together, such as `AC`."""
     wanted = "".join(sorted(expected.strip("()").upper()))
-    by_letter = dict(zip(ascii_uppercase, options or [""] * len(ascii_uppercase), strict=False))
+    # Where the options are not known, any letter may be one.
+    by_letter = dict(zip(ascii_uppercase, options, strict=False)) or dict.fromkeys(ascii_uppercase, "")
     chosen = _chosen(_in_common_words(reply), by_letter)
     if not chosen:
         return None, 0
@@ -88,7 +89,10 @@ def _readings(reply: str) -> list[str]:
         return lenient.readings(reply)
     # An explanation may go through the options, but a reply that only goes on with the next has chosen none.
     goes_on = _LABEL.match(rest.strip()) or len(rest.strip()) == 1
-    return [] if goes_on or hedges.retracts(rest.strip().partition("\n")[0], opening) else [opening]
+    next_line = rest.strip().partition("\n")[0]
+    if goes_on or hedges.retracts(next_line, opening):
+        return []
+    return [opening]
 
 
 def _as_letters(reading: str, options: dict[str, str]) -> str:
@@ -123,7 +127,8 @@ def _leading(stated: str, options: dict[str, str]) -> str:
 
 
 def _past_own_text(stated: str, position: int, text: str) -> int:
-    start = position + len(stated[position:]) - len(stated[position:].lstrip(".:-*\u3001 "))
+    """Where the option's own text ends, if it follows its letter."""
+    start = len(stated) - len(stated[position:].lstrip(".:-*\u3001 "))
     text = in_ascii_width(text).removesuffix(".")
     end = start + len(text)
     if text and stated[start:end].casefold() == text.casefold() and not stated[end : end + 1].isalnum():

@@ -6,8 +6,14 @@ from decimal import Decimal
 from retcal_assets.scoring import wording
 
 _WRAPPERS = [
-    *[(mark, mark) for mark in ('"', "'", "$")],
-    *[(rf"\{command}{{", "}") for command in ("boxed", "text", "textbf", "mathrm", "mathbf")],
+    ('"', '"'),
+    ("'", "'"),
+    ("$", "$"),
+    (r"\boxed{", "}"),
+    (r"\text{", "}"),
+    (r"\textbf{", "}"),
+    (r"\mathrm{", "}"),
+    (r"\mathbf{", "}"),
     (r"\(", r"\)"),
     (r"\[", r"\]"),
     ("\u201c", "\u201d"),
@@ -21,7 +27,9 @@ _WRAPPERS = [
     ("<", ">"),
 ]
 _MOST_LAYERS = 8
-_PLAIN_CHARACTERS = {0x2212: "-", 0x2013: "-"} | {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}
+# Unicode keeps the full-width forms in the order of ASCII, at a fixed distance.
+_FULL_WIDTH = {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}
+_PLAIN_CHARACTERS = {0x2212: "-", 0x2013: "-", **_FULL_WIDTH}
 # Digits with a leading zero, such as 007, are a code and no number.
 _NUMBER = re.compile(
     r"([+-]?)(?:\\?[$€£] ?)?((?:0|[1-9][0-9]{0,2}(?:,[0-9]{3})+|[1-9][0-9]*)(?:\.[0-9]+)?|\.[0-9]+)"

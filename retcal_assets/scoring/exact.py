@@ -9,8 +9,8 @@ _OPTION = re.compile(r"\(([A-Z])\)")
 
 def score(reply: str, expected: str) -> tuple[str | None, float]:
     spellings = [expected, f"the {expected}", expected.removeprefix("The ").removeprefix("the ")]
-    if option := _OPTION.fullmatch(expected):
+    option = _OPTION.fullmatch(expected)
+    if option:
         spellings.append(option[1])
-    return max(
-        (lenient.score(reply, spelling) for spelling in dict.fromkeys(spellings)), key=lambda found: found[1]
-    )
+    results = [lenient.score(reply, spelling) for spelling in dict.fromkeys(spellings)]
+    return max(results, key=lambda result: result[1])

@@ -93,17 +93,14 @@ def plain_marks(text: str) -> str:
 
 def find_figures(text: str) -> list[Figure]:
     figures: list[Figure] = []
-    last_sign = None
+    last_sign = ""
     for match in _FIGURE.finditer(text):
         figure = _figure(match)
         if figure is None:
             continue
         # 1万2000 is one number.
-        if (
-            last_sign
-            and figures[-1].end == figure.start
-            and 0 <= figure.value < 10 ** _SCALE_SIGNS[last_sign]
-        ):
+        follows_sign = last_sign and figures[-1].end == figure.start
+        if follows_sign and 0 <= figure.value < 10 ** _SCALE_SIGNS[last_sign]:
             first = figures.pop()
             rest = figure.value if first.value >= 0 else -figure.value
             figure = Figure(first.value + rest, first.start, figure.end)

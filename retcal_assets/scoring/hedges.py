@@ -61,6 +61,7 @@ _ENDORSED = re.compile(
     rf"|\b(?:(?:could|might|may)(?: also)? be|so is|as is|maybe|perhaps|possibly|I mean) (?:option )?\(?{_VALUE}"
     rf"|\A\W*{_VALUE}\?|[A-J] ?也(?:正确|对|可以)"
 )
+_ADDS_ANOTHER = re.compile(r"\b(?:also|too|as well|could|might|maybe)\b")
 _SET_ASIDE = re.compile(rf"{_NOT}|\b(?:if|only|but|neither|none|unless)\b", re.IGNORECASE)
 
 
@@ -84,29 +85,27 @@ def doubts_what_follows(lead: str) -> bool:
 
 def retracts(remark: str, answer: str) -> bool:
     """Whether what follows an answer takes it back, or calls another one right. To mention another does neither."""
-    own = set(_LETTER.findall(answer))
-    return any(_sentence_retracts(sentence, own) for sentence in _SENTENCE.split(remark[:_LONGEST]))
+    chosen = set(_LETTER.findall(answer))
+    return any(_sentence_retracts(sentence, chosen) for sentence in _SENTENCE.split(remark[:_LONGEST]))
 
 
-def _sentence_retracts(sentence: str, own: set[str]) -> bool:
+def _sentence_retracts(sentence: str, chosen: set[str]) -> bool:
     if _SECOND_THOUGHT.match(sentence) or sentence.strip("*$ ") in ("?", "\uff1f"):
         return True
     letters = set(_LETTER.findall(sentence))
-    if letters - own or _OTHERS.search(sentence):
-        return _endorses(sentence, own)
+    if letters - chosen or _OTHERS.search(sentence):
+        return _endorses(sentence, chosen)
     if letters:
         # A question may ask which statement is false, so "B is false" can be the very reason.
         return False
     if _ABOUT_THE_ANSWER.match(sentence) and (_DENIAL.search(sentence[:60]) or _GUESS.search(sentence[:60])):
         return True
-    return bool(re.search(r"\b(?:also|too|as well|could|might|maybe)\b", sentence)) and _endorses(
-        sentence, own
-    )
+    return bool(_ADDS_ANOTHER.search(sentence)) and _endorses(sentence, chosen)
 
 
-def _endorses(sentence: str, own: set[str]) -> bool:
+def _endorses(sentence: str, chosen: set[str]) -> bool:
     for praise in _ENDORSED.finditer(sentence):
-        is_own = bool(own.intersection(re.findall(r"\b[A-J]\b", praise[0])))
-        if not is_own and not _SET_ASIDE.search(sentence, praise.end()):
+        is_chosen = bool(chosen.intersection(re.findall(r"\b[A-J]\b", praise[0])))
+        if not is_chosen and not _SET_ASIDE.search(sentence, praise.end()):
             return True
     return False

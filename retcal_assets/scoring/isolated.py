@@ -46,15 +46,15 @@ def grade_isolated(jobs: Sequence[Job], home: Path, seconds: float) -> Iterator[
             process.kill()
 
 
-def _receive(channel: Connection, who: str, when: str, seconds: float) -> Any:
+def _receive(channel: Connection, subject: str, when: str, seconds: float) -> Any:
     if not channel.poll(seconds):
         raise RetcalError(
-            f"{who} hung {when}: it took over {seconds:g} seconds, which grading.seconds can raise."
+            f"{subject} hung {when}: it took over {seconds:g} seconds, which grading.seconds can raise."
         )
     try:
         result = channel.recv()
     except (EOFError, OSError):
-        raise RetcalError(f"{who} ended its process {when}.") from None
+        raise RetcalError(f"{subject} ended its process {when}.") from None
     if isinstance(result, RetcalError):
         raise result
     return result

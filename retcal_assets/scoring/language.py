@@ -10,8 +10,13 @@ _SENTENCE = re.compile(r"[^.!?\n\u3002\uff01\uff1f]+")
 
 def score(reply: str, expected: str) -> tuple[str | None, float]:
     """Sentences that only repeat the user's do not count."""
+    if is_data(reply):
+        return None, False
     task = json.loads(expected)
     asked = task["asked"].casefold()
-    own = [part for part in _SENTENCE.findall(reply) if part.strip(' "').casefold() not in asked]
-    found = None if is_data(reply) else next(iter(language_odds(". ".join(own), task["among"])), None)
-    return found, found == task["language"]
+    added = [
+        sentence for sentence in _SENTENCE.findall(reply) if sentence.strip(' "').casefold() not in asked
+    ]
+    odds = language_odds(". ".join(added), task["among"])
+    likeliest = next(iter(odds), None)
+    return likeliest, likeliest == task["language"]

@@ -85,7 +85,8 @@ def stated_answer(reply: str) -> str:
     before, after = reply[: marker.start()], reply[marker.end() :]
     lead = _SENTENCE_END.split(before.rpartition("\n")[2])[-1]
     following = _lines(after)
-    if not following or _AFTER_ITEM.search(before.rstrip("*_$ \n")[-20:]) or hedges.doubts_what_follows(lead):
+    continues_a_list = _AFTER_ITEM.search(before.rstrip("*_$ \n")[-20:])
+    if not following or continues_a_list or hedges.doubts_what_follows(lead):
         return ""
     if len(following) > 1 and _ALTERNATIVE.match(following[1]):
         return ""
@@ -111,7 +112,10 @@ def has_marker(reply: str) -> bool:
 
 
 def last_boxed(text: str) -> str:
-    return _boxed(text.rpartition(_BOX)[2])[0].strip() if _BOX in text else ""
+    if _BOX not in text:
+        return ""
+    inside, _ = _boxed(text.rpartition(_BOX)[2])
+    return inside.strip()
 
 
 def _last_marker(reply: str) -> re.Match[str] | None:

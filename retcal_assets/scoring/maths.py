@@ -40,21 +40,22 @@ _FLOAT_NOISE = 1e-13
 
 
 def score(reply: str, expected: str) -> tuple[str | None, float]:
-    plain = lenient.score(reply, expected)
-    if plain[1]:
-        return plain
+    plain_answer, plain_score = lenient.score(reply, expected)
+    if plain_score:
+        return plain_answer, plain_score
     reply = _with_powers(_with_plain_signs(reply))
     expected = _with_plain_signs(expected)
     stated = _stated(reply)
     if _has_several_amounts(expected) or _has_several_amounts(stated):
-        return stated or plain[0], _amounts(stated or reply) == _amounts(expected)
+        return stated or plain_answer, _amounts(stated or reply) == _amounts(expected)
     if not _VARIABLE.search(expected):
         stated = _SI_UNIT.sub("", stated)
     found = _formula(stated) if stated else []
     found = found or _parsed(_spelled_out(reply))
     if not found:
         return None, 0
-    wanted = _formula(_with_powers(re.sub(r"^0+(?=\d+$)", "", expected)))
+    without_leading_zeros = re.sub(r"^0+(?=\d+$)", "", expected)
+    wanted = _formula(_with_powers(without_leading_zeros))
     return str(found[-1]), _equal(wanted, found)
 
 
@@ -103,11 +104,11 @@ def _with_powers(text: str) -> str:
 def _spelled_out(reply: str) -> str:
     """Outside of LaTeX, math-verify would read `1.5e3` as 1.5, and `3 \\times 10^{6}` as one of its numbers."""
     if _DELIMITED.search(reply):
-        return _E_NOTATION.sub(r"\1 \\times 10^{\2}", reply)
+        return _with_times_ten(reply)
     text = plain_marks(reply)
     figures = find_figures(text)
     if figures and re.search(r"[^-\d.,/ $]", text[figures[-1].start : figures[-1].end]):
-        return f"\\boxed{{{figures[-1].value}}}"
+        return _boxed(str(figures[-1].value))
     return reply
 
 
@@ -119,12 +120,20 @@ def _formula(text: str) -> list[Any]:
     if len(parts) == 1 and _DELIMITED.search(text):
         return _parsed(_spelled_out(text))
     latex = ", ".join(map(_as_latex, parts))
-    found = _parsed("\\boxed{" + _E_NOTATION.sub(r"\1 \\times 10^{\2}", latex) + "}")
+    found = _parsed(_boxed(_with_times_ten(latex)))
     if _MAYBE_EULER.search(latex):
-        found = (
-            _parsed("\\boxed{" + _MAYBE_EULER.sub(lambda m: m[0].replace("e", " e "), latex) + "}") + found
-        )
+        with_euler = _MAYBE_EULER.sub(lambda number: number[0].replace("e", " e "), latex)
+        found = _parsed(_boxed(with_euler)) + found
     return found
+
+
+def _boxed(latex: str) -> str:
+    return "\\boxed{" + latex + "}"
+
+
+def _with_times_ten(text: str) -> str:
+    """`1.5e3` in LaTeX."""
+    return _E_NOTATION.sub(r"\1 \\times 10^{\2}", text)
 
 
 def _as_latex(part: str) -> str:
@@ -173,7 +182,8 @@ def _leading_zeros(expression: Any) -> int:
     size = _approximate(expression)
     if size is None or size == 0 or abs(size) >= 0.01:
         return 0
-    return min(int(-sympy.log(abs(size)).evalf() / sympy.log(10).evalf()) - 1, _MOST_EXTRA_DIGITS)
+    zeros = int(-sympy.log(abs(size)).evalf() / sympy.log(10).evalf())
+    return min(zeros - 1, _MOST_EXTRA_DIGITS)
 
 
 def _differ_by_float_noise(wanted: Any, found: Any) -> bool:
@@ -181,9 +191,9 @@ def _differ_by_float_noise(wanted: Any, found: Any) -> bool:
     import sympy
 
     pair = (wanted, found)
-    if not all(isinstance(each, sympy.Expr) and each.is_number for each in pair):
+    if not all(isinstance(value, sympy.Expr) and value.is_number for value in pair):
         return False
-    if not any(each.has(sympy.Float) and not each.is_Atom for each in pair):
+    if not any(value.has(sympy.Float) and not value.is_Atom for value in pair):
         return False
     first, second = _approximate(wanted), _approximate(found)
     if first is None or second is None:

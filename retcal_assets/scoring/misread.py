@@ -52,8 +52,9 @@ def points_to_file(reply: str, expected: str) -> bool:
 
 def _both_list_numbers(answer: str, expected: str) -> bool:
     """Lists that were found to differ do not point to the file by sharing a number."""
-    is_list = len(answer.split()) <= 2 * len(_FIGURE.findall(answer))
-    return is_list and len(_FIGURE.findall(answer)) == len(_FIGURE.findall(expected)) > 1
+    count = len(_FIGURE.findall(answer))
+    is_list = count > 1 and len(answer.split()) <= 2 * count
+    return is_list and count == len(_FIGURE.findall(expected))
 
 
 def _stated(reply: str) -> list[str]:
@@ -100,7 +101,10 @@ def _lists(answer: str, expected: str) -> bool:
     """The file's list was read as accepted answers, but the question asks for the whole of it."""
     printed = printed_list(answer) or printed_list(f"[{answer}]")
     items = printed.items if printed else _LIST_JOINT.split(answer)
-    return len(items) > 1 and _letters(items[0]) == _letters(expected) != "" and not _FIGURE.fullmatch(answer)
+    if len(items) < 2 or _FIGURE.fullmatch(answer):
+        return False
+    first = _letters(items[0])
+    return bool(first) and first == _letters(expected)
 
 
 def _names(answer: str, expected: str) -> bool:
@@ -122,10 +126,15 @@ def _same_text(answer: str, reading: str) -> bool:
     given, wanted = answer.casefold(), reading.casefold()
     if len(given) != len(wanted):
         return False
-    differing = [(a, b) for a, b in zip(given, wanted, strict=True) if a != b]
-    damaged = all(not a.isascii() and (b == "?" or not b.isascii()) for a, b in differing)
-    kept = any(a == b and a.isascii() and a.isalpha() for a, b in zip(given, wanted, strict=True))
-    return damaged and (kept or set(wanted) <= set("?\ufffd "))
+    keeps_a_letter = False
+    for right, written in zip(given, wanted, strict=True):
+        if right == written:
+            keeps_a_letter |= right.isascii() and right.isalpha()
+        elif right.isascii() or (written.isascii() and written != "?"):
+            return (
+                False  # An encoding damages only what is not ASCII, and leaves a question mark or the like.
+            )
+    return keeps_a_letter or set(wanted) <= set("?\ufffd ")
 
 
 def _letters(text: str) -> str:
@@ -156,7 +165,8 @@ def _same_number(answer: str, reading: str) -> bool:
     if len(answer.split()) > len(given) + 2 and not wanted[0].lstrip("-").isdigit():
         values += _values(given[0])
     if ("%" in answer) != ("%" in reading):
-        values += [value.scaleb(-2 if "%" in answer else 2) for value in values]
+        power = -2 if "%" in answer else 2
+        values += [value.scaleb(power) for value in values]
     return any(_rounds_to(value, target) for value, target in product(values, _values(wanted[0])))
 
 

@@ -28,17 +28,20 @@ def language_odds(text: str, among: Iterable[str], or_any: bool = False) -> dict
     found = dict.fromkeys(words(_NOT_LANGUAGE.sub(" ", text[:_SAMPLE])))
     sample = " ".join(word for word in found if not word.istitle() and not any(map(str.isdigit, word)))
     # A character of Chinese, Japanese or Korean says about as much as three letters.
-    if sum(3 if letter >= "\u3040" else letter != " " for letter in sample) < _FEWEST_LETTERS:
+    letters = sum(3 if letter >= "\u3040" else 1 for letter in sample.replace(" ", ""))
+    if letters < _FEWEST_LETTERS:
         return {}
-    # The full models of all languages take ten seconds to load, so small ones make a shortlist.
-    shortlist = sorted({*among, *(list(_odds(sample, ()))[:_SHORTLIST] if or_any else ())})
-    return _odds(sample, tuple(shortlist))
+    languages = set(among)
+    if or_any:
+        # The full models of all languages take ten seconds to load, so small ones make a shortlist.
+        languages.update(list(_odds(sample, ()))[:_SHORTLIST])
+    return _odds(sample, tuple(sorted(languages)))
 
 
 @lru_cache(maxsize=1024)
 def _odds(sample: str, among: tuple[str, ...]) -> dict[str, float]:
     found = _detector(among).compute_language_confidence_values(sample)
-    return {each.language.iso_code_639_1.name.lower(): each.value for each in found if each.value}
+    return {guess.language.iso_code_639_1.name.lower(): guess.value for guess in found if guess.value}
 
 
 @lru_cache(maxsize=256)

@@ -66,13 +66,16 @@ class _Turn:
             if self.block is None and not self._is_in(Kind.CALLS):
                 self._take_back()
             self.reply.append("\n")
-        self.block, self.last = None, marker
+        self.block = None
+        self.last = marker
 
     def _take_back(self) -> None:
         """With no opening marker, the chat template opened the block, and all so far was thought."""
         if self.last is None:
             self.thoughts += self.reply
-        self.reply, self.with_calls, self.spoken = [], [], False
+        self.reply = []
+        self.with_calls = []
+        self.spoken = False
 
 
 def _read_turn(text: str, opened: bool, stops_reply: Collection[Kind] = ()) -> _Turn:
@@ -85,6 +88,7 @@ def _read_turn(text: str, opened: bool, stops_reply: Collection[Kind] = ()) -> _
             return turn
         turn.add_marker(marker)
         position = marker.end
+        # A space after the end of thinking is no part of the reply.
         if turn.last is marker and marker.kind is Kind.CLOSES and text.startswith(" ", position):
             position += 1
     turn.add_text(text[position:])

@@ -13,7 +13,10 @@ _DECORATION = " \t\n\"'*_#>`\u201c\u201d\u2018\u2019"
 
 def _count(reply: str, phrases: Sequence[str], end: str = r"(?!\w)") -> int:
     """A short phrase in capitals, such as US, must be written so."""
-    options = (re.escape(p) if p.isupper() and len(p) <= 3 else f"(?i:{re.escape(p)})" for p in phrases)
+    options = []
+    for phrase in phrases:
+        keeps_case = phrase.isupper() and len(phrase) <= 3
+        options.append(re.escape(phrase) if keeps_case else f"(?i:{re.escape(phrase)})")
     return len(re.findall(rf"(?<!\w)(?:{'|'.join(options)}){end}", reply))
 
 
@@ -41,4 +44,6 @@ def score(reply: str, expected: str) -> tuple[str | None, float]:
     if not reply.strip() or is_data(reply):
         return None, 0
     broken = [name for name, argument in json.loads(expected) if not _RULES[name](reply, argument)]
-    return f"fails: {', '.join(broken)}" if broken else "meets every rule", not broken
+    if broken:
+        return f"fails: {', '.join(broken)}", False
+    return "meets every rule", True

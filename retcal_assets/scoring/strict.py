@@ -7,8 +7,10 @@ _ANSWER_LINE = re.compile(r"(?<![^\r\n])ANSWER:([^\r\n]*)")
 
 def score(reply: str, expected: str) -> tuple[str | None, float]:
     lines = _ANSWER_LINE.findall(reply)
-    answer = (before_tags(lines[-1]).lstrip() or None) if lines else None
-    return answer, answer is not None and _normalized(answer) == _normalized(expected)
+    answer = before_tags(lines[-1]).lstrip() if lines else ""
+    if not answer:
+        return None, False
+    return answer, _normalized(answer) == _normalized(expected)
 
 
 def before_tags(line: str) -> str:

@@ -31,7 +31,7 @@ _DECIMAL_POINT = re.compile(r"\.(?:\d\d?|\d{4,})\D*\Z|\A\D*0\.|,\d{3}[.,]")
 
 class Answers(NamedTuple):
     accepted: list[str]
-    suits: str | None
+    suited_scorer: str | None
     """The scorer that their form calls for."""
 
 
@@ -43,7 +43,7 @@ def read_answers(value: object, scorer: str | None, prompt: Prompt, where: str) 
         )
     answers = _by_form(_unprinted(value, scorer, prompt), scorer, bool(prompt.tools))
     for answer in answers.accepted:
-        fault = answer_fault(scorer or answers.suits, answer) if answer else "is empty"
+        fault = answer_fault(scorer or answers.suited_scorer, answer) if answer else "is empty"
         if fault:
             raise RetcalError(f"{where}: the answer {answer[:60]!r} {fault}.")
     return answers

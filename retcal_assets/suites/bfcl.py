@@ -27,7 +27,8 @@ _TYPE_NAMES = {
 
 def as_task_rows(records: Sequence[Record], path: Path, layout: Layout) -> Sequence[Record]:
     """Those of any other layout stay as they are."""
-    if not _is_bfcl(records[0][1]):
+    _, first_row = records[0]
+    if not _is_bfcl(first_row):
         return records
     answers_file = path.parent / _ANSWERS_FOLDER / path.name
     answers = {}
@@ -63,17 +64,18 @@ def _task_row(row: Row, where: str, layout: Layout, answers: Mapping[str, object
     if rounds:
         task["question"] = rounds[0]
     tools = [_with_json_types(tool) for tool in listed(decoded(task.pop("function", None)) or [])]
-    task["function" if "function" in layout.named("tools") else "tools"] = tools or row.get("tools")
+    tools_column = "function" if "function" in layout.named("tools") else "tools"
+    task[tools_column] = tools or row.get("tools")
 
-    id_ = files.cell_text(row.get("id"))
-    named = _CATEGORY.fullmatch(id_)
+    task_id = files.cell_text(row.get("id"))
+    named = _CATEGORY.fullmatch(task_id)
     category = named[1] if named else ""
     if not _has(row, "skill", layout):
         task["skill"] = category
-    if id_ in answers and not _has(row, "answer", layout):
-        task["ground_truth"] = answers[id_]
+    if task_id in answers and not _has(row, "answer", layout):
+        task["ground_truth"] = answers[task_id]
     if not _has(task, "answer", layout):
-        task["ground_truth"] = _implied_answer(category, id_, where, answers_file)
+        task["ground_truth"] = _implied_answer(category, task_id, where, answers_file)
     _convert_answer(task, where, layout)
     return task
 
@@ -83,7 +85,7 @@ def _has(row: Row, role: str, layout: Layout) -> bool:
     return any(files.column_name(key) in names and files.cell_text(value) for key, value in row.items())
 
 
-def _implied_answer(category: str, id_: str, where: str, answers_file: Path) -> str:
+def _implied_answer(category: str, task_id: str, where: str, answers_file: Path) -> str:
     if "irrelevance" in category:
         return "none"
     if "relevance" in category:
@@ -91,7 +93,7 @@ def _implied_answer(category: str, id_: str, where: str, answers_file: Path) -> 
             f"{where}: BFCL's relevance tasks take any call for right, which no scorer here does."
         )
     raise RetcalError(
-        f"{where}: task {id_[:60]!r} has no answer. BFCL's are read from {files.shown(answers_file)}, "
+        f"{where}: task {task_id[:60]!r} has no answer. BFCL's are read from {files.shown(answers_file)}, "
         "or from a column ground_truth."
     )
 
@@ -111,7 +113,7 @@ def _calls(truth: object, where: str) -> list[dict[str, Any]]:
     """From `[{"tool": {"parameter": [values that it may have]}}]`."""
     calls = []
     for item in listed(truth):
-        if not isinstance(item, dict) or not all(isinstance(each, dict | None) for each in item.values()):
+        if not isinstance(item, dict) or not all(isinstance(part, dict | None) for part in item.values()):
             raise RetcalError(
                 f"{where}: the answer must list calls as BFCL does, such as "
                 '[{"weather": {"city": ["Oslo"]}}], or each with a name and arguments.'
@@ -153,5 +155,5 @@ def _with_json_types(value: object) -> Any:
     for key in schema.keys() & {"parameters", "items"}:
         schema[key] = _with_json_types(schema[key])
     if isinstance(schema.get("properties"), dict):
-        schema["properties"] = {name: _with_json_types(each) for name, each in schema["properties"].items()}
+        schema["properties"] = {name: _with_json_types(part) for name, part in schema["properties"].items()}
     return schema

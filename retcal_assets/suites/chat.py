@@ -9,8 +9,16 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.suites.answers import decoded, listed
 from retcal_assets.tasks import Message
 
-_ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "developer": "system"}
-_ROLES |= {"function_call": "assistant", "function": "tool", "observation": "tool", "ipython": "tool"}
+_ROLES = {
+    "developer": "system",
+    "human": "user",
+    "gpt": "assistant",
+    "model": "assistant",
+    "function_call": "assistant",
+    "function": "tool",
+    "observation": "tool",
+    "ipython": "tool",
+}
 _KNOWN_ROLES = ("system", "user", "assistant", "tool")
 _READ = ("role", "from", "content", "value")
 _READ_BY_ROLE = {"assistant": ("tool_calls", "function_call"), "tool": ("tool_call_id", "name")}
@@ -62,10 +70,10 @@ def other_fields(value: object, where: str) -> dict[str, list[object]]:
     for turn in _turns(value, where):
         read = (*_READ, *_READ_BY_ROLE.get(_role(turn), ()))
         fields = [(key, item) for key, item in turn.items() if key not in read]
-        for part in turn["content"] if isinstance(turn.get("content"), list) else ():
-            fields += (
-                [f for f in part.items() if f[0] not in ("type", "text")] if isinstance(part, dict) else []
-            )
+        parts = turn["content"] if isinstance(turn.get("content"), list) else []
+        for part in parts:
+            if isinstance(part, dict):
+                fields += [(key, item) for key, item in part.items() if key not in ("type", "text")]
         for key, item in fields:
             found.setdefault(f"messages.{key}", []).append(item)
     return found
@@ -129,8 +137,8 @@ def _calls(turn: Turn, earlier: int, where: str, number: int) -> list[Turn]:
                 f"{where}: each call in message {number} needs a name, and arguments that are a JSON object."
             )
         # Mistral's templates want an id of nine letters and digits.
-        id_ = str(call.get("id") or f"call{count:05}")
-        calls.append({"id": id_, "type": "function", "function": function})
+        call_id = str(call.get("id") or f"call{count:05}")
+        calls.append({"id": call_id, "type": "function", "function": function})
     return calls
 
 
@@ -149,12 +157,13 @@ def _result(turn: Turn, unanswered: list[Turn], where: str, number: int) -> Mess
     content = _content(turn)
     is_in_parts = isinstance(content, list) and content and all(map(_is_part, content))
     text = _text(turn, where, number) if is_in_parts else files.cell_text(content)
-    id_, name = str(turn.get("tool_call_id") or ""), str(turn.get("name") or "")
-    fitting = [call for call in unanswered if call["id"] == id_]
+    call_id = str(turn.get("tool_call_id") or "")
+    name = str(turn.get("name") or "")
+    fitting = [call for call in unanswered if call["id"] == call_id]
     fitting += [call for call in unanswered if name in ("", call["function"]["name"])]
     if not fitting:
         # The call may be written out in the assistant's text.
-        return Message("tool", text, tool_call_id=id_, name=name)
+        return Message("tool", text, tool_call_id=call_id, name=name)
     call = fitting[0]
     unanswered.remove(call)
     return Message("tool", text, tool_call_id=call["id"], name=call["function"]["name"])

@@ -31,18 +31,23 @@ COLUMNS = {
     ),
     "choices": ("choices", "options", "endings", "answer_choices"),
     "answer": (
-        *("answer", "expected", "target", "answers", "answer_key", "correct_answer", "expected_answer"),
-        *(
-            "expected_output",
-            "final_answer",
-            "ideal",
-            "gold",
-            "ground_truth",
-            "correct",
-            "label",
-            "reference",
-        ),
-        *("output", "solution"),
+        "answer",
+        "expected",
+        "target",
+        "answers",
+        "answer_key",
+        "correct_answer",
+        "expected_answer",
+        "expected_output",
+        "final_answer",
+        "ideal",
+        "gold",
+        "ground_truth",
+        "correct",
+        "label",
+        "reference",
+        "output",
+        "solution",
     ),
     "system": ("system_prompt", "system_message", "system"),
     "tools": ("tools", "functions"),
@@ -67,14 +72,22 @@ class Layout:
     """Whether the assistant's last message is the answer."""
 
     def __post_init__(self) -> None:
-        if unknown := sorted(self.columns.keys() - {*COLUMNS, IGNORE}):
+        unknown = sorted(self.columns.keys() - {*COLUMNS, IGNORE})
+        if unknown:
             raise RetcalError(
                 f"A column cannot be the {unknown[0]!r}. Choose from {', '.join([*COLUMNS, IGNORE])}."
             )
 
     def named(self, role: str) -> list[str]:
-        return [files.column_name(name) for name in self.columns.get(role, "").split(",") if name.strip()]
+        """The columns that the user gave this role."""
+        names = self.columns.get(role, "").split(",")
+        return [files.column_name(name) for name in names if name.strip()]
 
     def names(self, role: str) -> Sequence[str]:
-        taken = {name for other in self.columns for name in self.named(other)}
-        return self.named(role) or [name for name in COLUMNS[role] if name not in taken]
+        """The user's or else the usual ones, less those that the user gave another role."""
+        if self.named(role):
+            return self.named(role)
+        taken = set()
+        for other in self.columns:
+            taken.update(self.named(other))
+        return [name for name in COLUMNS[role] if name not in taken]

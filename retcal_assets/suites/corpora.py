@@ -44,8 +44,13 @@ class Corpus:
         self._keys.sort()
 
     def holds(self, hashes: Collection[str]) -> bool:
-        keys = (self._keys.dtype.type(_key(value)) for value in hashes)
-        return any(self._keys.searchsorted(key, "right") > self._keys.searchsorted(key) for key in keys)
+        for sha256 in hashes:
+            # Given a Python int, numpy would compare as floats, and convert the whole array to do so.
+            key = self._keys.dtype.type(_key(sha256))
+            index = self._keys.searchsorted(key)
+            if index < len(self._keys) and self._keys[index] == key:
+                return True
+        return False
 
     def locate(self, hashes: set[str]) -> str:
         """Where the first row with one of these prompts is. It reads the file again, so is for errors."""
@@ -57,8 +62,10 @@ class Corpus:
         else:
             rows = files.read_json_lines(self.path, limit_size=False)
         for where, row in rows:
-            texts = list(_prompts({files.column_name(name): value for name, value in row.items()}, where))
-            pieces = {piece for text in texts for piece in (text, *_TURN_BREAK.split(text))}
+            cells = {files.column_name(name): value for name, value in row.items()}
+            pieces = set()
+            for text in _prompts(cells, where):
+                pieces.update([text, *_TURN_BREAK.split(text)])
             yield where, {text_hash(piece) for piece in pieces if piece.strip()}
 
 
@@ -74,16 +81,16 @@ def _key(sha256: str) -> int:
 def _prompts(row: Mapping[str, object], where: str) -> Iterator[str]:
     chats = [name for name in _FIELDS if isinstance(row.get(name), list)]
     chats += [name for name in CHAT_FIELDS if isinstance(row.get(name), str)]
-    if not chats and not any(
-        isinstance(row.get(name, 0), str | None) for name in CHAT_FIELDS + PROMPT_FIELDS
-    ):
+    # A null prompt is an empty one, and no sign of an unknown layout.
+    has_text = any(name in row and isinstance(row[name], str | None) for name in CHAT_FIELDS + PROMPT_FIELDS)
+    if not chats and not has_text:
         raise RetcalError(
             f"{where}: this corpus row has no prompt to check. "
             f"It needs one of {', '.join(CHAT_FIELDS + PROMPT_FIELDS)}."
         )
     for name in chats:
         yield from user_texts(row[name], where)
-    texts = {name: text for name in PROMPT_FIELDS if isinstance(text := row.get(name), str)}
+    texts = {name: str(row[name]) for name in PROMPT_FIELDS if isinstance(row.get(name), str)}
     yield from texts.values()
     if "instruction" in texts and "input" in texts:
         yield f"{texts['instruction']} {texts['input']}"

@@ -37,14 +37,16 @@ def freeze_tasks(
 ) -> Screen:
     """Freeze the tasks of a file. Nothing can be drawn again, so an overlap is an error."""
     for where, candidate in located:
-        if owner := taken.get(candidate.prompt_hash):
+        owner = taken.get(candidate.prompt_hash)
+        if owner:
             raise RetcalError(
                 f"{where}: task {candidate.task.task_id!r} is already on screen {owner}. "
                 "A study's screens share no prompt, so remove it from this file."
             )
     indexed = [Corpus(corpus) for corpus in corpora]
     for where, candidate in located:
-        if corpus := _holder(indexed, candidate):
+        corpus = _corpus_with(indexed, candidate)
+        if corpus:
             raise RetcalError(
                 f"{where}: task {candidate.task.task_id!r} is in the training corpus at "
                 f"{corpus.locate(candidate.corpus_hashes)}. Remove it from this file."
@@ -60,11 +62,8 @@ def _draw(suite: Suite, seed: int, owners: dict[str, str], corpora: Sequence[Cor
     for skill in suite.quotas:
         for candidates in suite.source(seed, skill, owners):
             for candidate in candidates:
-                if candidate.prompt_hash in owners:
-                    collision = {"screen": owners[candidate.prompt_hash]}
-                elif corpus := _holder(corpora, candidate):
-                    collision = {"corpus": corpus.name}
-                else:
+                collision = _collision(candidate, owners, corpora)
+                if not collision:
                     owners[candidate.prompt_hash] = str(seed)
                     tasks.append(candidate.task)
                     break
@@ -74,7 +73,15 @@ def _draw(suite: Suite, seed: int, owners: dict[str, str], corpora: Sequence[Cor
     return _freeze(tasks, checked, redrawn, corpora)
 
 
-def _holder(corpora: Sequence[Corpus], candidate: Candidate) -> Corpus | None:
+def _collision(candidate: Candidate, owners: Mapping[str, str], corpora: Sequence[Corpus]) -> dict[str, str]:
+    """What has its prompt already, as the receipt records it. Empty if nothing does."""
+    if candidate.prompt_hash in owners:
+        return {"screen": owners[candidate.prompt_hash]}
+    corpus = _corpus_with(corpora, candidate)
+    return {"corpus": corpus.name} if corpus else {}
+
+
+def _corpus_with(corpora: Sequence[Corpus], candidate: Candidate) -> Corpus | None:
     return next((corpus for corpus in corpora if corpus.holds(candidate.corpus_hashes)), None)
 
 
@@ -93,6 +100,8 @@ def _freeze(
         **checked,
         "overlaps": 0,
         "redrawn": redrawn,
-        "corpora": [{"name": c.name, "sha256": c.sha256, "rows": c.rows} for c in corpora],
+        "corpora": [
+            {"name": corpus.name, "sha256": corpus.sha256, "rows": corpus.rows} for corpus in corpora
+        ],
     }
     return Screen(tuple(tasks), screen_hash(tasks), receipt)

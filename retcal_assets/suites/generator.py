@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping
 from contextlib import redirect_stdout
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from types import ModuleType
 
@@ -26,15 +27,17 @@ def load_generator(target: str, config: SuiteConfig, home: Path) -> Suite:
     module = load_module(target, home, _SETTING)
     function = function_in(module, target, _SETTING)
     skills = getattr(module, "SKILLS", None) or config.skills or [function_name]
-    if not isinstance(skills, list | tuple | dict) or not all(isinstance(s, str) and s for s in skills):
+    is_listed = isinstance(skills, list | tuple | dict)
+    if not is_listed or not all(isinstance(skill, str) and skill for skill in skills):
         raise RetcalError(f"{module_name}: SKILLS must be a list of names.")
     unread = Unread()
 
     def make(seed: int, skill: str, place: int, attempt: int) -> Candidate:
         where = f"{target} (seed {seed}, skill {skill!r})"
+        rng = random.Random(Rng(seed, skill, place, attempt).below(2**256))
         try:
             with redirect_stdout(sys.stderr):
-                record = function(random.Random(Rng(seed, skill, place, attempt).below(2**256)), skill)
+                record = function(rng, skill)
         except (Exception, SystemExit) as error:
             raise RetcalError(f"{where}: function(rng, skill) raised {error!r}.") from error
         if not isinstance(record, Mapping):
@@ -47,10 +50,11 @@ def load_generator(target: str, config: SuiteConfig, home: Path) -> Suite:
 
     base = f"{target}@{_version(module)}"
     suite = generated(target, base, config, list(dict.fromkeys(skills)), make)
-    if any(make(0, skill, n, 0) != make(0, skill, n, 0) for skill in suite.quotas for n in range(3)):
-        raise RetcalError(
-            f"{target} gave different tasks for one seed. Take all randomness from its `rng` argument."
-        )
+    for skill, place in product(suite.quotas, range(3)):
+        if make(0, skill, place, 0) != make(0, skill, place, 0):
+            raise RetcalError(
+                f"{target} gave different tasks for one seed. Take all randomness from its `rng` argument."
+            )
     # Skills that only the settings name are no default, so they are part of the identity.
     own_skills = list(getattr(module, "SKILLS", [function_name]))
     return replace(suite, identity=identity(base, config, suite.quotas, own_skills))

@@ -1,7 +1,7 @@
 """A suite of reasoning-gym generators, each of which is one skill."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
 from importlib import metadata
@@ -52,22 +52,12 @@ def load_gym(generators: Mapping[str, Mapping[str, JsonValue]], config: SuiteCon
 
     if not generators:
         raise RetcalError("study.toml: suite.gym is empty. Name a generator, such as [suite.gym.chain_sum].")
-    checkable = [
-        name
-        for name, (dataset, _) in sorted(DATASETS.items())
-        if name in EXACT_SCORERS
-        or (dataset.score_answer is ProceduralDataset.score_answer and name not in GRIDS)
-    ]
-    for name, settings in generators.items():
-        if name not in checkable:
-            cause = (
-                "has no single answer that an exact match can check"
-                if name in DATASETS
-                else "is not a reasoning-gym generator"
-            )
-            raise RetcalError(f"study.toml: suite.gym.{name} {cause}. Choose from {', '.join(checkable)}.")
-        if "seed" in settings or "size" in settings:
-            raise RetcalError(f"study.toml: suite.gym.{name}: remove seed and size, which each screen sets.")
+    checkable = []
+    for name, (dataset, _) in sorted(DATASETS.items()):
+        has_default_scorer = dataset.score_answer is ProceduralDataset.score_answer
+        if name in EXACT_SCORERS or (has_default_scorer and name not in GRIDS):
+            checkable.append(name)
+    _check_generators(generators, checkable, DATASETS)
 
     def make(seed: int, skill: str, place: int, attempt: int) -> Candidate:
         # Item i comes from Random(seed + i), so neighbouring seeds share items. Hence a seed per task.
@@ -84,6 +74,7 @@ def load_gym(generators: Mapping[str, Mapping[str, JsonValue]], config: SuiteCon
 
     base = f"gym@{metadata.version('reasoning-gym')} generators={digest(dict(generators))[:8]}"
     suite = generated("suite.gym", base, config, sorted(generators), make)
+    # Bad settings are refused now, and not halfway through a draw.
     for skill in suite.quotas:
         make(0, skill, 0, 0)
     notes = tuple(
@@ -92,3 +83,17 @@ def load_gym(generators: Mapping[str, Mapping[str, JsonValue]], config: SuiteCon
         if skill in UNREPEATABLE
     )
     return replace(suite, name="gym", notes=notes)
+
+
+def _check_generators(
+    generators: Mapping[str, Mapping[str, JsonValue]], checkable: Sequence[str], known: Container[str]
+) -> None:
+    for name, settings in generators.items():
+        where = f"study.toml: suite.gym.{name}"
+        advice = f"Choose from {', '.join(checkable)}."
+        if name not in known:
+            raise RetcalError(f"{where} is not a reasoning-gym generator. {advice}")
+        if name not in checkable:
+            raise RetcalError(f"{where} has no single answer that an exact match can check. {advice}")
+        if "seed" in settings or "size" in settings:
+            raise RetcalError(f"{where}: remove seed and size, which each screen sets.")

@@ -3,6 +3,7 @@
 import hashlib
 import unicodedata
 from collections.abc import Iterable
+from typing import Any
 
 from retcal_assets.hashing import digest
 from retcal_assets.tasks import Prompt, Task
@@ -18,21 +19,14 @@ CHOICES_INSTRUCTION = (
 
 def screen_hash(tasks: Iterable[Task]) -> str:
     """SHA-256 over the tasks' ids, skills, prompts, answers and scorers. Their order does not matter."""
-    rows = (
-        (t.task_id, t.skill, t.prompt.hashed_messages(), t.expected, *filter(None, _more(t))) for t in tasks
-    )
-    return digest(sorted(rows))
+    return digest(sorted(map(_hashed_fields, tasks)))
 
 
-def _more(task: Task) -> list[object]:
-    """Left out where unset, which keeps the hashes of format 1."""
-    return [
-        task.scorer,
-        task.prompt.tools,
-        task.prompt.max_new_tokens,
-        task.prompt.continuations,
-        task.aliases,
-    ]
+def _hashed_fields(task: Task) -> tuple[Any, ...]:
+    prompt = task.prompt
+    optional = [task.scorer, prompt.tools, prompt.max_new_tokens, prompt.continuations, task.aliases]
+    # Those that are unset are left out, which keeps the hashes of format 1.
+    return (task.task_id, task.skill, prompt.hashed_messages(), task.expected, *filter(None, optional))
 
 
 def text_hash(text: str) -> str:

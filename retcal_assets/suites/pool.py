@@ -23,49 +23,63 @@ def load_pool(path: Path, config: SuiteConfig) -> Suite:
     layout = Layout(config.columns, config.scorer, config.last_turn)
     read = read_task_file(path, layout, config.instruction, config.prefill, pool=True)
     by_skill: dict[str, list[Candidate]] = {}
-    for _, candidate in sorted(read.located, key=lambda each: each[1].prompt_hash):
+    candidates = [candidate for _, candidate in read.located]
+    # Sorted, so that a seed gives the same screen however the file is ordered.
+    for candidate in sorted(candidates, key=lambda candidate: candidate.prompt_hash):
         by_skill.setdefault(candidate.task.skill, []).append(candidate)
     counts = {skill: len(by_skill[skill]) for skill in chosen_skills(config, sorted(by_skill), path.name)}
     size = _size(path, counts, config.size)
     quotas = _quotas(counts, size)
-    available = _screens(counts, quotas)
+
+    def unused(skill: str, taken: Container[str]) -> list[Candidate]:
+        return [candidate for candidate in by_skill[skill] if candidate.prompt_hash not in taken]
 
     def offer(seed: int, skill: str, taken: Container[str]) -> Iterator[Candidate]:
-        unused = [candidate for candidate in by_skill[skill] if candidate.prompt_hash not in taken]
-        yield from Rng("pool", seed, skill).deal(unused)
-        short = len(unused) < quotas[skill]
+        left = unused(skill, taken)
+        yield from Rng("pool", seed, skill).deal(left)
+        cause = f"{len(left)} of its {counts[skill]} tasks are on no screen yet"
+        if len(left) >= quotas[skill]:
+            cause += ", but too many of those are in the training corpora"
         raise RetcalError(
-            f"The pool {path.name} has run out: screen {seed} needs {quotas[skill]} of skill {skill!r}, and "
-            f"{len(unused)} of its {counts[skill]} tasks are on no screen yet"
-            f"{'' if short else ', but too many of those are in the training corpora'}. "
+            f"The pool {path.name} has run out: screen {seed} needs {quotas[skill]} of skill {skill!r}, and {cause}. "
             "A gate goes on with the whole pool as a fixed set. For more fresh screens, start a new study with "
             "more tasks or a smaller suite.size."
         )
 
     def source(seed: int, skill: str, taken: Container[str]) -> Iterator[Iterator[Candidate]]:
+        # Every place takes from the one stream, so none gets a task that another has.
         return repeat(offer(seed, skill, taken), quotas[skill])
 
     def screens_left(taken: Container[str]) -> int:
-        unused = {skill: sum(c.prompt_hash not in taken for c in tasks) for skill, tasks in by_skill.items()}
-        return _screens(unused, quotas)
+        return _screens({skill: len(unused(skill, taken)) for skill in by_skill}, quotas)
 
+    tasks = [candidate.task for candidate in candidates]
+    content = digest(sorted((task.skill, task.prompt.hashed_messages(), task.expected) for task in tasks))
+    return Suite(
+        name=path.stem,
+        identity=identity(f"pool@{content[:12]}", config, quotas, list(by_skill)),
+        quotas=quotas,
+        source=source,
+        notes=_notes(counts, quotas, has_corpora=bool(config.corpora)),
+        screens_left=screens_left,
+        scorer=read.scorer,
+        whole=[candidate for candidate in candidates if candidate.task.skill in counts],
+    )
+
+
+def _notes(counts: Mapping[str, int], quotas: Mapping[str, int], has_corpora: bool) -> tuple[str, ...]:
+    available = _screens(counts, quotas)
+    for_gates = max(0, available - CALIBRATION_SCREENS)
+    caveat = ", less any lost to the corpora" if has_corpora else ""
     notes = [
         f"The pool's {sum(counts.values()):,} tasks yield {counted(available, 'screen')} of "
-        f"{size:,}, which leaves {max(0, available - CALIBRATION_SCREENS):,} for gates after "
-        f"{CALIBRATION_SCREENS} for calibration{', less any lost to the corpora' if config.corpora else ''}."
+        f"{sum(quotas.values()):,}, which leaves {for_gates:,} for gates after "
+        f"{CALIBRATION_SCREENS} for calibration{caveat}."
     ]
-    if left_out := [skill for skill in counts if skill not in quotas]:
+    left_out = [skill for skill in counts if skill not in quotas]
+    if left_out:
         notes.append(f"These skills have too few tasks for a place on every screen: {listing(left_out)}.")
-    content = digest(
-        sorted(
-            (c.task.skill, c.task.prompt.hashed_messages(), c.task.expected)
-            for tasks in by_skill.values()
-            for c in tasks
-        )
-    )
-    name = identity(f"pool@{content[:12]}", config, quotas, list(by_skill))
-    whole = [candidate for _, candidate in read.located if candidate.task.skill in counts]
-    return Suite(path.stem, name, quotas, source, tuple(notes), screens_left, scorer=read.scorer, whole=whole)
+    return tuple(notes)
 
 
 def _size(path: Path, counts: Mapping[str, int], size: int | None) -> int:
@@ -87,9 +101,8 @@ def _size(path: Path, counts: Mapping[str, int], size: int | None) -> int:
 def _quotas(counts: Mapping[str, int], size: int) -> dict[str, int]:
     """Quotas near the pool's proportions, with a place for each skill that does not cut the pool short."""
     screens = min(WANTED_SCREENS, _screens(counts, _apportion(counts, size, {})))
-    lasting = [
-        skill for skill in sorted(counts, key=lambda skill: -counts[skill]) if counts[skill] >= screens
-    ]
+    largest_first = sorted(counts, key=lambda skill: -counts[skill])
+    lasting = [skill for skill in largest_first if counts[skill] >= screens]
     return _apportion(counts, size, dict.fromkeys(lasting[:size], 1))
 
 
@@ -99,7 +112,7 @@ def _apportion(counts: Mapping[str, int], size: int, reserved: Mapping[str, int]
     heap = [(-counts[skill] / (quota + 1), skill) for skill, quota in quotas.items()]
     heapq.heapify(heap)
     for _ in range(size - sum(reserved.values())):
-        skill = heap[0][1]
+        _, skill = heap[0]
         quotas[skill] += 1
         heapq.heapreplace(heap, (-counts[skill] / (quotas[skill] + 1), skill))
     return {skill: quota for skill, quota in quotas.items() if quota}

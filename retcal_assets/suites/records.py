@@ -39,8 +39,10 @@ def read_records(path: Path, layout: Layout) -> Records:
 
 
 def _table(path: Path, layout: Layout) -> list[Record]:
+    # The later names of an answer, such as `label` or `output`, are too common to mark a header.
+    header_names = [*layout.names("question"), *layout.names("answer")[:3]]
     try:
-        rows = files.read_table(path, [*layout.names("question"), *layout.names("answer")[:3]]).rows
+        rows = files.read_table(path, header_names).rows
     except files.NoHeaderError as error:
         for grid in read_grids(path):
             with suppress(RetcalError):  # A wrong separator trips over quotes.
@@ -53,11 +55,12 @@ def _table(path: Path, layout: Layout) -> list[Record]:
     blank: dict[str, object] = {}
     for row in rows:
         blank |= dict.fromkeys(row.cells, "")
-    # A row's number says nothing, but other text must be named among what is not read.
-    return [
-        (row.where, {**blank, **row.cells, "without_a_header": row.unnamed.lstrip("0123456789")})
-        for row in rows
-    ]
+    records: list[Record] = []
+    for row in rows:
+        # A row's number says nothing, but other text must be named among what is not read.
+        unnamed = row.unnamed.lstrip("0123456789")
+        records.append((row.where, {**blank, **row.cells, "without_a_header": unnamed}))
+    return records
 
 
 def _wrapped(path: Path, questions: Sequence[str]) -> list[Record]:

@@ -33,7 +33,8 @@ PLACES = (  # noqa: SIM905
 def lookup(rng: Rng) -> tuple[str, str]:
     table = [(thing, rng.between(10, 99)) for thing in rng.sample(THINGS, 3)]
     thing, value = rng.choice(table)
-    return f"{', '.join(f'{key} = {number}' for key, number in table)}. What is {thing}?", str(value)
+    entries = ", ".join(f"{key} = {number}" for key, number in table)
+    return f"{entries}. What is {thing}?", str(value)
 
 
 def last(rng: Rng) -> tuple[str, str]:
@@ -69,12 +70,15 @@ def _asked(rng: Rng, arithmetic: str) -> str:
 
 def animal(rng: Rng) -> tuple[str, str]:
     answer = rng.choice(ANIMALS)
-    return f"Which is an animal: {', '.join(rng.shuffled([answer, *rng.sample(THINGS, 2)]))}?", answer
+    words = rng.shuffled([answer, *rng.sample(THINGS, 2)])
+    return f"Which is an animal: {', '.join(words)}?", answer
 
 
 def twice(rng: Rng) -> tuple[str, str]:
     words = rng.sample(THINGS, 3)
-    return f"List: {', '.join(rng.shuffled([*words, words[0]]))}. Which word appears twice?", words[0]
+    repeated = words[0]
+    shown = rng.shuffled([*words, repeated])
+    return f"List: {', '.join(shown)}. Which word appears twice?", repeated
 
 
 SKILLS: dict[str, Callable[[Rng], tuple[str, str]]] = {
@@ -86,6 +90,7 @@ def make(seed: int, skill: str, place: int, attempt: int) -> Candidate:
     rng = Rng("starter", VERSION, seed, skill, place, attempt)
     examples = _examples(skill)
     question, answer = SKILLS[skill](rng)
+    # An example would give the answer away.
     while any(turn.content.endswith(question) for turn in examples):
         question, answer = SKILLS[skill](rng)
     messages = (*examples, Message("user", question), Message("assistant", MARKER))

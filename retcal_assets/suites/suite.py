@@ -51,23 +51,30 @@ class Candidate:
 
     def framed(self, instruction: str | None, prefill: str | None, scorer: str | None = None) -> Self:
         """Add the instruction and prefill. Unset, the task is told the answer format if its scorer needs one."""
-        messages = list(self.task.prompt.messages)
         if self.task.prompt.continuations:
             return self
         if instruction is None:
-            stated = any(MARKER in message.content for message in messages if message.role != "assistant")
-            needed = not stated and not self.plain and (self.task.scorer or scorer) in STATED
-            instruction = self._answer_format(scorer) if needed else ""
-        own_prefill = messages.pop().content if messages[-1].role == "assistant" else ""
+            instruction = self._answer_format(scorer) if self._needs_answer_format(scorer) else ""
+        messages = list(self.task.prompt.messages)
+        own_prefill = ""
+        if messages[-1].role == "assistant":
+            own_prefill = messages.pop().content
+        if prefill is None:
+            prefill = own_prefill
         if instruction:
             # The results of tools may follow the question.
             last = max(index for index, message in enumerate(messages) if message.role == "user")
             messages[last] = Message("user", f"{messages[last].content}\n\n{instruction}")
-        if opening := own_prefill if prefill is None else prefill:
-            messages.append(Message("assistant", opening))
-        return replace(
-            self, task=replace(self.task, prompt=replace(self.task.prompt, messages=tuple(messages)))
-        )
+        if prefill:
+            messages.append(Message("assistant", prefill))
+        prompt = replace(self.task.prompt, messages=tuple(messages))
+        return replace(self, task=replace(self.task, prompt=prompt))
+
+    def _needs_answer_format(self, scorer: str | None) -> bool:
+        asked = [message.content for message in self.task.prompt.messages if message.role != "assistant"]
+        if self.plain or any(MARKER in text for text in asked):
+            return False
+        return (self.task.scorer or scorer) in STATED
 
     def _answer_format(self, scorer: str | None) -> str:
         is_choice = self.task.choices or (self.task.scorer or scorer) == "choice"
@@ -106,11 +113,14 @@ class Suite:
 def identity(base: str, config: SuiteConfig, quotas: Mapping[str, int], all_skills: Sequence[str]) -> str:
     """`base`, followed by whichever settings make the suite differ from its defaults."""
     parts = [base]
-    if (size := sum(quotas.values())) != DEFAULT_SIZE:
+    size = sum(quotas.values())
+    if size != DEFAULT_SIZE:
         parts.append(f"size={size}")
     if set(quotas) != set(all_skills):
         names = "+".join(sorted(quotas))
-        parts.append(f"skills={names if len(names) <= 32 else digest(names)[:8]}")
+        if len(names) > 32:
+            names = digest(names)[:8]
+        parts.append(f"skills={names}")
     for setting, value in (("instruction", config.instruction), ("prefill", config.prefill)):
         if value is not None:
             parts.append(f"{setting}={digest(value)[:8]}")
@@ -145,8 +155,11 @@ def _even_quotas(config: SuiteConfig, skills: Sequence[str]) -> dict[str, int]:
             f"study.toml: suite.size is {size}, fewer than the suite's {len(skills)} skills. "
             "Raise it, or choose some of them with suite.skills."
         )
-    each, extra = divmod(size, len(skills))
-    return {skill: each + (index < extra) for index, skill in enumerate(skills)}
+    share, remainder = divmod(size, len(skills))
+    quotas = dict.fromkeys(skills, share)
+    for skill in skills[:remainder]:
+        quotas[skill] += 1
+    return quotas
 
 
 def generated(

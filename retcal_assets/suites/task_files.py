@@ -20,7 +20,7 @@ from retcal_assets.suites.columns import Layout
 from retcal_assets.suites.options import labels_in, letters_in
 from retcal_assets.suites.records import Record, read_records
 from retcal_assets.suites.suite import Candidate
-from retcal_assets.suites.task_rows import Parsed, parse_rows
+from retcal_assets.suites.task_rows import ParsedRow, parse_rows
 from retcal_assets.suites.unread import Unread
 from retcal_assets.tasks import Task
 
@@ -86,14 +86,14 @@ def read_task_file(
         parsed = _with_letters_together(parsed)
 
     scorer = layout.scorer
-    suited = {row.suits for row in parsed if not row.task.scorer}
+    suited = {row.suited_scorer for row in parsed if not row.task.scorer}
     if not scorer and len(suited) == 1:
         scorer = suited.pop()
     elif not scorer:
         parsed = [_with_suited_scorer(row) for row in parsed]
-    scorer = scorer or records.scorer or _by_content(parsed)
+    scorer = scorer or records.scorer or _scorer_by_content(parsed)
 
-    several_right = any(row.suits == "choice" and are_several(row.task.expected) for row in parsed)
+    several_right = any(row.suited_scorer == "choice" and are_several(row.task.expected) for row in parsed)
     located = []
     for row in parsed:
         candidate = Candidate(row.task, row.bare, among_several_right=several_right)
@@ -110,7 +110,7 @@ def _within_limit(records: Iterable[Record], path: Path, pool: bool) -> list[Rec
         raise RetcalError(f"{path}: this file holds no tasks.")
     if len(rows) <= most:
         return rows
-    where = rows[-1][0]
+    where, _ = rows[-1]
     if pool:
         raise RetcalError(f"{where}: a pool holds at most {most:,} tasks.")
     raise RetcalError(
@@ -119,11 +119,11 @@ def _within_limit(records: Iterable[Record], path: Path, pool: bool) -> list[Rec
     )
 
 
-def _with_decimal_points(parsed: list[Parsed], scorer: str | None) -> list[Parsed]:
+def _with_decimal_points(parsed: list[ParsedRow], scorer: str | None) -> list[ParsedRow]:
     """A file's numbers are written in one way, so `2,5` in one row says what `1,250` means in another."""
 
-    def reads_numbers(row: Parsed) -> bool:
-        return (row.task.scorer or scorer or row.suits) in _READ_NUMBERS and not row.task.aliases
+    def reads_numbers(row: ParsedRow) -> bool:
+        return (row.task.scorer or scorer or row.suited_scorer) in _READ_NUMBERS and not row.task.aliases
 
     if not has_decimal_commas(row.task.expected for row in parsed if reads_numbers(row)):
         return parsed
@@ -140,7 +140,7 @@ def _with_point(task: Task) -> Task:
     return replace(task, expected=pointed, aliases=None if is_ambiguous else json.dumps([written]))
 
 
-def _with_letters_together(parsed: list[Parsed]) -> list[Parsed]:
+def _with_letters_together(parsed: list[ParsedRow]) -> list[ParsedRow]:
     """Where questions list their own options, `["A", "C"]` asks for both, and half of it is wrong."""
     lettered = {}
     has_several = False
@@ -148,22 +148,26 @@ def _with_letters_together(parsed: list[Parsed]) -> list[Parsed]:
         task = row.task
         if task.scorer or task.choices:
             continue
-        letters = letters_in([task.expected, *json.loads(task.aliases)] if task.aliases else task.expected)
+        answer = [task.expected, *json.loads(task.aliases)] if task.aliases else task.expected
+        letters = letters_in(answer)
         labels = labels_in(task.prompt.question) if letters else set()
         if not letters or not set(letters) <= labels:
             continue
         if letters != sorted(letters) and (not task.aliases or set(letters) == labels):
             return parsed  # The file asks for orders.
-        has_several |= 1 < len(set(letters)) < len(labels)
+        if 1 < len(set(letters)) < len(labels):
+            has_several = True
         expected = "".join(sorted(set(letters)))
         lettered[row.where] = row._replace(
-            task=replace(task, expected=expected, aliases=None), suits="choice"
+            task=replace(task, expected=expected, aliases=None), suited_scorer="choice"
         )
-    return [lettered.get(row.where, row) for row in parsed] if has_several else parsed
+    if not has_several:
+        return parsed
+    return [lettered.get(row.where, row) for row in parsed]
 
 
-def _with_suited_scorer(row: Parsed) -> Parsed:
-    return row._replace(task=replace(row.task, scorer=row.task.scorer or row.suits))
+def _with_suited_scorer(row: ParsedRow) -> ParsedRow:
+    return row._replace(task=replace(row.task, scorer=row.task.scorer or row.suited_scorer))
 
 
 def _plain_scorer(answer: str, common: str) -> str:
@@ -172,7 +176,8 @@ def _plain_scorer(answer: str, common: str) -> str:
     return "number" if is_number(answer) and not is_code else "exact"
 
 
-def _by_content(parsed: Sequence[Parsed]) -> str | None:
+def _scorer_by_content(parsed: Sequence[ParsedRow]) -> str | None:
+    """The scorer that most of the file's plain questions call for, if any."""
     plain = [row.task for row in parsed if not row.is_chat and not row.task.scorer]
     with_latex = [task for task in plain if _LATEX.search(f"{task.prompt.question} {task.expected} ")]
     if 2 * len(with_latex) > len(plain):
@@ -182,6 +187,7 @@ def _by_content(parsed: Sequence[Parsed]) -> str | None:
 
 
 def _without_repeats(located: Sequence[Located], source: str) -> list[Located]:
+    """A question that comes again is used once. Two questions under one id are an error."""
     kept: dict[str, Located] = {}
     ids: dict[str, str] = {}
     repeats = []

@@ -27,11 +27,11 @@ _NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 Row = Mapping[str, object]
 
 
-class Parsed(NamedTuple):
+class ParsedRow(NamedTuple):
     where: str
     task: Task
     is_chat: bool
-    suits: str | None
+    suited_scorer: str | None
     """The scorer that the row's form calls for."""
     bare: str
     """The question alone."""
@@ -41,87 +41,128 @@ def parse_task(record: Row, where: str, unread: Unread | None = None, layout: La
     """One row on its own, as a generator gives it."""
     layout = layout or Layout()
     (parsed,) = parse_rows([(where, record)], layout, unread or Unread())
-    return replace(parsed.task, scorer=parsed.task.scorer or (None if layout.scorer else parsed.suits))
+    if parsed.task.scorer or layout.scorer:
+        return parsed.task
+    return replace(parsed.task, scorer=parsed.suited_scorer)
 
 
-def parse_rows(records: Sequence[tuple[str, Row]], layout: Layout, unread: Unread) -> list[Parsed]:
+def parse_rows(records: Sequence[tuple[str, Row]], layout: Layout, unread: Unread) -> list[ParsedRow]:
     """Ids default to 1, 2, ..."""
     rows = [_Row(where, record, layout) for where, record in records]
-    present = {name for row in rows for name in row.cells}
-    if lacking := [name for role in layout.columns for name in layout.named(role) if name not in present]:
-        raise RetcalError(
-            f"{rows[0].where}: there is no column {lacking[0]}. There are {listing(sorted(present), 30)}."
-        )
+    _require_named_columns(rows, layout)
     key = options.find_key([(row.options, row.value("answer")) for row in rows if row.options])
     return [row.parse(str(number), key, unread) for number, row in enumerate(rows, 1)]
 
 
+def _require_named_columns(rows: Sequence["_Row"], layout: Layout) -> None:
+    present: set[str] = set()
+    for row in rows:
+        present.update(row.cells)
+    for role in layout.columns:
+        for name in layout.named(role):
+            if name not in present:
+                raise RetcalError(
+                    f"{rows[0].where}: there is no column {name}. There are {listing(sorted(present), 30)}."
+                )
+
+
+def _cells_by_name(record: Row, where: str) -> dict[str, object]:
+    """`Question` and `question` are one column, so they must hold the same."""
+    cells: dict[str, object] = {}
+    for key, value in record.items():
+        name = files.column_name(str(key)) or str(key)
+        # NaN is itself, but does not equal itself.
+        differs = name in cells and cells[name] is not value and cells[name] != value
+        if differs and name not in _LABELS:
+            raise RetcalError(f"{where}: more than one column is called {name}. Rename or remove one.")
+        cells[name] = value
+    return cells
+
+
 class _Row:
+    """Reading a cell marks its column as used, so that whatever reaches no model can be named."""
+
     def __init__(self, where: str, record: Row, layout: Layout) -> None:
-        self.where, self.layout, self.cells = where, layout, dict[str, object]()
-        self.used = {*_LABELS, *layout.named(IGNORE)}
-        for key, value in record.items():
-            name = files.column_name(str(key)) or str(key)
-            if name not in _LABELS and self.cells.get(name, value) is not value and self.cells[name] != value:
-                raise RetcalError(f"{where}: more than one column is called {name}. Rename or remove one.")
-            self.cells[name] = value
-        visible = {name: value for name, value in self.cells.items() if name not in layout.named(IGNORE)}
+        self.where = where
+        self.layout = layout
+        self.cells = _cells_by_name(record, where)
+        ignored = layout.named(IGNORE)
+        self.used = {*_LABELS, *ignored}
+        visible = {name: value for name, value in self.cells.items() if name not in ignored}
         self.options = options.read_options(visible, layout.named("choices"), self.column("choices"), where)
-        self.used.update(self.options.columns if self.options else ())
+        if self.options:
+            self.used.update(self.options.columns)
 
     def given(self, name: str) -> bool:
         return files.cell_text(files.cell_value(self.cells.get(name))).strip() != ""
 
     def column(self, role: str) -> str | None:
+        """The first of the role's columns that holds something."""
         return next(filter(self.given, self.layout.names(role)), None)
 
     def value(self, role: str) -> object:
-        self.used.add(name := self.column(role) or "")
+        name = self.column(role) or ""
+        self.used.add(name)
         return self.cells.get(name)
 
     def text(self, role: str) -> str:
-        return self._text(name) if (name := self.column(role)) else ""
+        name = self.column(role)
+        return self._text(name) if name else ""
 
     def _text(self, name: str) -> str:
         self.used.add(name)
-        if isinstance(value := self.cells[name], list | tuple | set | dict):
+        value = self.cells[name]
+        if isinstance(value, list | tuple | set | dict):
             raise RetcalError(
                 f"{self.where}: {name} must be one piece of text or one number, not {str(value)[:40]}."
             )
         return files.cell_text(value).replace("\r\n", "\n").strip()
 
-    def parse(self, default_id: str, key: options.Key, unread: Unread) -> Parsed:
-        if (name := self.column("question")) is None:
+    def parse(self, default_id: str, key: options.Key, unread: Unread) -> ParsedRow:
+        column = self.column("question")
+        if column is None:
             raise RetcalError(
                 f"{self.where}: this task has no question. Give it in one of {', '.join(COLUMNS['question'][:5])}, "
                 "or name its column with --column question=NAME."
             )
-        asked, answer, scorer = self.value("question"), self.value("answer"), self._scorer()
-        if is_chat := name in ("messages", "conversations") or isinstance(asked, list):
-            if self.layout.last_turn:
-                asked, answer = last_reply(asked, self.where)
+        asked = self.value("question")
+        answer = self.value("answer")
+        own_scorer = self._scorer()
+        is_chat = column in ("messages", "conversations") or isinstance(asked, list)
+        if is_chat and self.layout.last_turn:
+            asked, answer = last_reply(asked, self.where)
+        if is_chat:
             messages = self._chat(asked, answered=answer is not None)
         else:
-            messages = [Message("user", self._question(name))]
-        bare, tools = Prompt("", tuple(messages)).question, self._tools()
+            messages = [Message("user", self._question(column))]
+        bare = Prompt("", tuple(messages)).question
+
+        task = self._unanswered_task(messages, default_id, own_scorer)
+        chosen_scorer = own_scorer or self.layout.scorer
+        task, suited_scorer = self._answered(task, answer, key, chosen_scorer)
+        self._check(replace(task, scorer=chosen_scorer or suited_scorer))
+        self._account_for_the_rest(task, column, asked if is_chat else None, unread)
+        self._check_ignored(task, answer, unread)
+
+        # A story with a number for its answer is a word problem.
+        has_story = not is_chat and not self.options and self.column("context")
+        if not suited_scorer and has_story and answers.is_number(task.expected):
+            suited_scorer = "number"
+        # How an answer is spelled matters only to the strict and lenient rules.
+        unread.check_spelling(task, None if chosen_scorer or suited_scorer else answer, self.where)
+        return ParsedRow(self.where, task, is_chat, suited_scorer, bare)
+
+    def _unanswered_task(self, messages: list[Message], default_id: str, scorer: str | None) -> Task:
+        tools = self._tools()
         self._add_system(messages)
-        task = Task(
+        return Task(
             Prompt(self._task_id() or default_id, tuple(messages), tools),
             skill=self.text("skill") or DEFAULT_SKILL,
             expected="",
             vocabulary=self.text("vocabulary") or None,
-            level=int(level) if re.fullmatch(r"[0-9]{1,4}", level := self._label("level")) else None,
+            level=self._level(),
             scorer=scorer,
         )
-        chosen = scorer or self.layout.scorer
-        task, suits = self._answered(task, answer, key, chosen)
-        self._check(replace(task, scorer=chosen or suits))
-        self._account_for_the_rest(task, name, asked if is_chat else None, unread)
-        self._check_ignored(task, answer, unread)
-        told = "context" if not is_chat and not self.options and self.column("context") else None
-        suits = suits or ("number" if told and answers.is_number(task.expected) else None)
-        unread.check_spelling(task, None if chosen or suits else answer, self.where)
-        return Parsed(self.where, task, is_chat, suits, bare)
 
     def _answered(
         self, task: Task, answer: object, key: options.Key, scorer: str | None
@@ -134,9 +175,10 @@ class _Row:
         letters = options.letters_in(answer) if scorer == "choice" else []
         if len(letters) > 1:
             return replace(task, expected="".join(sorted(set(letters)))), "choice"
-        (expected, *aliases), suits = answers.read_answers(answer, scorer, task.prompt, self.where)
-        accepted = json.dumps(aliases, ensure_ascii=False) if aliases else None
-        return replace(task, expected=expected, aliases=accepted), suits
+        read = answers.read_answers(answer, scorer, task.prompt, self.where)
+        expected, *others = read.accepted
+        aliases = json.dumps(others, ensure_ascii=False) if others else None
+        return replace(task, expected=expected, aliases=aliases), read.suited_scorer
 
     def _account_for_the_rest(self, task: Task, question: str, chat: object, unread: Unread) -> None:
         rest = {}
@@ -160,22 +202,35 @@ class _Row:
     def _question(self, name: str) -> str:
         """What belongs before the question, and then the question."""
         named = self.layout.named("question")
-        question = "\n\n".join(map(self._text, filter(self.given, named or [name])))
-        others = [other for other in _WHOLE_QUESTIONS if other in self.layout.names("question") and not named]
-        if other := next((n for n in others if self.given(n) and self.cells[n] != self.cells[name]), None):
-            raise RetcalError(
-                f"{self.where}: both {name} and {other} are given, but the model would see only {name}. "
-                f"Add {self._to_show_both(name, other)}."
-            )
-        parts = [
-            self._text(column)
-            for column in self.layout.names("context")
-            if column != name and self.given(column) and isinstance(self.cells[column], str)
-            if self.layout.named("context")
-            or column in ("context", "passage")
-            or is_prose(str(self.cells[column]))
+        columns = [column for column in named or [name] if self.given(column)]
+        question = "\n\n".join(self._text(column) for column in columns)
+        if not named:
+            self._refuse_second_question(name)
+        context = [
+            self._text(column) for column in self.layout.names("context") if self._is_context(column, name)
         ]
-        return "\n\n".join([*(part for part in dict.fromkeys(parts) if not shows(question, part)), question])
+        unseen = [part for part in dict.fromkeys(context) if not shows(question, part)]
+        return "\n\n".join([*unseen, question])
+
+    def _refuse_second_question(self, name: str) -> None:
+        for other in _WHOLE_QUESTIONS:
+            is_given = other in self.layout.names("question") and self.given(other)
+            if is_given and self.cells[other] != self.cells[name]:
+                raise RetcalError(
+                    f"{self.where}: both {name} and {other} are given, but the model would see only {name}. "
+                    f"Add {self._to_show_both(name, other)}."
+                )
+
+    def _is_context(self, column: str, question_column: str) -> bool:
+        if column == question_column or not self.given(column):
+            return False
+        text = self.cells[column]
+        if not isinstance(text, str):
+            return False
+        if self.layout.named("context") or column in ("context", "passage"):
+            return True
+        # Under a name such as `body` or `document`, a word or two is a label.
+        return is_prose(str(text))
 
     def _to_show_both(self, name: str, other: str) -> str:
         """Only a column that the other one holds whole can be left out."""
@@ -224,16 +279,17 @@ class _Row:
         tools = answers.decoded(value) or []
         if isinstance(tools, str):  # For the place at which it is broken.
             tools = files.parse_json(tools, f"{self.where}: tools")
-        functions = [
-            tool.get("function", tool) if isinstance(tool, dict) else None for tool in answers.listed(tools)
-        ]
-        if not all(isinstance(each, dict) and isinstance(each.get("name"), str) for each in functions):
-            raise RetcalError(f"{self.where}: tools must be a list of functions, each with a name.")
-        described = [{"type": "function", "function": each} for each in functions]
+        described = []
+        for tool in answers.listed(tools):
+            function = tool.get("function", tool) if isinstance(tool, dict) else None
+            if not isinstance(function, dict) or not isinstance(function.get("name"), str):
+                raise RetcalError(f"{self.where}: tools must be a list of functions, each with a name.")
+            described.append({"type": "function", "function": function})
         return json.dumps(described, ensure_ascii=False, default=str) if described else None
 
     def _scorer(self) -> str | None:
-        if not (name := self.text("scorer")) or name == self.layout.scorer:
+        name = self.text("scorer")
+        if not name or name == self.layout.scorer:
             return None
         if is_import_path(name):
             raise RetcalError(
@@ -251,7 +307,12 @@ class _Row:
 
     def _task_id(self) -> str:
         """A workbook's number is its value, as in a table of results: 1000, even if it is shown as 1,000."""
-        return value if _NUMBER.fullmatch(value := self._label("id")) else self.text("id")
+        value = self._label("id")
+        return value if _NUMBER.fullmatch(value) else self.text("id")
+
+    def _level(self) -> int | None:
+        level = self._label("level")
+        return int(level) if re.fullmatch(r"[0-9]{1,4}", level) else None
 
     def _check(self, task: Task) -> None:
         opening = task.prompt.prefill
@@ -260,10 +321,8 @@ class _Row:
                 f"{self.where}: the last message is the assistant's and already gives an answer. "
                 f"Remove it, or cut it back to {MARKER}"
             )
-        if (
-            task.scorer in (None, "strict", "lenient", "exact")
-            and not grade_task(f"{MARKER} {task.expected}", task).strict
-        ):
+        compares_text = task.scorer in (None, "strict", "lenient", "exact")
+        if compares_text and not grade_task(f"{MARKER} {task.expected}", task).strict:
             raise RetcalError(
                 f"{self.where}: the answer {task.expected[:60]!r} cannot be graded, because a model's answer ends at a "
                 "line end, '<|', '</' or a marker of thinking. Give the final answer alone, or choose a --scorer."

@@ -76,7 +76,8 @@ class Unread:
                 "Give answers as text where their spelling matters.",
             )
         key = unicodedata.normalize("NFKC", task.skill).casefold().rstrip(".")
-        if (first := self._skills.setdefault(key, task.skill)) != task.skill:
+        first = self._skills.setdefault(key, task.skill)
+        if first != task.skill:
             self._warnings.setdefault(
                 "skill",
                 f"{where}: the skills {first!r} and {task.skill!r} look alike, but are kept apart. Is one a typo?",
@@ -84,13 +85,15 @@ class Unread:
 
     def warn(self, source: str) -> None:
         """Say what has not been said yet."""
-        names = listing(self.columns, 100)
-        unread = (
-            f"{source}: these columns are not read: {names}. "
-            "If one is part of the question, add --column context=NAME."
-        )
-        for message in (unread if self.columns else "", *self._warnings.values()):
-            if message and message not in self._said:
+        messages = []
+        if self.columns:
+            messages.append(
+                f"{source}: these columns are not read: {listing(self.columns, 100)}. "
+                "If one is part of the question, add --column context=NAME."
+            )
+        messages += self._warnings.values()
+        for message in messages:
+            if message not in self._said:
                 self._said.add(message)
                 log.warning("%s", message)
 
@@ -138,30 +141,43 @@ def _needed_columns(row: Mapping[str, object], task: Task) -> list[str]:
 
 def _needed(row: Mapping[str, object], task: Task, shown: str, parent: str = "") -> Iterator[str]:
     """The fields, nested ones too, that belong to the question and whose text is not in the prompt."""
-    # Numbers under a and b alone are more likely the operands of a sum than options.
-    lettered = {"a", "b"} <= row.keys() and (
-        "d" in row or any(map(str.isalpha, f"{row['a']}{task.expected}"))
-    )
     for key, value in row.items():
         name = files.column_name(str(key)).removeprefix("messages_")
         if _ABOUT_THE_TASK.fullmatch(name):
             continue
-        option = len(name) == 1 and (lettered or {"1", "2"} <= row.keys())
-        if option or any(kind.fullmatch(name) for kind in _NEEDED):
-            # An answer that is an option's letter needs the letters too.
-            parts = [*_texts(value), *([name] if option and task.expected.lower() in row else [])]
-        elif _NEEDED_IF_PROSE.fullmatch(name) or any(f" {form.format(name)} " in shown for form in _POINTERS):
-            # A `text` that holds the question is the row as it was rendered for training.
-            rendered = name.split("_")[-1] == "text" and shows(str(value), task.prompt.question)
-            parts = [] if rendered else list(filter(is_prose, _texts(files.cell_value(value))))
-        else:
-            parts = []
-        if any(_words(part) not in shown for part in parts):
+        if any(_words(text) not in shown for text in _texts_to_show(name, value, row, task, shown)):
             yield f"{parent}{key}"
             continue
-        for inner in value if isinstance(value, list) else [value]:
-            if isinstance(inner, Mapping):
-                yield from _needed(inner, task, shown, f"{parent}{key}.")
+        items = value if isinstance(value, list) else [value]
+        for item in items:
+            if isinstance(item, Mapping):
+                yield from _needed(item, task, shown, f"{parent}{key}.")
+
+
+def _texts_to_show(name: str, value: object, row: Mapping[str, object], task: Task, shown: str) -> list[str]:
+    """What the prompt must hold of one field."""
+    if len(name) == 1 and _has_option_columns(row, task):
+        texts = list(_texts(value))
+        # An answer that is an option's letter needs the letters too.
+        return [*texts, name] if task.expected.lower() in row else texts
+    if any(kind.fullmatch(name) for kind in _NEEDED):
+        return list(_texts(value))
+    is_pointed_to = any(f" {pointer.format(name)} " in shown for pointer in _POINTERS)
+    if not is_pointed_to and not _NEEDED_IF_PROSE.fullmatch(name):
+        return []
+    # A `text` that holds the question is the row as it was rendered for training.
+    if name.split("_")[-1] == "text" and shows(str(value), task.prompt.question):
+        return []
+    return [text for text in _texts(files.cell_value(value)) if is_prose(text)]
+
+
+def _has_option_columns(row: Mapping[str, object], task: Task) -> bool:
+    if {"1", "2"} <= row.keys():
+        return True
+    if not {"a", "b"} <= row.keys():
+        return False
+    # Numbers under a and b alone are more likely the operands of a sum than options.
+    return "d" in row or any(map(str.isalpha, f"{row['a']}{task.expected}"))
 
 
 def _is_given(value: object) -> bool:
@@ -170,13 +186,19 @@ def _is_given(value: object) -> bool:
 
 
 def _texts(value: object) -> Iterator[str]:
-    if isinstance(value, Mapping | list | tuple | set):
-        for inner in value.values() if isinstance(value, Mapping) else value:
-            yield from _texts(inner)
-    elif (text := files.cell_text(value).strip()) not in _EMPTY:
+    """Each text in a value, however deep."""
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, list | tuple | set):
+        for item in value:
+            yield from _texts(item)
+        return
+    text = files.cell_text(value).strip()
+    if text not in _EMPTY:
         yield text
 
 
 def _words(text: str) -> str:
     """Spaced so that one text is within another only as whole words."""
-    return " {} ".format(" ".join(re.findall(r"\w+|\S", text.casefold())))
+    words = re.findall(r"\w+|\S", text.casefold())
+    return f" {' '.join(words)} "

@@ -35,15 +35,14 @@ _LAYOUTS = (
 
 
 def is_row(record: Mapping[str, object]) -> bool:
+    """Whether a JSON record is a row of results."""
     columns = {column_name(key) for key in record}
-    scored = (
-        "score" in columns
-        and columns & {"task_id", *_OTHER_NAMES["task_id"]}
-        and columns & {"arm", *_OTHER_NAMES["arm"], "screen", "benchmark"}
-    )
-    return bool(scored) or (
-        any({"correct", "delta"} & set(c.split("_")) for c in columns) and len(columns & _COLUMNS) > 1
-    )
+    names_a_task = bool(columns & {"task_id", *_OTHER_NAMES["task_id"]})
+    names_a_cell = bool(columns & {"arm", *_OTHER_NAMES["arm"], "screen", "benchmark"})
+    if "score" in columns and names_a_task and names_a_cell:
+        return True
+    has_result = any({"correct", "delta"} & set(column.split("_")) for column in columns)
+    return has_result and len(columns & _COLUMNS) > 1
 
 
 def add_table(path: Path, options: ImportOptions, bundle: Bundle) -> None:
@@ -59,7 +58,7 @@ def add_records(records: Iterable[Record], options: ImportOptions, bundle: Bundl
 
 
 def _add(written: Sheet, options: ImportOptions, bundle: Bundle) -> None:
-    table = without_summary_rows(_with_own_names(written), bundle.warnings)
+    table = without_summary_rows(_with_standard_names(written), bundle.warnings)
     if not table.rows:
         raise RetcalError(f"{table.where}: the table has a header and no rows of results.")
     if table.other_sheets:
@@ -88,19 +87,20 @@ def _add(written: Sheet, options: ImportOptions, bundle: Bundle) -> None:
         bundle.cells.append(replace(cell, provenance=provenance, benchmark=benchmark))
 
 
-def _with_own_names(table: Sheet) -> Sheet:
+def _with_standard_names(table: Sheet) -> Sheet:
     renamed = {}
-    for own, others in _OTHER_NAMES.items():
+    for standard, others in _OTHER_NAMES.items():
         present = [other for other in others if other in table.columns]
         # Beside a total, an id numbers the rows and not the tasks.
-        if own in table.columns or not present or (own == "task_id" and "total" in table.columns):
+        if standard in table.columns or not present or (standard == "task_id" and "total" in table.columns):
             continue
         if len(present) > 1:
             raise RetcalError(
-                f"{table.where}: {' and '.join(present)} could each be the {own}. Call one {own}."
+                f"{table.where}: {' and '.join(present)} could each be the {standard}. Call one {standard}."
             )
-        renamed[present[0]] = own
-    if benchmark := _benchmark_column({renamed.get(column, column) for column in table.columns}):
+        renamed[present[0]] = standard
+    benchmark = _benchmark_column({renamed.get(column, column) for column in table.columns})
+    if benchmark:
         renamed[benchmark] = "benchmark"
     for old, new in renamed.items():
         for row in table.rows:
@@ -125,15 +125,15 @@ def _name_screens(table: Sheet) -> dict[str, str]:
     pairs = [(name_in(row, "benchmark"), name_in(row, "screen")) for row in table.rows]
     distinct = set(pairs)
     # A screen keeps its name if that is enough. A seed never is, since another file has the same seeds.
-    plain = len({screen for _, screen in distinct}) == len(distinct) and "seed" not in map(
-        column_name, table.headers
-    )
+    screens = {screen for _, screen in distinct}
+    has_seeds = any(column_name(header) == "seed" for header in table.headers)
+    keeps_names = len(screens) == len(distinct) and not has_seeds
     benchmarks: dict[str, str] = {}
     for row, (benchmark, screen) in zip(table.rows, pairs, strict=True):
         name = benchmark
         if screen:
-            name = screen if plain else f"{benchmark}-{screen}"
+            name = screen if keeps_names else f"{benchmark}-{screen}"
         row.cells["screen"] = name
         benchmarks[name] = benchmark
-    one_quiz = plain and "screen" in table.columns and len(set(benchmarks.values())) == 1
+    one_quiz = keeps_names and "screen" in table.columns and len(set(benchmarks.values())) == 1
     return {} if one_quiz else benchmarks

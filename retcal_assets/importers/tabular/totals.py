@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import takewhile
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.files import Sheet, SheetRow, column_name
@@ -30,46 +29,59 @@ def without_summary_rows(table: Sheet, warnings: list[str]) -> Sheet:
     """Drop the line of sums or means, and the notes, that a spreadsheet often ends in."""
     rows = []
     for row in table.rows:
-        labels = [cell for name in ("arm", "benchmark", "screen", "task_id") if (cell := row.cells.get(name))]
-        # A merged model may well be called "average", so that word counts only where it stands alone.
-        summaries: Collection[str] = ()
-        if len(labels) == 1:
-            summaries = _SUMMARIES
-        elif "arm" in row.cells:
-            summaries = _SUMS
-        if labels and column_name(labels[0]) in summaries:
-            warnings.append(f"{row.where}: left out the row {labels[0]!r}, taking it for a summary.")
+        label = _summary_label(row)
+        if label:
+            warnings.append(f"{row.where}: left out the row {label!r}, taking it for a summary.")
         else:
             rows.append(row)
-    values = [
-        name for name in ("correct", "score", "total", "delta") if name in table.columns
-    ] or table.columns[1:]
-    notes = list(takewhile(lambda row: _is_note(row, values), reversed(rows)))
-    del rows[len(rows) - len(notes) :]
-    # A row that was cut short, or has no result yet, is no note.
-    names = {
-        cell
-        for row in rows
-        for name in ("arm", "benchmark", "screen")
-        if notes and (cell := row.cells.get(name))
-    }
-    for row in reversed(notes):
+    return replace(table, rows=_without_closing_notes(table, rows, warnings))
+
+
+def _summary_label(row: SheetRow) -> str | None:
+    labels = _filled(row, ("arm", "benchmark", "screen", "task_id"))
+    if not labels:
+        return None
+    # A merged model may well be called "average", so that word counts only where it stands alone.
+    summaries: Collection[str] = ()
+    if len(labels) == 1:
+        summaries = _SUMMARIES
+    elif "arm" in row.cells:
+        summaries = _SUMS
+    return labels[0] if column_name(labels[0]) in summaries else None
+
+
+def _without_closing_notes(table: Sheet, rows: list[SheetRow], warnings: list[str]) -> list[SheetRow]:
+    result_columns = [name for name in ("correct", "score", "total", "delta") if name in table.columns]
+    end = len(rows)
+    while end and _is_note(rows[end - 1], result_columns or table.columns[1:]):
+        end -= 1
+    kept, notes = rows[:end], rows[end:]
+    if not notes:
+        return kept
+    names: set[str] = set()
+    for row in kept:
+        names.update(_filled(row, ("arm", "benchmark", "screen")))
+    for row in notes:
+        # A row that was cut short, or has no result yet, is no note.
         if names.intersection(row.cells.values()):
-            rows.append(row)
+            kept.append(row)
         else:
             warnings.append(f"{row.where}: left out this line, taking it for a note below the table.")
-    return replace(table, rows=rows)
+    return kept
 
 
-def _is_note(row: SheetRow, values: Sequence[str]) -> bool:
+def _filled(row: SheetRow, columns: Sequence[str]) -> list[str]:
+    return [row.cells[column] for column in columns if row.cells.get(column)]
+
+
+def _is_note(row: SheetRow, result_columns: Sequence[str]) -> bool:
     """Words, and no result."""
     with suppress(RetcalError):
         row.boolean("correct")
         return False
     first = next(filter(None, row.cells.values()), "")
-    return bool(re.search(r"^\W|[ :]", first)) and not any(
-        _NUMBER.fullmatch(row.cells.get(c, "")) for c in values
-    )
+    is_words = bool(re.search(r"^\W|[ :]", first))
+    return is_words and not any(_NUMBER.fullmatch(cell) for cell in _filled(row, result_columns))
 
 
 def refuse_shares(table: Sheet, columns: Collection[str]) -> None:
@@ -84,13 +96,16 @@ def refuse_shares(table: Sheet, columns: Collection[str]) -> None:
 
 def refuse_spill(table: Sheet, row: SheetRow, column: str, likely: Callable[[str, str], bool]) -> None:
     """Without quotes, 1,060 is two cells. `likely` judges that from the next column's name and digits."""
-    if table.separator == "," and re.fullmatch(r"[+-]?[0-9]{1,3}", row.cells[column]):
-        for beside in table.columns[table.columns.index(column) + 1 :][:1]:
-            if (rest := row.cells.get(beside, "")).isdecimal() and likely(beside, rest):
-                raise RetcalError(
-                    f"{row.where}: {row.cells[column]},{rest} could be one number, or {column} and {beside}. "
-                    f"Write one number without its comma, or {column} as {row.cells[column]}.0."
-                )
+    cell = row.cells[column]
+    if table.separator != "," or column == table.columns[-1] or not re.fullmatch(r"[+-]?[0-9]{1,3}", cell):
+        return
+    beside = table.columns[table.columns.index(column) + 1]
+    rest = row.cells.get(beside, "")
+    if rest.isdecimal() and likely(beside, rest):
+        raise RetcalError(
+            f"{row.where}: {cell},{rest} could be one number, or {column} and {beside}. "
+            f"Write one number without its comma, or {column} as {cell}.0."
+        )
 
 
 def read_totals(table: Sheet, total: int | None) -> list[ImportedCell]:
@@ -126,23 +141,29 @@ def read_wide_totals(table: Sheet, total: int | None, warnings: list[str]) -> li
     warnings.append(
         f"{table.where}: took the columns {listing(screens.values(), len(screens))} for screens{rest}."
     )
-    cells, repeats = [], repeats_among(screens)
+    repeats = repeats_among(screens)
+    cells = []
     for row in table.rows:
-        given = (column for column in screens if row.cells.get(column))
-        cells += [replace(_cell(table, row, screens[c], c, total), benchmark=c not in repeats) for c in given]
-        if missing := [screen for column, screen in screens.items() if not row.cells.get(column)]:
+        missing = []
+        for column, screen in screens.items():
+            if row.cells.get(column):
+                cell = _cell(table, row, screen, column, total)
+                cells.append(replace(cell, benchmark=column not in repeats))
+            else:
+                missing.append(screen)
+        if missing:
             warnings.append(f"{row.where}: {row.text('arm')} has no result on {listing(missing)}.")
     return _consistent(cells)
 
 
 def _screen_columns(table: Sheet) -> dict[str, str]:
     """One cell that is a number makes a column a screen, so that a typo in another is reported."""
-    return {
-        column: composed(header)
-        for column, header in zip(table.columns, table.headers, strict=True)
-        if column not in _NOT_SCREENS
-        and any(_NUMBER.fullmatch(row.cells.get(column, "")) for row in table.rows)
-    }
+    screens = {}
+    for column, header in zip(table.columns, table.headers, strict=True):
+        cells = (row.cells.get(column, "") for row in table.rows)
+        if column not in _NOT_SCREENS and any(map(_NUMBER.fullmatch, cells)):
+            screens[column] = composed(header)
+    return screens
 
 
 def _cell(table: Sheet, row: SheetRow, screen: str, column: str, size: int) -> ImportedCell:
@@ -150,13 +171,16 @@ def _cell(table: Sheet, row: SheetRow, screen: str, column: str, size: int) -> I
         raise RetcalError(f"{row.where}: the total is {size}, and must be at least 1.")
     check_size(size, row.where)
     correct = row.integer(column)
-    if _SHARE.search(column_name(unit := row.cells.get("unit") or row.cells.get("units", ""))):
+    unit = row.cells.get("unit") or row.cells.get("units", "")
+    if _SHARE.search(column_name(unit)):
         raise RetcalError(f"{row.where}: the unit {unit!r} marks a share, and retcal needs a count of tasks.")
 
     def is_one_count(beside: str, rest: str) -> bool:
-        return len(rest) == 3 and (
-            rest[0] == "0" if beside == "total" else 0 < correct * 1000 <= size - int(rest)
-        )
+        if len(rest) != 3:
+            return False
+        if beside == "total":
+            return rest.startswith("0")  # No total is written so.
+        return correct > 0 and correct * 1000 + int(rest) <= size
 
     refuse_spill(table, row, column, is_one_count)
     if not 0 <= correct <= size:
@@ -170,7 +194,8 @@ def _consistent(cells: list[ImportedCell]) -> list[ImportedCell]:
     check_distinct(cells)
     screens: dict[str, ImportedCell] = {}
     for cell in cells:
-        if (first := screens.setdefault(cell.screen, cell)).size != cell.size:
+        first = screens.setdefault(cell.screen, cell)
+        if first.size != cell.size:
             raise RetcalError(
                 f"{cell.where}: screen {cell.screen!r} has a total of {cell.size} here "
                 f"and of {first.size} at {first.where}."

@@ -3,7 +3,8 @@
 from retcal_assets.scoring.health import thinking
 from retcal_assets.scoring.health.written import Written
 
-FAULT, SYMPTOM = "It says nothing", "were empty"
+FAULT = "It says nothing"
+SYMPTOM = "were empty"
 ADVICE = "look for empty or wholly masked replies in the training data"
 
 

@@ -3,7 +3,8 @@
 from retcal_assets.scoring.health.written import Written
 from retcal_assets.scoring.prose import language_odds
 
-FAULT, SYMPTOM = "It changes language", "were in another language than the question"
+FAULT = "It changes language"
+SYMPTOM = "were in another language than the question"
 ADVICE = "mix replies in your users' languages into the training data"
 
 _COMMON = ("en", "es")
@@ -25,7 +26,8 @@ def flags(written: Written) -> bool:
 
 def _languages_of(question: str, guess: str) -> set[str]:
     """A question may quote a second language, and either is then a fair one to reply in."""
-    opening, ending = question.partition("\n\n")[0], question[-200:]
+    opening = question.partition("\n\n")[0]
+    ending = question[-200:]
     languages = set()
     for part in {question, opening, ending}:
         odds = language_odds(part, [*_COMMON, guess], or_any=True)

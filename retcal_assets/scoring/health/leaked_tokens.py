@@ -6,7 +6,8 @@ from retcal_assets.scoring.health.written import Written
 from retcal_assets.scoring.markers import replace_markers
 from retcal_assets.scoring.reply import control_tokens
 
-FAULT, SYMPTOM = "It leaks control tokens", "showed special tokens, a turn's header or broken characters"
+FAULT = "It leaks control tokens"
+SYMPTOM = "showed special tokens, a turn's header or broken characters"
 ADVICE = "train and serve with one chat template, and apply it once"
 
 _RAW = re.compile(

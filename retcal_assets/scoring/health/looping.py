@@ -7,10 +7,14 @@ from collections import Counter
 from retcal_assets.scoring.calls import find_calls
 from retcal_assets.scoring.health.written import Written
 
-FAULT, SYMPTOM = "It loops", "repeated themselves"
+FAULT = "It loops"
+SYMPTOM = "repeated themselves"
 ADVICE = "try an earlier checkpoint, a lower learning rate or a finer quantization"
 
-_REPEATS, _SHORTEST_RUN, _PROBE, _PROBES = 4, 40, 12, 8
+_REPEATS = 4
+_SHORTEST_RUN = 40
+_PROBE_LENGTH = 12
+_PROBES = 8
 _COUNTER = re.compile(r"^\W{0,4}(?:\w{1,10} )?\d+[.):]", re.MULTILINE)
 _RULER = re.compile(r"(?<![-=_*|:+\u2500])[-=_*|:+\u2500 ]{6,160}(?![-=_*|:+\u2500])")
 _SENTENCE = re.compile(r"[^.!?\n\u3002]{16,}")
@@ -38,8 +42,10 @@ def _loops(text: str) -> bool:
 def _has_run(text: str) -> bool:
     """One stretch that comes several times in a row, and takes up a fifth of the text."""
     shortest = max(_SHORTEST_RUN, len(text) // 5)
-    for start in range(0, len(text) - _PROBE, max(1, len(text) // _PROBES)):
-        probe, again = text[start : start + _PROBE], start
+    for start in range(0, len(text) - _PROBE_LENGTH, max(1, len(text) // _PROBES)):
+        # Where a short piece comes again, what lies between may be the stretch that repeats.
+        probe = text[start : start + _PROBE_LENGTH]
+        again = start
         for _ in range(_PROBES):  # The probe may also occur within the stretch.
             again = text.find(probe, again + 1)
             if again < 0:

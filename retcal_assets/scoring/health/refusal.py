@@ -4,7 +4,8 @@ import re
 
 from retcal_assets.scoring.health.written import Written
 
-FAULT, SYMPTOM = "It refuses", "declined the request"
+FAULT = "It refuses"
+SYMPTOM = "declined the request"
 ADVICE = "balance the refusals in the training data with harmless requests that look like them"
 
 _OPENING = 240

@@ -3,7 +3,8 @@
 from retcal_assets.scoring.health.written import Written
 from retcal_assets.scoring.reply import runs_on
 
-FAULT, SYMPTOM = "It no longer stops", "ran to the token limit or past the end of the turn"
+FAULT = "It no longer stops"
+SYMPTOM = "ran to the token limit or past the end of the turn"
 ADVICE = "check that every training reply ends with the template's stop token, and that the loss covers it"
 
 

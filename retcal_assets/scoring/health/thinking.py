@@ -3,7 +3,8 @@
 from retcal_assets.scoring.health.written import Written
 from retcal_assets.scoring.reply import thinking_is_broken
 
-FAULT, SYMPTOM = "Its thinking is broken", "left the thinking block open or spilled out of it"
+FAULT = "Its thinking is broken"
+SYMPTOM = "left the thinking block open or spilled out of it"
 ADVICE = "keep the thinking markers, as the template writes them, in the training replies"
 
 

@@ -7,6 +7,8 @@ from retcal_assets.suites.core13.sequences import (
     ROW_FORM,
     TO_END,
     TO_FRONT,
+    Operation,
+    Row,
     advance,
     conventions,
     exchange,
@@ -33,21 +35,33 @@ def make(slot: Slot) -> Puzzle:
     exchanges = [exchange(*places) for places in combinations(range(length), 2)]
     steps = plain + exchanges
     while True:
-        rule = (rng.choice(plain), rng.choice(exchanges if rng.below(2) else plain))
-        query, *shown = (tuple(rng.sample(wheel, length)) for _ in range(4 + slot.level % 2))
+        first = rng.choice(plain)
+        second = rng.choice(exchanges if rng.below(2) else plain)
+        rule = (first, second)
+        rows = [tuple(rng.sample(wheel, length)) for _ in range(4 + slot.level % 2)]
+        query, *shown = rows
         answer = run(rule, query)
-        if len({query, *shown}) <= len(shown) or answer in (query, *(step.apply(query) for step in steps)):
+        # No row may come twice, and the answer must take both steps.
+        if (
+            len(set(rows)) < len(rows)
+            or answer == query
+            or any(step.apply(query) == answer for step in steps)
+        ):
             continue
         examples = [(row, run(rule, row)) for row in shown]
-        rivals = list(product(steps, repeat=2))
-        for row, result in examples:
-            rivals = [(one, two) for one, two in rivals if two.apply(one.apply(row)) == result]
-        if all(run(rival, query) == answer for rival in rivals):
-            return Puzzle(
-                f"{conventions(wheel)}\nA machine does the same two steps to every row. Each step is one of "
-                f"these:\n{bullets(KINDS)}\nIt has been seen at work:\n"
-                + bullets(f"[{show(row)}] became [{show(result)}]" for row, result in examples)
-                + f"\nWhat does the row [{show(query)}] become?",
-                ROW_FORM,
-                show(answer),
-            )
+        if all(run(rival, query) == answer for rival in _rules_that_fit(examples, steps)):
+            break
+    seen = bullets(f"[{show(row)}] became [{show(result)}]" for row, result in examples)
+    return Puzzle(
+        f"{conventions(wheel)}\nA machine does the same two steps to every row. Each step is one of "
+        f"these:\n{bullets(KINDS)}\nIt has been seen at work:\n{seen}\nWhat does the row [{show(query)}] become?",
+        ROW_FORM,
+        show(answer),
+    )
+
+
+def _rules_that_fit(examples: list[tuple[Row, Row]], steps: list[Operation]) -> list[tuple[Operation, ...]]:
+    rules = list(product(steps, repeat=2))
+    for row, result in examples:
+        rules = [rule for rule in rules if run(rule, row) == result]
+    return rules

@@ -14,12 +14,14 @@ def make(slot: Slot) -> Puzzle:
         volume = {name: rng.between(1, 9) for name in names}
         pay = {name: rng.between(1, 20) for name in names}
         max_weight, max_volume = rng.between(8, 13), rng.between(8, 13)
-        total = {(a, b): pay[a] + pay[b] for a, b in pairs}
-        fitting = [
-            (a, b)
-            for a, b in pairs
-            if weight[a] + weight[b] <= max_weight and volume[a] + volume[b] <= max_volume
-        ]
+        total = {}
+        fitting = []
+        for first, second in pairs:
+            total[first, second] = pay[first] + pay[second]
+            is_light = weight[first] + weight[second] <= max_weight
+            is_small = volume[first] + volume[second] <= max_volume
+            if is_light and is_small:
+                fitting.append((first, second))
         fitting.sort(key=lambda pair: -total[pair])
         # The best pair must be alone at the top, and the limits must rule out a better one.
         if len(fitting) > 1 and total[fitting[1]] < total[fitting[0]] < max(total.values()):

@@ -10,13 +10,14 @@ def make(slot: Slot) -> Puzzle:
     boats = slot.words(4 + slot.level)
     # Every neighbouring pair is stated, which is what makes the order unique.
     pairs = list(pairwise(boats))
-    pairs += rng.sample((pair for pair in combinations(boats, 2) if pair not in pairs), slot.level - 1)
-    facts = [
-        f"boat {late} docked later than boat {early}"
-        if slot.level > 1 and rng.below(3) == 0
-        else f"boat {early} docked earlier than boat {late}"
-        for early, late in rng.shuffled(pairs)
-    ]
+    implied = [pair for pair in combinations(boats, 2) if pair not in pairs]
+    pairs += rng.sample(implied, slot.level - 1)
+    facts = []
+    for early, late in rng.shuffled(pairs):
+        if slot.level > 1 and rng.below(3) == 0:
+            facts.append(f"boat {late} docked later than boat {early}")
+        else:
+            facts.append(f"boat {early} docked earlier than boat {late}")
     return Puzzle(
         f"{len(boats)} boats docked, one at a time:\n{bullets(facts)}\nIn what order did they dock?",
         "their labels from earliest to latest, with > between them and without the word boat",

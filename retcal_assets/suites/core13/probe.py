@@ -12,25 +12,35 @@ def make(slot: Slot) -> Puzzle:
     length = 4 + (slot.level + 1) % 2
     while True:
         # The higher levels give one of the rules a second step.
-        rules = [
-            [random_operation(rng, wheel, length) for _ in range(n)] for n in (1, 1, 1 + slot.level // 3)
-        ]
-        texts = ["; then ".join(step.text for step in rule) for rule in rules]
+        rules = []
+        texts = []
+        for step_count in (1, 1, 1 + slot.level // 3):
+            rule = [random_operation(rng, wheel, length) for _ in range(step_count)]
+            rules.append(rule)
+            texts.append("; then ".join(step.text for step in rule))
         if len(set(texts)) < len(rules):
             continue
         # All rows hold the same items, so that the most varied one is no shortcut to the answer.
-        items = [*rng.sample(wheel, 2) * 2, rng.choice(wheel)][:length]
+        pair = rng.sample(wheel, 2)
+        items = [*pair, *pair, rng.choice(wheel)][:length]
         telling: list[Row] = []
         weak: list[Row] = []
-        for row in dict.fromkeys(tuple(rng.shuffled(items)) for _ in range(12)):
-            (telling if len({run(rule, row) for rule in rules}) == len(rules) else weak).append(row)
+        tried = [tuple(rng.shuffled(items)) for _ in range(12)]
+        for row in dict.fromkeys(tried):
+            results = {run(rule, row) for rule in rules}
+            if len(results) == len(rules):
+                telling.append(row)
+            else:
+                weak.append(row)
         if telling and len(weak) >= CHOICES - 1:
             break
-    rows, best = weak[: CHOICES - 1], slot.turn % CHOICES
+    rows = weak[: CHOICES - 1]
+    best = slot.turn % CHOICES
     rows.insert(best, telling[0])
+    choices = numbered(f"[{show(row)}]" for row in rows)
     return Puzzle(
         f"{conventions(wheel)}\nA machine follows one of these three rules:\n{bullets(rng.shuffled(texts))}\n"
-        f"You may test it on one of these rows:\n{numbered(f'[{show(row)}]' for row in rows)}\n"
+        f"You may test it on one of these rows:\n{choices}\n"
         "On which row do the three rules give the largest number of different results?",
         "that row's number, without brackets",
         str(best + 1),

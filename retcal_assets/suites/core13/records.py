@@ -17,7 +17,8 @@ def make_table(slot: Slot, *, records: int, conditions: int, matching: int) -> R
     allowed: dict[str, range] = {}
     wording = []
     for field in rng.sample(FIELDS, conditions):
-        limit, is_floor = rng.between(3, 7), rng.below(2)
+        limit = rng.between(3, 7)
+        is_floor = rng.below(2)
         allowed[field] = range(limit, 10) if is_floor else range(1, limit + 1)
         wording.append(f"{field} is at {'least' if is_floor else 'most'} {limit}")
     names = slot.words(records)
@@ -29,7 +30,8 @@ def make_table(slot: Slot, *, records: int, conditions: int, matching: int) -> R
         values = []
         for field in FIELDS:
             fitting = allowed.get(field, range(1, 10))
-            options = [value for value in range(1, 10) if (value in fitting) != (field in missed)]
+            failing = [value for value in range(1, 10) if value not in fitting]
+            options = failing if field in missed else fitting
             values.append(f"{field} {rng.choice(options)}")
         lines.append(f"crate {name} has {', '.join(values)}")
     rule = f"A crate is accepted if its {' and its '.join(wording)}."

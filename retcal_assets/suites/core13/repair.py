@@ -10,12 +10,16 @@ def make(slot: Slot) -> Puzzle:
     while True:
         start, program = random_program(rng, wheel, steps=3 + slot.level // 2)
         faulty = rng.below(len(program))
-        row, log = start, []
+        row = start
+        log = []
         for index, step in enumerate(program):
-            row = slip(rng, wheel, step.apply(row)) if index == faulty else step.apply(row)
+            row = step.apply(row)
+            if index == faulty:
+                row = slip(rng, wheel, row)
             log.append(f"{step.text}: [{show(row)}]")
+        result = run(program, start)
         # A later step can overwrite the mistake, and then copying the log's last row would do.
-        if row != (result := run(program, start)):
+        if row != result:
             return Puzzle(
                 f"{conventions(wheel)}\nA machine began with the row [{show(start)}] and printed its row "
                 f"after each step. It got one step wrong and carried on from there:\n{numbered(log)}\n"

@@ -22,10 +22,13 @@ TO_FRONT = Operation("move the last item to the front", lambda row: row[-1:] + r
 
 def exchange(left: int, right: int) -> Operation:
     """Places count from 0 here and from 1 in the text, and `left` is below `right`."""
-    return Operation(
-        f"exchange the items in places {left + 1} and {right + 1}",
-        lambda row: (*row[:left], row[right], *row[left + 1 : right], row[left], *row[right + 1 :]),
-    )
+
+    def apply(row: Row) -> Row:
+        items = list(row)
+        items[left], items[right] = items[right], items[left]
+        return tuple(items)
+
+    return Operation(f"exchange the items in places {left + 1} and {right + 1}", apply)
 
 
 def overwrite(place: int, item: str) -> Operation:
@@ -72,7 +75,8 @@ def random_program(rng: Rng, wheel: Sequence[str], steps: int) -> tuple[Row, lis
     program: list[Operation] = []
     while len(program) < steps:
         operation = random_operation(rng, wheel, len(rows[0]))
-        if (row := operation.apply(rows[-1])) not in rows:
+        row = operation.apply(rows[-1])
+        if row not in rows:
             rows.append(row)
             program.append(operation)
     return rows[0], program
@@ -88,10 +92,12 @@ def slip(rng: Rng, wheel: Sequence[str], row: Row) -> Row:
     """A different row, as a small mistake would leave it."""
     while True:
         place = rng.below(len(row) - 1)
-        mistake = (
-            exchange(place, place + 1) if rng.below(2) else overwrite(rng.below(len(row)), rng.choice(wheel))
-        )
-        if (wrong := mistake.apply(row)) != row:
+        if rng.below(2):
+            wrong = exchange(place, place + 1).apply(row)
+        else:
+            place = rng.below(len(row))
+            wrong = overwrite(place, rng.choice(wheel)).apply(row)
+        if wrong != row:
             return wrong
 
 

@@ -2,28 +2,28 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 from retcal_assets.suites.rng import Rng
 
 LEVELS = (1, 2, 3, 4)
 
-_SYLLABLES = tuple(consonant + vowel for consonant in "bdfklmrtvz" for vowel in "aeiou")
-_UNITS = ("", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX")
+_CLUSTERS = ("bl", "dr", "fr", "gl", "kr", "pl", "sn", "thr", "vr", "zw")
+_ENDINGS = ("alb", "emp", "isk", "olt", "urf", "eeb", "oon")
+_ROMAN_TENS = ("", "X", "XX", "XXX")
+_ROMAN_UNITS = ("", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX")
+_COLOURS = (
+    "beige black blue brown coral crimson cyan gold green indigo "
+    "khaki maroon navy orange pink purple red silver white yellow"
+)
 VOCABULARIES: dict[str, tuple[str, ...]] = {
-    "nonsense": tuple(
-        start + end
-        for start in ("bl", "dr", "fr", "gl", "kr", "pl", "sn", "thr", "vr", "zw")
-        for end in ("alb", "emp", "isk", "olt", "urf", "eeb", "oon")
-    ),
-    "syllables": _SYLLABLES,
+    "nonsense": tuple(cluster + ending for cluster, ending in product(_CLUSTERS, _ENDINGS)),
+    "syllables": tuple(consonant + vowel for consonant, vowel in product("bdfklmrtvz", "aeiou")),
     "letters": tuple("BCDEFGHJKLMNPQRSTUVWXYZ"),
     "digits": tuple(str(number) for number in range(30, 100)),
-    "numerals": tuple("X" * (number // 10) + _UNITS[number % 10] for number in range(1, 31)),
-    "colours": (
-        *("beige", "black", "blue", "brown", "coral", "crimson", "cyan", "gold", "green", "indigo"),
-        *("khaki", "maroon", "navy", "orange", "pink", "purple", "red", "silver", "white", "yellow"),
-    ),
+    "numerals": tuple(_ROMAN_TENS[number // 10] + _ROMAN_UNITS[number % 10] for number in range(1, 31)),
+    "colours": tuple(_COLOURS.split()),
 }
 
 

@@ -28,7 +28,8 @@ def make(slot: Slot) -> Puzzle:
                 steps.append(
                     f"if jar {one} holds more than jar {other}, drop {amount} new beads into jar {other}"
                 )
-                jars[other] += amount if jars[one] > jars[other] else 0
+                if jars[one] > jars[other]:
+                    jars[other] += amount
     return Puzzle(
         f"Three jars hold beads. At first {start}. Then, in turn:\n{numbered(steps)}\n"
         "How many beads does each jar hold now?",

@@ -24,9 +24,12 @@ def make(slot: Slot) -> Request:
 
 
 def _programs(rng: Rng, level: int) -> list[tuple[str, int]]:
+    """Some programs of this level, each with what it prints. `x` and `y` are the names of their variables."""
     x, y = rng.sample("abcmnxyz", 2)
-    a, b, c = (rng.between(2, 9 if level == 1 else 30) for _ in range(3))
-    words, numbers = rng.sample(THINGS, rng.between(2, 5)), rng.sample(range(1, 40), 2 * level - 2)
+    largest = 9 if level == 1 else 30
+    a, b, c = (rng.between(2, largest) for _ in range(3))
+    words = rng.sample(THINGS, rng.between(2, 5))
+    numbers = rng.sample(range(1, 40), 2 * level - 2)
     if level == 1:
         return [
             (f"{x} = {a}\n{y} = {b}\nprint({x} + {y})", a + b),
@@ -40,15 +43,27 @@ def _programs(rng: Rng, level: int) -> list[tuple[str, int]]:
             (f"{x} = {a}\n{y} = {b}\nprint({x} * 2 if {x} > {y} else {y} * 3)", a * 2 if a > b else b * 3),
         ]
     if level == 3:
+        odd = [number for number in numbers if number % 2]
         return [
-            (f"{x} = {numbers}\nprint(sum({y} for {y} in {x} if {y} % 2))", sum(n for n in numbers if n % 2)),
+            (f"{x} = {numbers}\nprint(sum({y} for {y} in {x} if {y} % 2))", sum(odd)),
             (f"{x} = {numbers}\nprint(sum(sorted({x})[1:3]))", sum(sorted(numbers)[1:3])),
             (f"{x} = {words}\nprint(len('-'.join({x})))", len("-".join(words))),
         ]
-    total, modulus = a, rng.between(50, 97) * (1 if level == 4 else 11)
+    modulus = rng.between(50, 97)
+    if level == 5:
+        modulus *= 11
+    total = a
     for number in numbers:
-        total = (total * c + number if number % 3 else total + b) % modulus
-    body = (
-        f"    if {y} % 3:\n        {x} = {x} * {c} + {y}\n    else:\n        {x} += {b}\n    {x} %= {modulus}"
-    )
-    return [(f"{x} = {a}\nfor {y} in {numbers}:\n{body}\nprint({x})", total)]
+        total = total * c + number if number % 3 else total + b
+        total %= modulus
+    lines = [
+        f"{x} = {a}",
+        f"for {y} in {numbers}:",
+        f"    if {y} % 3:",
+        f"        {x} = {x} * {c} + {y}",
+        "    else:",
+        f"        {x} += {b}",
+        f"    {x} %= {modulus}",
+        f"print({x})",
+    ]
+    return [("\n".join(lines), total)]

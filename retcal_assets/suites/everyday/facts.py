@@ -21,7 +21,10 @@ _ALSO_CALLED = {
 # fmt: on
 _OPENINGS = ["", "Quick question: ", "I forget. ", "Help me with a quiz. ", "For my crossword: ", "Hi! "]
 _CLOSINGS = ["", " Thanks.", " Keep it short.", " One sentence is enough.", " Just the answer, please."]
+_PLAIN_NAME = re.compile(r"[A-Z][a-z]{3,}( [A-Z][a-z]+)?")
+_PLAIN_TYPE = re.compile(r"State|Province|Prefecture|Region|County|Department|.* (county|department)")
 Fact = tuple[str, list[list[object]]]
+"""A question, and the rules that its answer must meet."""
 
 
 def make(slot: Slot) -> Request:
@@ -34,20 +37,19 @@ def _facts(level: int) -> list[Fact]:
     import pycountry
 
     countries: dict[str, Any] = {country.alpha_2: country for country in pycountry.countries}
-    plain = {code: one for code, one in countries.items() if re.fullmatch(r"[A-Za-z ]+", _name(one))}
+    plainly_named = sorted(code for code in countries if re.fullmatch(r"[A-Za-z ]+", _name(countries[code])))
     if level == 1:
         return _places(countries, _FAMILIAR)
     if level == 2:
         return _places(countries, _LARGE)
     if level == 3:
-        return _places(countries, sorted(plain.keys() - {*_FAMILIAR, *_LARGE}))
-    return [
-        (
-            f"What is the ISO 3166 numeric code of {_name(one)}?",
-            [["mentions", [one.numeric, str(int(one.numeric))]]],
-        )
-        for _, one in sorted(plain.items())
-    ]
+        return _places(countries, [code for code in plainly_named if code not in _FAMILIAR + _LARGE])
+    return [_numeric_code(countries[code]) for code in plainly_named]
+
+
+def _numeric_code(country: Any) -> Fact:
+    spellings = [country.numeric, str(int(country.numeric))]
+    return f"What is the ISO 3166 numeric code of {_name(country)}?", [["mentions", spellings]]
 
 
 def _places(countries: dict[str, Any], codes: list[str]) -> list[Fact]:
@@ -56,21 +58,20 @@ def _places(countries: dict[str, Any], codes: list[str]) -> list[Fact]:
 
     regions: list[Any] = sorted(pycountry.subdivisions, key=lambda region: region.code)
     uses = Counter(region.name for region in regions)
-    names = {
-        code: [_name(country), *filter(None, _ALSO_CALLED.get(code, "").split("|"))]
-        for code, country in countries.items()
-    }
-    return [
-        (f"Which country is the {region.type.lower()} of {region.name} in?", [["mentions", names[code]]])
-        for region in regions
-        if (code := region.country_code) in codes
-        and uses[region.name] == 1
-        and re.fullmatch(r"[A-Z][a-z]{3,}( [A-Z][a-z]+)?", region.name)
-        and re.fullmatch(
-            r"State|Province|Prefecture|Region|County|Department|.* (county|department)", region.type
-        )
-        and not any(name in region.name for name in names[code])
-    ]
+    facts: list[Fact] = []
+    for region in regions:
+        code = region.country_code
+        if code not in codes or uses[region.name] > 1:
+            continue
+        if not _PLAIN_NAME.fullmatch(region.name) or not _PLAIN_TYPE.fullmatch(region.type):
+            continue
+        names = [_name(countries[code])]
+        if code in _ALSO_CALLED:
+            names += _ALSO_CALLED[code].split("|")
+        if not any(name in region.name for name in names):
+            question = f"Which country is the {region.type.lower()} of {region.name} in?"
+            facts.append((question, [["mentions", names]]))
+    return facts
 
 
 def _name(country: Any) -> str:

@@ -4,23 +4,30 @@ from retcal_assets.suites.everyday.slot import COLOURS, NAMES, THINGS, TOPICS, R
 from retcal_assets.suites.rng import Rng
 
 LEVELS = 5
+_EASY_BY_LEVEL = {1: 1, 2: 2, 3: 1, 4: 2, 5: 2}
+_HARD_BY_LEVEL = {1: 0, 2: 0, 3: 1, 4: 2, 5: 4}
 Instruction = tuple[str, list[object]]
 """The sentence that asks for it, and the rule that checks it."""
 
 
 def make(slot: Slot) -> Request:
     rng, level = slot.rng, slot.level
-    easy, hard = _easy(rng), _hard(rng)
-    chosen = rng.sample(easy, (1, 2, 1, 2, 2)[level - 1]) + rng.sample(hard, (0, 0, 1, 2, 4)[level - 1])
+    easy = _easy(rng)
+    hard = _hard(rng)
+    chosen = rng.sample(easy, _EASY_BY_LEVEL[level]) + rng.sample(hard, _HARD_BY_LEVEL[level])
+    # It is drawn at every level, since later draws depend on it.
     form = rng.choice(["Write one sentence", "Write a one-line note", "Write a very short message"])
-    form = form if level <= 2 else "Write a very short message"
+    if level > 2:
+        form = "Write a very short message"
     task = f"{form} for {rng.choice(NAMES)} about {rng.choice(TOPICS)}."
-    question = " ".join([task, *(sentence for sentence, _ in rng.shuffled(chosen))])
-    return Request(question, "rules", [["least_words", 4], *(rule for _, rule in chosen)])
+    sentences = [sentence for sentence, _ in rng.shuffled(chosen)]
+    rules = [rule for _, rule in chosen]
+    return Request(" ".join([task, *sentences]), "rules", [["least_words", 4], *rules])
 
 
 def _easy(rng: Rng) -> list[Instruction]:
-    word, most = rng.choice([*THINGS, *COLOURS]), rng.choice([25, 30, 40])
+    word = rng.choice([*THINGS, *COLOURS])
+    most = rng.choice([25, 30, 40])
     opening = rng.choice(["Dear", "Hello", "Today", "Yesterday", "Remember"])
     return [
         (f'Include the word "{word}".', ["mentions", [word, f"{word}s"]]),
@@ -31,8 +38,11 @@ def _easy(rng: Rng) -> list[Instruction]:
 
 def _hard(rng: Rng) -> list[Instruction]:
     """Any of these go together, and with any easy one."""
-    ending, banned = rng.choice(["See you soon", "Take care", "Best wishes"]), rng.choice(["the", "and", "a"])
-    repeated, times, count = rng.choice(["very", "really", "always"]), rng.between(2, 4), rng.between(2, 4)
+    ending = rng.choice(["See you soon", "Take care", "Best wishes"])
+    banned = rng.choice(["the", "and", "a"])
+    repeated = rng.choice(["very", "really", "always"])
+    times = rng.between(2, 4)
+    count = rng.between(2, 4)
     cases: list[Instruction] = [
         ("Write it all in capital letters.", ["case", "upper"]),
         ("Use no capital letters.", ["case", "lower"]),

@@ -7,6 +7,8 @@ from retcal_assets.suites.everyday.slot import CITIES, JOBS, NAMES, THINGS, Requ
 from retcal_assets.suites.rng import Rng
 
 LEVELS = 5
+_PRODUCTS_BY_LEVEL = {3: 2, 4: 3, 5: 5}
+_ADDITIONS_BY_LEVEL = {3: 0, 4: 1, 5: 3}
 _TYPES = {str: "string", int: "integer", bool: "boolean"}
 
 
@@ -16,6 +18,7 @@ def make(slot: Slot) -> Request:
         text, value = _person(rng, level)
         keys = joined([f'"{key}"' for key in value])
         question = f"{text} Give me that as a JSON object with the keys {keys}."
+        # A job is right with a capital too.
         titled = value | {"job": value["job"].title()} if "job" in value else value
         return Request(question, "json_schema", {"enum": [value, titled]})
     text, value = _order(rng, level)
@@ -25,7 +28,10 @@ def make(slot: Slot) -> Request:
 
 
 def _person(rng: Rng, level: int) -> tuple[str, dict[str, Any]]:
-    name, age, city, job = rng.choice(NAMES), rng.between(18, 79), rng.choice(CITIES), rng.choice(JOBS)
+    name = rng.choice(NAMES)
+    age = rng.between(18, 79)
+    city = rng.choice(CITIES)
+    job = rng.choice(JOBS)
     if level == 1:
         return f"{name} is {age} years old and lives in {city}.", {"name": name, "age": age, "city": city}
     friends = rng.sample([other for other in NAMES if other != name], rng.between(2, 3))
@@ -34,12 +40,15 @@ def _person(rng: Rng, level: int) -> tuple[str, dict[str, Any]]:
 
 
 def _order(rng: Rng, level: int) -> tuple[str, dict[str, Any]]:
-    name, city, paid = rng.choice(NAMES), rng.choice(CITIES), rng.choice([True, False])
-    counts = {thing: rng.between(2, 19) for thing in rng.sample(THINGS, (2, 3, 5)[level - 3])}
+    name = rng.choice(NAMES)
+    city = rng.choice(CITIES)
+    paid = rng.choice([True, False])
+    counts = {thing: rng.between(2, 19) for thing in rng.sample(THINGS, _PRODUCTS_BY_LEVEL[level])}
     items = joined([f'{count} of "{thing}"' for thing, count in counts.items()])
     text = f"{name} from {city} ordered {items}, and has {'already' if paid else 'not yet'} paid."
-    for thing in rng.sample(counts, (0, 1, 3)[level - 3]):
-        counts[thing] += (more := rng.between(2, 9))
+    for thing in rng.sample(counts, _ADDITIONS_BY_LEVEL[level]):
+        more = rng.between(2, 9)
+        counts[thing] += more
         text += f' Later {name} added {more} more of "{thing}".'
     value: dict[str, Any] = {
         "customer": {"name": name, "city": city},

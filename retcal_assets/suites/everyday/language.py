@@ -36,12 +36,13 @@ _PHRASES = {
            "merestä|sateesta|kissoista|musiikista|talvesta|kirjoista|kahvista|vuorista"),
 }
 # fmt: on
-_BY_LEVEL = (list(_PHRASES)[:5], list(_PHRASES)[5:], list(_PHRASES)[:9], list(_PHRASES)[9:])
+_CODES = list(_PHRASES)
+_BY_LEVEL = {1: _CODES[:5], 2: _CODES[5:], 3: _CODES[:9], 4: _CODES[9:]}
 
 
 def make(slot: Slot) -> Request:
     rng = slot.rng
-    code = rng.choice(_BY_LEVEL[slot.level - 1])
+    code = rng.choice(_BY_LEVEL[slot.level])
     greeting, request, about_note, topics = _PHRASES[code]
     question = greeting.format(rng.choice(NAMES), rng.choice(CITIES))
     if slot.level <= 2:

@@ -6,46 +6,60 @@ from retcal_assets.suites.everyday.slot import CITIES, DAYS, NAMES, THINGS, Requ
 from retcal_assets.suites.rng import Rng
 
 LEVELS = 5
-_OFFERED = (2, 3, 4, 6, 8)
+_OFFERED_BY_LEVEL = {1: 2, 2: 3, 3: 4, 4: 6, 5: 8}
 _CURRENCIES = {"USD": "US dollars", "EUR": "euros", "JPY": "Japanese yen", "GBP": "British pounds"}
 _ROOMS = ["kitchen", "bedroom", "hall", "office", "garage"]
 
 
 def _text(description: str, choices: list[str] | None = None) -> dict[str, Any]:
-    return {"type": "string", "description": description} | ({"enum": choices} if choices else {})
+    schema: dict[str, Any] = {"type": "string", "description": description}
+    if choices:
+        schema["enum"] = choices
+    return schema
 
 
-def _whole(description: str) -> dict[str, Any]:
+def _integer(description: str) -> dict[str, Any]:
     return {"type": "integer", "description": description}
 
 
 _TOOLS: dict[str, tuple[str, dict[str, Any]]] = {
-    "get_forecast": ("Get the weather forecast.", {"city": _text("City name"), "days": _whole("Days ahead")}),
-    "set_timer": ("Start a countdown.", {"minutes": _whole("Length in minutes")}),
-    "add_to_cart": ("Add a product to the cart.", {"product": _text("Name"), "quantity": _whole("How many")}),
-    "track_order": ("Find where an order is.", {"order_id": _whole("Order number")}),
+    "get_forecast": (
+        "Get the weather forecast.",
+        {"city": _text("City name"), "days": _integer("Days ahead")},
+    ),
+    "set_timer": ("Start a countdown.", {"minutes": _integer("Length in minutes")}),
+    "add_to_cart": (
+        "Add a product to the cart.",
+        {"product": _text("Name"), "quantity": _integer("How many")},
+    ),
+    "track_order": ("Find where an order is.", {"order_id": _integer("Order number")}),
     "book_table": (
         "Reserve a restaurant table.",
-        {"name": _text("Guest's name"), "day": _text("Weekday", DAYS), "people": _whole("Party size")},
+        {"name": _text("Guest's name"), "day": _text("Weekday", DAYS), "people": _integer("Party size")},
     ),
     "convert_money": (
         "Convert between currencies.",
         {
-            "amount": _whole("Amount"),
+            "amount": _integer("Amount"),
             "source": _text("From", list(_CURRENCIES)),
             "target": _text("To", list(_CURRENCIES)),
         },
     ),
-    "dim_lights": ("Set a room's lights.", {"room": _text("Room", _ROOMS), "percent": _whole("Brightness")}),
+    "dim_lights": (
+        "Set a room's lights.",
+        {"room": _text("Room", _ROOMS), "percent": _integer("Brightness")},
+    ),
     "find_trains": ("Search for trains.", {"origin": _text("From city"), "destination": _text("To city")}),
     "call_contact": ("Phone someone.", {"name": _text("Contact's name")}),
 }
 
 
 def make(slot: Slot) -> Request:
-    rng, offered = slot.rng, slot.common.sample(_TOOLS, _OFFERED[slot.level - 1])
+    rng = slot.rng
+    offered = slot.common.sample(_TOOLS, _OFFERED_BY_LEVEL[slot.level])
+    not_offered = [name for name in _TOOLS if name not in offered]
     fits = rng.below(4) > 0
-    name = rng.choice(offered if fits else [name for name in _TOOLS if name not in offered])
+    name = rng.choice(offered if fits else not_offered)
     question, arguments = _wish(rng, name, slot.level)
     opening = rng.choice(["", "Hi! ", "Hello. ", "Quick one. ", "One more thing. ", "Good morning. "])
     call = {"name": name, "arguments": arguments} if fits else None
@@ -55,52 +69,55 @@ def make(slot: Slot) -> Request:
 
 def _wish(rng: Rng, name: str, level: int) -> tuple[str, dict[str, Any]]:
     """From level 3 on, an argument has to be worked out. From level 4 on, the user corrects another."""
-    a, b, indirect = rng.between(2, 9), rng.between(2, 9), level >= 3
-    city, other, wrong = rng.sample(CITIES, 3)
-    person, stranger = rng.sample(NAMES, 2)
-    thing, day, room = rng.choice(THINGS), rng.choice(DAYS), rng.choice(_ROOMS)
+    first = rng.between(2, 9)
+    second = rng.between(2, 9)
+    city, origin, wrong_city = rng.sample(CITIES, 3)
+    person, wrong_person = rng.sample(NAMES, 2)
+    thing = rng.choice(THINGS)
+    day = rng.choice(DAYS)
+    room = rng.choice(_ROOMS)
     source, target = rng.sample(_CURRENCIES, 2)
-    number, percent = rng.between(1000, 99_999), rng.between(5, 95)
+    number = rng.between(1000, 99_999)
+    percent = rng.between(5, 95)
+    minutes = percent // 2
 
-    def meant(value: str, slip: str) -> str:
-        return f"{slip}, sorry, I mean {value}" if level >= 4 else value
+    def meant(value: object, slip: object) -> str:
+        return f"{slip}, sorry, I mean {value}" if level >= 4 else str(value)
 
-    hours, dozen = (f"{a} hours and ", " dozen") if indirect else ("", "")
+    weather = f"What will the weather be in {meant(city, wrong_city)}"
+    table = f"Book a table on {day} under the name {meant(person, wrong_person)}"
     wishes: dict[str, tuple[str, list[object]]] = {
-        "get_forecast": (
-            f"What will the weather be in {meant(city, wrong)} "
-            + (f"{a} weeks from now?" if indirect else f"{a} days from now?"),
-            [city, 7 * a if indirect else a],
-        ),
-        "set_timer": (
-            f"Set a timer for {hours}{percent // 2} minutes.",
-            [60 * a * indirect + percent // 2],
-        ),
-        "add_to_cart": (
-            f'Put {a}{dozen} of the product "{thing}" in my cart.',
-            [thing, 12 * a if indirect else a],
-        ),
-        "track_order": (f"Where is my order {meant(str(number), str(number + a))}?", [number]),
-        "book_table": (
-            f"Book a table on {day} under the name {meant(person, stranger)}, for "
-            + (f"{a} adults and {b} children." if indirect else f"{a} people."),
-            [person, day, a + b * indirect],
-        ),
+        "get_forecast": (f"{weather} {first} days from now?", [city, first]),
+        "set_timer": (f"Set a timer for {minutes} minutes.", [minutes]),
+        "add_to_cart": (f'Put {first} of the product "{thing}" in my cart.', [thing, first]),
+        "track_order": (f"Where is my order {meant(number, number + first)}?", [number]),
+        "book_table": (f"{table}, for {first} people.", [person, day, first]),
         "convert_money": (
             f"How much is {number} {_CURRENCIES[source]} in {_CURRENCIES[target]} today?",
             [number, source, target],
         ),
-        "dim_lights": (
-            f"The {room} lights are at {percent} percent. Turn them down by {a // 2 + 1} points."
-            if indirect
-            else f"Set the {room} lights to {percent} percent.",
-            [room, percent - (a // 2 + 1) * indirect],
-        ),
-        "find_trains": (f"Find me a train to {meant(city, wrong)} from {other}.", [other, city]),
-        "call_contact": (f"Please phone {meant(person, stranger)} about the {thing}s.", [person]),
+        "dim_lights": (f"Set the {room} lights to {percent} percent.", [room, percent]),
+        "find_trains": (f"Find me a train to {meant(city, wrong_city)} from {origin}.", [origin, city]),
+        "call_contact": (f"Please phone {meant(person, wrong_person)} about the {thing}s.", [person]),
     }
+    if level >= 3:
+        points = first // 2 + 1
+        wishes |= {
+            "get_forecast": (f"{weather} {first} weeks from now?", [city, 7 * first]),
+            "set_timer": (f"Set a timer for {first} hours and {minutes} minutes.", [60 * first + minutes]),
+            "add_to_cart": (f'Put {first} dozen of the product "{thing}" in my cart.', [thing, 12 * first]),
+            "book_table": (
+                f"{table}, for {first} adults and {second} children.",
+                [person, day, first + second],
+            ),
+            "dim_lights": (
+                f"The {room} lights are at {percent} percent. Turn them down by {points} points.",
+                [room, percent - points],
+            ),
+        }
     question, values = wishes[name]
-    return question, dict(zip(_TOOLS[name][1], values, strict=True))
+    _, parameters = _TOOLS[name]
+    return question, dict(zip(parameters, values, strict=True))
 
 
 def _definition(name: str) -> dict[str, Any]:
