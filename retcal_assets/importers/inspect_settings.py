@@ -92,7 +92,8 @@ class Header(BaseModel):
 
 
 def identity(header: Header, cache_used: bool, dialogue: bool) -> tuple[str, Settings]:
-    spec, arguments = header.eval, header.eval.model_args
+    spec = header.eval
+    arguments = header.eval.model_args
     steps = [step.params for step in header.plan.steps]
     return described(
         cell_text(arguments.get("model_path")) or spec.model.partition("/")[2] or spec.model,

@@ -154,7 +154,8 @@ def _all_samples(path: Path, groups: Mapping[str, str]) -> dict[str, Path]:
 
 
 def _total_log(path: Path, results: Results, task: str, screen: str) -> Log:
-    where, scorings = shown(path), total_scorings(results, task)
+    where = shown(path)
+    scorings = total_scorings(results, task)
     warning = (
         f"{where}: no samples lie beside it, so only totals are imported, which are weaker evidence. "
         "--log_samples lets retcal pair the tasks."
@@ -170,7 +171,8 @@ def _lone_log(path: Path, task: str) -> Log:
 
 
 def _log(path: Path, task: str, screen: str, results_path: Path, results: Results) -> Log:
-    where, run = shown(path), shown(results_path)
+    where = shown(path)
+    run = shown(results_path)
     count = results.n_samples[task].effective if task in results.n_samples else None
     reported = results.results.get(task, {})
     found = _scorings(path, skill=task if screen != task else None)

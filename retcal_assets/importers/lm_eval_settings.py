@@ -114,7 +114,8 @@ class Results(BaseModel):
 
 
 def identity(results: Results) -> tuple[str, Settings]:
-    arguments, run = results.model_arguments(), results.config.model_extra or {}
+    arguments = results.model_arguments()
+    run = results.config.model_extra or {}
     base = cell_text(arguments.get("pretrained") or arguments.get("model"))
     adapter = cell_text(arguments.get("peft") or arguments.get("delta") or arguments.get("lora_local_path"))
     model = adapter or base or results.model_name or ""
@@ -158,7 +159,8 @@ def decoding(arguments: dict[str, Any]) -> Settings:
 def conditions(
     results: Results, task: str, metric: str, filter_name: str, prompts: Sequence[str]
 ) -> Settings:
-    config, arguments = results.configs[task], results.model_arguments()
+    config = results.configs[task]
+    arguments = results.model_arguments()
     fields = config.model_extra or {}
     options = results.metric_entry(task, metric)
     steps = next((entry.filter for entry in config.filter_list or [] if entry.name == filter_name), None)
@@ -235,7 +237,8 @@ def _bos_left_out(results: Results, prompts: Sequence[str]) -> bool:
 
 
 def _examples(results: Results, config: TaskConfig) -> Settings:
-    examples, fields = config.fewshot_config or {}, config.model_extra or {}
+    examples = config.fewshot_config or {}
+    fields = config.model_extra or {}
     return {
         "sampler": examples.get("sampler") or "default",
         "split": examples.get("split") or fields.get("fewshot_split"),

@@ -76,7 +76,7 @@ def _same(given: Any, wanted: Any, schema: Schema) -> bool:
         if not isinstance(given, list | tuple) or len(given) != len(wanted):
             return False
         items = _as_schema(schema.get("items"))
-        return all(_same(one, other, items) for one, other in zip(given, wanted, strict=True))
+        return all(_same(item, wanted_item, items) for item, wanted_item in zip(given, wanted, strict=True))
     return _plain(given) in (_plain(wanted), _plain(_typed(wanted, schema)))
 
 

@@ -107,7 +107,8 @@ def _as_letters(reading: str, options: dict[str, str]) -> str:
 def _leading(stated: str, options: dict[str, str]) -> str:
     """The letters that open the text, each perhaps with its option's text, if the rest leaves them standing."""
     letters: list[str] = []
-    chosen, rest = "", ""
+    chosen = ""
+    rest = ""
     position = 0
     while True:
         letter = _LETTER.match(stated, position)
@@ -116,7 +117,8 @@ def _leading(stated: str, options: dict[str, str]) -> str:
         letters.append(letter[1])
         position = _past_own_text(stated, letter.end(), options[letter[1]])
         if _AFTER_CHOICE.match(stated, position):
-            chosen, rest = "".join(sorted(letters)), stated[position:]
+            chosen = "".join(sorted(letters))
+            rest = stated[position:]
         joint = _JOINT.match(stated, position)
         if joint is None:
             break

@@ -148,7 +148,8 @@ def _is_quoted(text: str, start: int) -> bool:
 
 
 def _marker(match: re.Match[str]) -> Marker:
-    group, name = str(match.lastgroup), match[0].lower()
+    group = str(match.lastgroup)
+    name = match[0].lower()
     if group in _HEADERS:
         return Marker(_HEADERS[group], match[0], *match.span(), header=match[group])
     if group in _LISTED:

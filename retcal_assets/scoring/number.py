@@ -40,12 +40,14 @@ def score(reply: str, expected: str) -> tuple[str | None, float]:
     """
     if expected.startswith("{"):
         task = json.loads(expected, parse_float=Fraction)
-        wanted, given = task["value"], set(task.get("given", ()))
+        wanted = task["value"]
+        given = set(task.get("given", ()))
     else:
         # 2,5 may be meant as two numbers, which a reply then gives as "2, 5".
         if "," in expected and lenient.score(reply, expected)[1]:
             return expected, 1
-        wanted, given = as_number(expected), set()
+        wanted = as_number(expected)
+        given = set()
     text = plain_marks(_LIST_MARK.sub("", reply.strip()))
     found = None if is_data(text) else _arrived_at(text, given)
     if found is None:

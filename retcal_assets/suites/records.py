@@ -86,7 +86,9 @@ def _without_header(path: Path, grid: Grid) -> list[Record]:
     """Rows that are each a question, its options and the right one's letter, as MMLU was first published."""
     rows: list[Record] = []
     for line in grid.lines:
-        question, options, answer = line.cells[0], line.cells[1:-1], line.cells[-1]
+        question = line.cells[0]
+        options = line.cells[1:-1]
+        answer = line.cells[-1]
         lettered = dict(zip(ascii_lowercase, options, strict=False))
         if len(options) < _FEWEST_BARE_OPTIONS or answer.lower() not in lettered:
             return []

@@ -22,9 +22,9 @@ LENGTH = "length"
 _LEAST_CHANGE = 20
 
 
-def much_longer(one: Written, other: Written) -> bool:
+def much_longer(written: Written, other: Written) -> bool:
     """Over twice the characters, and by more than a few words."""
-    return len(one.text) > max(2 * len(other.text), len(other.text) + _LEAST_CHANGE)
+    return len(written.text) > max(2 * len(other.text), len(other.text) + _LEAST_CHANGE)
 
 
 __all__ = ["CHECKS", "LENGTH", "Written", "much_longer"]

@@ -11,7 +11,8 @@ Instruction = tuple[str, list[object]]
 
 
 def make(slot: Slot) -> Request:
-    rng, level = slot.rng, slot.level
+    rng = slot.rng
+    level = slot.level
     easy = _easy(rng)
     hard = _hard(rng)
     chosen = rng.sample(easy, _EASY_BY_LEVEL[level]) + rng.sample(hard, _HARD_BY_LEVEL[level])

@@ -13,7 +13,8 @@ _TYPES = {str: "string", int: "integer", bool: "boolean"}
 
 
 def make(slot: Slot) -> Request:
-    rng, level = slot.rng, slot.level
+    rng = slot.rng
+    level = slot.level
     if level <= 2:
         text, value = _person(rng, level)
         keys = joined([f'"{key}"' for key in value])
