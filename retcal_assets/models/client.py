@@ -3,12 +3,15 @@
 import json
 import os
 from collections.abc import Mapping
+from functools import cache
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from retcal_assets.errors import RetcalError
 
 if TYPE_CHECKING:
+    import ssl
+
     import httpx2
 
 KEY_VARIABLE = "RETCAL_API_KEY"
@@ -74,7 +77,10 @@ class Client:
             max_retries=retries,
             # Said outright, since OPENAI_CUSTOM_HEADERS could otherwise replace it.
             default_headers={"Authorization": f"Bearer {key}"},
-            http_client=openai.DefaultHttpxClient(event_hooks={"request": [_withhold_openai_headers]}),
+            http_client=openai.DefaultHttpxClient(
+                verify=_tls_context(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")),
+                event_hooks={"request": [_withhold_openai_headers]},
+            ),
         )
         self.unsupported: frozenset[str] = frozenset()
         """The parameters of a chat that the model has refused so far."""
@@ -133,6 +139,14 @@ class Client:
 
     def _hidden(self, text: str, shortest: int) -> str:
         return text.replace(self._key, "[key]") if len(self._key) >= shortest else text
+
+
+@cache
+def _tls_context(*certificates: str | None) -> "ssl.SSLContext":
+    """One for all clients that are told of the same certificates, which take longer to read than many requests."""
+    import httpx2
+
+    return httpx2.create_ssl_context()
 
 
 def _key_variable(url: str) -> str:
