@@ -59,7 +59,10 @@ def _start_engine(channel: int, tracker: int, scratch: str) -> int:
     command = [sys.executable, "-P", "-u", "-m", "retcal_assets.engines.worker"]
     command += [str(channel), str(tracker), scratch]
     no_input = (os.POSIX_SPAWN_OPEN, _STDIN, os.devnull, os.O_RDONLY, 0)
-    return os.posix_spawn(sys.executable, command, os.environ, file_actions=[no_input], setpgroup=0)
+    # In a shell's background job, Dagster ignores SIGTERM. The engine would inherit that, and have to be killed.
+    return os.posix_spawn(
+        sys.executable, command, os.environ, file_actions=[no_input], setpgroup=0, setsigdef=[signal.SIGTERM]
+    )
 
 
 def _wait_for_an_end(engine: int) -> int:

@@ -41,6 +41,15 @@ def test_an_engine_is_asked_to_end_before_it_is_killed(tmp_path):
     assert (tmp_path / "log").read_text() == "noise\ntidied\n"
 
 
+def test_an_engine_heeds_sigterm_although_its_caller_ignores_it(tmp_path):
+    handler = signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    try:
+        with running(tmp_path) as engine:
+            assert engine.versions["SIGTERM"] == "SIG_DFL"
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+
+
 @pytest.mark.parametrize("end", ["a", "kill", "deaf"])
 def test_an_engines_shared_memory_goes_with_it_and_no_one_elses(tmp_path, end):
     name = f"retcal-test-{os.getpid()}-{end}"

@@ -22,7 +22,12 @@ class Unruly:
     def versions(self):
         # Like vLLM's workers, this child inherits no lock and outlives a parent that is killed.
         child = subprocess.Popen(["sleep", "600"])
-        return {"pids": f"{os.getpid()} {child.pid}", "modules": " ".join(sys.modules), **os.environ}
+        return {
+            "pids": f"{os.getpid()} {child.pid}",
+            "modules": " ".join(sys.modules),
+            "SIGTERM": signal.getsignal(signal.SIGTERM).name,
+            **os.environ,
+        }
 
     def check(self, prompts):
         if any(prompt.task_id == "long" for prompt in prompts):
