@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from retcal_assets.engines import process
+from retcal_assets_tests import warm
 from retcal_assets_tests.driver import Retcal
+from retcal_assets_tests.short_cuts import empty_history, lean  # noqa: F401
 
 ROOT = Path(__file__).parent.parent
 FORMAT_1 = ROOT / "retcal_assets_tests/fixtures/study_format_1"
@@ -54,6 +57,20 @@ def own_environment(tmp_path_factory):
         patch.setenv("RETCAL_LOCK_DIR", str(tmp_path_factory.mktemp("device-locks")))
         patch.setenv("PYTHONPATH", str(ROOT))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def warm_engines():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(process, "_spawn", warm.spawn)
+        yield
+    warm.stop()
+
+
+@pytest.fixture
+def cold_engines(monkeypatch):
+    """Each engine gets a new interpreter, as it does outside the tests."""
+    monkeypatch.setattr(process, "_spawn", warm.spawn_anew)
 
 
 @pytest.fixture

@@ -15,6 +15,9 @@ from retcal_assets_tests.conftest import ROOT
 from retcal_assets_tests.driver import Retcal
 from retcal_assets_tests.scripted import SETTINGS, make_study, write_arm
 
+pytestmark = pytest.mark.usefixtures("empty_history")
+
+
 PAGES = [ROOT / "README.md", ROOT / "data/published/README.md", *sorted(ROOT.glob("docs/*.md"))]
 LOGS = ROOT / "retcal_assets_tests/fixtures/peer_logs/lm_eval/gen"
 # These run until stopped, or need vLLM or a model that calls tools. They have tests of their own, and here only

@@ -104,6 +104,7 @@ def skip_unless_it_can_run(engine, device):
         pytest.param("vllm", "cpu", marks=pytest.mark.vllm),
     ],
 )
+@pytest.mark.usefixtures("cold_engines")
 def test_a_check_swaps_adapters_and_frees_its_memory(engine, device, retcal, started, tmp_path, monkeypatch):
     skip_unless_it_can_run(engine, device)
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")

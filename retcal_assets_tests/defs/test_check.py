@@ -12,6 +12,9 @@ from retcal_assets_tests.driver import Retcal
 from retcal_assets_tests.models import edit_json
 from retcal_assets_tests.scripted import events, write_arm
 
+pytestmark = pytest.mark.usefixtures("lean")
+
+
 SKILLS = (
     '\nskills = ["instructions", "json", "tools", "system_message", "facts", "word_problems", "code_output"]'
 )

@@ -10,6 +10,9 @@ import retcal_assets
 from retcal_assets_tests.driver import Retcal, wait_for
 from retcal_assets_tests.scripted import SETTINGS, events, make_study, write_arm
 
+pytestmark = pytest.mark.usefixtures("lean")
+
+
 ARMS = {"parent": {}, "good": {"noise": 0.1}, "bad": {"ability": 0.4}}
 
 

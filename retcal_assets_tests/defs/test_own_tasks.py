@@ -7,6 +7,9 @@ from retcal_assets.scoring.reply import read_reply
 from retcal_assets_tests.models import write_model
 from retcal_assets_tests.scripted import SETTINGS, SKILLS, events, make_study, write_arm
 
+pytestmark = pytest.mark.usefixtures("lean")
+
+
 FORMAT = {"format": "The answer is {}."}
 
 

@@ -1,12 +1,16 @@
 import shutil
 
 import dagster as dg
+import pytest
 
 from retcal_assets.defs.instance import open_instance
 from retcal_assets.store.study import Study
 from retcal_assets_tests import scripted
 from retcal_assets_tests.evaluation.tables import on, write_totals
 from retcal_assets_tests.scripted import events, make_study, write_arm
+
+pytestmark = pytest.mark.usefixtures("empty_history")
+
 
 ARMS = {"parent": {}, "tuned": {"noise": 0.4}}
 

@@ -14,6 +14,8 @@ from retcal_assets_tests.models import write_model, write_stand_in
 from retcal_assets_tests.report.helpers import assert_fits, table
 from retcal_assets_tests.scripted import events, make_study, write_arm
 
+pytestmark = pytest.mark.usefixtures("lean")
+
 
 def lay_out(home, scripts):
     make_study(retcal := Retcal(home), {}, screens=0)

@@ -87,7 +87,7 @@ def test_an_adapter_that_only_vllm_would_partly_ignore_is_refused(base, adapter,
         pass
 
 
-def test_parallel_workers_leave_no_shared_memory(base, tmp_path, monkeypatch):
+def test_parallel_workers_leave_no_shared_memory(base, tmp_path, monkeypatch, cold_engines):
     monkeypatch.setenv("VLLM_CPU_OMP_THREADS_BIND", "nobind")
     options = {"tensor_parallel_size": 2, "kv_cache_memory_bytes": 1 << 28}
     with running(tmp_path, base, options=options, max_model_len=256) as engine:

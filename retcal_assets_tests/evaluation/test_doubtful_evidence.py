@@ -6,6 +6,8 @@ import pytest
 
 from retcal_assets_tests.evaluation.tables import on
 
+pytestmark = pytest.mark.usefixtures("lean")
+
 
 @pytest.fixture(autouse=True)
 def study(retcal):

@@ -8,6 +8,9 @@ import pytest
 import retcal_assets
 from retcal_assets_tests.evaluation.tables import on, write_grades, write_totals
 
+pytestmark = pytest.mark.usefixtures("lean")
+
+
 K3 = [*on(1, 2, 3), "--protocol", "pooled_k3", "--json"]
 
 

@@ -4,6 +4,9 @@ import pytest
 
 from retcal_assets_tests.evaluation.tables import on
 
+pytestmark = pytest.mark.usefixtures("lean")
+
+
 COUNT = 60
 THINKS = "Let me see.</think>{}"
 CASES = {

@@ -14,6 +14,8 @@ from retcal_assets_tests import scripted
 from retcal_assets_tests.driver import Retcal
 from retcal_assets_tests.evaluation.tables import on, write_grades, write_totals
 
+pytestmark = pytest.mark.usefixtures("empty_history")
+
 
 def write_lines(path, records):
     path.write_text("".join(json.dumps(record) + "\n" for record in records))

@@ -6,6 +6,9 @@ from retcal_assets_tests.importers.helpers import write
 from retcal_assets_tests.importers.test_inspect_ai import sample
 from retcal_assets_tests.importers.test_lm_eval import rows, run, summary
 
+pytestmark = pytest.mark.usefixtures("lean")
+
+
 CHAT_ML = "{% for m in messages %}<|im_start|>system\nBe kind. Today is {{ today }}.{{ m.role }}{% endfor %}"
 INST = "{{ bos_token }}{% for m in messages %}[INST] {{ m.content }} [/INST]{% endfor %}"
 

@@ -9,6 +9,9 @@ import pytest
 from retcal_assets_tests.conftest import ROOT
 from retcal_assets_tests.evaluation.tables import on
 
+pytestmark = pytest.mark.usefixtures("lean")
+
+
 LOGS = ROOT / "retcal_assets_tests/fixtures/peer_logs"
 SMALL, LARGE = "SmolLM2-135M-Instruct", "SmolLM2-360M-Instruct"
 FLEXIBLE = ["--filter", "flexible-extract"]

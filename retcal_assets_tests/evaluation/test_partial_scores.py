@@ -10,6 +10,9 @@ from retcal_assets.suites.suite import Candidate
 from retcal_assets_tests.evaluation.tables import on
 from retcal_assets_tests.scripted import make_study
 
+pytestmark = pytest.mark.usefixtures("lean")
+
+
 ARMS = {"parent": {"ability": 1}, "close": {"ability": 0.97}, "far": {"ability": 0.5}}
 
 

@@ -9,6 +9,9 @@ from retcal_assets_tests.conftest import ROOT
 from retcal_assets_tests.driver import Retcal
 from retcal_assets_tests.evaluation.tables import on
 
+pytestmark = pytest.mark.usefixtures("lean")
+
+
 # Tasks, lost and gained.
 BENCHMARKS = {"large": (6000, 240, 120), "small": (200, 6, 6), "ours": (200, 2, 40)}
 

@@ -7,6 +7,9 @@ import pytest
 from retcal_assets_tests.report.helpers import begin_gate, import_rows, table
 from retcal_assets_tests.scripted import make_study
 
+pytestmark = pytest.mark.usefixtures("empty_history")
+
+
 SINGLE = ("--protocol", "single_screen")
 
 

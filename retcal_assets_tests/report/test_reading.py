@@ -8,6 +8,9 @@ from retcal_assets_tests.driver import Retcal
 from retcal_assets_tests.report.helpers import assert_fits, import_rows, import_totals
 from retcal_assets_tests.scripted import make_study
 
+pytestmark = pytest.mark.usefixtures("empty_history")
+
+
 SINGLE = ("--protocol", "single_screen")
 SKILLS = 16
 

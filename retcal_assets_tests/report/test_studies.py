@@ -1,5 +1,7 @@
 """Every kind of study gets the parts that apply to it."""
 
+import pytest
+
 from retcal_assets.report.blocks import MOST_ROWS
 from retcal_assets.report.flips import MOST_FLIPS, MOST_TEXT
 from retcal_assets.scoring import strict
@@ -14,6 +16,9 @@ from retcal_assets_tests.report.helpers import (
     table,
     write_lines,
 )
+
+pytestmark = pytest.mark.usefixtures("empty_history")
+
 
 GRADES = "arm,screen,task_id,skill,correct"
 LOGS = ROOT / "retcal_assets_tests/fixtures/peer_logs"

@@ -15,6 +15,8 @@ from retcal_assets_tests.verdicts.evidence import (
     wrong,
 )
 
+pytestmark = pytest.mark.usefixtures("lean")
+
 
 @pytest.mark.parametrize(("kept", "code"), [(60, FAIL), (91, FAIL), (110, PASS)])
 def test_a_fifth_of_a_low_score_is_a_loss(retcal, tmp_path, kept, code):

@@ -16,6 +16,9 @@ from retcal_assets_tests.verdicts.evidence import (
     wrong,
 )
 
+pytestmark = pytest.mark.usefixtures("lean")
+
+
 MOSTLY_RIGHT = [n % 4 > 0 for n in range(160)]
 
 

@@ -12,6 +12,9 @@ import pytest
 
 from retcal_assets_tests.verdicts.evidence import FAIL, PASS, Cut, doubling, write_log, wrong
 
+pytestmark = pytest.mark.usefixtures("lean")
+
+
 SUBJECTS, SIZE = ["exam_art", "exam_law", "exam_logic"], 80
 SEEDS = range(2)
 

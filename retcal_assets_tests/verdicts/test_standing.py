@@ -3,6 +3,8 @@
 import json
 from xml.etree import ElementTree
 
+import pytest
+
 from retcal_assets_tests.verdicts.evidence import (
     DOWN,
     ERROR,
@@ -12,6 +14,9 @@ from retcal_assets_tests.verdicts.evidence import (
     write_log,
     wrong,
 )
+
+pytestmark = pytest.mark.usefixtures("lean")
+
 
 MOSTLY_RIGHT = [n % 4 > 0 for n in range(160)]
 
