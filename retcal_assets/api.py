@@ -1,13 +1,17 @@
 """The check and the gate, for a training script."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from retcal_assets.evaluation.request import CheckRequest
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
 
 StrPath = str | os.PathLike[str]
 Tolerance = float | Mapping[str, float] | None
@@ -37,9 +41,10 @@ class GateResult:
 
     def markdown(self) -> str:
         """The verdict as a comment for a pull request."""
-        from retcal_assets.report.markdown import as_markdown
+        from retcal_assets.evaluation.verdicts.verdict import Verdict
+        from retcal_assets.report.markdown import gate_markdown
 
-        return as_markdown([self.details])
+        return gate_markdown([Verdict.model_validate(self.details)])
 
 
 @dataclass(frozen=True)
@@ -66,9 +71,10 @@ class CheckResult:
 
     def markdown(self) -> str:
         """The verdicts as a comment for a pull request."""
-        from retcal_assets.report.markdown import as_markdown
+        from retcal_assets.evaluation.answer import Answer
+        from retcal_assets.report.markdown import check_markdown
 
-        return as_markdown(self.details["results"], self.details)
+        return check_markdown(Answer.model_validate(self.details))
 
 
 def check(
@@ -105,9 +111,12 @@ def check(
     from retcal_assets.report.verdict_files import VerdictFiles
     from retcal_assets.store.study import find_home
 
+    sources = []
+    for candidate in candidates:
+        sources += texts(candidate)
     request = CheckRequest(
         os.fspath(base),
-        [source for each in candidates for source in texts(each)],
+        sources,
         suites=texts(suite or ()),
         models=texts(model or ()),
         final=final,
@@ -125,12 +134,17 @@ def check(
     )
     files = VerdictFiles(Path(junit) if junit else None, Path(model_card) if model_card else None)
     files.begin([plain_name(source) for source in request.candidates])
-    answer, error = checking.check(find_home(home, start=True), request)
-    files.write_check(answer)
-    if error:
-        raise error
-    results = [GateResult(each["arm"], each["verdict"], each) for each in answer["results"]]
-    return CheckResult(answer["parent"], answer["verdict"], results, answer)
+    answer = checking.check(find_home(home, start=True), request)
+    files.write(answer.deciding, answer.errors)
+    answer.raise_errors()
+    assert answer.verdict != "error"
+    results = [GateResult(verdict.arm, verdict.verdict, _as_json(verdict)) for verdict in answer.results]
+    return CheckResult(answer.parent, answer.verdict, results, _as_json(answer))
+
+
+def _as_json(model: "BaseModel") -> dict[str, Any]:
+    """Of plain lists and strings, exactly as the command prints it."""
+    return dict(json.loads(json.dumps(model.model_dump())))
 
 
 def texts(given: StrPath | Sequence[StrPath]) -> list[str]:
@@ -191,5 +205,5 @@ def gate(
     elif base is not None:
         raise RetcalError("`base` goes with `source`.")
     rule = _rule(protocol, band, redraw) | policy_options(tolerance, improve, advisory)
-    (details,), _ = launch.gate(study, arms=[arm], against=texts(against), screens=texts(screens), **rule)
-    return GateResult(arm, details["verdict"], details)
+    (verdict,), _ = launch.gate(study, arms=[arm], against=texts(against), screens=texts(screens), **rule)
+    return GateResult(arm, verdict.verdict, _as_json(verdict))

@@ -1,7 +1,8 @@
 """The errors that retcal raises on purpose."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 
 class RetcalError(Exception):
@@ -27,9 +28,17 @@ def blamed_on(arm: str) -> Iterator[None]:
         raise ArmsFailed({arm: str(error)}) from error
 
 
-def error_rows(error: Exception | None, arms: list[str]) -> list[dict[str, str]]:
-    """As the JSON has them. An error that is no arm's own keeps all of `arms` from a verdict."""
+@dataclass(frozen=True)
+class ArmError:
+    """Why an arm has no verdict."""
+
+    arm: str
+    message: str
+
+
+def arm_errors(error: Exception | None, arms: Sequence[str]) -> list[ArmError]:
+    """An error that is no arm's own keeps all of `arms` from a verdict."""
     if error is None:
         return []
     failures = error.failures if isinstance(error, ArmsFailed) else dict.fromkeys(arms, str(error))
-    return [{"arm": arm, "message": message} for arm, message in failures.items()]
+    return [ArmError(arm, message) for arm, message in failures.items()]

@@ -1,7 +1,7 @@
 """Text that leaves the machine: without servers' addresses, local paths, or private details in what is quoted."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 _PATH_START = r"""(?:(?<![^\s"'(=:,\[`])|(?<=\w/)|(?<=://))"""
@@ -100,8 +100,3 @@ class Redactor:
         if isinstance(value, list | tuple):
             return [self.within(each, quoted) for each in value]
         return value
-
-
-def redactor_for(results: Sequence[Mapping[str, Any]]) -> Redactor:
-    """For verdicts, each of which lists its study's servers."""
-    return Redactor(results[0]["servers"] if results else ())

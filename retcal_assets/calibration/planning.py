@@ -3,11 +3,11 @@
 from pathlib import Path
 from statistics import median
 
-from retcal_assets.calibration.readout import gate_band, start_screens, study_readout
+from retcal_assets.calibration.readout import start_screens, study_readout
 from retcal_assets.config import Config
 from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.evidence.pairing import pair
-from retcal_assets.evaluation.plans.policy import find_benchmarks
+from retcal_assets.evaluation.plans.policy import find_benchmarks, gate_band
 from retcal_assets.evaluation.tasks.screens import taken_prompts
 from retcal_assets.stats.noise import noise_from_pairs, noise_from_sd
 from retcal_assets.stats.pairs import Differences
@@ -40,11 +40,12 @@ def plan_gates(
     catalog = Study(home).catalog() if sd is None or (home / SETTINGS_FILE).exists() else None
     readout = study_readout(catalog) if catalog else None
     benchmarks = supported_tolerances(catalog) if catalog else []
+    measured = noise_from_pairs(list(readout.pairs.values())) if readout and sd is None else None
     if sd is not None:
         noise = noise_from_sd(sd, size or (readout.size if readout else REFERENCE_SIZE))
     elif size is not None:
         raise RetcalError("--size goes with --sd. The study's own noise is for its own screens.")
-    elif measured := readout and noise_from_pairs(list(readout.pairs.values())):
+    elif measured:
         noise = measured
     elif benchmarks:
         return None, benchmarks
@@ -69,13 +70,15 @@ def supported_tolerances(catalog: Catalog) -> list[Row]:
     parent, rows = catalog.config.parent, []
     for name, screens in benchmarks.items():
         arms = [arm for arm in catalog.arms if arm != parent and parent in catalog.grid]
-        pairs = [pair(catalog, arm, parent, screens).screens(catalog.config.grading.rule) for arm in arms]
-        seen = [
-            Differences.pooled(skills.values()) for each in pairs if each and (skills := pooled_skills(each))
-        ]
+        seen = []
+        for arm in arms:
+            paired = pair(catalog, arm, parent, screens).screens(catalog.config.grading.rule)
+            skills = pooled_skills(paired) if paired else None
+            if skills:
+                seen.append(Differences.pooled(skills.values()))
         # What an arm lost on the whole is no noise.
-        rates = [each.squares / each.tasks - (each.total / each.tasks) ** 2 for each in seen]
-        tasks = max((each.tasks for each in seen), default=sum(screen.size for screen in screens))
+        rates = [flips.squares / flips.tasks - (flips.total / flips.tasks) ** 2 for flips in seen]
+        tasks = max((flips.tasks for flips in seen), default=sum(screen.size for screen in screens))
         rate = median(rates or [ASSUMED_FLIPS])
         tolerance = supported(tasks, rate, len(benchmarks))
         rows.append(

@@ -6,13 +6,15 @@ from fractions import Fraction
 from functools import lru_cache
 from statistics import fmean
 
-from retcal_assets.config import Config, GradingRule
+from retcal_assets.config import GradingRule
 from retcal_assets.evaluation.evidence.differences import paired
 from retcal_assets.evaluation.evidence.pairing import Pairing, choose_screens, missing_notices, pair
+from retcal_assets.evaluation.plans.gate_request import ScreenKind, ScreensToRun
+from retcal_assets.evaluation.plans.policy import gate_band
 from retcal_assets.stats.pairs import PairedScreen
 from retcal_assets.stats.readout import Calibration, calibrate, stability_flag
 from retcal_assets.stats.rules import protocol_screens
-from retcal_assets.stats.thresholds import REFERENCE_SIZE, default_band, exact, thresholds
+from retcal_assets.stats.thresholds import REFERENCE_SIZE, thresholds
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import StoredScreen
@@ -104,15 +106,17 @@ class Readout:
         )
 
 
-def gate_band(config: Config, size: int, band: float | None = None) -> Fraction:
-    chosen = config.gate.band if band is None else band
-    return default_band(size) if chosen is None else exact(chosen)
-
-
 def start_screens(calibration: Calibration | None) -> int:
     """The screens that a calibrated gate starts with: three, until the study knows better."""
     protocol = calibration.adjudication_protocol if calibration else None
     return protocol_screens(protocol or "pooled_k3") or 3
+
+
+@lru_cache(maxsize=32)
+def read_calibration(catalog: Catalog, parent: str, kind: ScreenKind, band: float | None) -> ScreensToRun:
+    """What a gate takes from the calibration."""
+    calibration = read_screens(catalog, parent, catalog.calibration.get(kind, []), band=band).calibration
+    return ScreensToRun(start_screens(calibration), calibration.screens_needed)
 
 
 def read_out(catalog: Catalog, parent: str, named: Sequence[str] = ()) -> Readout:
@@ -137,21 +141,27 @@ def read_screens(
     suite, size = screens[0].kind if screens else (None, REFERENCE_SIZE)
     pairings = [pair(catalog, arm, parent, screens) for arm in catalog.arms if arm != parent]
     pairs = {pairing.arm: _of_one_size(pairing, rule) for pairing in pairings if pairing.cells}
-    parent_correct = {
-        screen.screen: correct
-        for screen in screens
-        if (cell := catalog.grid[parent].get(screen.screen)) and (correct := cell.correct(rule)) is not None
-    }
+    parent_correct = {}
+    for screen in screens:
+        cell = catalog.grid[parent].get(screen.screen)
+        correct = cell.correct(rule) if cell else None
+        if correct is not None:
+            parent_correct[screen.screen] = correct
     exact_band = gate_band(catalog.config, size, band)
     limits = thresholds(size, **catalog.config.calibration.model_dump())
     calibration = calibrate(parent_correct, pairs, limits, exact_band)
-    calibrated = [pairing for pairing in pairings if not catalog.gated_only(pairing.arm)]
-    missing = list(dict.fromkeys(cell for pairing in calibrated for cell in pairing.missing))
+    missing, refusals, of_pairings = [], [], []
+    for pairing in pairings:
+        refusals += pairing.refusals
+        of_pairings += pairing.warnings()
+        if not catalog.gated_only(pairing.arm):
+            missing += pairing.missing
+    missing = list(dict.fromkeys(missing))
     warnings = [
         *notices,
         *filter(None, [catalog.settings_notice()]),
         *missing_notices(missing),
-        *(warning for pairing in pairings for warning in pairing.warnings()),
+        *of_pairings,
         *calibration.warnings,
         *_level_warnings(catalog, parent, parent_correct, exact_band),
     ]
@@ -168,7 +178,7 @@ def read_screens(
             for row in catalog.reading_rows()
         ],
         missing=missing,
-        refusals=[refusal for pairing in pairings for refusal in pairing.refusals],
+        refusals=refusals,
         warnings=list(dict.fromkeys(warnings)),
     )
 
@@ -201,7 +211,8 @@ def _level_warnings(
 def record_readout(study: Study) -> Readout | None:
     """The study's readout. Its figures go on record if they differ from the last."""
     with study.writing() as (catalog, batch):
-        if (readout := study_readout(catalog)) and readout.pairs:
+        readout = study_readout(catalog)
+        if readout and readout.pairs:
             figures = {name: readout.figures()[name] for name in tables.READOUTS.dtypes}
             if not any(figures.items() <= row.items() for row in catalog.rows(tables.READOUTS)[-1:]):
                 batch.add(tables.READOUTS, [figures])

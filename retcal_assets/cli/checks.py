@@ -1,15 +1,17 @@
 """`retcal check`, and the two commands that look into its verdict."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from retcal_assets.cli import options
 from retcal_assets.cli.app import VERDICT_CODES, AsJson, Finished, Names, home_of, study_of
-from retcal_assets.cli.gates import show_explanation
 from retcal_assets.cli.output import say, say_next, show_json, show_side_by_side, show_table, warn
 from retcal_assets.evaluation.request import CheckRequest
+
+if TYPE_CHECKING:
+    from retcal_assets.evaluation.verdicts.record import QuotedReply
 
 Arm = Annotated[str, typer.Argument(metavar="ARM", help="The arm in question.")]
 Against = Annotated[
@@ -70,9 +72,10 @@ def check(
 
     Example: retcal check ./base ./tuned
     """
+    from retcal_assets.cli.verdicts import show_check
     from retcal_assets.defs import checking
     from retcal_assets.evaluation.sources import plain_name
-    from retcal_assets.report.markdown import as_markdown
+    from retcal_assets.report.markdown import check_markdown
     from retcal_assets.report.verdict_files import VerdictFiles
 
     files = VerdictFiles(junit, model_card)
@@ -100,54 +103,18 @@ def check(
         engine=engine,
         devices=devices or (),
     )
-    answer, error = checking.check(home_of(context, start=True), request)
-    results = answer["results"]
-    warn(warning for result in results for warning in result["warnings"])
+    answer = checking.check(home_of(context, start=True), request)
+    for verdict in answer.results:
+        warn(verdict.warnings)
     if as_json:
-        show_json(answer)
+        show_json(answer.model_dump())
     elif markdown:
-        print(as_markdown(results, answer, answer["errors"]), end="")
-    elif results:
+        print(check_markdown(answer), end="")
+    elif answer.results:
         show_check(answer)
-    files.write_check(answer)
-    raise error or Finished(VERDICT_CODES[answer["verdict"]])
-
-
-def show_check(answer: Mapping[str, Any]) -> None:
-    from retcal_assets.evaluation import curve, ladder
-    from retcal_assets.report import wording
-
-    results, is_run = answer["results"], answer["onsets"] is not None
-    for result in curve.telling(results, answer["confirmation"]) if is_run else results:
-        say(f"{result['arm']}: {wording.verdict_text(result)}{wording.which_attempt(result)}")
-        (against,) = result["against"].values()
-        rates = wording.rate_lines(against) if result["verdict"] != "fail" else []
-        show_explanation(result, [*rates, *wording.attempt_lines(result)])
-        say()
-    for error in answer["errors"]:
-        say(f"{error['arm']}: ERROR, so it has no verdict.")
-    if is_run:
-        _show_run(answer)
-    elif answer["ladder"]:
-        show_table(ladder.HEADER, ladder.ladder_rows(answer["ladder"]))
-        say(ladder.pick_line(answer["ladder"]))
-    elif len(results) > 1:
-        say(wording.tally(results))
-    if answer["report"]:
-        say(f"The report is at {answer['report']}")
-
-
-def _show_run(answer: Mapping[str, Any]) -> None:
-    from retcal_assets.evaluation import curve
-
-    results = answer["results"]
-    show_table(*curve.curve_table(results))
-    say(curve.CURVE_NOTE)
-    say()
-    for line in (*curve.onset_lines(results), *curve.pick_lines(results, answer["confirmation"])):
-        say(line)
-    if answer["pick"] and answer["verdict"] in ("fail", "undecided"):
-        say("The model in the run's own folder does not pass, and so neither does this check. Ship the pick.")
+    files.write(answer.deciding, answer.errors)
+    answer.raise_errors()
+    raise Finished(VERDICT_CODES[answer.verdict])
 
 
 def diff(
@@ -224,21 +191,18 @@ def show(
     """
     from retcal_assets.evaluation.regressions import worse_replies
 
-    result = worse_replies(study_of(context).catalog(), arm, against, skill, check)
+    worse = worse_replies(study_of(context).catalog(), arm, against, skill, check)
     if as_json:
-        show_json(result)
+        show_json(worse.model_dump())
         return
-    for each in result["replies"][:limit]:
-        prompt = each["prompt"]
-        say(f"{each['skill']}, task {each['task_id']}:")
-        ending = " ".join(prompt[-_SHOWN_PROMPT:].split())
-        say(f"...{ending}" if len(prompt) > _SHOWN_PROMPT else ending, "  ")
-        show_side_by_side(
-            [(_heading(result[side], each[side]), each[side]["reply"]) for side in ("against", "arm")], "  "
-        )
+    for example in worse.replies[:limit]:
+        say(f"{example.skill}, task {example.task_id}:")
+        ending = " ".join(example.prompt[-_SHOWN_PROMPT:].split())
+        say(f"...{ending}" if len(example.prompt) > _SHOWN_PROMPT else ending, "  ")
+        show_side_by_side([_column(worse.against, example.against), _column(worse.arm, example.arm)], "  ")
         say()
-    count = len(result["replies"])
-    summary = f"{count} of {result['tasks']} replies of {arm} are worse than those of {result['against']}"
+    count = len(worse.replies)
+    summary = f"{count} of {worse.tasks} replies of {arm} are worse than those of {worse.against}"
     if skill or check:
         summary += " in that respect"
     if count > limit:
@@ -246,6 +210,8 @@ def show(
     say(f"{summary}.")
 
 
-def _heading(arm: str, side: Mapping[str, Any]) -> str:
-    mark = {0: "wrong", 1: "right"}.get(side["score"], f"scored {side['score']:.2f}")
-    return f"{arm}: {', '.join([mark, *side['flags']])}"
+def _column(arm: str, quoted: "QuotedReply") -> tuple[str, str]:
+    """A heading, and the reply."""
+    marks: dict[float, str] = {0: "wrong", 1: "right"}
+    mark = marks.get(quoted.score, f"scored {quoted.score:.2f}")
+    return f"{arm}: {', '.join([mark, *quoted.flags])}", quoted.reply

@@ -8,8 +8,6 @@ from typing import Annotated
 import typer
 
 from retcal_assets.cli.app import home_of
-from retcal_assets.cli.checks import show_check
-from retcal_assets.cli.gates import show_verdicts
 from retcal_assets.cli.output import say
 from retcal_assets.cli.results import show_readout
 from retcal_assets.errors import RetcalError
@@ -44,6 +42,7 @@ def demo(
 
 
 def _check(home: Path) -> None:
+    from retcal_assets.cli.verdicts import show_check
     from retcal_assets.defs import checking
     from retcal_assets.evaluation.sources import add_source, study_for
     from retcal_assets.models.damage import write_with_stop_token, write_without_tokens
@@ -66,14 +65,14 @@ def _check(home: Path) -> None:
     # A Hub id given to `check` means its latest revision, so the base goes by the name of a pinned arm.
     study = study_for(home, [str(model)], "everyday")
     base = add_source(study, MODEL, pin(MODEL, home=home, revision=REVISION), saved=None)
-    answer, error = checking.check(home, CheckRequest(base, list(map(str, copies))))
-    if error:
-        raise error
+    answer = checking.check(home, CheckRequest(base, list(map(str, copies))))
+    answer.raise_errors()
     show_check(answer)
 
 
 def _calibrate(home: Path) -> None:
     from retcal_assets.calibration.readout import read_out
+    from retcal_assets.cli.verdicts import show_gate
     from retcal_assets.defs import launch
     from retcal_assets.evaluation.running.arms import authenticate_arm
     from retcal_assets.models.rounding import write_rounded_copy
@@ -102,7 +101,7 @@ def _calibrate(home: Path) -> None:
     show_readout(read_out(study.catalog(), PARENT))
     say()
     results, error = launch.gate(study, arms=list(COPIES))
-    show_verdicts(results)
+    show_gate(results)
     if error:
         raise error
     say(f"The report is at {launch.write_report(study)}")

@@ -1,8 +1,7 @@
 """`retcal gate` and `retcal plan`."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,7 +9,7 @@ from retcal_assets.cli import options
 from retcal_assets.cli.app import VERDICT_CODES, AsJson, Finished, Names, home_of, study_of
 from retcal_assets.cli.options import Advisory, Band, Floor, Improve, Markdown, Protocol, Redraw, Tolerance
 from retcal_assets.cli.output import say, say_next, show_json, show_table, warn
-from retcal_assets.errors import RetcalError, error_rows
+from retcal_assets.errors import RetcalError, arm_errors
 
 if TYPE_CHECKING:
     from retcal_assets.stats.planning import Plan
@@ -45,10 +44,11 @@ def gate(
 
     Example: retcal gate tuned --protocol sequential
     """
+    from retcal_assets.cli.verdicts import show_gate
     from retcal_assets.defs import launch
-    from retcal_assets.report.markdown import as_markdown
+    from retcal_assets.report.markdown import gate_markdown
     from retcal_assets.report.verdict_files import VerdictFiles
-    from retcal_assets.report.wording import overall
+    from retcal_assets.stats.verdict import worst
 
     files = VerdictFiles(junit, model_card)
     files.begin(arms)
@@ -60,57 +60,21 @@ def gate(
         results, error = launch.gate(study, **names, protocol=protocol, band=band, redraw=redraw, floor=floor)
     except RetcalError as failure:
         results, error = [], failure
-    errors = error_rows(error, arms)
-    warn(warning for result in results for warning in result["warnings"])
+    errors = arm_errors(error, arms)
+    for verdict in results:
+        warn(verdict.warnings)
     if as_json:
-        for result in results:
-            show_json(result)
-        for each in errors:
-            show_json(each | {"verdict": "error"})
+        for verdict in results:
+            show_json(verdict.model_dump())
+        for arm_error in errors:
+            show_json(asdict(arm_error) | {"verdict": "error"})
     elif markdown:
-        print(as_markdown(results, errors=errors), end="")
+        print(gate_markdown(results, errors), end="")
     elif results:
-        show_verdicts(results)
+        show_gate(results)
         say_next("report", why="writes a page for a reviewer")
     files.write(results, errors)
-    raise error or Finished(VERDICT_CODES[overall(results)])
-
-
-def show_explanation(result: Mapping[str, Any], notes: Sequence[str] = ()) -> None:
-    from retcal_assets.report.wording import CHECK_HEADER, check_rows, explanation_lines
-
-    *lines, last = explanation_lines(result)
-    for line in (*lines, *notes):
-        say(line.lstrip(), "    " if line.startswith(" ") else "  ")
-    if len(result["benchmarks"]) > 1:
-        show_table(CHECK_HEADER, check_rows(result), "    ")
-    say(last, "  ")
-
-
-def show_verdicts(results: Sequence[Mapping[str, Any]]) -> None:
-    from retcal_assets.report import wording
-
-    for result in results:
-        say(f"{result['arm']}: {wording.verdict_text(result)} ({wording.headline(result)})")
-        if result["explanation"]:
-            show_explanation(result)
-        for name, against in result["against"].items():
-            say(f"Against {name}: {against['verdict']}", "  ")
-            several = len(result["benchmarks"]) > 1
-            for line in wording.rate_lines(against) if several else wording.control_lines(against):
-                say(line, "    ")
-            if (
-                not several
-                and len(against["skills"]) > 1
-                and (rows := wording.skill_rows(against, flipped_only=True))
-            ):
-                show_table(wording.SKILL_HEADER, rows, "    ")
-        for line in wording.attempt_lines(result):
-            say(line, "  ")
-        say()
-    for line in wording.family_lines(results):
-        say(line)
-    say(wording.tally(results))
+    raise error or Finished(VERDICT_CODES[worst(verdict.verdict for verdict in results)])
 
 
 def plan(
@@ -155,7 +119,7 @@ def plan(
 
 
 def _show_plan(result: "Plan") -> None:
-    from retcal_assets.report.wording import percent
+    from retcal_assets.report.figures import percent
 
     say(f"For screens of {result.size} tasks and a band of {result.band:.4g}, from {result.method}.")
     for title, field, form in (

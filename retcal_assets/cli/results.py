@@ -166,21 +166,21 @@ def compare(
 
     Example: retcal compare tuned --against base
     """
-    from retcal_assets.calibration.comparison import compare_arms, side_notes
-    from retcal_assets.report.wording import SKILL_HEADER, skill_rows
+    from retcal_assets.calibration.comparison import compare_arms
+    from retcal_assets.report.figures import SKILL_HEADER, side_notes, skill_rows
 
     result = compare_arms(study_of(context).catalog(), arm, against, screen or [])
-    warn(result["warnings"])
+    warn(result.warnings)
     if as_json:
-        show_json(result)
+        show_json(result.model_dump())
         return
-    for line in (result["summary"], *side_notes(result)):
+    for line in (result.summary, *side_notes(result)):
         say(line)
-    if len(result["skills"]) > 1:
+    if len(result.skills) > 1:
         say()
         show_table(SKILL_HEADER, skill_rows(result))
-    if result["empty_replies"]:
-        say_next("show", arm, "--against", result["against"], why="prints the tasks that it lost")
+    if result.empty_replies:
+        say_next("show", arm, "--against", result.against, why="prints the tasks that it lost")
     else:
         say_next("report", why="writes a page with every comparison")
 

@@ -5,16 +5,20 @@ from pathlib import Path
 import dagster as dg
 from pydantic import Field
 
+from retcal_assets.calibration.readout import read_calibration
 from retcal_assets.defs.inputs import TaskLayout
 from retcal_assets.defs.metadata import Events, preview, result, stored_as
 from retcal_assets.defs.runs import cancellable
-from retcal_assets.evaluation.looks import Outcome, record_verdicts, run_gate
+from retcal_assets.evaluation.looks import Gated, run_gate
 from retcal_assets.evaluation.picks import pick_and_confirm
-from retcal_assets.evaluation.plans.planning import checked_request
+from retcal_assets.evaluation.plans.gate_request import checked_request
 from retcal_assets.evaluation.running.cells import raise_failures
 from retcal_assets.evaluation.tasks.task_sets import fix_files, layout_for
 from retcal_assets.evaluation.verdicts.history import History
-from retcal_assets.report.wording import explanation_lines, overall
+from retcal_assets.evaluation.verdicts.recording import record_verdicts
+from retcal_assets.report.verdict_rows import verdict_rows
+from retcal_assets.report.wording import as_plain_text
+from retcal_assets.stats.verdict import worst
 from retcal_assets.store import warehouse_tables as tables
 from retcal_assets.store.schema import Row
 from retcal_assets.store.study import REPORT_FILE, Study
@@ -83,36 +87,34 @@ def gate_asset(pool: str | None) -> dg.AssetsDefinition:
     return gate_verdicts
 
 
-def ask_gate(context: dg.OpExecutionContext, question: GateQuestion, study: Study) -> Outcome:
+def ask_gate(context: dg.OpExecutionContext, question: GateQuestion, study: Study) -> Gated:
     if not question.arms:
         record_verdicts(study)
-        return Outcome([], {})
+        return Gated()
     asked = question.model_dump(exclude={"task_files", *TaskLayout.model_fields})
     if question.task_files:
         layout = layout_for(study, question.columns, question.scorer, question.last_turn)
         asked["screens"] += fix_files(study, [Path(name) for name in question.task_files], layout)
     with cancellable(context):
         return (pick_and_confirm if question.pick else run_gate)(
-            study, checked_request(study.catalog(), **asked)
+            study, checked_request(study.catalog(), read_calibration, **asked)
         )
 
 
-def verdicts(context: dg.OpExecutionContext, study: Study, outcome: Outcome) -> tuple[object, Row]:
+def verdicts(context: dg.OpExecutionContext, study: Study, outcome: Gated) -> tuple[object, Row]:
     """The asset's version and metadata. A run that asked nothing shows the latest verdict."""
     history = History(study.catalog())
-    rows, ids = history.rows(), [attempt.attempt_id for attempt in outcome.finished]
-    latest = set(ids or list(history.results)[-1:])
+    rows, ids = verdict_rows(history), [plan.attempt_id for plan in outcome.finished]
+    latest = set(ids or list(history.records)[-1:])
     metadata: Row = {}
     if judged := [row for row in rows if row["attempt_id"] in latest]:
         reasons = [
             f"{r['arm']} against {r['against']}: {r['control_verdict']}. {r['reason']}" for r in judged[:20]
         ]
-        metadata = {"verdict": overall(judged), "reason": "\n".join(reasons)}
-        told = map(
-            history.present, [attempt for attempt in history.attempts if attempt.attempt_id in latest][:20]
-        )
+        metadata = {"verdict": worst(row["verdict"] for row in judged), "reason": "\n".join(reasons)}
+        told = map(history.verdict, [plan for plan in history.plans if plan.attempt_id in latest][:20])
         metadata["explanation"] = "\n".join(
-            line for each in told for line in (each["arm"], *explanation_lines(each))
+            line for each in told for line in (each.arm, *as_plain_text(each))
         )
     if ids:
         context.instance.add_run_tags(context.run.run_id, {"retcal/verdict": metadata["verdict"]})

@@ -17,6 +17,7 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.looks import unanswered_screens
 from retcal_assets.evaluation.running.grades import needs_grading
 from retcal_assets.evaluation.verdicts.history import History
+from retcal_assets.evaluation.verdicts.verdict import Verdict
 from retcal_assets.models.server import refuse_secrets
 from retcal_assets.store.schema import Row
 from retcal_assets.store.study import REPORT_FILE, Study
@@ -82,7 +83,7 @@ def fill_grid(study: Study, **choice: Any) -> None:
         raise
 
 
-def gate(study: Study, **question: Any) -> tuple[list[Row], RetcalError | None]:
+def gate(study: Study, **question: Any) -> tuple[list[Verdict], RetcalError | None]:
     """The verdicts, and the error that kept any arm from one."""
     launch, failure = Launch(study, "gate", ["gate_verdicts"], gate_verdicts=question), None
     try:
@@ -92,8 +93,8 @@ def gate(study: Study, **question: Any) -> tuple[list[Row], RetcalError | None]:
             raise
         failure = error
     history = History(study.catalog())
-    by_id = {attempt.attempt_id: attempt for attempt in history.attempts}
-    return [history.present(by_id[key]) for key in launch.reported("attempts")], failure
+    by_id = {plan.attempt_id: plan for plan in history.plans}
+    return [history.verdict(by_id[key]) for key in launch.reported("attempts")], failure
 
 
 def write_report(study: Study, path: Path | None = None) -> Path:

@@ -9,6 +9,7 @@ from typing import Any
 from retcal_assets.defs.checking import check
 from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.request import CheckRequest
+from retcal_assets.evaluation.verdicts.verdict import Verdict
 from retcal_assets.messages import log_to_stderr
 from retcal_assets.stats.stopping import fails_to_stop
 from retcal_assets.store.schema import Row
@@ -24,21 +25,19 @@ def check_save(
     if not (path / SETTINGS_FILE).exists():
         options["engine"] = "transformers"  # vLLM is slow to start, and takes all the memory that is free.
 
-    def gate(redraw: bool) -> Row:
-        request = CheckRequest(base, [folder], suites, redraw=redraw, checkpoint=True, **options)
-        answer, error = check(path, request)
-        if error:
-            raise error
-        return dict(answer["results"][0])
+    def gate(redraw: bool) -> Verdict:
+        answer = check(path, CheckRequest(base, [folder], suites, redraw=redraw, checkpoint=True, **options))
+        answer.raise_errors()
+        return answer.results[0]
 
-    result = gate(redraw=False)
+    verdict = gate(redraw=False)
     pinned = Study(path).catalog().pinned
-    saves = sum(arm.files.run == pinned[result["arm"]].files.run for arm in pinned.values())
+    saves = sum(arm.files.run == pinned[verdict.arm].files.run for arm in pinned.values())
     for _ in range(fails_to_stop(saves) - 1 if stop else 0):
-        if result["verdict"] == "fail":
-            log.info("%s fails. Before training is stopped, it is tried on fresh screens.", result["arm"])
-            result = gate(redraw=True)
-    return {"result": result, "stop": stop and result["verdict"] == "fail"}
+        if verdict.verdict == "fail":
+            log.info("%s fails. Before training is stopped, it is tried on fresh screens.", verdict.arm)
+            verdict = gate(redraw=True)
+    return {"result": verdict.model_dump(), "stop": stop and verdict.verdict == "fail"}
 
 
 if __name__ == "__main__":

@@ -1,181 +1,196 @@
-"""Judging an attempt on the cells that exist."""
+"""From evidence to a verdict: run the checks, take the worst that is not advisory, and explain it."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from fractions import Fraction
 
+from retcal_assets.checks.evidence import Evidence
+from retcal_assets.checks.result import CheckResult, status_of
+from retcal_assets.checks.running import check_files, check_tasks
 from retcal_assets.errors import RetcalError
-from retcal_assets.evaluation.evidence.differences import Place
-from retcal_assets.evaluation.evidence.doubts import Doubt, doubts
-from retcal_assets.evaluation.evidence.pairing import Pairing, pair
-from retcal_assets.evaluation.evidence.replies import Exchange
-from retcal_assets.evaluation.evidence.shortfalls import missing_subjects
-from retcal_assets.evaluation.file_checks import file_checks
-from retcal_assets.evaluation.gaps import Gap, misread_answers, same_replies, unanswered_tasks
-from retcal_assets.evaluation.plans.plan import Attempt, require_unchanged
-from retcal_assets.evaluation.running.cells import Work, unfinished
-from retcal_assets.evaluation.verdicts.checks import binding_verdicts
-from retcal_assets.scoring.health import CHECKS
-from retcal_assets.stats.judgement import Judgement, judge
-from retcal_assets.stats.pairs import Differences, PairedScreen
-from retcal_assets.stats.verdict import Verdict, worst
+from retcal_assets.evaluation.advice.cases import Case
+from retcal_assets.evaluation.advice.explanation import explain
+from retcal_assets.evaluation.evidence.gathering import gather
+from retcal_assets.evaluation.evidence.method import scorer_of, suite_name
+from retcal_assets.evaluation.evidence.pairing import Pairing
+from retcal_assets.evaluation.evidence.shortfalls import tasks_left_out
+from retcal_assets.evaluation.plans.plan import Party, Plan
+from retcal_assets.evaluation.verdicts.outcomes import outcome_of, over_benchmarks, with_file_checks
+from retcal_assets.evaluation.verdicts.record import FileDifference, LeftOut, Outcome, Record
+from retcal_assets.evaluation.verdicts.warnings import pairing_warnings
+from retcal_assets.models.packaging import UNSEEN
+from retcal_assets.names import listing
+from retcal_assets.stats.verdict import Status
 from retcal_assets.store.catalog import Catalog
-
-_MOST_GAPS_TOLD = 3
 
 
 @dataclass(frozen=True)
-class Decision:
-    """On one benchmark against one control: what the scores say, and what they could not have shown."""
+class _Part:
+    """One suite or benchmark, against one control."""
 
+    plan: Plan
     pairing: Pairing
-    judgement: Judgement
-    gaps: Sequence[Gap]
+    evidence: Evidence
+    results: Sequence[CheckResult]
+    """As they are on their own, so that an advisory benchmark still has a verdict."""
 
     @property
-    def binding_gaps(self) -> list[Gap]:
-        if self.judgement.verdict == "fail":
-            return [gap for gap in self.gaps if gap.undoes_a_fail]
-        return [gap for gap in self.gaps if gap.skill not in self.judgement.rule.advisory]
+    def checks(self) -> list[CheckResult]:
+        """As they count in the whole: a benchmark's total takes its name, and an advisory one only reports."""
+        benchmark = self.evidence.benchmark
+        total, *rest = self.results
+        if benchmark:
+            total = replace(total, name=benchmark, kind="benchmark")
+        return [
+            replace(check, benchmark=benchmark, advisory=check.advisory or self.plan.advisory)
+            for check in (total, *rest)
+        ]
+
+
+@dataclass(frozen=True)
+class _Against:
+    control: Party
+    parts: Sequence[_Part]
+    file_checks: Sequence[CheckResult]
 
     @property
-    def verdict(self) -> Verdict:
-        return "undecided" if self.binding_gaps else self.judgement.verdict
+    def checks(self) -> list[CheckResult]:
+        on_tasks: list[CheckResult] = []
+        for part in self.parts:
+            on_tasks += part.checks
+        return [*on_tasks, *self.file_checks]
 
     @property
-    def reason(self) -> str:
-        told = self.binding_gaps[:_MOST_GAPS_TOLD]
-        reasons = [f"{gap.skill}: {gap.reason}" if gap.skill else gap.reason for gap in told]
-        return " ".join(reasons) or self.judgement.reason
-
-    @property
-    def tasks_needed(self) -> int | None:
-        return None if self.binding_gaps else self.judgement.tasks_needed
+    def lacks_cells(self) -> bool:
+        return any(part.evidence.judgement.more for part in self.parts)
 
 
-def next_look(catalog: Catalog, attempts: Sequence[Attempt]) -> Work:
-    """The cells that these attempts need before they can be judged again. None, once they can be settled."""
-    work: dict[str, set[str]] = {}
-    for attempt in attempts:
-        for control in attempt.controls:
-            judgement = _judge(attempt, _pair(catalog, attempt, control.name))
-            if judgement.more:
-                screens = attempt.screens[: judgement.used + judgement.more]
-                for arm in (attempt.arm.name, control.name):
-                    work.setdefault(arm, set()).update(unfinished(catalog, arm, screens))
-    return {arm: sorted(screens) for arm, screens in sorted(work.items()) if screens}
+def decide(catalog: Catalog, plan: Plan, uses: Mapping[str, int]) -> Record:
+    """`uses` counts the gates that each stored screen has served."""
+    controls = [_run_checks(catalog, plan, control) for control in plan.controls]
+    verdict = _status(plan, controls)
+    if verdict is None:
+        raise RetcalError(f"The gate of {plan.arm.name} still lacks cells. Ask again to resume it.")
+    outcomes = {against.control.name: _outcome(plan, against) for against in controls}
+
+    # The explanation is of the control against which the arm fares worst.
+    tied = [against for against in controls if outcomes[against.control.name].verdict == verdict]
+    deciding = min(tied, key=lambda against: outcomes[against.control.name].pooled_delta or 0)
+    uses = {name: uses[name] for name in plan.screens} if plan.retrospective else {}
+    cases = [_case(part) for part in deciding.parts]
+    answered = [part for part in deciding.parts if part.pairing.cells]
+    sampling = [part.sampling for part in outcomes[deciding.control.name].parts if part.sampling]
+
+    parts = _all_parts(controls)
+    engines: dict[str, str] = {}
+    left_out: list[LeftOut] = []
+    for part in parts:
+        engines |= part.pairing.engines
+        left_out += tasks_left_out(part.pairing)
+    served = any(UNSEEN in differences for differences in plan.differences.values())
+    return Record(
+        verdict=verdict,
+        screens=_screens_used(plan, outcomes),
+        authenticated=not served and all(part.pairing.authenticated for part in parts),
+        against=outcomes,
+        checks=_all_checks(controls),
+        differences=_file_differences(plan),
+        explanation=explain(cases, deciding.file_checks, verdict, uses),
+        fit=plan.fit,
+        left_out=left_out,
+        engines=engines,
+        scorers={suite_name(part.plan): scorer_of(part.pairing, plan.grading) for part in answered},
+        sampling="; ".join(dict.fromkeys(sampling)) or None,
+        uses=uses,
+        warnings=_warnings(catalog, plan, controls),
+    )
 
 
-def decide(catalog: Catalog, attempt: Attempt, control: str) -> Decision:
-    pairing = _pair(catalog, attempt, control)
-    judgement = _judge(attempt, pairing)
-    if not attempt.retrospective:
-        pairing = replace(pairing, cells=pairing.cells[: judgement.used])
-    if judgement.more or not pairing.cells:
-        return Decision(pairing, judgement, [])
-    gaps = [
-        *same_replies(pairing),
-        *missing_subjects(pairing),
-        *misread_answers(attempt, pairing),
-        *_overturning(attempt, pairing, judgement.verdict),
-        *unanswered_tasks(attempt, pairing),
-    ]
-    return Decision(pairing, judgement, gaps)
+def status_now(catalog: Catalog, plan: Plan) -> Status | None:
+    """What today's checks and grades make of an attempt. None if it lacks cells."""
+    return _status(plan, [_run_checks(catalog, plan, control) for control in plan.controls])
 
 
-def verdict_now(catalog: Catalog, attempt: Attempt) -> Verdict | None:
-    """What today's rules and grades make of an attempt. None if it lacks cells."""
-    verdicts: list[Verdict] = []
-    lacks_cells = False
-    for control in attempt.controls:
-        verdicts += binding_verdicts(file_checks(attempt, control.name))
-        for part in attempt.parts():
-            if not part.advisory:
-                decision = decide(catalog, part, control.name)
-                verdicts.append(decision.verdict)
-                lacks_cells |= bool(decision.judgement.more)
-    return None if lacks_cells and not attempt.doomed else worst(verdicts)
+def _run_checks(catalog: Catalog, plan: Plan, control: Party) -> _Against:
+    parts = []
+    for part in plan.parts():
+        evidence, pairing = gather(catalog, part, control.name)
+        parts.append(_Part(part, pairing, evidence, check_tasks(evidence)))
+    return _Against(control, parts, check_files(parts[0].evidence))
 
 
-def _pair(catalog: Catalog, attempt: Attempt, control: str) -> Pairing:
-    """Fresh screens count in order, up to the first that either arm lacks."""
-    require_unchanged(catalog, attempt)
-    arm, names = attempt.arm.name, attempt.screens
-    if not attempt.retrospective:
-        lacking = {*unfinished(catalog, arm, names), *unfinished(catalog, control, names)}
-        names = names[: min(map(names.index, lacking), default=len(names))]
-    pairing = pair(catalog, arm, control, [catalog.screens[name] for name in names])
-    if pairing.refusals:
-        raise RetcalError(pairing.refusals[0])
-    return pairing
+def _status(plan: Plan, controls: Sequence[_Against]) -> Status | None:
+    # Broken files fail whatever the model would have scored.
+    if any(against.lacks_cells for against in controls) and not plan.doomed:
+        return None
+    return status_of(_all_checks(controls))
 
 
-def _overturning(attempt: Attempt, pairing: Pairing, verdict: Verdict) -> Iterator[Gap]:
-    """The doubts without whose tasks the verdict would be another."""
-    found = [doubt for doubt in doubts(pairing, attempt.rule.published) if doubt.favours == verdict]
-    lost = [doubt for doubt in found if doubt.lost_replies]
-    for group in (lost, [doubt for doubt in found if not doubt.lost_replies]):
-        without = _verdict_without(attempt, pairing, group, verdict) if group else verdict
-        if without != verdict:
-            reason = (
-                f"{'; and '.join(doubt.reason for doubt in group)}. The verdict would be {verdict} "
-                f"with those tasks and {without} without them."
-            )
-            yield Gap(group[0].cause, reason, undoes_a_fail=verdict == "fail")
-            return
+def _all_parts(controls: Sequence[_Against]) -> list[_Part]:
+    parts: list[_Part] = []
+    for against in controls:
+        parts += against.parts
+    return parts
 
 
-def _verdict_without(attempt: Attempt, pairing: Pairing, group: Sequence[Doubt], verdict: Verdict) -> Verdict:
-    tasks = set().union(*(doubt.tasks for doubt in group))
-    # No further screen is drawn for this, so those that there are all count, as stored ones do.
-    without = _judge(attempt.model_copy(update={"retrospective": True}), pairing, tasks)
-    if without.verdict != "undecided" or (attempt.retrospective and group[0].lost_replies):
-        return without.verdict
-    # Any gate that only just decided is undecided on fewer tasks. What matters is a loss beyond the limit.
-    screens = pairing.screens(attempt.grading, tasks)
-    loss = -sum(screen.delta for screen in screens)
-    beyond = not screens or loss > attempt.allowed_share * sum(screen.size for screen in screens)
-    return "undecided" if beyond else verdict
+def _all_checks(controls: Sequence[_Against]) -> list[CheckResult]:
+    checks: list[CheckResult] = []
+    for against in controls:
+        checks += against.checks
+    return checks
 
 
-def _judge(attempt: Attempt, pairing: Pairing, without: Collection[Place] = ()) -> Judgement:
-    screens, rule = _with_details(pairing, attempt, without), attempt.rule
-    if screens:
-        # The band is a share of a screen, so it shrinks where repeated or doubtful tasks are left out.
-        kept = Fraction(sum(screen.size for screen in screens), attempt.size * len(screens))
-        rule = replace(rule, band=rule.band * kept)
-    return judge(rule, screens, stored=attempt.retrospective, doomed=attempt.doomed)
+def _outcome(plan: Plan, against: _Against) -> Outcome:
+    outcomes = {
+        part.plan.part: outcome_of(part.plan, part.pairing, part.evidence, part.results)
+        for part in against.parts
+    }
+    whole = over_benchmarks(outcomes, plan.policy.advisory) if plan.benchmarks else outcomes[plan.part]
+    return with_file_checks(whole, against.file_checks)
 
 
-def _with_details(pairing: Pairing, attempt: Attempt, without: Collection[Place]) -> list[PairedScreen]:
-    """The screens, with what only a gate asks of them: the control's score on each skill, and health."""
-    screens = {screen.screen: screen for screen in pairing.screens(attempt.grading, without)}
-    left_out = {*without, *pairing.repeats}
-    exchanges = defaultdict(list)
-    for exchange in pairing.exchanges:
-        if exchange.place not in left_out:
-            exchanges[exchange.place[0]].append(exchange)
-    for stored, _, theirs in pairing.cells:
-        screen = screens.get(stored.screen)
-        if not screen or not screen.skills or not theirs.grading:
-            continue
-        held = defaultdict[str, float](int)
-        scores = theirs.grading.values(attempt.grading)
-        for index, skill in enumerate(stored.skills or ()):
-            if (stored.screen, index) not in left_out:
-                held[skill] += scores[index]
-        screen.held = held
-        if exchanges[stored.screen]:
-            _add_health(screen, exchanges[stored.screen])
-    return list(screens.values())
+def _case(part: _Part) -> Case:
+    return Case(
+        evidence=part.evidence,
+        checks=part.checks,
+        stored=part.plan.retrospective,
+        skills_left_out=(part.plan.fit or {}).get("left_out", {}),
+        tasks_left_out=list(tasks_left_out(part.pairing)),
+        engine_notice=part.pairing.engine_notice,
+        converted=_is_converted(part.pairing.catalog, part.pairing.arm),
+    )
 
 
-def _add_health(screen: PairedScreen, exchanges: Sequence[Exchange]) -> None:
-    screen.health = {}
-    for name in CHECKS:
-        screen.health[name] = Differences.of([exchange.change(name) for exchange in exchanges])
-    misbehaved = Counter[str]()
-    for exchange in exchanges:
-        misbehaved.update(exchange.theirs.flags)
-    screen.misbehaved = misbehaved
+def _is_converted(catalog: Catalog, arm: str) -> bool:
+    pinned = catalog.pinned.get(arm)
+    if not pinned:
+        return False
+    _, loaded_quantized = catalog.setup.precision(arm)
+    return bool(pinned.files.gguf or pinned.files.quantization or loaded_quantized)
+
+
+def _screens_used(plan: Plan, outcomes: Mapping[str, Outcome]) -> list[str]:
+    if plan.retrospective:
+        return plan.screens
+    used: set[str] = set()
+    for outcome in outcomes.values():
+        used.update(outcome.screens)
+    return [name for name in plan.screens if name in used]
+
+
+def _file_differences(plan: Plan) -> list[FileDifference]:
+    found = []
+    for control in plan.controls:
+        for difference in plan.differences.get(control.name, ()):
+            found.append(FileDifference(**difference._asdict(), against=control.name))
+    return found
+
+
+def _warnings(catalog: Catalog, plan: Plan, controls: Sequence[_Against]) -> list[str]:
+    warnings = []
+    for against in controls:
+        for part in against.parts:
+            warnings += pairing_warnings(plan, against.control, part.pairing)
+    lost = catalog.lake.accepted_losses()
+    if lost:
+        warnings.append(f"The study lost batch {listing(lost)}, so its record of attempts may be incomplete.")
+    return list(dict.fromkeys(warnings))

@@ -117,9 +117,9 @@ def diff(ours: Files, theirs: Files) -> list[Difference]:
 
 
 def _last_control(catalog: Catalog, arm: str) -> str | None:
-    for attempt in reversed(History(catalog).attempts):
-        control = attempt.controls[0].name
-        if attempt.arm.name == arm and control in catalog.pinned:
+    for plan in reversed(History(catalog).plans):
+        control = plan.controls[0].name
+        if plan.arm.name == arm and control in catalog.pinned:
             return control
     return None
 

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
-from retcal_assets.evaluation.looks import Outcome, require_policy, run_gate
-from retcal_assets.evaluation.plans.plan import Attempt, party
-from retcal_assets.evaluation.plans.planning import GateRequest, benchmarks_and_policy
-from retcal_assets.evaluation.plans.policy import EVERY, TOTAL, UNEXERCISED, standing_policy
+from retcal_assets.checks.running import advisory_names
+from retcal_assets.evaluation.looks import Gated, require_policy, run_gate
+from retcal_assets.evaluation.plans.gate_request import GateRequest
+from retcal_assets.evaluation.plans.plan import Plan, party
+from retcal_assets.evaluation.plans.planning import benchmarks_and_policy
+from retcal_assets.evaluation.plans.policy import EVERY, TOTAL, standing_policy
 from retcal_assets.evaluation.verdicts.history import History
-from retcal_assets.scoring.health import CHECKS, LENGTH
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.study import Study
 from retcal_assets.suites import everyday
@@ -18,48 +19,49 @@ from retcal_assets.suites import everyday
 log = logging.getLogger(__name__)
 
 
-def pick_and_confirm(study: Study, request: GateRequest) -> Outcome:
+def pick_and_confirm(study: Study, request: GateRequest) -> Gated:
     """The arms are in step order. Confirmations come last among the attempts."""
     with study.running():
         earlier = _confirmations(study.catalog(), request)
         failed = _not_passed(study.catalog(), earlier)
         # Asking again repeats the last confirmation, and only a redraw moves on from one that failed.
-        moves_on = (
-            request.redraw
-            and bool(earlier)
-            and _verdict(study.catalog(), earlier[-1]) in ("fail", "undecided")
-        )
-        set_aside = [one for one in failed if moves_on or not one.arm.same_as(earlier[-1].arm)]
-        fresh, *on_files = _questions(
-            study.catalog(), replace(request, redraw=request.redraw and not moves_on)
-        )
+        last_verdict = _verdict(study.catalog(), earlier[-1]) if earlier else None
+        moves_on = request.redraw and last_verdict in ("fail", "undecided")
+        set_aside = [plan for plan in failed if moves_on or not plan.arm.same_as(earlier[-1].arm)]
+
+        request = replace(request, redraw=request.redraw and not moves_on)
+        fresh, *on_files = _questions(study.catalog(), request)
         require_policy(study, fresh)
-        finished, failures = list[Attempt](), dict[str, str]()
+        gated = Gated()
         for question in (*on_files, fresh):
-            outcome = run_gate(study, question)
-            finished, failures = finished + outcome.finished, failures | outcome.failures
-        catalog = study.catalog()
-        out = {*failures, *(one.arm.name for one in _not_passed(catalog, finished))}
-        arms = [
-            arm
-            for arm in request.arms
-            if arm not in out and not any(one.arm.same_as(party(catalog, arm, [])) for one in set_aside)
-        ]
-        if not arms or failures.keys() & request.controls:
-            return Outcome(finished, failures)
-        pick = _best(catalog, arms, finished)
-        log.info("Confirming %s on screens that no checkpoint has seen.", pick)
-        for number in (1, 2):
-            outcome = run_gate(study, replace(fresh, arms=[pick], confirms=number, floor=None))
-            finished, failures = finished + outcome.finished, failures | outcome.failures
-            # Each failure was a chance for a harmed checkpoint. Two passes in a row make the next one small.
-            if not any(
-                _verdict(study.catalog(), one) == "pass"
-                and any(other.origin != one.origin for other in failed)
-                for one in outcome.finished
-            ):
-                break
-        return Outcome(finished, failures)
+            gated = gated.plus(run_gate(study, question))
+
+        arms = _eligible(study.catalog(), request.arms, gated, set_aside)
+        if not arms or gated.failures.keys() & request.controls:
+            return gated
+        pick = _best(study.catalog(), arms, gated.finished)
+        return gated.plus(_confirm(study, replace(fresh, arms=[pick], floor=None), failed))
+
+
+def _eligible(catalog: Catalog, arms: Sequence[str], gated: Gated, set_aside: Sequence[Plan]) -> list[str]:
+    excluded = {*gated.failures, *(plan.arm.name for plan in _not_passed(catalog, gated.finished))}
+    eligible = []
+    for arm in arms:
+        was_set_aside = any(plan.arm.same_as(party(catalog, arm, [])) for plan in set_aside)
+        if arm not in excluded and not was_set_aside:
+            eligible.append(arm)
+    return eligible
+
+
+def _confirm(study: Study, request: GateRequest, failed: Sequence[Plan]) -> Gated:
+    log.info("Confirming %s on screens that no checkpoint has seen.", request.arms[0])
+    first = run_gate(study, replace(request, confirms=1))
+    for plan in first.finished:
+        # Each failure was a chance for a harmed checkpoint. Two passes in a row make the next one small.
+        another_failed = any(other.origin != plan.origin for other in failed)
+        if another_failed and _verdict(study.catalog(), plan) == "pass":
+            return first.plus(run_gate(study, replace(request, confirms=2)))
+    return first
 
 
 def _questions(catalog: Catalog, request: GateRequest) -> list[GateRequest]:
@@ -79,7 +81,7 @@ def _questions(catalog: Catalog, request: GateRequest) -> list[GateRequest]:
     on_files = replace(
         request,
         redraw=False,
-        policy=policy.only(own | (policy.names & {*CHECKS, LENGTH, UNEXERCISED})),
+        policy=policy.only(own | (policy.names & advisory_names())),
         settings=settings.model_copy(update={"protocol": catalog.config.gate.protocol}),
     )
     benchmarks_and_policy(
@@ -88,38 +90,36 @@ def _questions(catalog: Catalog, request: GateRequest) -> list[GateRequest]:
     return [fresh, on_files]
 
 
-def _best(catalog: Catalog, arms: Sequence[str], attempts: Sequence[Attempt]) -> str:
+def _best(catalog: Catalog, arms: Sequence[str], plans: Sequence[Plan]) -> str:
     """The greatest gain on what must improve. Among equals, and without any such, the latest."""
-    results, gains = History(catalog).results, dict.fromkeys(arms, 0.0)
-    for attempt in (one for one in attempts if one.arm.name in gains):
-        checks = results[attempt.attempt_id]["checks"]
-        gains[attempt.arm.name] += sum(
-            check["points"]
-            for check in checks
-            if check["kind"] in ("total", "benchmark") and check["name"] in attempt.policy.improve
-        )
+    records, gains = History(catalog).records, dict.fromkeys(arms, 0.0)
+    for plan in plans:
+        for check in records[plan.attempt_id].checks:
+            if plan.arm.name in gains and check.is_total and check.name in plan.policy.improve:
+                gains[plan.arm.name] += check.points or 0
     return max(reversed(arms), key=gains.__getitem__)
 
 
-def _confirmations(catalog: Catalog, request: GateRequest) -> list[Attempt]:
+def _confirmations(catalog: Catalog, request: GateRequest) -> list[Plan]:
     """Of this run: of its checkpoints under any name, and of those that the trainer has since deleted."""
     runs = {catalog.pinned[arm].files.run for arm in request.arms} - {None}
     names = {*request.arms, *(name for name, arm in catalog.pinned.items() if arm.files.run in runs)}
     ours = [party(catalog, name, []) for name in names]
     controls = [party(catalog, name, []) for name in request.controls]
     found = []
-    for attempt in History(catalog).attempts:
-        of_this_run = attempt.confirms and any(map(attempt.arm.same_as, ours))
-        if of_this_run and any(one.same_as(other) for one, other in product(controls, attempt.controls)):
-            found.append(attempt)
+    for plan in History(catalog).plans:
+        of_this_run = plan.confirms and any(map(plan.arm.same_as, ours))
+        if of_this_run and any(one.same_as(other) for one, other in product(controls, plan.controls)):
+            found.append(plan)
     return found
 
 
-def _verdict(catalog: Catalog, attempt: Attempt) -> str | None:
-    return History(catalog).outcomes.get(attempt.origin, {}).get("verdict")
+def _verdict(catalog: Catalog, plan: Plan) -> str | None:
+    record = History(catalog).by_origin.get(plan.origin)
+    return record.verdict if record else None
 
 
-def _not_passed(catalog: Catalog, attempts: Sequence[Attempt]) -> list[Attempt]:
+def _not_passed(catalog: Catalog, plans: Sequence[Plan]) -> list[Plan]:
     """An unfinished one counts too: giving up on a bad start would be a free second roll."""
-    outcomes = History(catalog).outcomes
-    return [one for one in attempts if outcomes.get(one.origin, {}).get("verdict") != "pass"]
+    passed = {origin for origin, record in History(catalog).by_origin.items() if record.verdict == "pass"}
+    return [plan for plan in plans if plan.origin not in passed]

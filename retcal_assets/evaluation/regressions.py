@@ -1,77 +1,98 @@
 """The replies behind a verdict: lost tasks, and those that misbehave."""
 
+from collections import Counter
+from collections.abc import Sequence
+
+from pydantic import BaseModel
+
+from retcal_assets.checks.replies import Exchange
 from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.evidence.pairing import choose_screens, pair
-from retcal_assets.evaluation.evidence.replies import Exchange
 from retcal_assets.evaluation.plans.plan import party
 from retcal_assets.evaluation.plans.policy import TOTAL
 from retcal_assets.evaluation.verdicts.history import History
+from retcal_assets.evaluation.verdicts.record import Example
 from retcal_assets.names import listing
 from retcal_assets.scoring import health
 from retcal_assets.store.catalog import Catalog
-from retcal_assets.store.schema import Row
+
+ScreensByBenchmark = dict[str, list[str]]
+
+
+class WorseReplies(BaseModel, frozen=True):
+    """`show --json` prints it."""
+
+    arm: str
+    against: str
+    screens: list[str]
+    tasks: int
+    replies: list[Example]
 
 
 def worse_replies(
     catalog: Catalog, arm: str, against: str | None, skill: str | None, check: str | None
-) -> Row:
-    """From the arm's latest gate, or else from the calibration. Skills take turns, so that a few show them all."""
-    catalog.require_arms([arm, *filter(None, [against])])
-    control, parts = _latest_gate(catalog, arm, against) or (
-        catalog.require_parent(against, "--against"),
-        {TOTAL: []},
-    )
-    parts, check = ({check: parts[check]}, TOTAL) if check in parts else (parts, check)
-    pairings = [
-        pair(catalog, arm, control, choose_screens(catalog, control, [arm], n)[0]) for n in parts.values()
-    ]
-    exchanges = [each for pairing in pairings for each in pairing.exchanges]
+) -> WorseReplies:
+    """From the arm's latest gate, or else from the calibration."""
+    catalog.require_arms([arm, against] if against else [arm])
+    latest = _latest_gate(catalog, arm, against)
+    control, benchmarks = latest or (catalog.require_parent(against, "--against"), {TOTAL: []})
+    if check in benchmarks:
+        benchmarks, check = {check: benchmarks[check]}, TOTAL
+
+    screens: list[str] = []
+    exchanges: list[Exchange] = []
+    for names in benchmarks.values():
+        chosen, _ = choose_screens(catalog, control, [arm], names)
+        pairing = pair(catalog, arm, control, chosen)
+        screens += [screen.screen for screen, _, _ in pairing.cells]
+        exchanges += pairing.exchanges
     if arm == control or not exchanges:
         raise RetcalError(
             f"There are no replies of {arm} beside those of {control}. Gate it, or import completions."
         )
-    skills, checks = (
-        sorted({each.ours.skill for each in exchanges}),
-        [*health.CHECKS, health.LENGTH, *dict.fromkeys([TOTAL, *parts])],
-    )
-    skill, check = (check, None) if check in skills and check not in checks and not skill else (skill, check)
+
+    skills = sorted({exchange.model.skill for exchange in exchanges})
+    checks = [*health.CHECKS, health.LENGTH, *dict.fromkeys([TOTAL, *benchmarks])]
+    if check in skills and check not in checks and not skill:
+        skill, check = check, None  # A verdict lists skills among its checks.
     for name, known, kind in ((skill, skills, "skill"), (check, checks, "check")):
         if name is not None and name not in known:
             raise RetcalError(f"There is no {kind} {name!r} to show. Choose from {listing(known, 30)}.")
 
-    def is_worse(exchange: Exchange) -> bool:
-        if check not in (None, TOTAL):
-            return exchange.change(check) < 0
-        misbehaves = not check and any(exchange.change(name) < 0 for name in health.CHECKS)
-        return misbehaves or exchange.lost
-
-    turns = dict.fromkeys(skills, 0)
-
-    def turn(exchange: Exchange) -> int:
-        turns[exchange.ours.skill] += 1
-        return turns[exchange.ours.skill]
-
-    found = [each for each in exchanges if skill in (None, each.ours.skill) and is_worse(each)]
-    return {
-        "arm": arm,
-        "against": control,
-        "screens": [screen.screen for pairing in pairings for screen, _, _ in pairing.cells],
-        "tasks": len(exchanges),
-        "replies": [each.to_json() for each in sorted(found, key=turn)],
-    }
+    of_skill = [exchange for exchange in exchanges if skill in (None, exchange.model.skill)]
+    worse = [exchange for exchange in of_skill if _is_worse(exchange, check)]
+    replies = [Example.of(exchange) for exchange in _skills_in_turn(worse)]
+    return WorseReplies(arm=arm, against=control, screens=screens, tasks=len(exchanges), replies=replies)
 
 
-def _latest_gate(catalog: Catalog, arm: str, against: str | None) -> tuple[str, dict[str, list[str]]] | None:
-    """Its control, and the screens of each benchmark."""
+def _is_worse(exchange: Exchange, check: str | None) -> bool:
+    if check is None:
+        return exchange.lost or any(exchange.change(name) < 0 for name in health.CHECKS)
+    return exchange.lost if check == TOTAL else exchange.change(check) < 0
+
+
+def _skills_in_turn(exchanges: Sequence[Exchange]) -> list[Exchange]:
+    """So that the first few show them all."""
+    seen = Counter[str]()
+    turns = {}
+    for exchange in exchanges:
+        seen[exchange.model.skill] += 1
+        turns[exchange.place] = seen[exchange.model.skill]
+    return sorted(exchanges, key=lambda exchange: turns[exchange.place])
+
+
+def _latest_gate(catalog: Catalog, arm: str, against: str | None) -> tuple[str, ScreensByBenchmark] | None:
+    """Its control, and its screens that the study still has."""
     history = History(catalog)
-    for attempt in reversed(history.attempts):
-        result, stored = history.results.get(attempt.attempt_id), attempt.screens * attempt.retrospective
-        if result and attempt.arm.name == arm and attempt.arm.same_as(party(catalog, arm, stored)):
-            used = catalog.screens.keys() & result["screens"]
-            parts = {
-                p.part: names for p in attempt.parts() if (names := sorted(used.intersection(p.screens)))
-            }
-            for control in attempt.controls:
-                if against in (None, control.name) and control.name in catalog.grid and parts:
-                    return control.name, parts
+    for plan in reversed(history.plans):
+        record = history.records.get(plan.attempt_id)
+        stored = plan.screens if plan.retrospective else []
+        if not record or plan.arm.name != arm or not plan.arm.same_as(party(catalog, arm, stored)):
+            continue
+        used = catalog.screens.keys() & record.screens
+        benchmarks = {part.part: sorted(used.intersection(part.screens)) for part in plan.parts()}
+        benchmarks = {name: screens for name, screens in benchmarks.items() if screens}
+        for control in plan.controls:
+            if against in (None, control.name) and control.name in catalog.grid and benchmarks:
+                return control.name, benchmarks
     return None

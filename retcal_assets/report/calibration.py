@@ -17,9 +17,9 @@ from retcal_assets.report.blocks import (
     table_of,
 )
 from retcal_assets.report.evidence import Compared, Evidence
+from retcal_assets.report.figures import percent
 from retcal_assets.report.plots import Span
-from retcal_assets.report.wording import percent
-from retcal_assets.stats.noise import noise_from_pairs
+from retcal_assets.stats.noise import Noise, noise_from_pairs
 from retcal_assets.stats.planning import plan
 from retcal_assets.store.schema import Row
 
@@ -30,7 +30,8 @@ def delta_figures(evidence: Evidence) -> list[Figure]:
     readout, figures = evidence.readout, []
     if readout and readout.pairs:
         figures += [_deltas(readout), _pooled(readout, [one for one in evidence.compared if one.in_readout])]
-    if others := [one for one in evidence.compared if not one.in_readout]:
+    others = [one for one in evidence.compared if not one.in_readout]
+    if others:
         text = "These screens differ in suite or size from those above, so each kind is compared on its own."
         figures.append(Figure("Other suites", text, _comparisons(others)))
     if readout and readout.flags:
@@ -42,11 +43,16 @@ def rate_figures(evidence: Evidence) -> list[Figure]:
     """At the calibration's noise, or else at that of the latest gate."""
     catalog, readout = evidence.catalog, evidence.readout
     gate = next((gate for gate in evidence.gates if gate.pairings), None)
-    if readout and (noise := noise_from_pairs(list(readout.pairs.values()))):
+    of_study = noise_from_pairs(list(readout.pairs.values())) if readout else None
+    if readout and of_study:
+        noise: Noise | None = of_study
         start, band, whose = start_screens(readout.calibration), readout.band, "this study's"
-    elif gate and (noise := noise_from_pairs([one.screens(gate.attempt.grading) for one in gate.pairings])):
-        start, band, whose = gate.attempt.start_screens, gate.attempt.rule.band, "the latest gate's"
+    elif gate:
+        noise = noise_from_pairs([pairing.screens(gate.plan.grading) for pairing in gate.pairings])
+        start, band, whose = gate.plan.start_screens, gate.plan.rule.band, "the latest gate's"
     else:
+        return []
+    if not noise:
         return []
     title = "How often each protocol fails an arm"
     try:
@@ -56,11 +62,11 @@ def rate_figures(evidence: Evidence) -> list[Figure]:
     except RetcalError as error:
         return [Figure(title, str(error), Listing([], []))]
     undecided = max(point.undecided for point in planned.curves["calibrated"])
-    rows = [
-        [protocol, f"{point.loss:.4g}", percent(point.fail), percent(point.undecided), f"{point.screens:.1f}"]
-        for protocol, curve in planned.curves.items()
-        for point in curve
-    ]
+    rows = []
+    for protocol, curve in planned.curves.items():
+        for point in curve:
+            chances = [percent(point.fail), percent(point.undecided)]
+            rows.append([protocol, f"{point.loss:.4g}", *chances, f"{point.screens:.1f}"])
     note = ""
     if undecided >= 0.01:
         note = f"Not failing is not passing: calibrated is undecided up to {undecided:.0%} of the time."
@@ -79,11 +85,11 @@ def rate_figures(evidence: Evidence) -> list[Figure]:
 
 
 def _deltas(readout: Readout) -> Figure:
-    rows = [
-        [arm, pair.screen, points(pair.arm_correct), points(pair.control_correct), points(pair.delta, "+")]
-        for arm, screens in readout.pairs.items()
-        for pair in screens
-    ]
+    rows = []
+    for arm, screens in readout.pairs.items():
+        for pair in screens:
+            scores = [points(pair.arm_correct), points(pair.control_correct), points(pair.delta, "+")]
+            rows.append([arm, pair.screen, *scores])
     order = {screen: -index for index, screen in enumerate(readout.screens)}
     if len(rows) > MOST_ROWS:
         rows.sort(key=lambda row: order[row[1]])
@@ -99,9 +105,9 @@ def _deltas(readout: Readout) -> Figure:
 
 
 def _finding(one: Compared) -> str:
-    if one.result["within_noise"] is None:
+    if one.figures.within_noise is None:
         return "no interval"
-    if one.result["within_noise"]:
+    if one.figures.within_noise:
         return "within noise"
     return "real loss" if one.lost else "real gain"
 
@@ -109,10 +115,10 @@ def _finding(one: Compared) -> str:
 def _pooled(readout: Readout, compared: list[Compared]) -> Figure:
     band = float(readout.band)
     items = [
-        Span(one.arm, one.result["pooled_delta"], one.result["low"], one.result["high"], _finding(one), band)
+        Span(one.arm, one.figures.pooled_delta, one.figures.low, one.figures.high, _finding(one), band)
         for one in compared[:_MOST_SPANS]
     ]
-    methods = sorted({method for one in compared if (method := one.result["interval_method"])})
+    methods = sorted({one.figures.interval_method for one in compared if one.figures.interval_method})
     note = ""
     if len(items) < len(compared):
         note = f"The chart shows the {len(items)} lowest of {len(compared):,} arms."
@@ -129,18 +135,18 @@ def _pooled(readout: Readout, compared: list[Compared]) -> Figure:
 
 def _comparisons(compared: list[Compared]) -> Listing:
     def row(one: Compared) -> list[Value]:
-        result = one.result
+        result = one.figures
         return [
             one.arm,
             _finding(one),
-            signed(result["pooled_delta"]),
-            interval(result["low"], result["high"]),
-            f"{result['screen_size']:,}",
-            number(result["lost"], ","),
-            number(result["gained"], ","),
-            number(result["p_value"], ".3g"),
-            signed(result["lenient_delta"]),
-            listing(result["screens"], 4),
+            signed(result.pooled_delta),
+            interval(result.low, result.high),
+            f"{result.screen_size:,}",
+            number(result.lost, ","),
+            number(result.gained, ","),
+            number(result.p_value, ".3g"),
+            signed(result.lenient_delta),
+            listing(result.screens, 4),
         ]
 
     header = ["Arm", "Finding", "Mean delta", "95% interval", "Screen size", "Lost", "Gained", "Paired p"]

@@ -3,15 +3,17 @@
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from retcal_assets.calibration.comparison import describe
 from retcal_assets.calibration.readout import Readout, study_readout
-from retcal_assets.evaluation.curve import checkpoint_results
+from retcal_assets.evaluation.curve import Curve
+from retcal_assets.evaluation.evidence.comparison import PairFigures, describe
 from retcal_assets.evaluation.evidence.pairing import Pairing, pair
-from retcal_assets.evaluation.plans.plan import Attempt, Party, party
+from retcal_assets.evaluation.plans.plan import Party, Plan, party
 from retcal_assets.evaluation.verdicts.history import History
-from retcal_assets.sharing import Redactor, redactor_for
+from retcal_assets.evaluation.verdicts.record import Record
+from retcal_assets.evaluation.verdicts.verdict import Verdict
+from retcal_assets.report.masking import masked_copy
+from retcal_assets.sharing import Redactor
 from retcal_assets.store.catalog import Catalog
-from retcal_assets.store.schema import Row
 
 VERDICTS = ("fail", "void", "undecided", "unfinished", "pass")
 Names = tuple[str, frozenset[str]]
@@ -23,7 +25,7 @@ class Compared:
     """An arm against the parent, on the calibration screens of one suite and size."""
 
     pairing: Pairing
-    result: Row
+    figures: PairFigures
     in_readout: bool
 
     @property
@@ -32,30 +34,27 @@ class Compared:
 
     @property
     def lost(self) -> bool:
-        return self.result["within_noise"] is False and self.result["high"] < 0
+        return self.figures.high is not None and self.figures.high < 0
 
 
 @dataclass(frozen=True)
 class Gate:
     """The latest attempt of an arm against a set of controls, or an earlier one whose verdict still stands."""
 
-    attempt: Attempt
+    plan: Plan
     verdict: str
     """Besides a gate's own, `void` and `unfinished`."""
-    against: dict[str, Row]
-    """The stored result for each control. Empty while the attempt is unfinished."""
     replaced: bool
     """Whether the arm's name has since been removed, or given to other weights."""
     pairings: list[Pairing]
-    result: Row | None
-    """As `gate --json` prints it, less what should not be shared."""
+    result: Verdict | None
+    """Less what should not be shared. None while the attempt is unfinished."""
 
 
 @dataclass(frozen=True)
 class Run:
     name: str
-    results: list[Row]
-    confirmation: Row | None
+    curve: Curve
 
 
 @dataclass(frozen=True)
@@ -79,14 +78,14 @@ class Evidence:
         """For each arm and set of controls, the gate at which it fares worst."""
         worst: dict[Names, Gate] = {}
         for gate in self.gates:
-            worst.setdefault(_names(gate.attempt), gate)
+            worst.setdefault(_names(gate.plan), gate)
         return list(worst.values())
 
 
-def gather(catalog: Catalog) -> Evidence:
-    readout, history = study_readout(catalog), History(catalog)
+def gather(catalog: Catalog, history: History) -> Evidence:
+    readout = study_readout(catalog)
     compared, refusals = _compare(catalog, readout) if readout else ([], [])
-    gates = [_gate(catalog, history, attempt) for attempt in _shown_attempts(history)]
+    gates = [_gate(catalog, history, plan) for plan in _shown_attempts(history)]
     warnings = [
         *catalog.lake.damage.values(),
         *(readout.warnings if readout else filter(None, [catalog.settings_notice()])),
@@ -103,31 +102,36 @@ def gather(catalog: Catalog) -> Evidence:
     )
 
 
-def _names(attempt: Attempt) -> Names:
-    return attempt.arm.name, frozenset(control.name for control in attempt.controls)
+def _names(plan: Plan) -> Names:
+    return plan.arm.name, frozenset(control.name for control in plan.controls)
 
 
-def _shown_attempts(history: History) -> list[Attempt]:
+def _shown_attempts(history: History) -> list[Plan]:
     """The newest first. Neither a pass on other tasks nor an unfinished attempt hides a verdict that stands."""
-    latest: dict[Names, Attempt] = {}
-    for attempt in reversed(history.attempts):
-        latest.setdefault(_names(attempt), attempt)
-    shown = {attempt.attempt_id: attempt for attempt in latest.values()}
-    origins = {attempt.origin for attempt in latest.values()}
-    for attempt in latest.values():
-        for standing in history.standing(attempt.arm):
+    latest: dict[Names, Plan] = {}
+    for plan in reversed(history.plans):
+        latest.setdefault(_names(plan), plan)
+    shown = {plan.attempt_id: plan for plan in latest.values()}
+    origins = {plan.origin for plan in latest.values()}
+    for plan in latest.values():
+        for standing in history.standing(plan.arm):
             if standing.origin not in origins:
                 shown[standing.attempt_id] = standing
-    return [attempt for attempt in reversed(history.attempts) if attempt.attempt_id in shown]
+    return [plan for plan in reversed(history.plans) if plan.attempt_id in shown]
 
 
-def _shared(history: History, attempt: Attempt) -> Row:
+def _shared(history: History, plan: Plan) -> Verdict:
     """Its names stay, since the sections look arms up by them. The page replaces their hosts."""
-    result = history.present(attempt)
-    explanation = result["explanation"]
-    redactor = redactor_for([result])
-    own_words: Row = redactor.within({key: result[key] for key in ("warnings", "differences")})
-    return result | own_words | {"explanation": explanation and redactor.within(explanation)}
+    verdict = history.verdict(plan)
+    redactor = Redactor(verdict.servers)
+    explanation = verdict.explanation
+    return verdict.model_copy(
+        update={
+            "warnings": [redactor.sentence(warning) for warning in verdict.warnings],
+            "differences": [masked_copy(difference, redactor) for difference in verdict.differences],
+            "explanation": masked_copy(explanation, redactor) if explanation else None,
+        }
+    )
 
 
 def _compare(catalog: Catalog, readout: Readout) -> tuple[list[Compared], list[str]]:
@@ -138,56 +142,68 @@ def _compare(catalog: Catalog, readout: Readout) -> tuple[list[Compared], list[s
         pairings = [
             pair(catalog, arm, readout.parent, screens) for arm in catalog.arms if arm != readout.parent
         ]
-        warnings += [warning for pairing in pairings for warning in pairing.warnings()]
+        for pairing in pairings:
+            warnings += pairing.warnings()
         found = [
             Compared(pairing, describe(pairing, catalog.config.grading.rule), in_readout=index == 0)
             for pairing in pairings
             if pairing.cells
         ]
-        compared += sorted(found, key=lambda one: one.result["pooled_delta"])
+        compared += sorted(found, key=lambda one: one.figures.share)
     return compared, warnings
 
 
-def shown_verdict(result: Row, key: str = "verdict") -> str:
+def shown_verdict(record: Record | None, control: str | None = None) -> str:
     """A void pass is on record as undecided, which would not say that the screens are to blame."""
-    if not result.get(key):
+    if not record:
         return "unfinished"
-    return "void" if result.get("void") else str(result[key])
+    if record.void:
+        return "void"
+    return record.against[control].verdict if control else record.verdict
 
 
-def _gate(catalog: Catalog, history: History, attempt: Attempt) -> Gate:
-    result = history.results.get(attempt.attempt_id, {})
-    against, stored = result.get("against", {}), attempt.screens if attempt.retrospective else []
+def _gate(catalog: Catalog, history: History, plan: Plan) -> Gate:
+    record = history.records.get(plan.attempt_id)
+    stored = plan.screens if plan.retrospective else []
 
     def still_named(one: Party) -> bool:
         return one.name in catalog.grid and one.same_as(party(catalog, one.name, stored))
 
-    replaced = not still_named(attempt.arm)
-    used = catalog.screens.keys() & result.get("screens", [])
-    controls = [] if replaced else [control for control in attempt.controls if still_named(control)]
+    replaced = not still_named(plan.arm)
+    used = catalog.screens.keys() & (record.screens if record else [])
+    controls = [] if replaced else [control for control in plan.controls if still_named(control)]
     pairings = []
-    for part in attempt.parts():
+    for part in plan.parts():
         screens = [catalog.screens[name] for name in part.screens if name in used]
-        pairings += [pair(catalog, attempt.arm.name, control.name, screens) for control in controls]
-    shown = _shared(history, attempt) if result else None
+        pairings += [pair(catalog, plan.arm.name, control.name, screens) for control in controls]
     return Gate(
-        attempt, shown_verdict(result), against, replaced, [one for one in pairings if one.cells], shown
+        plan=plan,
+        verdict=shown_verdict(record),
+        replaced=replaced,
+        pairings=[pairing for pairing in pairings if pairing.cells],
+        result=_shared(history, plan) if record else None,
     )
 
 
 def _runs(catalog: Catalog, history: History) -> list[Run]:
     """Those with two checkpoints or more that were gated against one control, the newest first."""
-    latest: dict[tuple[str, str], dict[object, Attempt]] = {}
-    for attempt in (each for each in reversed(history.attempts) if each.attempt_id in history.results):
-        arm = catalog.pinned.get(attempt.arm.name)
-        if arm and arm.files.run and arm.tree_sha256 == attempt.tree_sha256:
-            role = "confirms" if attempt.confirms else (arm.arm, attempt.retrospective)
-            latest.setdefault((arm.files.run, attempt.controls[0].name), {}).setdefault(role, attempt)
+    latest: dict[tuple[str, str], dict[object, Plan]] = {}
+    for plan in reversed(history.plans):
+        arm = catalog.pinned.get(plan.arm.name)
+        if (
+            plan.attempt_id in history.records
+            and arm
+            and arm.files.run
+            and arm.tree_sha256 == plan.tree_sha256
+        ):
+            role = "confirms" if plan.confirms else (arm.arm, plan.retrospective)
+            of_run = latest.setdefault((arm.files.run, plan.controls[0].name), {})
+            of_run.setdefault(role, plan)
     runs = []
-    for (folder, _), attempts in latest.items():
-        gates = [_shared(history, attempt) for attempt in attempts.values()]
-        gates.sort(key=lambda gate: (gate["step"], gate["retrospective"]))
-        results, confirmation = checkpoint_results(gates)
-        if len(results) > 1:
-            runs.append(Run(PurePath(folder).name, results, confirmation))
+    for (folder, _), plans in latest.items():
+        verdicts = [_shared(history, plan) for plan in plans.values()]
+        verdicts.sort(key=lambda verdict: (verdict.step or 0, verdict.retrospective))
+        curve = Curve.of(verdicts)
+        if len(curve.checkpoints) > 1:
+            runs.append(Run(PurePath(folder).name, curve))
     return runs

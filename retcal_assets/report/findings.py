@@ -5,9 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from retcal_assets.evaluation import curve
-from retcal_assets.evaluation.ladder import pick_line
 from retcal_assets.names import counted, listing
+from retcal_assets.report import picks
 from retcal_assets.report.blocks import interval, signed
 from retcal_assets.report.choices import ladders
 from retcal_assets.report.evidence import Compared, Evidence, Gate
@@ -41,19 +40,22 @@ class Findings:
 
 def find(evidence: Evidence) -> Findings:
     losses, choices, stories, step = _losses(evidence), list[str](), list[Story](), ""
-    in_runs = {result["arm"] for run in evidence.runs for result in run.results}
-    apart = [gate for gate in evidence.standings if gate.attempt.arm.name not in in_runs]
-    if evidence.runs and evidence.history.attempts[-1].arm.name in in_runs:
-        run = evidence.runs[0]
-        headline, *more = curve.pick_lines(run.results, run.confirmation)
-        choices = list(curve.onset_lines(run.results))
-        if apart:
-            choices.append(_verdicts(evidence, apart))
-        stories = list(map(told, reversed(curve.telling(run.results, run.confirmation))))
-        step = "".join(more).removeprefix("Next: ")
-    elif gates := apart or evidence.standings:
+    in_runs: set[str] = set()
+    for run in evidence.runs:
+        in_runs.update(checkpoint.arm for checkpoint in run.curve.checkpoints)
+    outside_runs = [gate for gate in evidence.standings if gate.plan.arm.name not in in_runs]
+    if evidence.runs and evidence.history.plans[-1].arm.name in in_runs:
+        curve = evidence.runs[0].curve
+        pick = picks.run_pick(curve)
+        headline, step = pick.sentence, pick.next_step or ""
+        choices = picks.onset_lines(curve)
+        if outside_runs:
+            choices.append(_verdicts(evidence, outside_runs))
+        stories = [told(verdict) for verdict in reversed(curve.telling)]
+    elif evidence.standings:
+        gates = outside_runs or evidence.standings
         headline, stories = _verdicts(evidence, gates), [story_of(gates[0])]
-        choices = [pick_line(rungs) for rungs in ladders(evidence)]
+        choices = [picks.ladder_pick(ladder) for ladder in ladders(evidence)]
     elif losses:
         headline, step = losses.pop(0), _next_step(evidence)
     else:
@@ -79,7 +81,8 @@ def _next_step(evidence: Evidence) -> str:
     worst = next((one for one in evidence.compared if one.lost), evidence.compared[0])
     command = ["retcal", "gate", worst.arm]
     if not {worst.arm, catalog.config.parent} <= catalog.pinned.keys():
-        command += [word for screen in worst.result["screens"] for word in ("--screen", screen)]
+        for screen in worst.figures.screens:
+            command += ["--screen", screen]
     return f"This is no verdict yet. `{shlex.join(command)}` gives one."
 
 
@@ -90,26 +93,26 @@ def _names(names: Sequence[str]) -> str:
 
 
 def _verdicts(evidence: Evidence, gates: Sequence[Gate]) -> str:
-    gated = Counter(gate.attempt.arm.name for gate in gates)
-    names = {attempt.origin: attempt.arm.name for attempt in reversed(evidence.history.attempts)}
+    gated = Counter(gate.plan.arm.name for gate in gates)
+    names = {plan.origin: plan.arm.name for plan in reversed(evidence.history.plans)}
     groups: dict[str, list[str]] = {}
     for gate in gates:
-        attempt = gate.attempt
-        remarks = _remarks(gate, names[attempt.origin])
-        if gated[attempt.arm.name] > 1:
-            remarks.insert(0, f"against {_names([control.name for control in attempt.controls])}")
-        name = f"{attempt.arm.name} ({', '.join(remarks)})" if remarks else attempt.arm.name
+        plan = gate.plan
+        remarks = _remarks(gate, names[plan.origin])
+        if gated[plan.arm.name] > 1:
+            remarks.insert(0, f"against {_names([control.name for control in plan.controls])}")
+        name = f"{plan.arm.name} ({', '.join(remarks)})" if remarks else plan.arm.name
         groups.setdefault(gate.verdict, []).append(name)
     return "; ".join(f"{_names(arms)} {_VERBS[verdict]}" for verdict, arms in groups.items()) + "."
 
 
 def _remarks(gate: Gate, first_name: str) -> list[str]:
-    attempt, remarks = gate.attempt, []
-    if attempt.attempt > 1:
-        remarks.append(f"attempt {attempt.attempt}")
-        if gate.result and gate.result["earlier_verdicts"]:
-            remarks.append(f"after {', '.join(gate.result['earlier_verdicts'])}")
-    if first_name != attempt.arm.name:
+    plan, remarks = gate.plan, []
+    if plan.attempt > 1:
+        remarks.append(f"attempt {plan.attempt}")
+        if gate.result and gate.result.earlier_verdicts:
+            remarks.append(f"after {', '.join(gate.result.earlier_verdicts)}")
+    if first_name != plan.arm.name:
         remarks.append(f"first gated as {first_name}")
     if gate.replaced:
         remarks.append("since replaced or removed")
@@ -123,12 +126,12 @@ def _losses(evidence: Evidence) -> list[str]:
     several_suites = not all(one.in_readout for one in compared)
 
     def name(one: Compared) -> str:
-        return f"{one.arm} on {listing(one.result['screens'], 1)}" if several_suites else one.arm
+        return f"{one.arm} on {listing(one.figures.screens, 1)}" if several_suites else one.arm
 
     where = " on the calibration screens" if evidence.gates else ""
     losing = [one for one in compared if one.lost]
-    unknown = [name(one) for one in compared if one.result["low"] is None]
-    measured = [one for one in compared if one.result["low"] is not None]
+    unknown = [name(one) for one in compared if one.figures.low is None]
+    measured = [one for one in compared if one.figures.low is not None]
     sentences = []
     if len(losing) > _MOST_NAMED:
         counts = f"{len(losing):,} of {counted(len(compared), 'comparison' if several_suites else 'arm')}"
@@ -141,23 +144,22 @@ def _losses(evidence: Evidence) -> list[str]:
     elif measured:
         subject = "No arm with an interval" if unknown else "No arm"
         sentences.append(f"{subject} shows a real overall loss against {parent}{where}.")
-    for one in (
-        losing[:2] or sorted(measured, key=lambda one: one.result["low"] / one.result["screen_size"])[:1]
-    ):
-        result = one.result
+    least_sure = sorted(measured, key=lambda one: (one.figures.low or 0) / one.figures.screen_size)
+    for one in losing[:2] or least_sure[:1]:
+        result = one.figures
         gap = (
-            f"{'It' if len(losing) == 1 else name(one)} averages {signed(result['pooled_delta'])} of "
-            f"{result['screen_size']:,} tasks per screen "
-            f"(95% interval {interval(result['low'], result['high'])})"
+            f"{'It' if len(losing) == 1 else name(one)} averages {signed(result.pooled_delta)} of "
+            f"{result.screen_size:,} tasks per screen "
+            f"(95% interval {interval(result.low, result.high)})"
         )
-        open_question = not losing and result["low"] < 0
+        open_question = not losing and (result.low or 0) < 0
         sentences.append(f"That does not rule one out: {gap}." if open_question else f"{gap}.")
     if unknown:
         sentences.append(f"One screen's totals cannot tell a loss from noise for {_names(unknown)}.")
     alerts = [
-        f"{name(one)} in {listing(one.result['skill_alerts'], 3)}"
+        f"{name(one)} in {listing(one.figures.skill_alerts, 3)}"
         for one in compared
-        if one.result["skill_alerts"]
+        if one.figures.skill_alerts
     ]
     if alerts:
         rest = f"; and {len(alerts) - _MOST_NAMED:,} more" if len(alerts) > _MOST_NAMED else ""

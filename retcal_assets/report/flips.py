@@ -3,15 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, islice
 from typing import NamedTuple
 
 from retcal_assets.evaluation.evidence.differences import CellPair, paired
+from retcal_assets.evaluation.evidence.pairing import Pairing
 from retcal_assets.evaluation.tasks.screens import task_rows
 from retcal_assets.report.blocks import points
 from retcal_assets.report.evidence import Evidence
 from retcal_assets.report.marks import Marked, marked
 from retcal_assets.sharing import masked
+from retcal_assets.stats.pairs import PairedScreen
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import Cell
@@ -68,6 +69,10 @@ class Flips:
         return sum(not flip.misbehaves for flip in self.shown)
 
 
+_Names = tuple[str, str]
+"""Of an arm and its control."""
+
+
 class _Kind(NamedTuple):
     arm: str
     control: str
@@ -78,72 +83,94 @@ class _Kind(NamedTuple):
 def find_flips(evidence: Evidence) -> Flips:
     """Failed gates come first, and in each pair the last screens."""
     rule, counts = evidence.catalog.config.grading.rule, Counter[_Kind]()
-    pairs: dict[tuple[str, str], dict[str, tuple[CellPair, set[_Kind]]]] = {}
-    gated = (pairing for gate in evidence.gates for pairing in gate.pairings)
-    for pairing in chain(gated, (one.pairing for one in evidence.compared)):
-        known = pairs.setdefault(names := (pairing.arm, pairing.control), {})
-        for cells in (cells for cells in reversed(pairing.cells) if cells[0].screen not in known):
-            own = +Counter(
-                {
-                    _Kind(*names, skill, way): getattr(flips, way)
-                    for skill, flips in (paired(*cells, rule).skills or {}).items()
-                    for way in ("lost", "gained")
-                }
-            )
-            known[cells[0].screen] = cells, set(own)
-            counts.update(own)
-    quotas, shown = _share_out(counts), []
-    for names, screens in pairs.items():
-        found = []
+    screens_by_pair: dict[_Names, dict[str, tuple[CellPair, set[_Kind]]]] = {}
+    for pairing in _pairings(evidence):
+        names = (pairing.arm, pairing.control)
+        screens = screens_by_pair.setdefault(names, {})
+        for cells in reversed(pairing.cells):
+            if cells[0].screen not in screens:
+                own = _count_flips(names, paired(*cells, rule))
+                screens[cells[0].screen] = cells, set(own)
+                counts.update(own)
+
+    quotas, shown = _share_out(counts), list[Flip]()
+    for names, screens in screens_by_pair.items():
+        found: list[Flip] = []
         for cells, kinds in screens.values():
-            for skill, flip in _beside(evidence.catalog, names, cells) if any(map(quotas.get, kinds)) else ():
-                if (
-                    flip.arm.score != flip.control.score
-                    and quotas[kind := _Kind(*names, skill, flip.direction)]
-                ):
-                    quotas[kind] -= 1
-                    found.append(flip)
-        shown += [*_misbehaving(evidence, names), *sorted(found, key=lambda flip: flip.direction == "gained")]
+            # Reading a screen's replies is slow, so only those are read that still have a place to fill.
+            if any(quotas[kind] for kind in kinds):
+                found += _take_flips(evidence.catalog, names, cells, quotas)
+        shown += _misbehaving(evidence, names)
+        shown += sorted(found, key=lambda flip: flip.direction == "gained")
     return Flips(shown, counts.total())
+
+
+def _pairings(evidence: Evidence) -> Iterator[Pairing]:
+    for gate in evidence.gates:
+        yield from gate.pairings
+    for compared in evidence.compared:
+        yield compared.pairing
+
+
+def _count_flips(names: _Names, screen: PairedScreen) -> Counter[_Kind]:
+    counts = Counter[_Kind]()
+    for skill, flips in (screen.skills or {}).items():
+        counts[_Kind(*names, skill, "lost")] = flips.lost
+        counts[_Kind(*names, skill, "gained")] = flips.gained
+    return +counts  # Without the zeros.
+
+
+def _take_flips(catalog: Catalog, names: _Names, cells: CellPair, quotas: Counter[_Kind]) -> Iterator[Flip]:
+    """Those for which `quotas` has room, which it loses."""
+    for skill, flip in _beside(catalog, names, cells):
+        kind = _Kind(*names, skill, flip.direction)
+        if flip.arm.score != flip.control.score and quotas[kind]:
+            quotas[kind] -= 1
+            yield flip
 
 
 def _share_out(counts: Counter[_Kind]) -> Counter[_Kind]:
     """Every skill with a net loss gets an example, even past the usual limit. Then all kinds take turns."""
-    nets = {
-        kind: counts[kind._replace(direction="gained")] - n
-        for kind, n in counts.items()
-        if kind.direction == "lost"
-    }
-    quotas = Counter(
-        sorted((kind for kind in nets if nets[kind] < 0), key=nets.__getitem__)[:MOST_LOST_SKILLS]
-    )
-    order = sorted(counts, key=lambda kind: kind.direction == "gained")
-    while (room := MOST_FLIPS - quotas.total()) > 0 and (
-        order := [k for k in order if quotas[k] < counts[k]]
-    ):
-        quotas.update(order[:room])
+    net_losses = {}
+    for kind, lost in counts.items():
+        gained = counts[kind._replace(direction="gained")]
+        if kind.direction == "lost" and lost > gained:
+            net_losses[kind] = lost - gained
+    greatest_first = sorted(net_losses, key=lambda kind: -net_losses[kind])
+    quotas = Counter(greatest_first[:MOST_LOST_SKILLS])
+
+    waiting = sorted(counts, key=lambda kind: kind.direction == "gained")
+    while waiting and quotas.total() < MOST_FLIPS:
+        waiting = [kind for kind in waiting if quotas[kind] < counts[kind]]
+        quotas.update(waiting[: MOST_FLIPS - quotas.total()])
     return quotas
 
 
-def _misbehaving(evidence: Evidence, names: tuple[str, str]) -> Iterator[Flip]:
+def _misbehaving(evidence: Evidence, names: _Names) -> Iterator[Flip]:
     """A few for each health check that fails, since such a reply may well score as the control's does."""
-    for gate in (gate for gate in evidence.gates if gate.result and gate.attempt.arm.name == names[0]):
-        checks = gate.result["checks"] if gate.result else []
-        sick = {
-            c["name"] for c in checks if (c["kind"], c["verdict"], c["advisory"]) == ("health", "fail", False)
-        }
-        for pairing in (one for one in gate.pairings if sick and one.control == names[1]):
-            for cells in pairing.cells[:1]:
-                flips = {flip.task_id: flip for _, flip in _beside(evidence.catalog, names, cells)}
-                for name in sorted(sick):
-                    own = (
-                        e for e in pairing.exchanges if e.place[0] == cells[0].screen and e.change(name) < 0
-                    )
-                    for exchange in islice(own, _A_HEALTH_CHECK):
-                        yield replace(flips[_clip(exchange.ours.task_id, _MOST_ANSWER)], misbehaves=name)
+    for gate in evidence.gates:
+        if not gate.result or gate.plan.arm.name != names[0]:
+            continue
+        health = [check for check in gate.result.checks if check.kind == "health" and not check.advisory]
+        failing = sorted({check.name for check in health if check.verdict == "fail"})
+        for pairing in gate.pairings:
+            if failing and pairing.control == names[1]:
+                yield from _examples_of(failing, pairing)
 
 
-def _beside(catalog: Catalog, names: tuple[str, str], cells: CellPair) -> Iterator[tuple[str, Flip]]:
+def _examples_of(checks: list[str], pairing: Pairing) -> Iterator[Flip]:
+    """From the first screen."""
+    cells = pairing.cells[0]
+    beside = _beside(pairing.catalog, (pairing.arm, pairing.control), cells)
+    by_task = {flip.task_id: flip for _, flip in beside}
+    exchanges = [exchange for exchange in pairing.exchanges if exchange.place[0] == cells[0].screen]
+    for check in checks:
+        worse = [exchange for exchange in exchanges if exchange.change(check) < 0]
+        for exchange in worse[:_A_HEALTH_CHECK]:
+            yield replace(by_task[_clip(exchange.model.task_id, _MOST_ANSWER)], misbehaves=check)
+
+
+def _beside(catalog: Catalog, names: _Names, cells: CellPair) -> Iterator[tuple[str, Flip]]:
     """Every task of the screen, with its skill's whole name."""
     (arm, control), (screen, our_cell, their_cell) = names, cells
     ours, theirs = _answers(catalog, arm, our_cell), _answers(catalog, control, their_cell)
@@ -170,16 +197,17 @@ def _answers(catalog: Catalog, arm: str, cell: Cell) -> dict[str, Answer]:
     rule = catalog.config.grading.rule
     parsed = "lenient_parsed" if rule == "lenient" and cell.grading.lenient else "parsed"
     grades = catalog.lake.read(tables.GRADES, cell.grading.batch).filter(cell=cell.cell).sort("task_id")
-    return {
-        row["task_id"]: Answer(
-            arm,
-            score,
-            row[parsed] and _clip(row[parsed], _MOST_ANSWER),
-            (text := completions.get(row["task_id"])) and _clip(text, MOST_TEXT),
-            row["cap_contact"],
+    answers = {}
+    for row, score in zip(grades.to_dicts(), cell.grading.values(rule), strict=True):
+        completion = completions.get(row["task_id"])
+        answers[row["task_id"]] = Answer(
+            arm=arm,
+            score=score,
+            parsed=row[parsed] and _clip(row[parsed], _MOST_ANSWER),
+            completion=completion and _clip(completion, MOST_TEXT),
+            cap_contact=row["cap_contact"],
         )
-        for row, score in zip(grades.to_dicts(), cell.grading.values(rule), strict=True)
-    }
+    return answers
 
 
 def _clip(text: str, most: int) -> str:

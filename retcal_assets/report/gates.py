@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass, replace
 
+from retcal_assets.evaluation.verdicts.history import History
+from retcal_assets.evaluation.verdicts.record import FileDifference
+from retcal_assets.evaluation.verdicts.verdict import Verdict
 from retcal_assets.names import listing
-from retcal_assets.report import plots, wording
+from retcal_assets.report import figures, plots, wording
 from retcal_assets.report.blocks import (
     Figure,
     Styled,
@@ -16,12 +19,20 @@ from retcal_assets.report.blocks import (
 )
 from retcal_assets.report.evidence import Evidence, Gate, shown_verdict
 from retcal_assets.report.intervals import Bar, bars
-from retcal_assets.report.marks import marked
+from retcal_assets.report.marks import Marked, marked
+from retcal_assets.report.masking import redactor_for
 from retcal_assets.report.plots import Span
-from retcal_assets.sharing import redactor_for
-from retcal_assets.store.schema import Row
 
 _MOST_PASSES, _OPEN_CARDS, _MOST_SPANS, _MOST_OTHERS = 50, 2, 25, 5
+
+
+@dataclass(frozen=True)
+class ShownExample:
+    prompt: str
+    expected: str | None
+    """Where it is the file's answer that is in doubt."""
+    sides: list[tuple[str, Marked]]
+    """Each arm's name with its marked reply."""
 
 
 @dataclass(frozen=True)
@@ -32,8 +43,7 @@ class Story:
     verdict: str
     standing: str
     lines: list[str]
-    example: Row | None
-    """The `prompt`, what was `expected` if that is in doubt, and the `sides`: each arm's name with its marked reply."""
+    example: ShownExample | None
     next: str
 
 
@@ -44,7 +54,7 @@ class Card:
     is_open: bool
     bars: list[Bar]
     bars_left_out: int
-    differences: list[Row]
+    differences: list[FileDifference]
     controls: list[tuple[str, str, list[str]]]
     """Each control's name, verdict and sentences, of which the first is the reason."""
     notes: list[str]
@@ -59,16 +69,17 @@ class GateSection:
 
 
 def show_gates(evidence: Evidence) -> GateSection | None:
-    if not (gates := evidence.gates):
+    gates = evidence.gates
+    if not gates:
         return None
     shown = gates[: sum(gate.verdict != "pass" for gate in gates) + _MOST_PASSES]
-    notes = wording.family_lines([gate.result for gate in gates if gate.result])
+    notes = figures.family_lines([gate.result for gate in gates if gate.result])
     if len(shown) < len(gates):
         notes.append(f"{len(gates) - len(shown):,} older passes have no card. Every other verdict has one.")
     # A run's curve says more than its first failures do.
     opened = 0 if evidence.runs else _OPEN_CARDS
     cards = [_card(gate, evidence, index < opened) for index, gate in enumerate(shown)]
-    return GateSection(cards, notes, _timeline(evidence.history.rows()))
+    return GateSection(cards, notes, _timeline(evidence.history))
 
 
 def story_of(gate: Gate) -> Story:
@@ -80,37 +91,38 @@ def story_of(gate: Gate) -> Story:
         return told(gate.result)
     lines = ["This attempt has no verdict under this name."]
     return Story(
-        gate.attempt.arm.name, gate.verdict, "", lines, None, "Ask for the same gate again, to resume it."
+        gate.plan.arm.name, gate.verdict, "", lines, None, "Ask for the same gate again, to resume it."
     )
 
 
-def told(result: Row) -> Story:
-    explanation = result["explanation"]
+def told(result: Verdict) -> Story:
+    explanation = result.explanation
     lines = [*wording.finding_lines(result), *wording.floor_lines(result), *wording.method_lines(result)]
-    control = explanation["against"] if explanation else listing(result["against"])
+    control = explanation.against if explanation else listing(result.against)
     return Story(
-        result["arm"],
+        result.arm,
         shown_verdict(result),
         f" against {control}{wording.which_attempt(result)}",
         [redactor_for([result]).sentence(line) for line in lines],
-        _example(result) if explanation and explanation["example"] else None,
+        _example(result),
         _next_step(result),
     )
 
 
-def _example(result: Row) -> Row:
-    explanation = result["explanation"]
-    found = explanation["example"]
-    replies = marked(found["against"]["reply"], found["arm"]["reply"])
-    sides = zip((explanation["against"], result["arm"]), replies, strict=True)
-    return {"prompt": found["prompt"], "expected": found.get("expected"), "sides": list(sides)}
+def _example(result: Verdict) -> ShownExample | None:
+    if not result.explanation or not result.explanation.example:
+        return None
+    example = result.explanation.example
+    of_control, of_arm = marked(example.against.reply, example.arm.reply)
+    sides = [(result.explanation.against, of_control), (result.arm, of_arm)]
+    return ShownExample(example.prompt, example.expected, sides)
 
 
-def _next_step(result: Row) -> str:
-    step = wording.next_step(result) if result["explanation"] else ""
-    if result["standing"]["verdict"] != "pass":
+def _next_step(result: Verdict) -> str:
+    step = wording.next_step(result) or ""
+    if result.standing.verdict != "pass":
         return step or "Ask for the gate again with --redraw, on new screens."
-    if result["step"] is not None and not result["confirms"]:
+    if result.step is not None and not result.confirms:
         return (
             "This is one checkpoint of several. Ship the pick that `retcal check BASE RUN_FOLDER` confirms."
         )
@@ -118,70 +130,76 @@ def _next_step(result: Row) -> str:
 
 
 def _card(gate: Gate, evidence: Evidence, is_open: bool) -> Card:
-    attempt, history, result = gate.attempt, evidence.history, gate.result
+    plan, history, result = gate.plan, evidence.history, gate.result
     notes = ["The study no longer has these weights or results under this name."] if gate.replaced else []
     notes += [
         f"The same attempt is on record as {twin.arm.name} against {listing(twin.names[1:])}: "
-        f"{shown_verdict(history.results.get(twin.attempt_id, {}))}. It counts once."
-        for twin in history.attempts
-        if twin.origin == attempt.origin and twin.attempt_id != attempt.attempt_id
+        f"{shown_verdict(history.records.get(twin.attempt_id))}. It counts once."
+        for twin in history.plans
+        if twin.origin == plan.origin and twin.attempt_id != plan.attempt_id
     ][-_MOST_OTHERS:]
     if result is None:
-        terms = f"{attempt.protocol}, attempt {attempt.attempt}"
-        return Card(story_of(gate), terms, is_open, [], 0, [], [], notes, attempt.tree_sha256)
+        terms = f"{plan.protocol}, attempt {plan.attempt}"
+        return Card(story_of(gate), terms, is_open, [], 0, [], [], notes, plan.tree_sha256)
     others = wording.attempt_lines(result)
     if len(others) > _MOST_OTHERS:
         others[:-_MOST_OTHERS] = [f"Also on record: {len(others) - _MOST_OTHERS:,} older attempts."]
     told_above = set(map(evidence.redactor.sentence, evidence.warnings))
-    warnings = [text for text in result["warnings"] if text not in told_above]
+    warnings = [text for text in result.warnings if text not in told_above]
     return Card(
         story_of(gate),
-        f"{wording.headline(result)}, {moment(result['started_at'])} UTC",
+        f"{wording.headline(result)}, {moment(result.started_at)} UTC",
         is_open,
         *bars(result),
-        result["differences"],
+        result.differences,
         [
             (
                 name,
-                "void" if result["void"] else against["verdict"],
-                evidence.redactor.within(wording.control_lines(against)),
+                "void" if result.void else against.verdict,
+                evidence.redactor.within(figures.control_lines(against)),
             )
-            for name, against in result["against"].items()
+            for name, against in result.against.items()
         ],
         [*notes, *others, *warnings],
-        attempt.tree_sha256,
+        plan.tree_sha256,
     )
 
 
-def _timeline(rows: list[Row]) -> Figure:
+def _timeline(history: History) -> Figure:
     """Rows are numbered, since two attempts may share every other part of a label."""
-    numbered: list[Row] = [row | {"number": number} for number, row in enumerate(rows, 1)]
-    judged = [row for row in numbered if row.get("pooled_delta") is not None][-_MOST_SPANS:]
+    rows: list[list[Value]] = []
     items = []
-    for row in judged:
-        title = f"{row['created_at'][:10]} #{row['number']}: {row['arm']} vs {row['against']}"
-        if "benchmark" in row:
-            title += f" on {row['benchmark']}"
-        verdict = shown_verdict(row, "control_verdict")
-        items.append(Span(title, row["pooled_delta"], row["low"], row["high"], verdict, row["band"]))
-
-    def cells(row: Row) -> list[Value]:
-        verdict = shown_verdict(row, "control_verdict")
-        return [
-            str(row["number"]),
-            row["arm"],
-            row["against"],
-            Styled(verdict, f"badge {verdict}"),
-            str(row["attempt"]),
-            signed(row.get("pooled_delta")),
-            interval(row.get("low"), row.get("high")),
-            f"{wording.rule_text(row)}, {row['grading']}",
-            f"{len(row['screens'])} {'stored' if row['retrospective'] else 'fresh'}"
-            if row["verdict"]
-            else "n/a",
-            moment(row["created_at"]),
-            Styled(row["tree_sha256"], "digest") if row["tree_sha256"] else "unauthenticated",
-        ]
+    for plan in history.plans:
+        attempt, record = history.attempt(plan), history.records.get(plan.attempt_id)
+        started = history.started_at[plan.attempt_id]
+        screens = f"{len(attempt.screens)} {'stored' if plan.retrospective else 'fresh'}" if record else "n/a"
+        for control in attempt.against:
+            number, status = len(rows) + 1, shown_verdict(record, control)
+            outcome = record.against[control] if record else None
+            delta, low, high = (
+                (outcome.pooled_delta, outcome.low, outcome.high) if outcome else (None, None, None)
+            )
+            rows.append(
+                [
+                    str(number),
+                    attempt.arm,
+                    control,
+                    Styled(status, f"badge {status}"),
+                    str(attempt.attempt),
+                    signed(delta),
+                    interval(low, high),
+                    f"{wording.rule_text(attempt)}, {attempt.grading}",
+                    screens,
+                    moment(started),
+                    Styled(plan.tree_sha256, "digest") if plan.tree_sha256 else "unauthenticated",
+                ]
+            )
+            if outcome and delta is not None:
+                title = f"{started[:10]} #{number}: {attempt.arm} vs {control}"
+                if outcome.benchmark:
+                    title += f" on {outcome.benchmark}"
+                items.append(Span(title, delta, low, high, status, outcome.band or attempt.band))
+    items = items[-_MOST_SPANS:]
 
     header = ["#", "Arm", "Against", "Verdict", "Attempt", "Mean delta", "95% interval", "Rule", "Screens"]
     note = ""
@@ -191,7 +209,7 @@ def _timeline(rows: list[Row]) -> Figure:
         "Every attempt",
         "The mean delta against each control over time, with its 95% interval. "
         "The orange tick is the band or the tolerance. A repeated attempt never replaces an earlier one.",
-        table_of([*header, "Started (UTC)", "Weights"], map(cells, numbered[::-1]), "the newest"),
+        table_of([*header, "Started (UTC)", "Weights"], reversed(rows), "the newest"),
         drawn(plots.spans, items, "Mean delta, in tasks per screen") if items else {},
         note,
     )

@@ -2,13 +2,17 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from retcal_assets.evaluation.verdicts.checks import label
+from retcal_assets.checks.result import CheckResult
+from retcal_assets.evaluation.verdicts.verdict import Verdict
+from retcal_assets.report.figures import in_points, interval_in_points
 from retcal_assets.stats.health import LEAST_RISE
-from retcal_assets.store.schema import Row
 
 _MOST_PASSING = 30
-_KINDS = ("total", "benchmark", "packaging", "weights", "health", "skill")
+_KINDS = ("total", "benchmark", "packaging", "weights", "custom", "health", "skill")
+_HALF_WIDTH = 48
+"""In percent of the row, which leaves a margin."""
 
 
 @dataclass(frozen=True)
@@ -23,52 +27,61 @@ class Bar:
     """Of `low`, `high`, `points` and `limit`, where they are known, in percent from the left. Zero is at 50."""
 
 
-def bars(result: Row) -> tuple[list[Bar], int]:
-    """Also how many that pass are left out. Worse is always to the left, so health is drawn reversed."""
-    ranked = sorted(
-        result["checks"],
-        key=lambda c: (_KINDS.index(c["kind"]) > 1, c["verdict"] == "pass", _KINDS.index(c["kind"])),
-    )
-    quiet = [check for check in ranked if check["verdict"] == "pass" and check["kind"] in ("skill", "health")]
-    shown = ranked[: len(ranked) - len(quiet[_MOST_PASSING:])]
-    values = [
-        {key: check[key] for key in ("low", "high", "points")} | {"limit": _limit(result, check)[0]}
-        for check in shown
-    ]
-    reach = math.ceil(max([1.0, *(abs(each or 0) for own in values for each in own.values())]))
-    found = []
-    for check, own in zip(shown, values, strict=True):
-        scale = (-48 if check["kind"] == "health" else 48) / reach
-        places = {key: round(50 + scale * value, 1) for key, value in own.items() if value is not None}
-        if "low" in places:
-            places["low"], places["high"] = sorted((places["low"], places["high"]))
-        figures = "" if check["points"] is None else f"{check['points']:+.1f}"
-        figures += "" if check["low"] is None else f" ({check['low']:+.1f} to {check['high']:+.1f})"
-        name = label(check)
-        if len(result["against"]) > 1:
-            name += f" against {check['against']}"
-        found.append(
-            Bar(
-                name,
-                check["kind"],
-                check["verdict"],
-                check["advisory"],
-                figures,
-                _limit(result, check)[1],
-                places,
-            )
+class _Limit(NamedTuple):
+    points: float | None
+    text: str
+
+
+def bars(verdict: Verdict) -> tuple[list[Bar], int]:
+    """Also how many that pass are left out."""
+    ranked = sorted(verdict.checks, key=_rank)
+    quiet = [check for check in ranked if check.verdict == "pass" and check.kind in ("skill", "health")]
+    left_out = len(quiet[_MOST_PASSING:])
+    shown = ranked[: len(ranked) - left_out]
+    reach = 1.0
+    for check in shown:
+        reach = max([reach, *map(abs, _marks(verdict, check).values())])
+    return [_bar(verdict, check, math.ceil(reach)) for check in shown], left_out
+
+
+def _rank(check: CheckResult) -> tuple[bool, bool, int]:
+    return not check.is_total, check.verdict == "pass", _KINDS.index(check.kind)
+
+
+def _marks(verdict: Verdict, check: CheckResult) -> dict[str, float]:
+    marks = {
+        "low": check.low,
+        "high": check.high,
+        "points": check.points,
+        "limit": _limit(verdict, check).points,
+    }
+    return {name: points for name, points in marks.items() if points is not None}
+
+
+def _bar(verdict: Verdict, check: CheckResult, reach: float) -> Bar:
+    # Worse is always to the left, so a rise in replies that misbehave is drawn reversed.
+    scale = (-_HALF_WIDTH if check.kind == "health" else _HALF_WIDTH) / reach
+    places = {name: round(50 + scale * points, 1) for name, points in _marks(verdict, check).items()}
+    figures = in_points(check.points)
+    if "low" in places and "high" in places:
+        places["low"], places["high"] = sorted((places["low"], places["high"]))
+        figures += f" ({interval_in_points(check.low, check.high)})"
+    name = check.label
+    if len(verdict.against) > 1:
+        name += f" against {check.against}"
+    return Bar(name, check.kind, check.verdict, check.advisory, figures, _limit(verdict, check).text, places)
+
+
+def _limit(verdict: Verdict, check: CheckResult) -> _Limit:
+    if check.kind == "health":
+        return _Limit(LEAST_RISE, f"a rise of {LEAST_RISE}, or a tripling")
+    if not check.is_total:
+        return _Limit(None, "a significant loss" if check.kind == "skill" else "")
+    whole = verdict.against[check.against]
+    outcome = whole.benchmarks.get(check.name, whole)
+    if outcome.tolerance is not None:
+        return _Limit(
+            -outcome.tolerance, f"tolerance {outcome.tolerance:g}" if outcome.tolerance else "must gain"
         )
-    return found, len(ranked) - len(shown)
-
-
-def _limit(result: Row, check: Row) -> tuple[float | None, str]:
-    if check["kind"] == "health":
-        return LEAST_RISE, f"a rise of {LEAST_RISE}, or a tripling"
-    if check["kind"] not in ("total", "benchmark"):
-        return None, "a significant loss" if check["kind"] == "skill" else ""
-    against = result["against"][check["against"]]
-    against = against.get("benchmarks", {}).get(check["name"], against)
-    if (tolerance := against.get("tolerance")) is not None:
-        return -tolerance, f"tolerance {tolerance:g}" if tolerance else "must gain"
-    points = 100 * against.get("band", result["band"]) / against["screen_size"]
-    return -points, f"band {points:.1f}"
+    points = 100 * (outcome.band or verdict.band) / outcome.screen_size
+    return _Limit(-points, f"band {points:.1f}")

@@ -3,26 +3,27 @@
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from retcal_assets.evaluation.verdicts.checks import label
+from retcal_assets.errors import ArmError
+from retcal_assets.evaluation.verdicts.verdict import Verdict
 from retcal_assets.messages import printable
-from retcal_assets.report.wording import Result, explanation_lines, standing_line
-from retcal_assets.sharing import redactor_for
+from retcal_assets.report.masking import masked_copy, redactor_for
+from retcal_assets.report.wording import as_plain_text, standing_line
 
 _TAGS = {"fail": "failure", "undecided": "error"}
 """Neither may ship."""
 
 
-def as_junit(results: Sequence[Result], errors: Sequence[Result] = ()) -> bytes:
+def as_junit(verdicts: Sequence[Verdict], errors: Sequence[ArmError] = ()) -> bytes:
     root = ElementTree.Element("testsuites", name="retcal")
-    redactor = redactor_for(results)
+    redactor = redactor_for(verdicts)
     for error in errors:
-        suite = ElementTree.SubElement(root, "testsuite", name=_text(error["arm"]))
-        _add_case(suite, f"{error['arm']}.run", "verdict", "error", redactor.sentence(error["message"]))
-    for result in results:
-        suite = ElementTree.SubElement(root, "testsuite", name=result["arm"])
-        _add_checks(suite, result)
+        suite = ElementTree.SubElement(root, "testsuite", name=_text(error.arm))
+        _add_case(suite, f"{error.arm}.run", "verdict", "error", redactor.sentence(error.message))
+    for verdict in verdicts:
+        suite = ElementTree.SubElement(root, "testsuite", name=verdict.arm)
+        _add_checks(suite, verdict)
         # The names stay whole, since CI keeps each case's history by them. What is quoted is masked.
-        lines = explanation_lines(redactor.within(result))
+        lines = as_plain_text(masked_copy(verdict, redactor))
         ElementTree.SubElement(suite, "system-out").text = "\n".join(map(_text, lines))
     for suite in root:
         suite.set("tests", str(len(suite.findall("testcase"))))
@@ -32,16 +33,16 @@ def as_junit(results: Sequence[Result], errors: Sequence[Result] = ()) -> bytes:
     return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))
 
 
-def _add_checks(suite: ElementTree.Element, result: Result) -> None:
-    for check in result["checks"]:
-        tag = _TAGS.get(check["verdict"])
-        if tag and check["advisory"]:
+def _add_checks(suite: ElementTree.Element, verdict: Verdict) -> None:
+    for check in verdict.checks:
+        tag = _TAGS.get(check.verdict)
+        if tag and check.advisory:
             tag = "skipped"
-        group = f"{result['arm']} against {check['against']}.{check['kind']}"
-        _add_case(suite, group, label(check), tag, check["reason"])
-    for other in result["standing"]["attempts"]:
-        name = other["suite"] or ", ".join(other["screens"])
-        _add_case(suite, f"{result['arm']}.standing", name, _TAGS[other["verdict"]], standing_line(other))
+        group = f"{verdict.arm} against {check.against}.{check.kind}"
+        _add_case(suite, group, check.label, tag, check.reason)
+    for other in verdict.standing.attempts:
+        name = other.suite or ", ".join(other.screens)
+        _add_case(suite, f"{verdict.arm}.standing", name, _TAGS[other.verdict], standing_line(other))
 
 
 def _add_case(suite: ElementTree.Element, group: str, name: str, tag: str | None, message: str) -> None:

@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from retcal_assets.errors import RetcalError
-from retcal_assets.evaluation.looks import record_verdicts
+from retcal_assets.evaluation.verdicts.recording import current_history
 from retcal_assets.files.atomic import write_whole
 from retcal_assets.messages import printable
 from retcal_assets.names import counted
@@ -31,10 +31,8 @@ from retcal_assets.store.study import SETTINGS_FILE, Study
 
 
 def write_report(study: Study, path: Path) -> None:
-    """Replace `path` whole or not at all."""
+    """Replace `path` whole or not at all. Nothing else is written."""
     _refuse_own_files(study, Path(os.path.realpath(path)))
-    if study.config.suite.corpora:
-        record_verdicts(study)  # A corpus may have come to hold the screens of a pass.
     write_whole(path, _render(study).encode(errors="backslashreplace"), "the report")
 
 
@@ -49,7 +47,7 @@ def _refuse_own_files(study: Study, target: Path) -> None:
 
 def _render(study: Study) -> str:
     catalog = study.catalog()
-    evidence = gather(catalog)
+    evidence = gather(catalog, current_history(study))
     script = _package_file("page.js")
     environment = Environment(
         loader=PackageLoader(__package__, "."),
@@ -78,7 +76,7 @@ def _render(study: Study) -> str:
         ladders=ladder_figures(evidence),
         glossary=Glossary(),
         most_lost_skills=MOST_LOST_SKILLS,
-        totals_only=bool(evidence.compared) and not any(one.result["skills"] for one in evidence.compared),
+        totals_only=bool(evidence.compared) and not any(one.figures.skills for one in evidence.compared),
     )
 
 

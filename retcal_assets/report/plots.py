@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from retcal_assets.evaluation.curve import Series
 from retcal_assets.report.drawing import (
     BAND_LABEL,
     BAND_LINE,
@@ -145,18 +146,18 @@ def fail_curves(plan: Plan, width: int) -> Spec:
     return {"layer": layers, "width": width, "height": 220 if narrow else 260}
 
 
-def step_curves(steps: Sequence[int], lines: Sequence[Spec], width: int) -> Spec:
+def step_curves(steps: Sequence[int], lines: Sequence[Series], width: int) -> Spec:
     """A small panel for each check, all on one scale."""
     columns = 2 if width <= NARROW else 5
-    titles = [f"{line['name']} (health)" if line["kind"] == "health" else line["name"] for line in lines]
+    titles = [f"{line.name} (health)" if line.kind == "health" else line.name for line in lines]
     names = labels(titles, 24, 1)
     values = []
     for name, line in zip(names.values(), lines, strict=False):
         for index, step in enumerate(steps):
-            if line["points"][index] is None:
+            if line.points[index] is None:
                 continue
-            figures = {key: line[key][index] for key in ("points", "low", "high")}
-            look = "fail" if line["lost"][index] else "pass"
+            figures = {"points": line.points[index], "low": line.low[index], "high": line.high[index]}
+            look = "fail" if line.lost[index] else "pass"
             values.append({"name": name, "step": step, **figures, "look": look})
     x = amount(
         "step",

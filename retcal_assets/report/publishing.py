@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from importlib.metadata import version
 from itertools import product
 from typing import Any
 
 import polars as pl
 
-from retcal_assets.calibration.readout import study_readout
+from retcal_assets.calibration.readout import Readout, study_readout
 from retcal_assets.evaluation.verdicts.history import History
 from retcal_assets.hashing import digest
 from retcal_assets.report.status import composite_rows
+from retcal_assets.report.verdict_rows import check_rows, verdict_rows
 from retcal_assets.store import lake_tables as lake
 from retcal_assets.store import query
 from retcal_assets.store import warehouse_tables as tables
@@ -67,17 +69,32 @@ def _version(catalog: Catalog, batches: int | None = None) -> list[Any]:
 
 def _changes(catalog: Catalog, since: list[Any] | None) -> Iterator[Change]:
     """Only tables whose sources have new rows are written, and in the large ones only the cells concerned."""
-    anew = not since or since != _version(catalog, since[0])
+    new = _new_batches(catalog, since)
+    yield from _small_tables(catalog, new)
+    yield from _large_tables(catalog, new)
+
+
+def _new_batches(catalog: Catalog, since: list[Any] | None) -> set[str] | None:
+    """None where the whole warehouse must be written anew."""
+    if not since or since != _version(catalog, since[0]):
+        return None
+    new = set(catalog.batches[since[0] :])
     # Removing a screen is rare, and takes rows out of most tables.
-    later = set(catalog.batches[since[0] if since else 0 :])
-    anew = anew or any(row["removed"] for row in catalog.rows(lake.SCREEN_CHANGES, later))
-    new = set(catalog.batches[since[0] if since and not anew else 0 :])
+    if any(row["removed"] for row in catalog.rows(lake.SCREEN_CHANGES, new)):
+        return None
+    return new
 
-    def news(*sources: Table) -> list[Row]:
-        return [row for source in sources for row in catalog.rows(source, new)]
 
-    def readout_rows(rows: str) -> list[Row]:
-        return getattr(readout, rows) if (readout := study_readout(catalog)) else []
+def _small_tables(catalog: Catalog, new: set[str] | None) -> Iterator[Change]:
+    """Each is written whole."""
+
+    def readout_rows(rows: Callable[[Readout], list[Row]]) -> list[Row]:
+        readout = study_readout(catalog)
+        return rows(readout) if readout else []
+
+    @cache
+    def history() -> History:
+        return History(catalog)
 
     results = (lake.ARMS, lake.SCREENS, lake.SCREEN_CHANGES, lake.CELLS, lake.GRADINGS, lake.READINGS)
     small: list[tuple[Table, Sequence[Table], Callable[[], list[Row]]]] = [
@@ -87,18 +104,24 @@ def _changes(catalog: Catalog, since: list[Any] | None) -> Iterator[Change]:
             lambda: [row for row in composite_rows(catalog) if row["tree_sha256"]],
         ),
         (tables.SCREENS, [lake.SCREENS], lambda: list(map(vars, catalog.screens.values()))),
-        (tables.POOLED_READOUT, results, lambda: readout_rows("rows")),
-        (tables.STABILITY_FLAGS, results, lambda: readout_rows("flags")),
+        (tables.POOLED_READOUT, results, lambda: readout_rows(lambda readout: readout.rows)),
+        (tables.STABILITY_FLAGS, results, lambda: readout_rows(lambda readout: readout.flags)),
         (tables.READOUT_HISTORY, [lake.READOUTS], lambda: catalog.rows(lake.READOUTS)),
         (tables.HISTORICAL_READINGS, [lake.ARMS, lake.READINGS], catalog.reading_rows),
-        (tables.GATE_VERDICTS, [lake.ATTEMPTS, lake.VERDICTS], lambda: History(catalog).rows()),
+        (tables.GATE_VERDICTS, [lake.ATTEMPTS, lake.VERDICTS], lambda: verdict_rows(history())),
+        (tables.CHECKS, [lake.VERDICTS], lambda: check_rows(history())),
     ]
     for table, sources, rows in small:
-        if anew or news(*sources):
+        if new is None or any(catalog.rows(source, new) for source in sources):
             yield Change(table, _lazily(table, rows))
 
-    arms = {row["arm"] for row in news(lake.ARMS)}
-    screens = {row["screen"] for row in news(lake.SCREENS, lake.SCREEN_CHANGES)} & catalog.screens.keys()
+
+def _large_tables(catalog: Catalog, only: set[str] | None) -> Iterator[Change]:
+    anew = only is None
+    new = set(catalog.batches) if only is None else only
+    arms = {row["arm"] for row in catalog.rows(lake.ARMS, new)}
+    changed = [*catalog.rows(lake.SCREENS, new), *catalog.rows(lake.SCREEN_CHANGES, new)]
+    screens = {row["screen"] for row in changed} & catalog.screens.keys()
     if anew or screens:
         names = sorted(name for name in screens if catalog.screens[name].ids_sha256)
         outdated = None if anew else pl.DataFrame({"screen": sorted(screens)})

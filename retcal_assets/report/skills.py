@@ -2,36 +2,38 @@
 
 from collections.abc import Mapping
 
+from retcal_assets.evaluation.evidence.comparison import PairFigures
 from retcal_assets.names import name_order
 from retcal_assets.report import plots
 from retcal_assets.report.blocks import Figure, Value, drawn, table_of
 from retcal_assets.report.charts import MOST_ARMS
 from retcal_assets.report.evidence import Evidence
 from retcal_assets.report.plots import Heat
-from retcal_assets.store.schema import Row
 
 _MOST_SKILLS = 30
 
 
 def skill_figures(evidence: Evidence) -> list[Figure]:
-    calibrated = {one.arm: one.result for one in evidence.compared if one.in_readout}
-    gated = {
-        f"{gate.attempt.arm.name} vs {control}": result
-        for gate in reversed(evidence.gates)
-        for control, result in gate.against.items()
-    }
+    calibrated = {one.arm: one.figures for one in evidence.compared if one.in_readout}
+    gated: dict[str, PairFigures] = {}
+    for gate in reversed(evidence.gates):
+        if gate.result:
+            gated |= {
+                f"{gate.result.arm} vs {name}": outcome for name, outcome in gate.result.against.items()
+            }
     return [
         *_heat_map(f"On the calibration screens, against {evidence.catalog.config.parent}", calibrated),
         *_heat_map("In the latest gates", gated),
     ]
 
 
-def _heat_map(title: str, results: Mapping[str, Row]) -> list[Figure]:
-    cells = [
-        Heat(name, skill, flips["gained"] - flips["lost"], flips["tasks"], skill in result["skill_alerts"])
-        for name, result in results.items()
-        for skill, flips in result["skills"].items()
-    ]
+def _heat_map(title: str, results: Mapping[str, PairFigures]) -> list[Figure]:
+    cells = []
+    for name, result in results.items():
+        for skill, flips in result.skills.items():
+            cells.append(
+                Heat(name, skill, flips.gained - flips.lost, flips.tasks, skill in result.skill_alerts)
+            )
     if not cells:
         return []
     cells.sort(key=lambda cell: (not cell.alert, cell.net))
@@ -41,13 +43,14 @@ def _heat_map(title: str, results: Mapping[str, Row]) -> list[Figure]:
     shown.sort(key=lambda cell: (name_order(cell.column), name_order(cell.skill)))
 
     def row(cell: Heat) -> list[Value]:
-        flips = results[cell.column]["skills"][cell.skill]
+        flips = results[cell.column].skills[cell.skill]
         return [
             cell.column,
             cell.skill,
-            *(f"{flips[key]:,}" for key in ("tasks", "lost", "gained")),
+            *(f"{count:,}" for count in (flips.tasks, flips.lost, flips.gained)),
             f"{cell.net:+}",
-            *(f"{flips[key]:.3f}" for key in ("p_value", "p_adjusted")),
+            f"{flips.p_value:.3f}",
+            f"{flips.p_adjusted:.3f}",
         ]
 
     note = f"The chart shows the {len(columns)} arms and {len(skills)} skills with the greatest net losses."

@@ -5,25 +5,28 @@ from collections.abc import Iterator
 
 from retcal_assets.evaluation.verdicts.history import History
 from retcal_assets.store.catalog import Catalog
+from retcal_assets.store.records import PinnedArm
 from retcal_assets.store.schema import Row
 
 
 def composite_rows(catalog: Catalog) -> list[Row]:
     arms = [catalog.pinned[name] for name in catalog.arms if name in catalog.pinned]
-    return [
-        {
-            **vars(arm),
-            "source": (composite := arm.files).weights.source,
-            "tree_sha256": None if composite.server else arm.tree_sha256,
-            "model": composite.server and composite.server.model,
-            "engine": catalog.setup.engine_of(arm),
-            "revision": composite.weights.revision,
-            "base_source": composite.base and composite.base.source,
-            "base_sha256": composite.base and composite.base.sha256,
-            "manifest": json.dumps([vars(file) for file in composite.weights.files]),
-        }
-        for arm in arms
-    ]
+    return [_composite_row(catalog, arm) for arm in arms]
+
+
+def _composite_row(catalog: Catalog, arm: PinnedArm) -> Row:
+    composite = arm.files
+    return {
+        **vars(arm),
+        "source": composite.weights.source,
+        "tree_sha256": None if composite.server else arm.tree_sha256,
+        "model": composite.server and composite.server.model,
+        "engine": catalog.setup.engine_of(arm),
+        "revision": composite.weights.revision,
+        "base_source": composite.base and composite.base.source,
+        "base_sha256": composite.base and composite.base.sha256,
+        "manifest": json.dumps([vars(file) for file in composite.weights.files]),
+    }
 
 
 def arm_rows(catalog: Catalog) -> list[Row]:
@@ -60,7 +63,8 @@ def cell_rows(catalog: Catalog) -> Iterator[Row]:
     for arm, cells in catalog.grid.items():
         calibrated = not catalog.gated_only(arm)
         for name, screen in catalog.screens.items():
-            if (cell := cells.get(name)) or (calibrated and screen.role == "calibration"):
+            cell = cells.get(name)
+            if cell or (calibrated and screen.role == "calibration"):
                 state = "missing"
                 if cell:
                     state = "done" if cell.graded else "ungraded"

@@ -1,18 +1,15 @@
 """The files that `check` and `gate` write besides printing: JUnit XML, and a block in a model card."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from retcal_assets.errors import RetcalError
-from retcal_assets.evaluation.curve import deciding
+from retcal_assets.errors import ArmError, RetcalError
+from retcal_assets.evaluation.verdicts.verdict import Verdict
 from retcal_assets.files.atomic import write_whole
 from retcal_assets.report.junit import as_junit
-from retcal_assets.report.markdown import has_block, with_card
-
-Rows = Sequence[Mapping[str, Any]]
+from retcal_assets.report.model_card import has_block, with_block
 
 
 @dataclass(frozen=True)
@@ -25,28 +22,23 @@ class VerdictFiles:
         for option, path in (("--junit", self.junit), ("--model-card", self.model_card)):
             if path and (path.is_dir() or not path.parent.is_dir()):
                 raise RetcalError(f"{option}: {path} is a folder, or lies in none.")
-        unfinished = [{"arm": arm, "message": "The check has not finished."} for arm in arms]
+        unfinished = [ArmError(arm, "The check has not finished.") for arm in arms]
         if self.junit and self.junit.is_file():
             _write_junit(self.junit, [], unfinished)
         if self.model_card and has_block(_read_card(self.model_card)):
             _write_card(self.model_card, [], unfinished)
 
-    def write_check(self, answer: Mapping[str, Any]) -> None:
-        """Of a training run, they tell of the pick. The checkpoints that it passed over may well fail."""
-        is_run = answer["onsets"] is not None
-        self.write(deciding(answer) if is_run else answer["results"], answer["errors"])
-
-    def write(self, results: Rows, errors: Rows) -> None:
+    def write(self, verdicts: Sequence[Verdict], errors: Sequence[ArmError]) -> None:
         if self.junit:
-            _write_junit(self.junit, results, errors)
+            _write_junit(self.junit, verdicts, errors)
         # An error alone is no reason to add to a card that has no verdict to take back.
-        if self.model_card and (results or has_block(_read_card(self.model_card))):
-            _write_card(self.model_card, results, errors)
+        if self.model_card and (verdicts or has_block(_read_card(self.model_card))):
+            _write_card(self.model_card, verdicts, errors)
 
 
-def _write_junit(path: Path, results: Rows, errors: Rows) -> None:
+def _write_junit(path: Path, verdicts: Sequence[Verdict], errors: Sequence[ArmError]) -> None:
     try:
-        write_whole(path, as_junit(results, errors), "the JUnit report")
+        write_whole(path, as_junit(verdicts, errors), "the JUnit report")
     except RetcalError:
         # No file is better than an earlier green one.
         if path.is_file():
@@ -59,5 +51,5 @@ def _read_card(path: Path) -> bytes:
     return path.read_bytes() if path.is_file() else b""
 
 
-def _write_card(path: Path, results: Rows, errors: Rows) -> None:
-    write_whole(path, with_card(_read_card(path), results, errors), "the model card")
+def _write_card(path: Path, verdicts: Sequence[Verdict], errors: Sequence[ArmError]) -> None:
+    write_whole(path, with_block(_read_card(path), verdicts, errors), "the model card")

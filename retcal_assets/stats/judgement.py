@@ -10,12 +10,12 @@ from retcal_assets.stats.pairs import PairedScreen
 from retcal_assets.stats.rules import Rule, looks, protocol_screens
 from retcal_assets.stats.skills import Skill, lost_skills, skill_causes, stands_out, with_control_scores
 from retcal_assets.stats.total import Total, judge_total
-from retcal_assets.stats.verdict import Cause, Verdict
+from retcal_assets.stats.verdict import Cause, Status
 
 
 @dataclass(frozen=True)
 class Judgement:
-    verdict: Verdict
+    verdict: Status
     reason: str
     used: int
     """How many of the given screens, from the first, the verdict rests on."""

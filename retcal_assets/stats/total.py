@@ -9,12 +9,12 @@ from retcal_assets.stats.intervals import Interval
 from retcal_assets.stats.looks import Look
 from retcal_assets.stats.rules import SEQUENTIAL_MOST, TOTALS_FEWEST, protocol_screens, totals_screens
 from retcal_assets.stats.tolerance import decides, tasks_to_decide
-from retcal_assets.stats.verdict import Cause, Verdict
+from retcal_assets.stats.verdict import Cause, Status
 
 
 @dataclass(frozen=True)
 class Total:
-    verdict: Verdict
+    verdict: Status
     reason: str
     cause: Cause | None = None
     tasks_needed: int | None = None

@@ -6,8 +6,8 @@ from typing import Literal
 
 from retcal_assets.errors import RetcalError
 
-Verdict = Literal["pass", "fail", "undecided"]
-_SEVERITY: tuple[Verdict, ...] = ("pass", "undecided", "fail")
+Status = Literal["pass", "fail", "undecided"]
+_SEVERITY: tuple[Status, ...] = ("pass", "undecided", "fail")
 
 
 class Cause(StrEnum):
@@ -44,9 +44,11 @@ class Cause(StrEnum):
     # The files.
     BROKEN_FILES = "broken_files"
     UNEXERCISED = "unexercised"
+    # A check that a package adds.
+    NOT_APPLICABLE = "not_applicable"
 
 
-def worst(verdicts: Iterable[Verdict]) -> Verdict:
+def worst(verdicts: Iterable[Status]) -> Status:
     """Fail outranks undecided, which outranks pass."""
     given = list(verdicts)
     if not given:

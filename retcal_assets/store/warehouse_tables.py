@@ -151,6 +151,33 @@ GATE_VERDICTS = Table(
     ),
 )
 
+CHECKS = Table(
+    "checks",
+    "One row per check of a finished attempt, against each control: the total, skills, health and files.",
+    ("attempt_id", "position"),
+    (
+        ARM,
+        text("against", "The control."),
+        count("attempt", "As in `gate_verdicts`."),
+        text("name", "The check: `total`, a benchmark, a skill, a health check, or another."),
+        text(
+            "kind",
+            "`total`, `benchmark`, `skill`, `health`, `packaging`, `weights`, or `custom` from a package.",
+        ),
+        text("benchmark", "The benchmark that it belongs to, if the gate has any.", nullable=True),
+        text("verdict", "Its own verdict.", choices=VERDICT_CHOICES),
+        flag("advisory", "It only reports, and decides nothing."),
+        text("state", "As in a verdict's coverage.", choices=("held", "failed", "undecided", "left_out")),
+        text("cause", "A code for why it does not pass.", nullable=True),
+        text("reason", "Its figures, in a sentence."),
+        number("points", "The change in score or, for health, in the share of replies that misbehave."),
+        number("low", "Lower end of its 95% interval."),
+        number("high", "Upper end of its 95% interval."),
+        lake.ATTEMPT_ID,
+        count("position", "Its place among the attempt's checks, from 1."),
+    ),
+)
+
 TABLES = tuple(value for value in list(globals().values()) if isinstance(value, Table))
 
 

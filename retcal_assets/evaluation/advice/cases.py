@@ -1,60 +1,56 @@
 """What a verdict is explained from, and the phrases that every explanation shares."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from retcal_assets.evaluation.evidence.replies import Exchange
-from retcal_assets.evaluation.evidence.shortfalls import LeftOut
-from retcal_assets.evaluation.gaps import Gap
-from retcal_assets.evaluation.verdicts.checks import Check
-from retcal_assets.models.packaging import Difference
+from retcal_assets.checks.evidence import Evidence
+from retcal_assets.checks.result import CheckResult, Kind
+from retcal_assets.evaluation.verdicts.record import LeftOut
 from retcal_assets.stats.rules import Rule
-from retcal_assets.store.schema import Row
+from retcal_assets.stats.verdict import Status
 
-_MOST_STORED = 2000
+MOST_QUOTED = 2000
+"""The characters of a prompt or a reply that an explanation's example keeps."""
 
 
 @dataclass(frozen=True)
 class Case:
-    """All that is known of an arm against one control, on the suite or on one benchmark."""
+    """The evidence on one suite or benchmark, and what the checks made of it."""
 
-    arm: str
-    control: str
-    rule: Rule
+    evidence: Evidence
+    checks: Sequence[CheckResult]
     stored: bool
-    checks: Sequence[Check]
-    gaps: Sequence[Gap]
-    differences: Sequence[Difference] | None
-    """None unless both arms' files are here."""
-    exchanges: Sequence[Exchange]
-    tasks: int
-    skills_left_out: Row
+    skills_left_out: Mapping[str, str]
     """By the pilot, each with the reason."""
     tasks_left_out: Sequence[LeftOut]
     engine_notice: str | None
     converted: bool
-    """The arm is a GGUF file or is quantized, and may never have been trained."""
+    """The model is a GGUF file or is quantized, and may never have been trained."""
 
     @property
-    def total(self) -> Check:
+    def rule(self) -> Rule:
+        return self.evidence.judgement.rule
+
+    @property
+    def total(self) -> CheckResult:
         return self.checks[0]
 
     @property
     def where(self) -> str:
         return f"On {self.total.benchmark}" if self.total.benchmark else "In all"
 
-    def deciding(self, verdict: str) -> list[Check]:
+    def deciding(self, verdict: Status) -> list[CheckResult]:
         return [check for check in self.checks if check.verdict == verdict and not check.advisory]
 
-    def of_kind(self, kind: str) -> list[Check]:
+    def of_kind(self, kind: Kind) -> list[CheckResult]:
         return [check for check in self.checks if check.kind == kind]
 
 
-def named_reason(check: Check) -> str:
+def named_reason(check: CheckResult) -> str:
     return check.reason if check.kind in ("total", "weights") else f"{check.label}: {check.reason}"
 
 
-def score_change(check: Check) -> str:
+def score_change(check: CheckResult) -> str:
     points = round(check.points or 0, 1)
     moved = "the score is unchanged"
     if points:
@@ -62,11 +58,3 @@ def score_change(check: Check) -> str:
     if check.low is None:
         return moved
     return f"{moved} (95% interval {check.low:+.1f} to {check.high:+.1f})"
-
-
-def as_example(exchange: Exchange) -> Row:
-    example = exchange.to_json()
-    example["prompt"] = example["prompt"][-_MOST_STORED:]
-    for side in ("arm", "against"):
-        example[side]["reply"] = example[side]["reply"][:_MOST_STORED]
-    return example

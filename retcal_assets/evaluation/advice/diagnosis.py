@@ -5,24 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from retcal_assets.evaluation.advice.cases import Case, as_example, named_reason, score_change
-from retcal_assets.evaluation.evidence.replies import Exchange, Reply
-from retcal_assets.models.packaging import UNSEEN, Difference
+from retcal_assets.checks.replies import Exchange, Reply
+from retcal_assets.checks.result import CheckResult
+from retcal_assets.evaluation.advice.blame import REPAIRS, attribute
+from retcal_assets.evaluation.advice.cases import MOST_QUOTED, Case, named_reason, score_change
+from retcal_assets.evaluation.verdicts.record import Example, Explanation
 from retcal_assets.names import listing
 from retcal_assets.scoring import health
 from retcal_assets.scoring.prose import is_data, words
 from retcal_assets.stats.verdict import Cause
-from retcal_assets.store.schema import Row
 
-_MEND = {
-    "template": "restore the chat template that the weights were trained on",
-    "tokenizer": "restore the tokenizer files that the weights were trained with",
-    "stop_tokens": "set eos_token_id in generation_config.json and config.json, and eos_token in "
-    "tokenizer_config.json, to the token that ends a turn",
-    "config": "restore those settings in config.json",
-    "generation": "correct generation_config.json",
-    "weights": "save the weights again, from a checkpoint before the overflow or in a wider dtype",
-}
 _GENTLER = "try an earlier checkpoint, a lower learning rate, a smaller merge weight or a finer quantization"
 _BY_PRODUCTS = {"stopping": 0.8, "leaked_tokens": 0.7}
 """Other faults keep a reply from ending, and one that runs on leaks tokens. These come first only by a clear lead."""
@@ -45,11 +37,11 @@ class _Finding(NamedTuple):
     weight: float = 0
 
 
-def diagnose(cases: Sequence[Case]) -> Row:
+def diagnose(cases: Sequence[Case]) -> Explanation:
     """The first case gives the cause and the example."""
     case, *others = cases
     findings = _findings(case)
-    blame, sentence, culprits = _blame(case.differences)
+    blame, sentence, culprits = attribute(case.evidence.differences)
     cause, advice = (findings[0].cause, findings[0].advice) if findings else ("total", _GENTLER)
     if case.converted:
         advice = "try a finer quantization or, if it was also trained, the model before its conversion"
@@ -57,70 +49,44 @@ def diagnose(cases: Sequence[Case]) -> Row:
         advice = f"{_GENTLER}; if it was trained, also {advice}"
     if blame == "both" or (culprits and not blame):
         kind = culprits[0].kind
-        advice = f"if the {kind.replace('_', ' ')} should not have changed, {_MEND[kind]}; else {advice}"
+        advice = f"if the {kind.replace('_', ' ')} should not have changed, {REPAIRS[kind]}; else {advice}"
     elif blame == "packaging" or (culprits and culprits[0].severity == "broken"):
-        cause, advice = culprits[0].kind, _MEND[culprits[0].kind]
-    return {
-        "cause": cause,
-        "blame": blame,
-        "lines": [
-            *(each.sentence for each in findings),
-            *(each.sentence for other in others for each in _findings(other)),
-            " ".join([sentence, *(each.detail for each in culprits)]),
-        ],
-        "example": _example(case, findings),
-        "next": f"{advice[0].upper()}{advice[1:]}, and check again.",
-    }
+        cause, advice = culprits[0].kind, REPAIRS[culprits[0].kind]
 
-
-def _findings(case: Case) -> list[_Finding]:
-    symptoms, narrow = list(_symptoms(case)), list(_narrowness(case))
-    lost_a_skill = any(check.verdict == "fail" for check in case.of_kind("skill"))
-    # Another first word does not explain one lost skill. JSON in place of prose may.
-    if lost_a_skill and not symptoms and all(each.weight <= _WEIGHT_OF_A_WORD for each in narrow):
-        return [*_losses(case, alone=True), *narrow]
-    findings = sorted([*symptoms, *narrow], key=lambda finding: -finding.weight)
-    return [*findings[:_MOST_FINDINGS], *_losses(case, alone=not findings)]
-
-
-def _blame(differences: Sequence[Difference] | None) -> tuple[str | None, str, list[Difference]]:
-    """What is to blame, a sentence that says so, and the differences that show it."""
-    if differences is None:
-        return None, "Its files are not here, so retcal cannot tell the weights from the packaging.", []
-    broken = [each for each in differences if each.severity == "broken"][:3]
-    trained = [each for each in differences if each.kind == "weights" and each.severity != "cosmetic"]
-    # retcal applies no generation setting, so none of those explains a reply.
-    packed = [
-        each
-        for each in differences
-        if each.kind not in ("weights", "generation") and each.severity == "changed"
-    ]
-    if UNSEEN in differences:
-        if broken:
-            return "packaging", "The packaging is to blame.", broken
-        unseen = "retcal cannot see the weights behind a server."
-        return None, f"{unseen} The template differs." if packed else unseen, packed
-    if broken and broken[0].kind == "weights":
-        return "weights", "The weights are to blame.", broken
-    if broken and trained:
-        return "packaging", "The packaging is to blame, though the weights differ too.", broken
-    if broken or (packed and not trained):
-        return "packaging", "The weights are the same, so the packaging is to blame.", broken or packed[:3]
-    if trained and all(map(_counts_layers, packed)):
-        packed = []  # The config only follows the layers that have come or gone.
-    if packed:
-        return "both", "Both the packaging and the weights differ.", [*packed[:2], *trained[:1]]
-    if trained:
-        return "weights", "It is packaged alike, so the weights are to blame.", trained[:2]
-    return (
-        None,
-        "The files hold the same model, so look at the engine, dtype or quantization that it runs in.",
-        [],
+    lines = [finding.sentence for finding in findings]
+    for other in others:
+        lines += [finding.sentence for finding in _findings(other)]
+    lines.append(" ".join([sentence, *(difference.detail for difference in culprits)]))
+    return Explanation(
+        cause=cause,
+        blame=blame,
+        lines=lines,
+        example=_example(case, findings),
+        next=f"{advice[0].upper()}{advice[1:]}, and check again.",
+        against=case.evidence.base,
     )
 
 
-def _counts_layers(difference: Difference) -> bool:
-    return bool(difference.settings) and all(name.endswith("_layers") for name in difference.settings)
+def _findings(case: Case) -> list[_Finding]:
+    added, symptoms, narrow = list(_added_checks(case)), list(_symptoms(case)), list(_narrowness(case))
+    lost_a_skill = any(check.verdict == "fail" for check in case.of_kind("skill"))
+    # Another first word does not explain one lost skill. JSON in place of prose may.
+    if lost_a_skill and not symptoms and all(finding.weight <= _WEIGHT_OF_A_WORD for finding in narrow):
+        return [*added, *_losses(case, alone=True), *narrow]
+    findings = sorted([*symptoms, *narrow], key=lambda finding: -finding.weight)
+    return [*added, *findings[:_MOST_FINDINGS], *_losses(case, alone=not findings)]
+
+
+def _added_checks(case: Case) -> Iterator[_Finding]:
+    for check in case.deciding("fail"):
+        if check.kind == "custom":
+            advice = (check.advice or _GENTLER).removesuffix(".")
+            sentence = f"It fails the check {named_reason(check)}"
+            yield _Finding(check.name, sentence, advice, partial(_is_example_of, check))
+
+
+def _is_example_of(check: CheckResult, exchange: Exchange) -> bool:
+    return exchange.place == check.example
 
 
 def _symptoms(case: Case) -> Iterator[_Finding]:
@@ -128,8 +94,10 @@ def _symptoms(case: Case) -> Iterator[_Finding]:
         if check.verdict == "fail" and not check.advisory:
             shows = partial(_misbehaves, check.name)
             fault, advice = health.CHECKS[check.name].FAULT, health.CHECKS[check.name].ADVICE
-            worse = list(filter(shows, case.exchanges))
-            if check.name == "thinking" and 2 * sum(each.ours.skips_thinking for each in worse) > len(worse):
+            worse = list(filter(shows, case.evidence.exchanges))
+            if check.name == "thinking" and 2 * sum(
+                exchange.model.skips_thinking for exchange in worse
+            ) > len(worse):
                 fault, advice = _UNTHINKING
             weight = (check.points or 0) * _BY_PRODUCTS.get(check.name, 1)
             yield _Finding(check.name, f"{fault}: {check.reason}", advice, shows, weight)
@@ -151,28 +119,32 @@ def _opening(reply: Reply) -> str:
 
 def _narrowness(case: Case) -> Iterator[_Finding]:
     """A narrow fine-tune shows as one opening, whatever was asked, where the control's replies vary."""
-    count = len(case.exchanges)
+    count = len(case.evidence.exchanges)
     if count < _FEWEST_OPENINGS:
         return
-    opening, ours = Counter(_opening(each.ours) for each in case.exchanges).most_common(1)[0]
-    theirs = Counter(_opening(each.theirs) for each in case.exchanges)
+    opening, of_model = Counter(_opening(exchange.model) for exchange in case.evidence.exchanges).most_common(
+        1
+    )[0]
+    of_base = Counter(_opening(exchange.base) for exchange in case.evidence.exchanges)
     # Another first word says nothing where the control has a habit of its own. JSON is no mere habit.
-    habit = theirs[opening] if opening == "as JSON" else max(theirs.values())
-    if not opening or ours - habit < _NARROWER_BY * count:
+    habit = of_base[opening] if opening == "as JSON" else max(of_base.values())
+    if not opening or of_model - habit < _NARROWER_BY * count:
         return
     sentence = (
-        f"It answers in one way, whatever is asked: {ours} of {count} replies open {opening}, "
-        f"against {theirs[opening]} for {case.control}."
+        f"It answers in one way, whatever is asked: {of_model} of {count} replies open {opening}, "
+        f"against {of_base[opening]} for {case.evidence.base}."
     )
     # A refusal or another language says more than the word that it starts with.
     weight = (
-        (_WEIGHT_OF_JSON if opening == "as JSON" else _WEIGHT_OF_A_WORD) * (ours - theirs[opening]) / count
+        (_WEIGHT_OF_JSON if opening == "as JSON" else _WEIGHT_OF_A_WORD)
+        * (of_model - of_base[opening])
+        / count
     )
     yield _Finding(
         "format",
         sentence,
         "mix ordinary chat replies into the training data, or train for fewer steps",
-        lambda each: _opening(each.ours) == opening != _opening(each.theirs),
+        lambda exchange: _opening(exchange.model) == opening != _opening(exchange.base),
         weight,
     )
 
@@ -198,24 +170,24 @@ def _losses(case: Case, alone: bool) -> Iterator[_Finding]:
     if total.verdict == "fail" and skills and not lost:
         fallen = sum((check.points or 0) < 0 for check in skills)
         sentence += f" The loss is spread over {fallen} of {len(skills)} skills, and none stands out."
-    yield _Finding("total", sentence, _GENTLER, lambda each: each.lost)
+    yield _Finding("total", sentence, _GENTLER, lambda exchange: exchange.lost)
 
 
 def _lost_in(skill: str, exchange: Exchange) -> bool:
-    return exchange.ours.skill == skill and exchange.lost
+    return exchange.model.skill == skill and exchange.lost
 
 
-def _example(case: Case, findings: Sequence[_Finding]) -> Row | None:
+def _example(case: Case, findings: Sequence[_Finding]) -> Example | None:
     """One that shows the first finding, where the control did well and there is least to read."""
 
     def rank(exchange: Exchange) -> tuple[int, float, float, int]:
-        theirs = exchange.theirs
+        of_base = exchange.base
         return (
-            len(theirs.flags),
-            -theirs.score,
-            exchange.ours.score,
-            len(theirs.written.question + theirs.text),
+            len(of_base.flags),
+            -of_base.score,
+            exchange.model.score,
+            len(of_base.written.question + of_base.text),
         )
 
-    showing = [each for each in case.exchanges if findings and findings[0].shows(each)]
-    return as_example(min(showing, key=rank)) if showing else None
+    showing = [exchange for exchange in case.evidence.exchanges if findings and findings[0].shows(exchange)]
+    return Example.of(min(showing, key=rank), MOST_QUOTED) if showing else None

@@ -4,53 +4,54 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from retcal_assets.evaluation.advice.cases import Case, as_example, named_reason, score_change
+from retcal_assets.checks.result import UNJUDGED, CheckResult
+from retcal_assets.evaluation.advice.cases import MOST_QUOTED, Case, named_reason, score_change
 from retcal_assets.evaluation.advice.diagnosis import diagnose
 from retcal_assets.evaluation.advice.next_steps import next_step
-from retcal_assets.evaluation.verdicts.checks import UNJUDGED, Check
+from retcal_assets.evaluation.verdicts.record import Example, Explanation
 from retcal_assets.models.packaging import UNSEEN
 from retcal_assets.names import listing
-from retcal_assets.stats.verdict import Cause
-from retcal_assets.store.schema import Row
+from retcal_assets.stats.verdict import Cause, Status
 
 _MOST_OF_A_CAUSE, _MOST_STEPS = 3, 2
 _WEAKEST_CAUSES = (Cause.TOO_FEW_TASKS, Cause.TOO_LITTLE_TO_LOSE)
 """Any other cause may be what lies behind these, so it is told first."""
 
 
-def explain(cases: Sequence[Case], files: Sequence[Check], verdict: str, uses: Mapping[str, int]) -> Row:
-    """`files` are the checks of the arm's files, which belong to no benchmark."""
+def explain(
+    cases: Sequence[Case], files: Sequence[CheckResult], verdict: Status, uses: Mapping[str, int]
+) -> Explanation:
+    """`files` are the checks of the model's files, which belong to no benchmark."""
     cases = sorted(cases, key=lambda case: case.total.points or 0)
+    notes = [*_skill_rule(cases[0]), *_staleness(uses), *_origins(cases[0])]
     if verdict == "fail":
-        told = diagnose([case for case in cases if case.deciding("fail")] or cases[:1])
-        also = [named_reason(check) for check in files if check.verdict == "undecided"]
-        told["lines"] += [*also, *_tasks_left_out(cases)]
+        explanation = diagnose([case for case in cases if case.deciding("fail")] or cases[:1])
+        unsettled = [named_reason(check) for check in files if check.verdict == "undecided"]
+        notes = [*unsettled, *_tasks_left_out(cases), *notes]
     elif verdict == "undecided":
-        told = _undecided(cases, files)
+        explanation = _undecided(cases, files)
     else:
-        told = _passed(cases, files)
-    told["lines"] += [*_skill_rule(cases[0]), *_staleness(uses), *_origins(cases[0])]
-    return told
+        explanation = _passed(cases, files)
+    return explanation.model_copy(update={"lines": [*explanation.lines, *notes]})
 
 
-def _passed(cases: Sequence[Case], files: Sequence[Check]) -> Row:
+def _passed(cases: Sequence[Case], files: Sequence[CheckResult]) -> Explanation:
+    evidence = cases[0].evidence
     lines = [*_real_losses(cases), *_ruled_out(cases), *_advisory(cases, files), _covered(cases)]
-    return {
-        "cause": None,
-        "blame": None,
-        "lines": [*lines, *_not_covered(cases), *_tasks_left_out(cases), *_caveats(cases[0])],
-        "example": None,
-        "next": f"`retcal show {shlex.quote(cases[0].arm)}` prints any tasks that it lost.",
-    }
+    return Explanation(
+        lines=[*lines, *_not_covered(cases), *_tasks_left_out(cases), *_caveats(cases[0])],
+        next=f"`retcal show {shlex.quote(evidence.model)}` prints any tasks that it lost.",
+        against=evidence.base,
+    )
 
 
-def _undecided(cases: Sequence[Case], files: Sequence[Check]) -> Row:
-    by_cause: dict[Cause | None, list[tuple[Case, Check]]] = defaultdict(list)
+def _undecided(cases: Sequence[Case], files: Sequence[CheckResult]) -> Explanation:
+    by_cause: dict[Cause | None, list[tuple[Case, CheckResult]]] = defaultdict(list)
     for case in cases:
         for check in case.deciding("undecided"):
             by_cause[check.cause].append((case, check))
     for check in files:
-        if check.verdict == "undecided" and not check.advisory:
+        if check.blocks:
             by_cause[check.cause].append((cases[0], check))
     causes = sorted(by_cause, key=lambda cause: cause in _WEAKEST_CAUSES)
 
@@ -58,30 +59,32 @@ def _undecided(cases: Sequence[Case], files: Sequence[Check]) -> Row:
     for cause in causes:
         lines += _reasons([check for _, check in by_cause[cause]])
     lines += [*_advisory(cases, files), *_not_covered(cases), *_tasks_left_out(cases), *_caveats(cases[0])]
-    return {
-        "cause": causes[0],
-        "blame": None,
-        "lines": lines,
-        "example": _misread_example(cases),
-        "next": " ".join(next_step(*by_cause[cause][0]) for cause in causes[:_MOST_STEPS]),
-    }
+    steps = [next_step(*by_cause[cause][0]) for cause in causes[:_MOST_STEPS]]
+    return Explanation(
+        cause=causes[0],
+        lines=lines,
+        example=_misread_example(cases),
+        next=" ".join(steps),
+        against=cases[0].evidence.base,
+    )
 
 
-def _reasons(checks: Sequence[Check]) -> Iterator[str]:
+def _reasons(checks: Sequence[CheckResult]) -> Iterator[str]:
     """Of one cause. Each benchmark has figures of its own, while a long list of skills says one thing."""
-    totals = {check.reason for check in checks if check.kind in ("total", "benchmark")}
-    yield from (named_reason(check) for check in checks if check.kind in ("total", "benchmark"))
-    parts = [check for check in checks if check.reason not in totals]
+    totals = [check for check in checks if check.is_total]
+    yield from map(named_reason, totals)
+    told = {check.reason for check in totals}
+    parts = [check for check in checks if check.reason not in told]
     yield from map(named_reason, parts[:_MOST_OF_A_CAUSE])
     if parts[_MOST_OF_A_CAUSE:]:
         yield f"Likewise: {listing(check.label for check in parts[_MOST_OF_A_CAUSE:])}."
 
 
-def _misread_example(cases: Sequence[Case]) -> Row | None:
+def _misread_example(cases: Sequence[Case]) -> Example | None:
     for case in cases:
-        for gap in case.gaps:
-            if gap.example:
-                return as_example(gap.example) | {"expected": gap.example.theirs.expected}
+        for gap in case.evidence.gaps:
+            if gap.example and gap.skill not in case.evidence.advisory:
+                return Example.of(gap.example, MOST_QUOTED, expected=gap.example.base.expected)
     return None
 
 
@@ -111,11 +114,14 @@ def _ruled_out(cases: Sequence[Case]) -> Iterator[str]:
                 yield f"{case.where}, the interval rules out {limit}."
 
 
-def _checks(cases: Sequence[Case]) -> list[Check]:
-    return [check for case in cases for check in case.checks]
+def _checks(cases: Sequence[Case]) -> list[CheckResult]:
+    checks: list[CheckResult] = []
+    for case in cases:
+        checks += case.checks
+    return checks
 
 
-def _advisory(cases: Sequence[Case], files: Sequence[Check]) -> Iterator[str]:
+def _advisory(cases: Sequence[Case], files: Sequence[CheckResult]) -> Iterator[str]:
     for check in (*_checks(cases), *files):
         if check.advisory and check.verdict != "pass" and check.cause not in UNJUDGED:
             yield f"Advisory, {named_reason(check)}"
@@ -126,28 +132,35 @@ def _covered(cases: Sequence[Case]) -> str:
     parts = [check.name for check in skills]
     if len(cases) > 1:
         parts = sorted(case.total.name for case in cases if case.total.verdict == "pass")
-    tasks = f"{sum(case.tasks for case in cases if case.total.verdict == 'pass'):,} tasks"
+    tasks = f"{sum(case.evidence.tasks for case in cases if case.total.verdict == 'pass'):,} tasks"
     covered = [f"{tasks} in {listing(parts, 13)}" if parts else tasks]
 
-    with_replies = sum(bool(case.exchanges) for case in cases)
+    with_replies = sum(bool(case.evidence.exchanges) for case in cases)
     if with_replies == len(cases):
         covered.append("the health of each reply")
     elif with_replies:
         covered.append(f"the health of each reply in {with_replies} of them")
-    differences = cases[0].differences
+    differences = cases[0].evidence.differences
     if differences is not None and UNSEEN not in differences:
         covered.append("the packaging")
+    covered += _added_that_held(cases)
 
     line = f"Covered: {'; '.join(covered)}."
     widest = max((-(check.low or 0) for check in skills), default=0)
     return f"{line} A single skill may have lost up to {widest:.0f} points." if widest > 0 else line
 
 
+def _added_that_held(cases: Sequence[Case]) -> list[str]:
+    added = [check for check in _checks(cases) if check.kind == "custom"]
+    return [f"the check {check.label}" for check in added if check.verdict == "pass"]
+
+
 def _not_covered(cases: Sequence[Case]) -> Iterator[str]:
     left_out = [f"{skill} ({reason})" for skill, reason in cases[0].skills_left_out.items()]
     reasons = {
-        Cause.BASE_SCORES_NOTHING: f"{cases[0].control} scores nothing there",
+        Cause.BASE_SCORES_NOTHING: f"{cases[0].evidence.base} scores nothing there",
         Cause.TOO_SMALL: "too few right answers to judge",
+        Cause.NOT_APPLICABLE: "nothing here for it to judge",
     }
     for cause, reason in reasons.items():
         names = [check.label for check in _checks(cases) if check.cause is cause]
@@ -166,15 +179,15 @@ def _not_covered(cases: Sequence[Case]) -> Iterator[str]:
 
 def _tasks_left_out(cases: Sequence[Case]) -> Iterator[str]:
     for case in cases:
-        for each in case.tasks_left_out:
-            yield f"Not covered: {each.name}. {each.reason}."
+        for tasks in case.tasks_left_out:
+            yield f"Not covered: {tasks.name}. {tasks.reason}."
 
 
 def _caveats(case: Case) -> Iterator[str]:
     """Changes that a server may act on although the replies here cannot show them, and what the model is told."""
-    for each in case.differences or ():
-        if each.kind in ("stop_tokens", "generation", "template") and each.severity != "cosmetic":
-            yield f"Note: {each.detail}"
+    for difference in case.evidence.differences or ():
+        if difference.kind in ("stop_tokens", "generation", "template") and difference.severity != "cosmetic":
+            yield f"Note: {difference.detail}"
 
 
 def _skill_rule(case: Case) -> Iterator[str]:
@@ -199,5 +212,5 @@ def _staleness(uses: Mapping[str, int]) -> Iterator[str]:
 def _origins(case: Case) -> Iterator[str]:
     if case.engine_notice:
         yield case.engine_notice
-    if UNSEEN in (case.differences or ()):
+    if UNSEEN in (case.evidence.differences or ()):
         yield "A served model is not authenticated: this verdict is on whatever answered at its URL."

@@ -2,8 +2,8 @@
 
 import shlex
 
+from retcal_assets.checks.result import CheckResult
 from retcal_assets.evaluation.advice.cases import Case
-from retcal_assets.evaluation.verdicts.checks import Check
 from retcal_assets.stats.verdict import Cause
 
 _STEPS = {
@@ -35,13 +35,15 @@ _MORE_FRESH_TASKS = "Gate on more tasks, as a larger suite.size gives."
 _MORE_STORED_TASKS = "Gate on more tasks, or under a tolerance that these support, which `retcal plan` gives."
 
 
-def next_step(case: Case, check: Check) -> str:
+def next_step(case: Case, check: CheckResult) -> str:
+    if check.kind == "custom":
+        return check.advice or f"Settle what the check {check.name} leaves open."
     if check.cause is None or check.cause is Cause.TOO_FEW_TASKS:
         return _MORE_STORED_TASKS if case.stored else _MORE_FRESH_TASKS
     return _STEPS[check.cause].format(
-        arm=case.arm,
-        control=case.control,
+        arm=case.evidence.model,
+        control=case.evidence.base,
         name=check.name,
         quoted=shlex.quote(check.name),
-        show=f"`retcal show {shlex.quote(case.arm)}",
+        show=f"`retcal show {shlex.quote(case.evidence.model)}",
     )

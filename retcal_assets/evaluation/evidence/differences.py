@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 from statistics import fmean
 
+from retcal_assets.checks.replies import Place
 from retcal_assets.config import GradingRule
 from retcal_assets.stats.pairs import Differences, FlipBits, PairedScreen, tidy
 from retcal_assets.store.catalog import Catalog
@@ -12,8 +13,6 @@ from retcal_assets.store.records import Cell, StoredScreen
 
 CellPair = tuple[StoredScreen, Cell, Cell]
 """A screen with the arm's cell and the control's."""
-Place = tuple[str, int]
-"""A screen's name, and a task's position among its ids in order."""
 
 
 def paired(screen: StoredScreen, ours: Cell, theirs: Cell, rule: GradingRule) -> PairedScreen:
@@ -30,29 +29,42 @@ def task_by_task(
     cells: Sequence[CellPair], rule: GradingRule, repeats: dict[Place, Place], without: Collection[Place] = ()
 ) -> list[PairedScreen]:
     """A repeated task's scores are averaged, on its first screen. A screen that keeps no task is dropped."""
-    tasks: dict[Place, list[tuple[float, float]]] = defaultdict(list)
-    for screen, ours, theirs in cells:
-        if ours.grading and theirs.grading:
-            for index, both in enumerate(
-                zip(ours.grading.values(rule), theirs.grading.values(rule), strict=True)
-            ):
-                if (place := (screen.screen, index)) not in without:
-                    tasks[repeats.get(place, place)].append(both)
+    scores = _scores_by_task(cells, rule, repeats, without)
     screens = []
     for screen, ours, theirs in cells:
-        by_skill: dict[str, list[tuple[float, float]]] = defaultdict(list)
-        for index, skill in enumerate(screen.skills or []):
-            if scores := tasks.get((screen.screen, index)):
-                by_skill[skill].append((fmean(a for a, _ in scores), fmean(b for _, b in scores)))
         if not ours.grading or not theirs.grading:
             screens.append(paired(screen, ours, theirs, rule))
-        elif kept := [both for each in by_skill.values() for both in each]:
-            skills = {
-                skill: Differences.of([a - b for a, b in by_skill[skill]]) for skill in sorted(by_skill)
-            }
-            arm, control = (tidy(sum(side)) for side in zip(*kept, strict=True))
-            screens.append(PairedScreen(screen.screen, len(kept), arm, control, skills))
+            continue
+        by_skill: dict[str, list[float]] = defaultdict(list)
+        arm_total = control_total = 0.0
+        for index, skill in enumerate(screen.skills or []):
+            if (screen.screen, index) not in scores:
+                continue
+            of_arm, of_control = map(fmean, zip(*scores[screen.screen, index], strict=True))
+            by_skill[skill].append(of_arm - of_control)
+            arm_total += of_arm
+            control_total += of_control
+        if by_skill:
+            skills = {skill: Differences.of(by_skill[skill]) for skill in sorted(by_skill)}
+            size = sum(map(len, by_skill.values()))
+            screens.append(PairedScreen(screen.screen, size, tidy(arm_total), tidy(control_total), skills))
     return screens
+
+
+def _scores_by_task(
+    cells: Sequence[CellPair], rule: GradingRule, repeats: dict[Place, Place], without: Collection[Place]
+) -> dict[Place, list[tuple[float, float]]]:
+    """The arm's score and the control's, for each time that a task was asked."""
+    scores: dict[Place, list[tuple[float, float]]] = defaultdict(list)
+    for screen, ours, theirs in cells:
+        if not ours.grading or not theirs.grading:
+            continue
+        pairs = zip(ours.grading.values(rule), theirs.grading.values(rule), strict=True)
+        for index, both in enumerate(pairs):
+            place = (screen.screen, index)
+            if place not in without:
+                scores[repeats.get(place, place)].append(both)
+    return scores
 
 
 @lru_cache(maxsize=64)
@@ -63,7 +75,8 @@ def repeated_tasks(catalog: Catalog, names: tuple[str, ...]) -> dict[Place, Plac
     first: dict[str, Place] = {}
     repeats = {}
     for name in names:
-        uses = Counter(keys := catalog.prompt_keys.get(name, ()))
+        keys = catalog.prompt_keys.get(name, ())
+        uses = Counter(keys)
         for index, key in enumerate(keys):
             # A prompt that several tasks of one screen have does not tell them apart.
             if key and uses[key] == 1 and first.setdefault(key, (name, index))[0] != name:

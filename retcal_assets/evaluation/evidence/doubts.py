@@ -1,18 +1,21 @@
 """Replies that may not show what a model can do. A verdict must hold without them."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from retcal_assets.evaluation.evidence.differences import Place
+from retcal_assets.checks.evidence import Gap
+from retcal_assets.checks.replies import Place
+from retcal_assets.evaluation.evidence.judging import judge_pairing
 from retcal_assets.evaluation.evidence.pairing import Pairing
-from retcal_assets.stats.verdict import Cause, Verdict
+from retcal_assets.evaluation.plans.plan import Plan
+from retcal_assets.stats.verdict import Cause, Status
 from retcal_assets.store.records import Cell
 
 
 @dataclass(frozen=True)
 class Doubt:
-    favours: Verdict
+    favours: Status
     """The verdict that these tasks could have brought about falsely."""
     tasks: set[Place]
     cause: Cause
@@ -21,7 +24,35 @@ class Doubt:
     """Whether the replies may not be the model's at all. If they are, only a loss without them overturns a pass."""
 
 
-def doubts(pairing: Pairing, published: bool) -> Iterator[Doubt]:
+def overturning(plan: Plan, pairing: Pairing, verdict: Status) -> Iterator[Gap]:
+    """The doubts without whose tasks the verdict would be another."""
+    found = [doubt for doubt in _doubts(pairing, plan.rule.published) if doubt.favours == verdict]
+    lost = [doubt for doubt in found if doubt.lost_replies]
+    for group in (lost, [doubt for doubt in found if not doubt.lost_replies]):
+        without = _verdict_without(plan, pairing, group, verdict) if group else verdict
+        if without != verdict:
+            reason = (
+                f"{'; and '.join(doubt.reason for doubt in group)}. The verdict would be {verdict} "
+                f"with those tasks and {without} without them."
+            )
+            yield Gap(group[0].cause, reason, undoes_a_fail=verdict == "fail")
+            return
+
+
+def _verdict_without(plan: Plan, pairing: Pairing, group: Sequence[Doubt], verdict: Status) -> Status:
+    tasks = set().union(*(doubt.tasks for doubt in group))
+    # No further screen is drawn for this, so those that there are all count, as stored ones do.
+    without = judge_pairing(plan.model_copy(update={"retrospective": True}), pairing, tasks)
+    if without.verdict != "undecided" or (plan.retrospective and group[0].lost_replies):
+        return without.verdict
+    # Any gate that only just decided is undecided on fewer tasks. What matters is a loss beyond the limit.
+    screens = pairing.screens(plan.grading, tasks)
+    loss = -sum(screen.delta for screen in screens)
+    beyond = not screens or loss > plan.allowed_share * sum(screen.size for screen in screens)
+    return "undecided" if beyond else verdict
+
+
+def _doubts(pairing: Pairing, published: bool) -> Iterator[Doubt]:
     """`published`: the protocol counts a reply that ran out of room as wrong, as the published study did."""
     yield from _empty(pairing)
     yield from _cached(pairing)
@@ -45,9 +76,13 @@ def _empty(pairing: Pairing) -> Iterator[Doubt]:
 
 def _unanswered(pairing: Pairing) -> Iterator[Doubt]:
     """The arm's are left out too. Leaving out the control's alone would drop gains and keep the like losses."""
-    theirs = [each.theirs for each in pairing.exchanges if each.theirs.unanswered]
+    theirs = [exchange.base for exchange in pairing.exchanges if exchange.base.unanswered]
     cut = sum(bool(reply.written.cut) for reply in theirs)
-    tasks = {each.place for each in pairing.exchanges if each.theirs.unanswered or each.ours.unanswered}
+    tasks = {
+        exchange.place
+        for exchange in pairing.exchanges
+        if exchange.base.unanswered or exchange.model.unanswered
+    }
     if cut:
         reason = f"{cut} replies of {pairing.control} were cut off before an answer, which may hide a loss"
         yield Doubt("pass", tasks, Cause.BASE_CUT, reason, lost_replies=False)

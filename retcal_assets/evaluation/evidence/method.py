@@ -7,16 +7,16 @@ from collections import Counter
 from retcal_assets.engines.protocol import OWN_SAMPLING
 from retcal_assets.evaluation.evidence.pairing import Pairing
 from retcal_assets.evaluation.evidence.shortfalls import task_name
-from retcal_assets.evaluation.plans.plan import Attempt
+from retcal_assets.evaluation.plans.plan import Plan
 from retcal_assets.evaluation.tasks.screens import task_rows
+from retcal_assets.evaluation.verdicts.record import Subject
 from retcal_assets.hashing import digest
 from retcal_assets.store.records import Cell
-from retcal_assets.store.schema import Row
 
 UNKNOWN = "unknown"
 
 
-def suite_name(part: Attempt) -> str:
+def suite_name(part: Plan) -> str:
     if part.benchmarks:
         return part.part
     if part.retrospective and len(part.screens) == 1:
@@ -52,15 +52,17 @@ def _sampling(cell: Cell) -> str:
     return f"temperature {conditions.get('temperature', UNKNOWN)}" if sampling else "greedy"
 
 
-def subjects_of(part: Attempt, pairing: Pairing) -> list[Row]:
+def subjects_of(part: Plan, pairing: Pairing) -> list[Subject]:
     """What stored screens asked, by which a later attempt is known to ask it again."""
+    if not part.retrospective:
+        return []
     sizes = Counter[str]()
     prompts = {}
-    for screen, cell, _ in pairing.cells if part.retrospective else ():
+    for screen, cell, _ in pairing.cells:
         sizes[task_name(cell)] += screen.size
         if screen.fixed:
             # A file whose answers were corrected still asks the same.
             prompts[task_name(cell)] = digest(
                 sorted(row["prompt"] for row in task_rows(pairing.catalog, screen))
             )
-    return [{"name": name, "tasks": size, "prompts": prompts.get(name)} for name, size in sizes.items()]
+    return [Subject(name=name, tasks=size, prompts=prompts.get(name)) for name, size in sizes.items()]

@@ -6,17 +6,12 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
+from retcal_assets.checks.replies import Exchange, Place
 from retcal_assets.config import GradingRule
 from retcal_assets.engines.protocol import OWN_SAMPLING, SERVED
 from retcal_assets.errors import RetcalError
-from retcal_assets.evaluation.evidence.differences import (
-    CellPair,
-    Place,
-    paired,
-    repeated_tasks,
-    task_by_task,
-)
-from retcal_assets.evaluation.evidence.replies import Exchange, read_exchanges
+from retcal_assets.evaluation.evidence.differences import CellPair, paired, repeated_tasks, task_by_task
+from retcal_assets.evaluation.evidence.replies import read_exchanges
 from retcal_assets.hashing import canonical_json
 from retcal_assets.names import listing
 from retcal_assets.stats.pairs import PairedScreen
@@ -66,7 +61,9 @@ class Pairing:
     @cached_property
     def exchanges(self) -> list[Exchange]:
         """The two arms' replies to each task, once, where both are known."""
-        found = (exchange for cells in self.cells for exchange in read_exchanges(self.catalog, cells))
+        found: list[Exchange] = []
+        for cells in self.cells:
+            found += read_exchanges(self.catalog, cells)
         return [exchange for exchange in found if exchange.place not in self.repeats]
 
     def empty_replies(self) -> tuple[set[Place], set[Place]]:
@@ -90,12 +87,13 @@ class Pairing:
     @property
     def engines(self) -> dict[str, str]:
         """By arm, where both were run here."""
-        both = (
-            zip((self.arm, self.control), self.cells[0][1:], strict=True)
-            if self.cells and self.ran_here
-            else ()
-        )
-        return {name: json.loads(cell.conditions)["engine"] for name, cell in both}
+        if not self.cells or not self.ran_here:
+            return {}
+        _, ours, theirs = self.cells[0]
+        return {
+            self.arm: json.loads(ours.conditions)["engine"],
+            self.control: json.loads(theirs.conditions)["engine"],
+        }
 
     @property
     def engine_notice(self) -> str | None:
@@ -121,7 +119,9 @@ class Pairing:
 
     def warnings(self) -> list[str]:
         found = [*self.refusals, *filter(None, [self.engine_notice])]
-        keys = {_keys(cell.conditions) for _, *cells in self.cells for cell in cells}
+        keys: set[frozenset[str]] = set()
+        for _, ours, theirs in self.cells:
+            keys |= {_keys(ours.conditions), _keys(theirs.conditions)}
         if len(keys) > 1 or frozenset() in keys:
             found.append(
                 "Some cells were imported with unknown settings. They are paired on the assumption that "
@@ -159,21 +159,29 @@ def pair(catalog: Catalog, arm: str, control: str, screens: Iterable[StoredScree
     for screen in screens:
         ours, theirs = catalog.grid[arm].get(screen.screen), catalog.grid[control].get(screen.screen)
         if not (ours and theirs and ours.graded and theirs.graded):
-            both = ((arm, ours), (control, theirs))
-            pairing.missing += [(name, screen.screen) for name, cell in both if not cell or not cell.graded]
+            for name, cell in ((arm, ours), (control, theirs)):
+                if not cell or not cell.graded:
+                    pairing.missing.append((name, screen.screen))
             continue
-        left, right = (_conditions(cell, rule, ours.ran_here and theirs.ran_here) for cell in (ours, theirs))
-        if cause := conflict(left, right):
+        any_engine = ours.ran_here and theirs.ran_here
+        left, right = _conditions(ours, rule, any_engine), _conditions(theirs, rule, any_engine)
+        cause = conflict(left, right)
+        if cause:
             pairing.refusals.append(f"{arm} and {control} do not pair on screen {screen.screen}: {cause}.")
         else:
             candidates.append(((screen, ours, theirs), _merged(left, right)))
-    for usual, _ in Counter(conditions for _, conditions in candidates).most_common(1):
-        for cells, conditions in candidates:
-            if cause := conflict(conditions, usual):
-                pairing.refusals.append(f"Screen {cells[0].screen} is not pooled with the others: {cause}.")
-            else:
-                pairing.cells.append(cells)
-                usual = _merged(usual, conditions)
+    if not candidates:
+        return pairing
+
+    # Screens are pooled under the conditions that most of them share.
+    usual, _ = Counter(conditions for _, conditions in candidates).most_common(1)[0]
+    for cells, conditions in candidates:
+        cause = conflict(conditions, usual)
+        if cause:
+            pairing.refusals.append(f"Screen {cells[0].screen} is not pooled with the others: {cause}.")
+        else:
+            pairing.cells.append(cells)
+            usual = _merged(usual, conditions)
     return pairing
 
 
@@ -197,15 +205,20 @@ def choose_screens(
         return one_kind(catalog.require_screens(named)), []
 
     def shared(screens: list[StoredScreen]) -> int:
-        answered = [screen for screen in screens if screen.screen in catalog.grid[control]]
-        return sum(s.size for s in answered for arm in arms if s.screen in catalog.grid[arm])
+        tasks = 0
+        for screen in screens:
+            if screen.screen in catalog.grid[control]:
+                tasks += screen.size * sum(screen.screen in catalog.grid[arm] for arm in arms)
+        return tasks
 
     def preference(screens: list[StoredScreen]) -> tuple[bool, str, int]:
         last_drawn = max((screen.batch for screen in screens if screen.seed is not None), default="")
         return shared(screens) > 0, last_drawn, shared(screens)
 
     chosen, *others = sorted(catalog.calibration.values(), key=preference, reverse=True) or [[]]
-    left_out = [screen.screen for screens in others if shared(screens) for screen in screens]
+    left_out: list[str] = []
+    for screens in filter(shared, others):
+        left_out += [screen.screen for screen in screens]
     if not left_out:
         return chosen, []
     return chosen, [

@@ -1,12 +1,12 @@
-"""What two arms wrote for the same tasks, with each reply's score and the health checks that it trips."""
+"""Reading two stored cells as replies, task by task."""
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import replace
 
-from retcal_assets.evaluation.evidence.differences import CellPair, Place
-from retcal_assets.scoring import health, strict
+from retcal_assets.checks.replies import Exchange, Reply
+from retcal_assets.evaluation.evidence.differences import CellPair
+from retcal_assets.scoring import health
 from retcal_assets.scoring.likelihood import RANKED
 from retcal_assets.scoring.reply import control_tokens, has_thought, opened_by_prompt
 from retcal_assets.store import lake_tables as tables
@@ -16,73 +16,6 @@ from retcal_assets.store.schema import Row
 
 _THINKER = 0.1
 """A control that thinks in this share of its replies is a model that thinks."""
-
-
-@dataclass(frozen=True)
-class Reply:
-    task_id: str
-    skill: str
-    score: float
-    written: health.Written
-    tokens: int | None
-    expected: str | None
-    prefilled: bool
-    skips_thinking: bool = False
-    """It came without thinking, where the control is a model that thinks."""
-
-    @property
-    def text(self) -> str:
-        return self.written.text
-
-    @property
-    def flags(self) -> frozenset[str]:
-        flags = _flags(self.written)
-        return flags | {"thinking"} if self.skips_thinking else flags
-
-    @property
-    def unanswered(self) -> bool:
-        """Whether it is empty, or ran out of room before an answer. One that loops would fill any room."""
-        if self.score == 1:
-            return False
-        if not self.written.cut:
-            return "empty" in self.flags
-        stated, _ = strict.score(self.written.reply, "")
-        return not self.prefilled and stated is None and "looping" not in self.flags
-
-
-@dataclass(frozen=True)
-class Exchange:
-    place: Place
-    ours: Reply
-    theirs: Reply
-
-    @property
-    def lost(self) -> bool:
-        return self.ours.score < self.theirs.score
-
-    def change(self, check: str) -> int:
-        """-1 if only the arm's reply misbehaves in this way, and 1 if only the control's does."""
-        if check == health.LENGTH:
-            ours, theirs = self.ours.written, self.theirs.written
-            return health.much_longer(theirs, ours) - health.much_longer(ours, theirs)
-        return (check in self.theirs.flags) - (check in self.ours.flags)
-
-    def to_json(self) -> Row:
-        return {
-            "screen": self.place[0],
-            "task_id": self.ours.task_id,
-            "skill": self.ours.skill,
-            "prompt": self.ours.written.question,
-            **{
-                side: {"reply": reply.text, "score": reply.score, "flags": sorted(reply.flags)}
-                for side, reply in (("arm", self.ours), ("against", self.theirs))
-            },
-        }
-
-
-@lru_cache(maxsize=1 << 16)
-def _flags(written: health.Written) -> frozenset[str]:
-    return frozenset(name for name, check in health.CHECKS.items() if check.flags(written))
 
 
 def read_exchanges(catalog: Catalog, cells: CellPair) -> Iterator[Exchange]:

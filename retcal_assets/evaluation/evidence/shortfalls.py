@@ -3,19 +3,13 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 
+from retcal_assets.checks.evidence import Gap
 from retcal_assets.evaluation.evidence.pairing import Pairing
-from retcal_assets.evaluation.gaps import Gap
+from retcal_assets.evaluation.verdicts.record import LeftOut
 from retcal_assets.names import listing
 from retcal_assets.stats.verdict import Cause
 from retcal_assets.store.records import Cell, StoredScreen
-
-
-@dataclass(frozen=True)
-class LeftOut:
-    name: str
-    reason: str
 
 
 def task_name(cell: Cell) -> str:
@@ -46,7 +40,7 @@ def tasks_left_out(pairing: Pairing) -> Iterator[LeftOut]:
             subjects = sorted(set(whole.skills or ()) - set(shared.skills or ()))
             if subjects:
                 reason += f", among them all of {listing(subjects)}"
-            yield LeftOut(f"the rest of {name}", reason)
+            yield LeftOut(name=f"the rest of {name}", reason=reason)
 
 
 def _longer_runs(pairing: Pairing, arm: str) -> Iterator[tuple[StoredScreen, StoredScreen]]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -76,8 +77,8 @@ class Terms(BaseModel):
     """For stored screens, a hash of the cells."""
 
 
-class Attempt(Terms):
-    """Stored as JSON, and so part of the study's format."""
+class Plan(Terms):
+    """One attempt, as it is fixed before any model runs. It is stored as JSON, and so is part of the study's format."""
 
     attempt_id: str = ""
     twin_of: str | None = None
@@ -98,6 +99,8 @@ class Attempt(Terms):
     differences: dict[str, list[Difference]] = {}
     """By control, where both arms' files are here."""
     fit: dict[str, Any] | None = None
+    added_checks: dict[str, str] = {}
+    """Those that packages add, each with its package and version."""
     confirms: int = 0
     """1 for the gate that confirms the pick of a run, and 2 for the second that an earlier failure calls for."""
 
@@ -109,7 +112,7 @@ class Attempt(Terms):
     def names(self) -> list[str]:
         return [self.arm.name, *sorted(control.name for control in self.controls)]
 
-    def under_names(self, asked: "Attempt") -> "Attempt":
+    def under_names(self, asked: "Plan") -> "Plan":
         """Each name has a record of its own, but a new name is no new roll of the dice."""
         if self.names == asked.names:
             return self
@@ -147,26 +150,24 @@ class Attempt(Terms):
         tolerance = self.policy.points(self.part)
         return tolerance / 100 if tolerance else float(Fraction(self.band) / self.size)
 
-    def parts(self) -> list["Attempt"]:
+    def parts(self) -> list["Plan"]:
         """The attempt as it applies to each benchmark."""
-        each = (
+        parts = [
             self.model_copy(update={**vars(terms), "part": name}) for name, terms in self.benchmarks.items()
-        )
-        return list(each) or [self]
+        ]
+        return parts or [self]
 
     @property
     def advisory(self) -> bool:
         return self.part in self.policy.advisory
 
-    def broken(self, control: str) -> bool:
-        return any(each.severity == "broken" for each in self.differences.get(control, ()))
-
     @property
     def doomed(self) -> bool:
         """Whether it fails on its files, whatever it scores."""
-        return any(map(self.broken, self.differences))
+        differences = chain.from_iterable(self.differences.values())
+        return any(difference.severity == "broken" for difference in differences)
 
-    def same_series(self, other: "Attempt") -> bool:
+    def same_series(self, other: "Plan") -> bool:
         """Same model, controls, suite and settings: the two are numbered and shown together."""
         return (
             (self.suite, self.size, self.conditions) == (other.suite, other.size, other.conditions)
@@ -174,17 +175,17 @@ class Attempt(Terms):
             and self.same_controls(other)
         )
 
-    def related(self, other: "Attempt") -> bool:
+    def related(self, other: "Plan") -> bool:
         """The same model, the same weights at another precision, or other results under the same name."""
         same_weights = self.tree_sha256 is not None and self.tree_sha256 == other.tree_sha256
         logged_alike = self.arm.logged_as is not None and self.arm.logged_as == other.arm.logged_as
         same_name = self.arm.name == other.arm.name
         return same_weights or logged_alike or same_name or self.arm.same_model(other.arm)
 
-    def same_controls(self, other: "Attempt") -> bool:
+    def same_controls(self, other: "Plan") -> bool:
         return _all_among(self.controls, other.controls) and _all_among(other.controls, self.controls)
 
-    def same_question(self, other: "Attempt") -> bool:
+    def same_question(self, other: "Plan") -> bool:
         """Within one series. An attempt that let a lost skill pass is judged again, and not drawn again."""
         fields = set(QUESTION) - {"fail_on_skill_loss"} if other.fail_on_skill_loss else set(QUESTION)
         return all(getattr(self, field) == getattr(other, field) for field in fields)
@@ -224,12 +225,11 @@ def evidence(catalog: Catalog, arm: str, controls: Sequence[str], screens: Seque
     """A hash of everything that a verdict on these stored screens rests on."""
 
     def results(cell: Cell | None) -> object:
-        grades = (
-            cell
-            and cell.grading
-            and [cell.grading.strict, cell.grading.lenient, *(cell.grading.scores or ())]
-        )
-        return cell and [cell.total_correct, grades, cell.text_sha256, cell.identity]
+        if not cell:
+            return None
+        grading = cell.grading
+        grades = [grading.strict, grading.lenient, *(grading.scores or ())] if grading else None
+        return [cell.total_correct, grades, cell.text_sha256, cell.identity]
 
     def digest_of(name: str) -> str:
         return digest([results(catalog.grid[name].get(screen)) for screen in screens])
@@ -238,16 +238,16 @@ def evidence(catalog: Catalog, arm: str, controls: Sequence[str], screens: Seque
     return digest([[[name, catalog.screens[name].skills] for name in screens], ours, sorted(theirs)])
 
 
-def require_unchanged(catalog: Catalog, attempt: Attempt) -> None:
+def require_unchanged(catalog: Catalog, plan: Plan) -> None:
     """Cells are found by name, and another command may have given a name to something else by now."""
-    parties = [attempt.arm, *attempt.controls]
+    parties = [plan.arm, *plan.controls]
     arm, *controls = names = [one.name for one in parties]
     if not set(names) <= catalog.grid.keys():
         unchanged = False
-    elif attempt.retrospective:
-        unchanged = attempt.evidence == evidence(catalog, arm, controls, attempt.screens)
+    elif plan.retrospective:
+        unchanged = plan.evidence == evidence(catalog, arm, controls, plan.screens)
     else:
-        unchanged = attempt.conditions == catalog.setup.conditions and all(
+        unchanged = plan.conditions == catalog.setup.conditions and all(
             one.marks == party(catalog, one.name, []).marks for one in parties
         )
     if not unchanged:

@@ -1,37 +1,30 @@
 """From what a user asks of the gate to the attempts that answer it: resumed, repeated or new."""
 
 import logging
-import shlex
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
 from itertools import count, islice
 
-from pydantic import ValidationError
-
-from retcal_assets.calibration.readout import gate_band, read_screens, start_screens
-from retcal_assets.config import GateConfig
+from retcal_assets.checks.running import added_checks
 from retcal_assets.errors import RetcalError
-from retcal_assets.evaluation.decide import verdict_now
+from retcal_assets.evaluation.decide import status_now
 from retcal_assets.evaluation.evidence.pairing import missing_cells, pair
-from retcal_assets.evaluation.plans.plan import QUESTION, Attempt, Terms, evidence, party, runs_here
+from retcal_assets.evaluation.plans.gate_request import GateRequest, ScreenKind
+from retcal_assets.evaluation.plans.plan import QUESTION, Plan, Terms, evidence, party, runs_here
 from retcal_assets.evaluation.plans.policy import (
     EVERY,
     TOTAL,
     Names,
     Policy,
     find_benchmarks,
-    read_policy,
+    gate_band,
     settled,
     standing_policy,
 )
-from retcal_assets.evaluation.running.arms import require_weights, warn_of_stray_settings
-from retcal_assets.evaluation.running.floor import require_floor
 from retcal_assets.evaluation.tasks.screens import derived_seed, reserved_names
 from retcal_assets.evaluation.verdicts.history import History
 from retcal_assets.hashing import digest
 from retcal_assets.models.packaging import Difference
-from retcal_assets.stats.readout import Calibration
+from retcal_assets.registry import plugins
 from retcal_assets.stats.rules import most_screens
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import StoredScreen
@@ -39,101 +32,16 @@ from retcal_assets.suites import Suite, built_in_skills
 
 log = logging.getLogger(__name__)
 
-Kind = tuple[str | None, int]
 Diffs = Mapping[str, dict[str, list[Difference]]]
 """By arm and control."""
 
 
-@dataclass(frozen=True)
-class GateRequest:
-    arms: Sequence[str]
-    controls: Sequence[str]
-    settings: GateConfig
-    screens: Sequence[str]
-    redraw: bool
-    suite: str | None
-    share_screens: bool
-    policy: Policy
-    """As it was asked for. `study.toml` may add to it."""
-    as_benchmarks: bool
-    """Whether even a single one is judged as a benchmark, whose skills fail only on a gross loss."""
-    floor: str | None
-    confirms: int | None
-    """0 while a pick is being chosen, and then the number of its confirmation. None where nothing is picked."""
-
-
-def checked_request(
-    catalog: Catalog,
-    arms: Sequence[str],
-    against: Sequence[str] = (),
-    screens: Sequence[str] = (),
-    protocol: str | None = None,
-    band: float | None = None,
-    redraw: bool = False,
-    suite: str | None = None,
-    fail_on_skill_loss: bool | None = None,
-    share_screens: bool = False,
-    tolerance: Sequence[str] = (),
-    improve: Sequence[str] = (),
-    advisory: Sequence[str] = (),
-    as_benchmarks: bool = False,
-    floor: str | None = None,
-    pick: bool = False,
-) -> GateRequest:
-    asked = {"protocol": protocol, "band": band, "fail_on_skill_loss": fail_on_skill_loss}
-    given = {name: value for name, value in asked.items() if value is not None}
-    try:
-        settings = GateConfig.model_validate(catalog.config.gate.model_dump() | given)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise RetcalError(
-            f"--{problem['loc'][0]}: {problem['msg'].removeprefix('Value error, ')}."
-        ) from error
-    if damage := list(catalog.lake.damage.values()):
-        raise RetcalError(
-            f"No gate is judged on a damaged record, which may lack a cell or an attempt. {damage[0]}"
-        )
-    catalog.require_arms([*arms, *against])
-    warn_of_stray_settings(catalog)
-    controls = list(dict.fromkeys(against)) or [catalog.require_parent(None, "--against")]
-    if both := [arm for arm in arms if arm in controls]:
-        raise RetcalError(f"{both[0]} cannot be its own control. Name another arm with --against.")
-    if pick:
-        require_weights(catalog, [*arms, *controls])
-    if floor is not None:
-        require_floor(catalog, controls, floor)
-    if screens and redraw and not pick:
-        raise RetcalError("--redraw draws fresh screens, so it does not go with --screen or a fixed set.")
-    if not screens and (imported := [name for name in (*arms, *controls) if name not in catalog.pinned]):
-        options = " ".join(
-            f"--screen {shlex.quote(s)}" for s in catalog.screens if s in catalog.grid[imported[0]]
-        )
-        raise RetcalError(
-            f"Arm {imported[0]} was imported, so it cannot be run on fresh screens. To judge stored ones, add {options}"
-        )
-    names = [screen.screen for screen in catalog.require_screens(screens)]
-    policy, arms = read_policy(tolerance, improve, advisory), list(dict.fromkeys(arms))
-    return GateRequest(
-        arms,
-        controls,
-        settings,
-        names,
-        redraw,
-        suite,
-        share_screens,
-        policy,
-        as_benchmarks,
-        floor,
-        0 if pick else None,
-    )
-
-
-def open_attempts(
+def open_plans(
     catalog: Catalog, request: GateRequest, fresh: Suite | None, diffs: Diffs
-) -> tuple[list[Attempt], list[Attempt]]:
+) -> tuple[list[Plan], list[Plan]]:
     """Each arm's attempt, and those of them that are new. `fresh` is the suite to draw from."""
     history = History(catalog)
-    known, attempts = list(history.attempts), []
+    known, plans = list(history.plans), []
     # A skill that the pilot left out is no misspelling.
     skills = [*fresh.quotas, *(fresh.fit or {}).get("left_out", ())] if fresh else None
     benchmarks, policy = benchmarks_and_policy(catalog, request, skills)
@@ -146,44 +54,46 @@ def open_attempts(
             one for one in series if one.same_question(asked) and request.confirms in (None, one.confirms)
         ]
         latest = max(same, key=lambda earlier: (earlier.attempt, earlier.names == asked.names), default=None)
-        attempt = latest and _repeated(catalog, history, request, latest.under_names(asked), asked)
-        attempt = attempt or _numbered(asked, series)
-        if attempt is not latest:
-            known.append(attempt)
-        attempts.append(attempt)
-    new = known[len(history.attempts) :]
-    _place(catalog, request, [attempt for attempt in new if not attempt.screens])
-    return attempts, new
+        repeated = _repeated(catalog, history, request, latest.under_names(asked), asked) if latest else None
+        plan = repeated or _numbered(asked, series)
+        if plan is not latest:
+            known.append(plan)
+        plans.append(plan)
+    new = known[len(history.plans) :]
+    _place(catalog, request, [plan for plan in new if not plan.screens])
+    return plans, new
 
 
 def _repeated(
-    catalog: Catalog, history: History, request: GateRequest, earlier: Attempt, asked: Attempt
-) -> Attempt | None:
+    catalog: Catalog, history: History, request: GateRequest, earlier: Plan, asked: Plan
+) -> Plan | None:
     """The attempt that answers a question which was asked before. None calls for a new one on new screens."""
-    result = history.outcomes.get(earlier.origin)
+    record = history.by_origin.get(earlier.origin)
     # An unfinished attempt is always resumed: giving up on a bad start would be a free second roll.
-    if not result and earlier.fail_on_skill_loss == asked.fail_on_skill_loss:
+    if not record and earlier.fail_on_skill_loss == asked.fail_on_skill_loss:
         return earlier
-    if result and request.redraw:
+    if record and request.redraw:
         return None
     served = not asked.retrospective and any(catalog.pinned[name].files.fleeting for name in asked.names)
-    if result and result.get("void"):
+    if record and record.void:
         return None if served else earlier
-    if result and not served and _still_holds(catalog, earlier, asked, result["verdict"]):
+    if record and not served and _still_holds(catalog, earlier, asked, record.verdict):
         return earlier
     # A server is asked again, and a corrected rule judges again. Neither is a new roll of the dice.
     asked.screens = earlier.screens
     return None
 
 
-def _still_holds(catalog: Catalog, earlier: Attempt, asked: Attempt, verdict: str) -> bool:
+def _still_holds(catalog: Catalog, earlier: Plan, asked: Plan, verdict: str) -> bool:
+    if earlier.added_checks != asked.added_checks:
+        return False
     today = {"differences": asked.differences, "fail_on_skill_loss": asked.fail_on_skill_loss}
-    now = verdict_now(catalog, earlier.model_copy(update=today))
+    now = status_now(catalog, earlier.model_copy(update=today))
     # Where today's rule would draw more screens, a fail stands and a pass has yet to be earned.
     return now == verdict or (now is None and verdict != "pass")
 
 
-def _numbered(asked: Attempt, series: Sequence[Attempt]) -> Attempt:
+def _numbered(asked: Plan, series: Sequence[Plan]) -> Plan:
     asked.attempt = 1 + max((earlier.attempt for earlier in series), default=0)
     question = asked.model_dump(include={"attempt", "suite", "conditions", *QUESTION})
     if not asked.policy:
@@ -193,26 +103,26 @@ def _numbered(asked: Attempt, series: Sequence[Attempt]) -> Attempt:
     return asked
 
 
-def _place(catalog: Catalog, request: GateRequest, attempts: Sequence[Attempt]) -> None:
+def _place(catalog: Catalog, request: GateRequest, plans: Sequence[Plan]) -> None:
     """Name the screens that these new attempts may come to draw."""
-    own = _gate_screens(catalog, attempts) if attempts else []
-    for attempt in attempts:
-        names = _shared_screens(attempt) if request.share_screens and not attempt.confirms else own
-        attempt.screens = names[: most_screens(attempt.rule)]
+    own = _gate_screens(catalog, plans) if plans else []
+    for plan in plans:
+        names = _shared_screens(plan) if request.share_screens and not plan.confirms else own
+        plan.screens = names[: most_screens(plan.rule)]
 
 
-def _gate_screens(catalog: Catalog, attempts: Sequence[Attempt]) -> list[str]:
-    first = derived_seed(sorted({attempt.origin for attempt in attempts}))
+def _gate_screens(catalog: Catalog, plans: Sequence[Plan]) -> list[str]:
+    first = derived_seed(sorted({plan.origin for plan in plans}))
     used = reserved_names(catalog) | catalog.screens.keys()
     free = (name for name in map(str, count(first)) if name not in used)
-    return list(islice(free, max(most_screens(attempt.rule) for attempt in attempts)))
+    return list(islice(free, max(most_screens(plan.rule) for plan in plans)))
 
 
-def _shared_screens(attempt: Attempt) -> list[str]:
+def _shared_screens(plan: Plan) -> list[str]:
     """The same for every arm's attempt of this number, so that the controls answer them once."""
-    controls = sorted(control.identity for control in attempt.controls)
-    first = derived_seed([controls, attempt.suite, attempt.conditions, attempt.attempt])
-    return [str(first + index) for index in range(most_screens(attempt.rule))]
+    controls = sorted(control.identity for control in plan.controls)
+    first = derived_seed([controls, plan.suite, plan.conditions, plan.attempt])
+    return [str(first + index) for index in range(most_screens(plan.rule))]
 
 
 def benchmarks_and_policy(
@@ -224,11 +134,17 @@ def benchmarks_and_policy(
     here = Names(found or [TOTAL], fresh_skills or _skills_of(screens))
     policy = settled(request.policy, standing, here, _in_study(catalog) if standing else here)
     unused = standing.names - policy.names - request.policy.names - {EVERY, *found}
-    for name in sorted(unused) if warn else ():
-        log.warning("The policy in study.toml names %s, which is no part of this gate.", name)
-    apart = len(found) > 1 or request.as_benchmarks or any(screen.fixed for screen in screens) or policy
-    named = {name: [screen.screen for screen in group] for name, group in found.items()}
-    return named if apart and list(found) != [TOTAL] else {}, policy
+    if warn:
+        for name in sorted(unused):
+            log.warning("The policy in study.toml names %s, which is no part of this gate.", name)
+    has_fixed_set = any(screen.fixed for screen in screens)
+    by_benchmark = len(found) > 1 or request.as_benchmarks or has_fixed_set or bool(policy)
+    if not by_benchmark or list(found) == [TOTAL]:
+        return {}, policy
+    benchmarks = {}
+    for name, group in found.items():
+        benchmarks[name] = [screen.screen for screen in group]
+    return benchmarks, policy
 
 
 def _in_study(catalog: Catalog) -> Names:
@@ -238,7 +154,10 @@ def _in_study(catalog: Catalog) -> Names:
 
 
 def _skills_of(screens: Sequence[StoredScreen]) -> set[str]:
-    return {skill for screen in screens for skill in screen.skills or ()}
+    skills: set[str] = set()
+    for screen in screens:
+        skills.update(screen.skills or ())
+    return skills
 
 
 def _draft(
@@ -248,7 +167,7 @@ def _draft(
     fresh: Suite | None,
     benchmarks: Mapping[str, list[str]],
     policy: Policy,
-) -> Attempt:
+) -> Plan:
     screens, settings = list(request.screens), request.settings
     parts = {name: _terms(catalog, request, arm, None, own) for name, own in benchmarks.items()}
     terms = next(iter(parts.values()), None) or _terms(catalog, request, arm, fresh, screens)
@@ -264,13 +183,12 @@ def _draft(
             "evidence": digest({name: part.evidence for name, part in parts.items()}),
         }
         terms = terms.model_copy(update=whole)
-    return Attempt(
+    has_files = runs_here(catalog, arm, screens) and not catalog.pinned[arm].files.server
+    return Plan(
         **vars(terms),
         arm=party(catalog, arm, screens),
         controls=[party(catalog, name, screens) for name in request.controls],
-        tree_sha256=catalog.pinned[arm].tree_sha256
-        if runs_here(catalog, arm, screens) and not catalog.pinned[arm].files.server
-        else None,
+        tree_sha256=catalog.pinned[arm].tree_sha256 if has_files else None,
         protocol=settings.protocol,
         fail_on_skill_loss=settings.skills_bind,
         grading=catalog.config.grading.rule,
@@ -278,6 +196,7 @@ def _draft(
         retrospective=fresh is None,
         policy=policy,
         benchmarks=parts,
+        added_checks={name: plugins("checks")[name].package for name in added_checks()},
         confirms=request.confirms or 0,
         fit=dict(fresh.fit) if fresh and fresh.fit else None,
     )
@@ -287,7 +206,7 @@ def _terms(
     catalog: Catalog, request: GateRequest, arm: str, fresh: Suite | None, screens: list[str]
 ) -> Terms:
     if fresh:
-        kind: Kind = (fresh.identity, fresh.size)
+        kind: ScreenKind = (fresh.identity, fresh.size)
         conditions = catalog.setup.conditions
     else:
         named = catalog.require_screens(screens)
@@ -302,19 +221,14 @@ def _terms(
                 )
         kind, conditions = named[0].kind, catalog.grid[arm][screens[0]].conditions
     parent = catalog.config.parent if catalog.config.parent in catalog.grid else request.controls[0]
-    calibration = _calibration(catalog, parent, kind, request.settings.band)
+    to_run = request.read_calibration(catalog, parent, kind, request.settings.band)
     return Terms(
         suite=kind[0],
         size=kind[1],
         conditions=conditions,
         band=str(gate_band(catalog.config, kind[1], request.settings.band)),
-        start_screens=start_screens(calibration),
-        screens_needed=calibration.screens_needed,
+        start_screens=to_run.start,
+        screens_needed=to_run.needed,
         screens=screens,
         evidence=None if fresh else evidence(catalog, arm, request.controls, screens),
     )
-
-
-@lru_cache(maxsize=32)
-def _calibration(catalog: Catalog, parent: str, kind: Kind, band: float | None) -> Calibration:
-    return read_screens(catalog, parent, catalog.calibration.get(kind, []), band=band).calibration

@@ -3,21 +3,21 @@
 import difflib
 import math
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from retcal_assets.config import GateConfig
+from retcal_assets.checks.running import advisory_names
+from retcal_assets.config import Config, GateConfig
 from retcal_assets.errors import RetcalError
 from retcal_assets.files import column_name
 from retcal_assets.names import listing, repeats_among
-from retcal_assets.scoring.health import CHECKS, LENGTH
+from retcal_assets.stats.thresholds import default_band, exact
 from retcal_assets.store.records import StoredScreen
 
 EVERY, TOTAL = "*", "total"
-UNEXERCISED = "unexercised"
-"""The check for changed weights that no task reaches."""
 
 
 class Names(NamedTuple):
@@ -28,7 +28,7 @@ class Names(NamedTuple):
 
     def for_option(self, option: str) -> set[str]:
         if option == "advisory":
-            return {*self.benchmarks, *self.skills, *CHECKS, LENGTH, UNEXERCISED}
+            return {*self.benchmarks, *self.skills, *advisory_names()}
         return {*self.benchmarks, EVERY} if option == "tolerance" else set(self.benchmarks)
 
 
@@ -80,9 +80,8 @@ def read_policy(tolerance: Sequence[str], improve: Sequence[str], advisory: Sequ
     points: dict[str, float] = {}
     for given in tolerance:
         name, _, figure = given.rpartition("=")
-        value = (
-            float(figure.rstrip("%")) if re.fullmatch(r"(\d+\.?\d*|\.\d+)%?", figure.strip()) else math.nan
-        )
+        is_number = re.fullmatch(r"(\d+\.?\d*|\.\d+)%?", figure.strip())
+        value = float(figure.strip().rstrip("%")) if is_number else math.nan
         if not 0 <= value < 100:
             raise RetcalError(
                 f"--tolerance takes points from 0 to under 100, as in 1 or mmlu=1, and not {given!r}."
@@ -90,6 +89,11 @@ def read_policy(tolerance: Sequence[str], improve: Sequence[str], advisory: Sequ
         if points.setdefault(name.strip() or EVERY, value) != value:
             raise RetcalError(f"--tolerance is given twice for {name or 'all benchmarks'}.")
     return Policy(tolerance=points, improve=list(improve), advisory=list(advisory))
+
+
+def gate_band(config: Config, size: int, band: float | None = None) -> Fraction:
+    chosen = config.gate.band if band is None else band
+    return default_band(size) if chosen is None else exact(chosen)
 
 
 def standing_policy(config: GateConfig) -> Policy:
@@ -132,19 +136,19 @@ def _require_known(source: str, names: Iterable[str], known: Collection[str], he
 
 
 def find_benchmarks(
-    screens: Sequence[StoredScreen], apart: Collection[str] | None
+    screens: Sequence[StoredScreen], named: Collection[str] | None
 ) -> dict[str, list[StoredScreen]]:
     """Screens of one kind are pooled, as repeats of one benchmark, unless a policy names one of them.
 
-    `apart` has those names, or is None without a policy. With one, task files pool only if they are named as repeats.
+    `named` has those names, or is None without a policy. With one, task files pool only if they are named as repeats.
     """
     kinds: dict[object, list[StoredScreen]] = {}
     for screen in screens:
-        kinds.setdefault(screen.screen if screen.screen in (apart or ()) else screen.kind, []).append(screen)
+        kinds.setdefault(screen.screen if screen.screen in (named or ()) else screen.kind, []).append(screen)
     found: dict[str, list[StoredScreen]] = {}
     for group in kinds.values():
         names, suite = [screen.screen for screen in group], group[0].suite
-        files = apart is not None and not suite and group[0].frozen
+        files = named is not None and not suite and group[0].frozen
         if len(group) == 1 or (files and len(repeats_among(list(map(column_name, names)))) < len(names)):
             found |= {screen.screen: [screen] for screen in group}
             continue
@@ -154,11 +158,10 @@ def find_benchmarks(
     return dict(sorted(found.items()))
 
 
-def describe(policy: Mapping[str, object]) -> str:
-    read = Policy.model_validate(policy)
+def describe(policy: Policy) -> str:
     parts = []
-    for name, points in read.tolerance.items():
+    for name, points in policy.tolerance.items():
         parts.append(f"tolerance {points:g}" if name == EVERY else f"tolerance {points:g} for {name}")
-    return ", ".join(
-        [*parts, *(f"{n} must improve" for n in read.improve), *(f"{n} advisory" for n in read.advisory)]
-    )
+    parts += [f"{name} must improve" for name in policy.improve]
+    parts += [f"{name} advisory" for name in policy.advisory]
+    return ", ".join(parts)

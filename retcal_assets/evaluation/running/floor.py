@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from retcal_assets.errors import RetcalError
-from retcal_assets.evaluation.evidence.pairing import pair
 from retcal_assets.evaluation.running.arms import add_arm, renew_visits, require_weights
 from retcal_assets.evaluation.running.cells import fill, raise_failures
 from retcal_assets.evaluation.running.grades import grade_cells
 from retcal_assets.names import MAX_NAME_LENGTH
 from retcal_assets.store.catalog import Catalog
-from retcal_assets.store.schema import Row
 from retcal_assets.store.study import Study
 
 ORDER = "order"
@@ -35,17 +33,3 @@ def run_floor(study: Study, control: str, screens: Sequence[str], way: str) -> N
     renew_visits(study, [name])
     raise_failures(fill(study, {name: [each for each in screens if study.catalog().screens[each].frozen]}))
     grade_cells(study)
-
-
-def floors(catalog: Catalog, control: str, screens: Sequence[str]) -> list[Row]:
-    """Those that have been measured on these screens."""
-    found, pinned = [], catalog.pinned.get(control)
-    for twin in catalog.pinned.values():
-        if pinned and twin.tree_sha256 == pinned.tree_sha256 and twin.files.floor and twin is not pinned:
-            pairing = pair(catalog, twin.arm, control, filter(None, map(catalog.screens.get, screens)))
-            paired = pairing.screens(catalog.config.grading.rule)
-            skills = [each for screen in paired for each in (screen.skills or {}).values()]
-            counts = {key: sum(getattr(each, key) for each in skills) for key in ("tasks", "lost", "gained")}
-            if skills:
-                found.append({"arm": twin.arm, "against": control, "way": twin.files.floor, **counts})
-    return found

@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from retcal_assets.evaluation.verdicts.checks import UNJUDGED
-from retcal_assets.stats.verdict import Cause
-from retcal_assets.store.schema import Row
+from retcal_assets.checks.result import UNJUDGED, CheckResult
+from retcal_assets.evaluation.verdicts.record import Record
+from retcal_assets.stats.verdict import Cause, Status
 
 State = Literal["held", "failed", "undecided", "left_out"]
-_STATES: dict[str, State] = {"pass": "held", "fail": "failed", "undecided": "undecided"}
+_STATES: dict[Status, State] = {"pass": "held", "fail": "failed", "undecided": "undecided"}
 _WORST_FIRST = ("failed", "undecided", "left_out", "held")
 
 
 @dataclass(frozen=True)
-class Item:
+class CoverageItem:
     name: str
     state: State
     reason: str
@@ -21,34 +21,37 @@ class Item:
     benchmark: str | None = None
 
 
-def coverage(result: Row) -> list[Row]:
+def coverage(record: Record) -> list[CoverageItem]:
     """One for each check, against the control at which it fares worst, and one for all else that was left out."""
-    items: dict[tuple[str, str, str | None], Item] = {}
-    for check in result["checks"]:
-        item = _of_check(check, result["verdict"])
-        key = (item.kind, item.name, item.benchmark)
-        items[key] = min(items.get(key, item), item, key=lambda each: _WORST_FIRST.index(each.state))
-    found = list(items.values())
-    for skill, reason in (result["fit"] or {}).get("left_out", {}).items():
-        found.append(Item(skill, "left_out", reason, "skill"))
-    for each in result["left_out"]:
-        found.append(Item(each["name"], "left_out", each["reason"], "tasks"))
-    kinds = {item.kind for item in found}
-    if "health" not in kinds and not result.get("void"):
-        found.append(Item("health", "left_out", "There are no replies to read.", "health"))
-    if "packaging" not in kinds and not result.get("void"):
-        found.append(Item("packaging", "left_out", "The files of the two are not both here.", "packaging"))
-    return [vars(item) for item in found]
+    by_check: dict[tuple[str, str, str | None], list[CoverageItem]] = {}
+    for check in record.checks:
+        key = (check.kind, check.name, check.benchmark)
+        by_check.setdefault(key, []).append(item_for(check, record.verdict))
+    items = [min(own, key=lambda item: _WORST_FIRST.index(item.state)) for own in by_check.values()]
+
+    for skill, reason in (record.fit or {}).get("left_out", {}).items():
+        items.append(CoverageItem(skill, "left_out", reason, "skill"))
+    for tasks in record.left_out:
+        items.append(CoverageItem(tasks.name, "left_out", tasks.reason, "tasks"))
+    if record.void:
+        return items
+    kinds = {item.kind for item in items}
+    if "health" not in kinds:
+        items.append(CoverageItem("health", "left_out", "There are no replies to read.", "health"))
+    if "packaging" not in kinds:
+        reason = "The files of the two are not both here."
+        items.append(CoverageItem("packaging", "left_out", reason, "packaging"))
+    return items
 
 
-def _of_check(check: Row, verdict: str) -> Item:
-    state, reason, cause = _STATES[check["verdict"]], check["reason"], check["cause"]
-    if cause == Cause.FELL_WITH_THE_REST and verdict == "fail":
+def item_for(check: CheckResult, verdict: Status) -> CoverageItem:
+    state, reason = _STATES[check.verdict], check.reason
+    if check.cause is Cause.FELL_WITH_THE_REST and verdict == "fail":
         state = "failed"
-    elif cause in (Cause.MAY_HAVE_FALLEN, Cause.MAY_HAVE_RISEN) and verdict != "pass":
+    elif check.cause in (Cause.MAY_HAVE_FALLEN, Cause.MAY_HAVE_RISEN) and verdict != "pass":
         state = "undecided"
-    elif cause in UNJUDGED:
+    elif check.cause in UNJUDGED:
         state = "left_out"
-    elif check["advisory"] and state != "held":
-        state, reason = "left_out", f"It is advisory, and would be {check['verdict']}. {reason}"
-    return Item(check["name"], state, reason, check["kind"], check.get("benchmark"))
+    elif check.advisory and state != "held":
+        state, reason = "left_out", f"It is advisory, and would be {check.verdict}. {reason}"
+    return CoverageItem(check.name, state, reason, check.kind, check.benchmark)

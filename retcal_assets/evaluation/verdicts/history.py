@@ -1,186 +1,169 @@
-"""The attempts and verdicts on record, and each verdict as it is shown beside the others."""
+"""The attempts on record, and each one's verdict as it stands among the others."""
 
-import json
 from collections import Counter
+from collections.abc import Mapping
 from fractions import Fraction
-from typing import Any
+from functools import cached_property
 
-from retcal_assets.evaluation.plans.plan import Attempt, Party
-from retcal_assets.evaluation.running.floor import floors
-from retcal_assets.evaluation.verdicts.checks import total_checks
+from retcal_assets.evaluation.plans.plan import Party, Plan
 from retcal_assets.evaluation.verdicts.coverage import coverage
-from retcal_assets.evaluation.verdicts.standing import standing_attempts
+from retcal_assets.evaluation.verdicts.floors import measured_floors
+from retcal_assets.evaluation.verdicts.formats import read_record
+from retcal_assets.evaluation.verdicts.record import Record
+from retcal_assets.evaluation.verdicts.standing import standing_plans
+from retcal_assets.evaluation.verdicts.verdict import Attempt, Floor, Question, Standing, Verdict
 from retcal_assets.stats.planning import any_wrong
-from retcal_assets.stats.verdict import Cause, worst
+from retcal_assets.stats.verdict import worst
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.catalog import Catalog
-from retcal_assets.store.schema import Row
-
-_NOTHING_MORE: Row = {
-    "differences": [],
-    "explanation": None,
-    "fit": None,
-    "uses": {},
-    "engines": {},
-    "left_out": [],
-    "scorers": {},
-    "sampling": None,
-}
-"""What a verdict of an earlier release may lack. In format 1, its one check was the total."""
 
 
 class History:
-    """Every attempt of a study, oldest first, with the verdicts of those that finished."""
+    """The plan of every attempt, oldest first, and the record of each that finished.
 
-    def __init__(self, catalog: Catalog) -> None:
+    `amended` records are shown in place of the stored ones, by attempt id.
+    """
+
+    def __init__(self, catalog: Catalog, amended: Mapping[str, Record] | None = None) -> None:
         self._catalog = catalog
-        plans, verdicts = catalog.rows(tables.ATTEMPTS), catalog.rows(tables.VERDICTS)
-        self.attempts = [Attempt.model_validate_json(row["plan"]) for row in plans]
-        self.results: dict[str, Row] = {row["attempt_id"]: json.loads(row["result"]) for row in verdicts}
-        self.outcomes = {
-            a.origin: self.results[a.attempt_id] for a in self.attempts if a.attempt_id in self.results
-        }
-        """By the attempt's origin, under whichever name it finished."""
-        self._started = {row["attempt_id"]: row["created_at"] for row in plans}
-        self._batch = {row["attempt_id"]: row["batch"] for row in reversed(verdicts)}
-        self._chances = {origin: _chance_wrong(result) for origin, result in self.outcomes.items()}
+        self._amended = amended or {}
+        attempts = catalog.rows(tables.ATTEMPTS)
+        self._verdict_rows = catalog.rows(tables.VERDICTS)
+        self.plans = [Plan.model_validate_json(row["plan"]) for row in attempts]
+        self.started_at: dict[str, str] = {row["attempt_id"]: row["created_at"] for row in attempts}
+        self._first_batch = {row["attempt_id"]: row["batch"] for row in reversed(self._verdict_rows)}
+
+    @cached_property
+    def records(self) -> dict[str, Record]:
+        """By attempt id, in the order in which they finished."""
+        plans = {plan.attempt_id: plan for plan in self.plans}
+        latest = {row["attempt_id"]: row["result"] for row in self._verdict_rows}
+        # A record whose plan was in a lost batch cannot be shown.
+        records = {key: read_record(stored, plans[key]) for key, stored in latest.items() if key in plans}
+        return records | dict(self._amended)
+
+    @cached_property
+    def by_origin(self) -> dict[str, Record]:
+        """An attempt's record, under whichever names it finished."""
+        finished = [plan for plan in self.plans if plan.attempt_id in self.records]
+        return {plan.origin: self.records[plan.attempt_id] for plan in finished}
+
+    @cached_property
+    def _chances_wrong(self) -> dict[str, float | None]:
+        return {origin: _chance_wrong(record) for origin, record in self.by_origin.items()}
 
     def uses(self) -> Counter[str]:
         """How many gates have judged each stored screen."""
-        stored = {attempt.origin: attempt.screens for attempt in self.attempts if attempt.retrospective}
-        return Counter(name for names in stored.values() for name in names)
+        screens_by_origin = {plan.origin: plan.screens for plan in self.plans if plan.retrospective}
+        uses = Counter[str]()
+        for screens in screens_by_origin.values():
+            uses.update(screens)
+        return uses
 
-    def brief(self, attempt: Attempt) -> Row:
-        result = self.results.get(attempt.attempt_id) or self.outcomes.get(attempt.origin, {})
-        return {
-            "arm": attempt.arm.name,
-            "against": [control.name for control in attempt.controls],
-            "attempt": attempt.attempt,
-            "confirms": attempt.confirms,
-            "verdict": result.get("verdict", "unfinished"),
-            "void": result.get("void"),
-            "protocol": attempt.protocol,
-            "fail_on_skill_loss": attempt.fail_on_skill_loss,
-            "band": float(Fraction(attempt.band)),
-            "benchmarks": {name: terms.screens for name, terms in attempt.benchmarks.items()},
-            "policy": attempt.policy.model_dump(),
-            "grading": attempt.grading,
-            "suite": attempt.suite,
-            "screens": result.get("screens", attempt.screens),
-            "retrospective": attempt.retrospective,
-            "started_at": self._started.get(attempt.origin) or self._started[attempt.attempt_id],
-        }
+    def attempt(self, plan: Plan, reason: str | None = None) -> Attempt:
+        record = self.records.get(plan.attempt_id) or self.by_origin.get(plan.origin)
+        return Attempt(
+            **dict(self._question(plan)),
+            against=[control.name for control in plan.controls],
+            verdict=record.verdict if record else "unfinished",
+            void=record.void if record else None,
+            screens=record.screens if record else plan.screens,
+            reason=reason,
+        )
 
-    def present(self, attempt: Attempt) -> Row:
-        """A finished attempt as `gate --json` prints it."""
-        result, batch = self.results[attempt.attempt_id], self._batch[attempt.attempt_id]
-        others: dict[str, Attempt] = {}
-        chances = {}
-        for other in self.attempts:
-            if other.origin != attempt.origin and other.related(attempt):
-                others.setdefault(other.origin, other)
-            if self._batch.get(other.attempt_id, "later") <= batch and other.same_controls(attempt):
-                chances[other.origin] = self._chances[other.origin]
-        earlier = [
-            one for one in others.values() if one.same_series(attempt) and one.attempt < attempt.attempt
-        ]
-        against = {control.name: _against(result, control) for control in attempt.controls}
-        pinned = self._catalog.pinned.get(attempt.arm.name)
-        known = [chance for chance in chances.values() if chance is not None]
-        checks = [_with_cause(check) for check in result.get("checks") or total_checks(against)]
-        result = _NOTHING_MORE | result | {"checks": checks}
-        return {
-            **self.brief(attempt),
-            **result,
-            "coverage": coverage(result),
-            "standing": self._standing(attempt, result["verdict"]),
-            "servers": self._catalog.server_hosts,
-            "against": against,
-            "floors": [
-                each for name in against for each in floors(self._catalog, name, against[name]["screens"])
-            ],
-            "tree_sha256": attempt.tree_sha256,
-            "against_sha256": {control.name: self._digest(control) for control in attempt.controls},
-            "step": pinned.files.step if pinned and pinned.files.run else None,
-            "earlier_verdicts": [self.brief(other)["verdict"] for other in earlier],
-            "other_attempts": [self.brief(other) for other in others.values()],
-            "gates_against_controls": len(chances),
-            "chance_any_wrong": any_wrong(known) if len(known) == len(chances) else None,
-        }
+    def verdict(self, plan: Plan) -> Verdict:
+        """Of an attempt that finished."""
+        record = self.records[plan.attempt_id]
+        related = self._related(plan)
+        earlier = [other for other in related if other.same_series(plan) and other.attempt < plan.attempt]
+        chances = self._chances_so_far(plan)
+        known_chances = [chance for chance in chances if chance is not None]
+        floors: list[Floor] = []
+        for control, outcome in record.against.items():
+            floors += measured_floors(self._catalog, control, outcome.screens)
+        pinned = self._catalog.pinned.get(plan.arm.name)
+        return Verdict(
+            **dict(self._question(plan)),
+            **dict(record),
+            coverage=coverage(record),
+            standing=self._standing(plan, record),
+            servers=self._catalog.server_hosts,
+            floors=floors,
+            tree_sha256=plan.tree_sha256,
+            against_sha256={control.name: self._digest(control) for control in plan.controls},
+            step=pinned.files.step if pinned and pinned.files.run else None,
+            earlier_verdicts=[self.attempt(other).verdict for other in earlier],
+            other_attempts=[self.attempt(other) for other in related],
+            gates_against_controls=len(chances),
+            chance_any_wrong=None if None in chances else any_wrong(known_chances),
+        )
 
-    def standing(self, arm: Party) -> list[Attempt]:
+    def standing(self, arm: Party) -> list[Plan]:
         """That model's attempts whose verdicts still hold, oldest first."""
-        own = {each.origin: each for each in self.attempts if each.arm.same_model(arm)}
-        return standing_attempts(list(own.values()), self.outcomes, self._catalog.screens)
+        own = {plan.origin: plan for plan in self.plans if plan.arm.same_model(arm)}
+        return standing_plans(list(own.values()), self.by_origin, self._catalog.screens)
 
-    def _standing(self, attempt: Attempt, verdict: str) -> Row:
-        """The model's one verdict, and its other attempts that stand and do not pass."""
-        others = []
-        for other in self.standing(attempt.arm):
-            outcome = self.outcomes[other.origin]
-            if other.origin != attempt.origin and outcome["verdict"] != "pass":
-                others.append(self.brief(other) | {"reason": _first_reason(outcome)})
-        verdicts: list[Any] = [verdict, *(other["verdict"] for other in others)]
-        return {"verdict": worst(verdicts), "attempts": others}
+    def _question(self, plan: Plan) -> Question:
+        return Question(
+            arm=plan.arm.name,
+            attempt=plan.attempt,
+            confirms=plan.confirms,
+            protocol=plan.protocol,
+            fail_on_skill_loss=plan.fail_on_skill_loss,
+            band=float(Fraction(plan.band)),
+            benchmarks={name: terms.screens for name, terms in plan.benchmarks.items()},
+            policy=plan.policy,
+            grading=plan.grading,
+            suite=plan.suite,
+            retrospective=plan.retrospective,
+            started_at=self.started_at.get(plan.origin) or self.started_at[plan.attempt_id],
+        )
 
-    def _digest(self, one: Party) -> str | None:
+    def _related(self, plan: Plan) -> list[Plan]:
+        """The other attempts on this model, each under its first names."""
+        by_origin: dict[str, Plan] = {}
+        for other in self.plans:
+            if other.origin != plan.origin and other.related(plan):
+                by_origin.setdefault(other.origin, other)
+        return list(by_origin.values())
+
+    def _chances_so_far(self, plan: Plan) -> list[float | None]:
+        """For each gate against these controls that had finished by then, the chance that its rule errs."""
+        batch = self._first_batch[plan.attempt_id]
+        by_origin = {}
+        for other in self.plans:
+            its_batch = self._first_batch.get(other.attempt_id)
+            if its_batch is not None and its_batch <= batch and other.same_controls(plan):
+                by_origin[other.origin] = self._chances_wrong[other.origin]
+        return list(by_origin.values())
+
+    def _standing(self, plan: Plan, record: Record) -> Standing:
+        verdicts, attempts = [record.verdict], []
+        for other in self.standing(plan.arm):
+            its_record = self.by_origin[other.origin]
+            if other.origin != plan.origin and its_record.verdict != "pass":
+                verdicts.append(its_record.verdict)
+                attempts.append(self.attempt(other, _first_reason(its_record)))
+        return Standing(verdict=worst(verdicts), attempts=attempts)
+
+    def _digest(self, party: Party) -> str | None:
         """Of the files that it had in the attempt, if the study still has them."""
-        setup, arms = self._catalog.setup, self._catalog.pinned.values()
-        same = (arm for arm in arms if not arm.files.server and one.marks == [setup.lasting_identity(arm)])
-        return next((arm.tree_sha256 for arm in same), None)
-
-    def rows(self) -> list[Row]:
-        """One for each attempt and control."""
-        rows = []
-        for attempt in self.attempts:
-            result, brief = self.results.get(attempt.attempt_id, {}), self.brief(attempt)
-            # An attempt that did not finish has its controls, and no outcome against them.
-            outcomes = result.get("against") or {control.name: {} for control in attempt.controls}
-            for control, outcome in outcomes.items():
-                row = {
-                    **brief,
-                    **outcome,
-                    "against": control,
-                    "verdict": result.get("verdict"),
-                    "control_verdict": outcome.get("verdict"),
-                    "tree_sha256": attempt.tree_sha256,
-                    "authenticated": result.get("authenticated", not attempt.retrospective),
-                    "attempt_id": attempt.attempt_id,
-                    "created_at": self._started[attempt.attempt_id],
-                }
-                rows.append(row)
-        return rows
-
-
-def _with_cause(check: Row) -> Row:
-    """Format 2 at first recorded no cause. The one that a run's curve needs is known by that release's words."""
-    if "cause" in check:
-        return check
-    with_the_rest = check["reason"].endswith("and fell with the other skills.")
-    return check | {"cause": Cause.FELL_WITH_THE_REST if with_the_rest else None}
-
-
-def _first_reason(result: Row) -> str:
-    if result.get("explanation"):
-        return str(result["explanation"]["lines"][0])
-    return next(str(each["reason"]) for each in result["against"].values() if each["verdict"] != "pass")
-
-
-def _against(result: Row, control: Party) -> Row:
-    """In format 1, an attempt could be finished under another name for its control, with that one's marks."""
-    found = result["against"].get(control.name) or next(
-        each
-        for each in result["against"].values()
-        if control.same_as(Party(name=control.name, marks=each["marks"]))
-    )
-    return {key: value for key, value in found.items() if key != "marks"}
-
-
-def _chance_wrong(result: Row) -> float | None:
-    """Any control can fail a harmless arm, while a real loss to one control passes only if that one errs."""
-    rates = [against["error_rates"] for against in result["against"].values()]
-    if None in rates:
+        for arm in self._catalog.pinned.values():
+            if not arm.files.server and party.marks == [self._catalog.setup.lasting_identity(arm)]:
+                return arm.tree_sha256
         return None
-    return max(
-        any_wrong([rate["false_fail"] for rate in rates]), *(float(rate["missed_loss"]) for rate in rates)
-    )
+
+
+def _first_reason(record: Record) -> str:
+    if record.explanation:
+        return record.explanation.lines[0]
+    return next(outcome.reason for outcome in record.against.values() if outcome.verdict != "pass")
+
+
+def _chance_wrong(record: Record) -> float | None:
+    """Any control can fail a harmless arm, while a real loss to one control passes only if that one errs."""
+    rates = [outcome.error_rates for outcome in record.against.values() if outcome.error_rates]
+    if len(rates) < len(record.against):
+        return None
+    false_fail = any_wrong([rate.false_fail for rate in rates])
+    return max(false_fail, *(rate.missed_loss for rate in rates))

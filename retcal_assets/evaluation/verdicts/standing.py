@@ -3,18 +3,9 @@
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from retcal_assets.evaluation.plans.plan import Attempt, Party
-from retcal_assets.store.schema import Row
-
-
-class Subject(NamedTuple):
-    """A stored benchmark, or a skill of a suite."""
-
-    tasks: int = 0
-    prompts: str | None = None
-    """A task file's digest, less its answers."""
+from retcal_assets.evaluation.plans.plan import Party, Plan
+from retcal_assets.evaluation.verdicts.record import Outcome, Record, Subject
 
 
 @dataclass(frozen=True)
@@ -42,29 +33,30 @@ class Answer:
         return True
 
 
-def standing_attempts(
-    attempts: Sequence[Attempt], outcomes: Mapping[str, Row], screens: Collection[str]
-) -> list[Attempt]:
+def standing_plans(
+    plans: Sequence[Plan], records: Mapping[str, Record], screens: Collection[str]
+) -> list[Plan]:
     """Of one model's attempts, oldest first, those whose verdict still holds. `screens` are the study's.
 
     One that did not finish answers nothing, and so replaces nothing.
     """
     later: list[Answer] = []
     standing = []
-    for attempt in reversed(attempts):
-        result = outcomes.get(attempt.origin)
-        if not result:
+    for plan in reversed(plans):
+        record = records.get(plan.origin)
+        if not record:
             continue
-        answers = list(_answers(attempt, result))
-        deciding = [each for each in answers if each.verdict != "pass"] or answers
-        # Taking its tasks out of the study withdraws a question, though never a fail.
-        asked = [
-            each for each in deciding if each.verdict == "fail" or all(n in screens for n in each.screens)
-        ]
-        if any(not _replaced(each, later) for each in asked):
-            standing.append(attempt)
+        answers = list(_answers(plan, record))
+        deciding = [answer for answer in answers if answer.verdict != "pass"] or answers
+        if any(_still_asked(answer, screens) and not _replaced(answer, later) for answer in deciding):
+            standing.append(plan)
         later += answers
     return standing[::-1]
+
+
+def _still_asked(answer: Answer, screens: Collection[str]) -> bool:
+    """Taking its tasks out of the study withdraws a question, though never a fail."""
+    return answer.verdict == "fail" or all(name in screens for name in answer.screens)
 
 
 def _replaced(answer: Answer, later: Sequence[Answer]) -> bool:
@@ -75,29 +67,31 @@ def _agree(one: str | None, other: str | None) -> bool:
     return one is None or other is None or one == other
 
 
-def _answers(attempt: Attempt, result: Row) -> Iterator[Answer]:
-    for control in attempt.controls:
-        whole = result["against"].get(control.name) or next(iter(result["against"].values()))
-        outcomes = whole.get("benchmarks", {})
-        binding = [each["verdict"] for name, each in outcomes.items() if name not in attempt.policy.advisory]
-        for part in attempt.parts():
-            outcome = outcomes.get(part.part, whole)
+def _answers(plan: Plan, record: Record) -> Iterator[Answer]:
+    for control in plan.controls:
+        # The record may be that of a twin, whose control had another name.
+        whole = record.against.get(control.name) or next(iter(record.against.values()))
+        binding = [
+            part.verdict for name, part in whole.benchmarks.items() if name not in plan.policy.advisory
+        ]
+        for part in plan.parts():
+            outcome = whole.benchmarks.get(part.part, whole)
             # Broken files, or a void pass, are the verdict of every benchmark.
-            verdict = outcome["verdict"] if whole["verdict"] in binding else whole["verdict"]
+            verdict = outcome.verdict if whole.verdict in binding else whole.verdict
             yield Answer(
                 control,
-                _subjects(part, outcome),
-                outcome.get("sampling"),
+                {subject.name: subject for subject in _subjects(part, outcome)},
+                outcome.sampling,
                 "pass" if part.advisory else verdict,
                 part.screens if part.retrospective else [],
             )
 
 
-def _subjects(part: Attempt, outcome: Row) -> dict[str, Subject]:
+def _subjects(part: Plan, outcome: Outcome) -> list[Subject]:
     if not part.retrospective:
         # A built-in suite is the same question at another version, size or fit.
         suite = re.sub(r"@\d{1,3}\b| (fit|size)=\w+", "", part.suite or "")
-        return {f"{suite}/{skill}": Subject() for skill in ("", *outcome["skills"])}
-    if "subjects" not in outcome:  # It was not recorded in format 1, or at first in format 2.
-        return dict.fromkeys(part.screens, Subject(part.size))
-    return {each["name"]: Subject(each["tasks"], each["prompts"]) for each in outcome["subjects"]}
+        return [Subject(name=f"{suite}/{skill}") for skill in ("", *outcome.skills)]
+    if outcome.subjects is None:  # They were not recorded in format 1, or at first in format 2.
+        return [Subject(name=screen, tasks=part.size) for screen in part.screens]
+    return outcome.subjects

@@ -1,12 +1,12 @@
-"""Gaps in the evidence: tasks on which a loss could not have shown. No pass stands on one."""
+"""Finding gaps in the evidence: replies that are not the model's own, misread answers, and unanswered tasks."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
+from retcal_assets.checks.evidence import Gap
+from retcal_assets.checks.replies import Exchange, Reply
 from retcal_assets.evaluation.evidence.pairing import Pairing, identical_notice
-from retcal_assets.evaluation.evidence.replies import Exchange, Reply
-from retcal_assets.evaluation.plans.plan import Attempt
+from retcal_assets.evaluation.plans.plan import Plan
 from retcal_assets.models.aliases import endpoint
 from retcal_assets.scoring.misread import points_to_file
 from retcal_assets.stats.skills import FEWEST_HELD
@@ -16,17 +16,6 @@ from retcal_assets.suites import BUILT_IN
 
 _FEWEST_TASKS = 3
 _FEWEST_TO_COMPARE = 20
-
-
-@dataclass(frozen=True)
-class Gap:
-    cause: Cause
-    reason: str
-    skill: str | None = None
-    """None where it concerns the total."""
-    example: Exchange | None = None
-    undoes_a_fail: bool = False
-    """Whether it leaves a fail in doubt too."""
 
 
 def same_replies(pairing: Pairing) -> Iterator[Gap]:
@@ -47,26 +36,26 @@ def _on_one_server(pairing: Pairing) -> bool:
     return len(servers) == 2 and endpoint(servers[0].url) == endpoint(servers[1].url)
 
 
-def misread_answers(attempt: Attempt, pairing: Pairing) -> Iterator[Gap]:
+def misread_answers(plan: Plan, pairing: Pairing) -> Iterator[Gap]:
     """Where the control's wrong replies look right, the fault is likely in the user's file."""
     if not all(screen.frozen and not _is_built_in(screen.suite) for screen, _, _ in pairing.cells):
         return
     exchanges = pairing.exchanges
-    misread = {each.place for each in exchanges if _looks_right(each.theirs)}
+    misread = {exchange.place for exchange in exchanges if _looks_right(exchange.base)}
     if not misread:
         return
     skills, found = _by_skill(exchanges), False
     for skill, own in skills.items():
-        suspect = [each for each in own if each.place in misread]
-        right = sum(each.theirs.score for each in own)
+        suspect = [exchange for exchange in own if exchange.place in misread]
+        right = sum(exchange.base.score for exchange in own)
         # One in twenty, and more than one, so that a chance resemblance decides nothing.
         if len(suspect) > right and len(suspect) >= max(len(own) / 20, min(len(own), 2)):
             found = True
             yield _misread(pairing.control, suspect, len(own), skill if len(skills) > 1 else None)
-    ours = sum(1 if _looks_right(each.ours) else each.ours.score for each in exchanges)
-    theirs = sum(1 if each.place in misread else each.theirs.score for each in exchanges)
-    if not found and theirs - ours > attempt.allowed_share * len(exchanges):
-        suspect = [each for each in exchanges if each.place in misread]
+    ours = sum(1 if _looks_right(exchange.model) else exchange.model.score for exchange in exchanges)
+    theirs = sum(1 if exchange.place in misread else exchange.base.score for exchange in exchanges)
+    if not found and theirs - ours > plan.allowed_share * len(exchanges):
+        suspect = [exchange for exchange in exchanges if exchange.place in misread]
         yield _misread(pairing.control, suspect, len(exchanges), None)
 
 
@@ -83,18 +72,20 @@ def _misread(control: str, suspect: Sequence[Exchange], tasks: int, skill: str |
         f"{len(suspect)} of {tasks} replies of {control} are scored wrong and look right, so the file's answers "
         "seem to be misread, and a loss there would not show."
     )
-    return Gap(Cause.MISREAD_FILE, reason, skill, min(suspect, key=lambda each: len(each.theirs.text)))
+    return Gap(Cause.MISREAD_FILE, reason, skill, min(suspect, key=lambda exchange: len(exchange.base.text)))
 
 
-def unanswered_tasks(attempt: Attempt, pairing: Pairing) -> Iterator[Gap]:
+def unanswered_tasks(plan: Plan, pairing: Pairing) -> Iterator[Gap]:
     """Where the control gave no answer and the arm a wrong one, nothing is known of a loss."""
-    blind = [each for each in pairing.exchanges if each.theirs.unanswered and each.ours.score < 1]
+    blind = [
+        exchange for exchange in pairing.exchanges if exchange.base.unanswered and exchange.model.score < 1
+    ]
     if not all(theirs.authenticated for _, _, theirs in pairing.cells):
-        empty = [each for each in blind if not each.theirs.written.cut]
-        yield from _blind(pairing, empty, attempt.allowed_share, Cause.BASE_EMPTY)
+        empty = [exchange for exchange in blind if not exchange.base.written.cut]
+        yield from _blind(pairing, empty, plan.allowed_share, Cause.BASE_EMPTY)
     # The pilot gives each skill the room that the control needs, and the published protocols count a cut as wrong.
-    if not attempt.fit and not attempt.rule.published:
-        cut = [each for each in blind if each.theirs.written.cut]
+    if not plan.fit and not plan.rule.published:
+        cut = [exchange for exchange in blind if exchange.base.written.cut]
         yield from _blind(pairing, cut, 2 * float(default_band(1)), Cause.BASE_CUT)
 
 
@@ -124,12 +115,12 @@ def _blind(pairing: Pairing, blind: Sequence[Exchange], limit: float, cause: Cau
 
 def _right_with_room(cut: int, skill: Sequence[Exchange]) -> float:
     """How many cut replies might have been right. A control that seldom is when it does finish hides little."""
-    scores = [each.theirs.score for each in skill if not each.theirs.unanswered]
+    scores = [exchange.base.score for exchange in skill if not exchange.base.unanswered]
     return cut * (1 + sum(scores)) / (1 + len(scores))
 
 
 def _by_skill(exchanges: Sequence[Exchange]) -> dict[str, list[Exchange]]:
     skills = defaultdict(list)
     for exchange in exchanges:
-        skills[exchange.ours.skill].append(exchange)
+        skills[exchange.model.skill].append(exchange)
     return skills

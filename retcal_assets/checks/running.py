@@ -1,0 +1,81 @@
+"""Running the checks: the built-in ones, and those that installed packages add."""
+
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import redirect_stdout
+from dataclasses import replace
+
+from retcal_assets.checks import health, length, packaging, skills, total, unexercised
+from retcal_assets.checks.evidence import Evidence
+from retcal_assets.checks.gaps import with_gaps
+from retcal_assets.checks.result import CheckResult
+from retcal_assets.errors import RetcalError
+from retcal_assets.registry import installed
+from retcal_assets.scoring.health import CHECKS, LENGTH
+from retcal_assets.stats.verdict import Cause
+
+Check = Callable[[Evidence], Iterable[CheckResult]]
+
+ON_TASKS: tuple[Check, ...] = (total.check, skills.check, health.check, length.check)
+"""They run for each benchmark. The total comes first."""
+ON_FILES: tuple[Check, ...] = (packaging.check, unexercised.check)
+"""They run once."""
+BUILT_IN_NAMES = ("total", "packaging", unexercised.NAME, LENGTH, *CHECKS)
+
+
+def added_checks() -> dict[str, Check]:
+    return dict(installed("checks", BUILT_IN_NAMES))
+
+
+def advisory_names() -> set[str]:
+    """The checks that a policy may have only report. The total and broken files always decide."""
+    return {*BUILT_IN_NAMES, *added_checks()} - {"total", "packaging"}
+
+
+def check_tasks(evidence: Evidence) -> list[CheckResult]:
+    results: list[CheckResult] = []
+    for check in ON_TASKS:
+        results += check(evidence)
+    for name, check in added_checks().items():
+        results += _run_added(name, check, evidence)
+    results = [_under_policy(result, evidence) for result in results]
+    return [replace(result, against=evidence.base) for result in with_gaps(results, evidence)]
+
+
+def check_files(evidence: Evidence) -> list[CheckResult]:
+    results: list[CheckResult] = []
+    for check in ON_FILES:
+        results += check(evidence)
+    return [replace(_under_policy(result, evidence), against=evidence.base) for result in results]
+
+
+def _under_policy(result: CheckResult, evidence: Evidence) -> CheckResult:
+    if result.name in evidence.advisory and result.kind not in ("total", "packaging"):
+        return replace(result, advisory=True)
+    return result
+
+
+def _run_added(name: str, check: Check, evidence: Evidence) -> list[CheckResult]:
+    """A check that breaks is an error. One that has nothing to judge is named as left out, and never as held."""
+    if not evidence.exchanges:
+        return [_left_out(name, "There are no replies to read.")]
+    try:
+        with redirect_stdout(sys.stderr):  # Standard output may be JSON.
+            results = list(check(evidence))
+    except (Exception, SystemExit) as error:
+        raise RetcalError(f"The check {name}, which a package adds, failed: {error!r}.") from error
+    for result in results:
+        if not isinstance(result, CheckResult):
+            raise RetcalError(
+                f"The check {name} must yield retcal_assets.checks.CheckResult, and not {result!r}."
+            )
+    if not results:
+        return [_left_out(name, "It does not apply to these tasks.")]
+    advisory = name in evidence.advisory
+    return [replace(result, kind="custom", advisory=result.advisory or advisory) for result in results]
+
+
+def _left_out(name: str, reason: str) -> CheckResult:
+    return CheckResult(
+        name=name, verdict="undecided", reason=reason, advisory=True, cause=Cause.NOT_APPLICABLE
+    )

@@ -1,0 +1,123 @@
+"""A check, from its request to its answer: bring the models or their logs into the study, and gate them."""
+
+import logging
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from retcal_assets.errors import ArmError, RetcalError, arm_errors
+from retcal_assets.evaluation.answer import Answer, answer_for_candidates, answer_for_run
+from retcal_assets.evaluation.imports.runs import import_runs, shared_screens
+from retcal_assets.evaluation.inputs import Inputs
+from retcal_assets.evaluation.looks import Gated, run_gate
+from retcal_assets.evaluation.picks import pick_and_confirm
+from retcal_assets.evaluation.plans.gate_request import GateRequest, ReadCalibration, checked_request
+from retcal_assets.evaluation.request import CheckRequest
+from retcal_assets.evaluation.sources import add_sources, plain_name, study_for
+from retcal_assets.evaluation.tasks.task_sets import fix_files, layout_for
+from retcal_assets.importers.bundle import ImportOptions
+from retcal_assets.importers.scores import read_range
+from retcal_assets.store.study import Study
+
+log = logging.getLogger(__name__)
+
+
+def open_study(home: Path, inputs: Inputs) -> Study:
+    """The study that keeps the results. It is started if there is none."""
+    return study_for(home, inputs.sources, inputs.built_in or "everyday", inputs.task_files, inputs.machine)
+
+
+def run_check(
+    study: Study, request: CheckRequest, inputs: Inputs, read_calibration: ReadCalibration
+) -> Answer:
+    """A candidate that cannot be run is one of the answer's errors. What keeps all from a verdict is raised."""
+    ask = partial(_gate_request, study, request, inputs, read_calibration)
+    if inputs.are_logs:
+        parent, *arms = _import_logs(study, request, inputs)
+        gated = _gate_logs(study, parent, arms, ask)
+    else:
+        parent, *arms = add_sources(study, inputs.sources, checkpoints=bool(inputs.run) or request.checkpoint)
+        gate_request = ask(
+            arms=arms,
+            against=[parent],
+            suite=_built_in_suite(study, inputs),
+            screens=_add_task_files(study, request, inputs),
+            share_screens=True,
+            pick=bool(inputs.run),
+        )
+        gated = pick_and_confirm(study, gate_request) if inputs.run else run_gate(study, gate_request)
+
+    verdicts = gated.verdicts(study.catalog())
+    if inputs.run:
+        answer = answer_for_run(inputs.run, parent, verdicts)
+    else:
+        answer = answer_for_candidates(study.catalog(), parent, verdicts)
+    return answer.with_errors([ArmError(arm, cause) for arm, cause in gated.failures.items()])
+
+
+def failed_answer(request: CheckRequest, error: RetcalError) -> Answer:
+    candidates = [plain_name(source) for source in request.candidates]
+    # Even a request without candidates has an error to tell.
+    errors = arm_errors(error, candidates or [plain_name(request.base)])
+    return Answer(parent=plain_name(request.base), verdict="error", errors=errors)
+
+
+def _gate_request(
+    study: Study, request: CheckRequest, inputs: Inputs, read_calibration: ReadCalibration, **subject: Any
+) -> GateRequest:
+    """`subject` names the arms and their tasks. The rule is the request's."""
+    protocol = request.protocol or None
+    # What study.toml sets stands. Where it is silent, fresh screens are drawn only until the evidence decides.
+    if not protocol and inputs.draws_fresh_tasks and "protocol" not in study.config.gate.model_fields_set:
+        protocol = "sequential"
+    return checked_request(
+        study.catalog(),
+        read_calibration,
+        protocol=protocol,
+        band=request.band,
+        redraw=request.redraw,
+        floor=request.floor or None,
+        tolerance=request.tolerance,
+        improve=request.improve,
+        advisory=request.advisory,
+        **subject,
+    )
+
+
+def _built_in_suite(study: Study, inputs: Inputs) -> str | None:
+    if inputs.built_in or inputs.task_files or study.config.suite.is_own:
+        return inputs.built_in
+    return "everyday"
+
+
+def _add_task_files(study: Study, request: CheckRequest, inputs: Inputs) -> list[str]:
+    if not inputs.task_files:
+        return []
+    layout = layout_for(study, list(request.columns), request.scorer or None, request.last_turn)
+    return fix_files(study, [Path(name) for name in inputs.task_files], layout)
+
+
+def _import_logs(study: Study, request: CheckRequest, inputs: Inputs) -> list[str]:
+    scores = read_range(request.score_range or None)
+    options = ImportOptions(None, None, tuple(request.metrics), tuple(request.filters), None, scores)
+    names, imported = import_runs(study, inputs.sources, options)
+    for warning in dict.fromkeys(imported.warnings):
+        log.warning("%s", warning)
+    return names
+
+
+def _gate_logs(study: Study, parent: str, arms: Sequence[str], ask: partial[GateRequest]) -> Gated:
+    """Each is judged on the tasks that it shares with the parent, which its own limit may have cut."""
+    by_screens: dict[tuple[str, ...], list[str]] = {}
+    gated = Gated()
+    for arm in arms:
+        try:
+            by_screens.setdefault(tuple(shared_screens(study.catalog(), arm, parent)), []).append(arm)
+        except RetcalError as error:
+            gated.failures[arm] = str(error)
+    for screens, alike in by_screens.items():
+        gate_request = ask(arms=alike, against=[parent], screens=screens, as_benchmarks=True)
+        gated = gated.plus(run_gate(study, gate_request))
+    gated.finished.sort(key=lambda plan: arms.index(plan.arm.name))
+    return gated

@@ -1,0 +1,19 @@
+"""What a reader of a verdict should know of how its two sides were paired."""
+
+from retcal_assets.evaluation.evidence.pairing import Pairing
+from retcal_assets.evaluation.plans.plan import Party, Plan
+
+
+def pairing_warnings(plan: Plan, control: Party, pairing: Pairing) -> list[str]:
+    warnings = [text for text in pairing.warnings() if text != pairing.engine_notice]
+    if pairing.may_repeat_unseen:
+        warnings.append(
+            "The screens have the same task ids and no prompts, and are taken to hold different tasks. If "
+            "they repeat the same ones, this verdict counts each too often: import a prompt column too."
+        )
+    if pairing.authenticated and control.marks == plan.arm.marks:
+        warnings.append(
+            f"{plan.arm.name} has the same weights, dtype and quantization as {control.name}, so the two "
+            "share their cells and cannot differ."
+        )
+    return warnings

@@ -1,0 +1,140 @@
+"""A verdict's figures, as rows of a table and as sentences: its checks, its deltas and its error rates."""
+
+from collections.abc import Sequence
+
+from retcal_assets.evaluation.evidence.comparison import PairFigures
+from retcal_assets.evaluation.verdicts.record import Outcome
+from retcal_assets.evaluation.verdicts.verdict import Verdict
+from retcal_assets.stats.planning import ErrorRates
+
+CHECK_HEADER = ("check", "verdict", "points", "95% interval")
+SKILL_HEADER = ("skill", "tasks", "lost", "gained", "p", "Holm p")
+
+
+def check_rows(verdict: Verdict, every: bool = False) -> list[list[str]]:
+    """The total or the benchmarks, and every check that does not pass."""
+    rows = []
+    for check in verdict.checks:
+        if not every and check.verdict == "pass" and not check.is_total:
+            continue
+        name = check.label
+        if len(verdict.against) > 1:
+            name += f" against {check.against}"
+        status = f"{check.verdict} (advisory)" if check.advisory else check.verdict
+        rows.append([name, status, in_points(check.points), interval_in_points(check.low, check.high)])
+    return rows
+
+
+def in_points(points: float | None) -> str:
+    return "" if points is None else f"{points:+.1f}"
+
+
+def interval_in_points(low: float | None, high: float | None) -> str:
+    return "" if low is None or high is None else f"{low:+.1f} to {high:+.1f}"
+
+
+def skill_rows(figures: PairFigures, *, flipped_only: bool = False) -> list[list[str]]:
+    """The skills, greatest net loss first."""
+    rows = []
+    for name, skill in sorted(figures.skills.items(), key=lambda item: item[1].gained - item[1].lost):
+        if skill.lost or skill.gained or not flipped_only:
+            counts = [str(skill.tasks), str(skill.lost), str(skill.gained)]
+            rows.append([name, *counts, f"{skill.p_value:.3f}", f"{skill.p_adjusted:.3f}"])
+    return rows
+
+
+def control_lines(outcome: Outcome) -> list[str]:
+    if not outcome.screens:
+        return [outcome.reason]
+    if len(outcome.benchmarks) > 1:
+        reasons = [f"{name}: {part.reason}" for name, part in outcome.benchmarks.items()]
+        return [*reasons, rate_line(outcome)]
+    interval = "no interval"
+    if outcome.low is not None:
+        interval = f"95% interval {outcome.low:+.2f} to {outcome.high:+.2f}"
+    deltas = " ".join(f"{delta:+.5g}" for delta in outcome.deltas)
+    return [
+        outcome.reason,
+        f"Deltas {deltas} of {outcome.screen_size} tasks; mean {outcome.pooled_delta:+.2f}, {interval}.",
+        *side_notes(outcome),
+        rate_line(outcome),
+    ]
+
+
+def side_notes(figures: PairFigures) -> list[str]:
+    """Sentences on flips, format and cap contacts, for those that are known."""
+    notes = []
+    if figures.lost is not None:
+        # Format 1 knew only right and wrong, and did not record that its test was exact.
+        test = "on the scores," if figures.exact_test is False else "exact McNemar"
+        notes.append(
+            f"Tasks lost: {figures.lost}, gained: {figures.gained} ({test} p = {figures.p_value:.3g})."
+        )
+    if figures.format_delta == 0:
+        notes.append("Lenient grading gives the same delta.")
+    elif figures.format_delta is not None:
+        notes.append(
+            f"The delta is {figures.strict_delta:+.2f} under strict grading and {figures.lenient_delta:+.2f} "
+            f"under lenient grading. The difference, {figures.format_delta:+.2f}, is format alone."
+        )
+    changes = []
+    for label, counts in (
+        ("unparsed answers", figures.unparsed),
+        ("cap contacts", figures.cap_contacts),
+        ("empty replies", figures.empty_replies),
+    ):
+        if counts and (counts.arm or counts.against):
+            changes.append(f"{label} went from {counts.against} to {counts.arm}")
+    if changes:
+        notes.append(f"For information, {' and '.join(changes)}.")
+    return notes
+
+
+def rate_line(outcome: Outcome) -> str:
+    rates = outcome.error_rates
+    if not rates:
+        return "Error rates are unknown: one screen's totals do not show the noise."
+    if outcome.benchmarks or outcome.tolerance is not None:
+        return _rates_of_a_policy(rates, {part.tolerance for part in outcome.parts})
+    if min(rates.undecided_no_loss, rates.undecided_at_loss) > 0.95:
+        return "At this pair's noise the rule is nearly always undecided on an arm that lost nothing or twice the band."
+    line = (
+        f"At this pair's noise the rule fails a harmless arm {percent(rates.false_fail)} of the time, and passes "
+        f"a loss of {rates.loss:.3g} tasks {percent(rates.missed_loss)} of the time."
+    )
+    undecided = max(rates.undecided_no_loss, rates.undecided_at_loss)
+    if undecided >= 0.005:
+        line += f" It is undecided up to {percent(undecided)} of the time."
+    return line
+
+
+def _rates_of_a_policy(rates: ErrorRates, tolerances: set[float | None]) -> str:
+    limits = []
+    if tolerances != {None}:
+        limits.append("its tolerance")
+    if None in tolerances:
+        limits.append("twice its band")
+    why = " (it shows no gain)" if 0 in tolerances else ""
+    return (
+        f"At this pair's noise, all checks together fail a harmless arm {percent(rates.false_fail)} of the "
+        f"time and leave it undecided {percent(rates.undecided_no_loss)}{why}. "
+        f"A score that falls by {' or '.join(limits)} passes {percent(rates.missed_loss)} of the time."
+    )
+
+
+def family_lines(verdicts: Sequence[Verdict]) -> list[str]:
+    """The chance of a wrong verdict among all gates against the same controls."""
+    latest = max(verdicts, key=lambda verdict: verdict.gates_against_controls, default=None)
+    if not latest or latest.gates_against_controls < 2 or latest.policy or latest.chance_any_wrong is None:
+        return []
+    return [
+        f"There are {latest.gates_against_controls} gates so far against these controls. If each arm had "
+        "lost either nothing or twice the band, the rule would get at least one of them wrong at most "
+        f"{percent(latest.chance_any_wrong)} of the time. That rates the rule, not these verdicts: "
+        "an arm near the band is close to a coin toss."
+    ]
+
+
+def percent(chance: float) -> str:
+    """A simulation cannot show that a chance is zero."""
+    return "under 0.1%" if chance < 0.001 else f"{chance:.1%}"
