@@ -6,8 +6,10 @@ import shutil
 
 import pytest
 
+from retcal_assets.evaluation.verdicts.formats import read_record
 from retcal_assets.evaluation.verdicts.history import History
 from retcal_assets.scoring import GRADER_VERSION
+from retcal_assets.store.lake_tables import VERDICTS
 from retcal_assets.store.study import Study
 from retcal_assets_tests.conftest import FORMAT_1
 from retcal_assets_tests.evaluation.tables import on
@@ -65,8 +67,9 @@ def test_it_goes_on_and_a_verdict_of_a_corrected_rule_is_not_repeated(retcal):
 
 
 def test_an_attempt_that_was_finished_under_another_name_for_its_control(home):
-    history = History(Study(home).catalog())
-    attempt = history.attempts[0]
-    before, result = history.present(attempt), history.results[attempt.attempt_id]
-    result["against"] = {"twin": result["against"]["parent"]}
-    assert history.present(attempt) == before
+    catalog = Study(home).catalog()
+    plan = History(catalog).plans[0]
+    (stored,) = [row["result"] for row in catalog.rows(VERDICTS) if row["attempt_id"] == plan.attempt_id]
+    renamed = json.loads(stored)
+    renamed["against"] = {"twin": renamed["against"]["parent"]}
+    assert read_record(json.dumps(renamed), plan) == read_record(stored, plan)

@@ -30,7 +30,10 @@ def test_it_answers_as_it_did(retcal):
 
 def test_its_verdicts_are_whole_and_gain_their_coverage(home):
     history = History(Study(home).catalog())
-    then, now = recorded("verdicts.json.gz"), [history.present(attempt) for attempt in history.attempts]
+    then, now = (
+        recorded("verdicts.json.gz"),
+        [history.verdict(plan).model_dump(mode="json") for plan in history.plans],
+    )
     assert within(then, now) == then
     failed = {
         result["arm"]: [item["name"] for item in result["coverage"] if item["state"] == "failed"]

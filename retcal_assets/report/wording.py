@@ -83,10 +83,8 @@ def rule_text(question: Question) -> str:
 
 def finding_lines(verdict: Verdict) -> list[str]:
     """What broke and why, after the verdicts that outrank this one."""
-    if verdict.explanation:
-        own = verdict.explanation.lines
-    else:
-        own = [outcome.reason for outcome in verdict.against.values()]
+    reasons = [outcome.reason for outcome in verdict.against.values()]
+    own = verdict.explanation.lines if verdict.explanation else reasons
     standing = [standing_line(earlier) for earlier in verdict.standing.attempts]
     if verdict.standing.verdict == verdict.verdict:
         return [*own, *standing]

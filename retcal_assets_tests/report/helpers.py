@@ -2,7 +2,9 @@
 
 import json
 
-from retcal_assets.evaluation.plans.planning import checked_request, open_attempts
+from retcal_assets.calibration.readout import read_calibration
+from retcal_assets.evaluation.plans.gate_request import checked_request
+from retcal_assets.evaluation.plans.planning import open_plans
 from retcal_assets.store import lake_tables
 from retcal_assets.store.study import Study
 
@@ -22,9 +24,8 @@ def import_totals(retcal, correct, *options):
 def begin_gate(home, arm, screens, protocol=None):
     """Record an attempt and no verdict, as a gate that was interrupted does."""
     with Study(home).writing() as (catalog, batch):
-        (begun,), _ = open_attempts(
-            catalog, checked_request(catalog, [arm], [], screens, protocol), None, {arm: {}}
-        )
+        request = checked_request(catalog, read_calibration, arms=[arm], screens=screens, protocol=protocol)
+        (begun,), _ = open_plans(catalog, request, None, {arm: {}})
         batch.add(lake_tables.ATTEMPTS, [{"attempt_id": begun.attempt_id, "plan": begun.model_dump_json()}])
 
 

@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
+from retcal_assets.checks.replies import Reply
 from retcal_assets.config import SuiteConfig
 from retcal_assets.engines.formats.choice import format_of
 from retcal_assets.engines.protocol import BUILT_IN_ENGINES
 from retcal_assets.errors import RetcalError
-from retcal_assets.evaluation.evidence.replies import Reply, read_replies
+from retcal_assets.evaluation.evidence.replies import read_replies
 from retcal_assets.evaluation.running.arms import authenticate_arm, require_weights
 from retcal_assets.evaluation.running.cells import fill, raise_failures
 from retcal_assets.evaluation.running.generation import engine_spec
