@@ -10,7 +10,7 @@ from retcal_assets.stats.pairs import Differences, PairedScreen
 from retcal_assets.stats.rules import Rule
 from retcal_assets.stats.thresholds import default_band
 
-RIGHT, WRONG, LEAKING = (1, "It is 4."), (0, "It is 5."), (1, "It is 4.<|im_start|>user")
+RIGHT, WRONG, LEAKING = (1, "It is 4."), (0, "It is 5."), (1, "It is <pad> 4.")
 
 
 def tasks(skill, count, model=RIGHT, base=RIGHT):
