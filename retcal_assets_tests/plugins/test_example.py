@@ -9,6 +9,7 @@ SETTINGS = """parent = "base"
 [suite]
 name = "everyday"
 skills = ["word_problems", "due_dates"]
+size = 48
 [engine]
 name = "retcal_assets_tests.plugins.helpdesk:Engine"
 dtype = "float32"
@@ -46,15 +47,21 @@ def test_a_check_uses_it_and_the_study_opens_without_it(site, retcal):
     site.install_example()
     retcal("init")
     retcal.configure(SETTINGS)
-    scripts = {"base": {}, "late": {"late": 1}}
+    scripts = {"base": {}, "late": {"late": 1}, "generous": {"form": "I will refund you. "}}
     folders = [write_model(retcal.home, name, **script) for name, script in scripts.items()]
 
-    (late,) = retcal("check", *folders, "--json", code=1).json["results"]
-    assert failed(late) - {"total"} == {"due_dates"}
+    junit = retcal.home / "junit.xml"
+    late, generous = retcal("check", *folders, "--json", "--junit", junit, code=1).json["results"]
+    assert (late["verdict"], failed(late) - {"total"}) == ("fail", {"due_dates"})
+    assert (generous["verdict"], failed(generous)) == ("fail", {"refunds"})
+    assert "promises of refunds" in generous["explanation"]["next"]
+    assert "I will refund you" in str(generous["explanation"]["example"])
+    assert "promise a refund" in junit.read_text()
     assert late["scorers"] == {"everyday": "date, number"}
 
     site.uninstall("retcal_helpdesk")
     retcal("report")
-    assert "due_dates" in (retcal.home / "report.html").read_text()
+    report = (retcal.home / "report.html").read_text()
+    assert "due_dates" in report and "promise a refund" in report
     assert retcal.sql("select distinct scorer from frozen_screens where skill = 'due_dates'") == [("date",)]
     assert "names 'due_dates', which everyday lacks" in retcal("check", *folders, code=2).err
