@@ -4,10 +4,14 @@ import subprocess
 import sys
 from datetime import timedelta
 
+import gguf
+import numpy as np
 import pytest
 import torch
 
 from retcal_assets.engines import private_torch, private_transformers
+from retcal_assets.engines.tiny_model import GGUF_NAME, write_tiny_model
+from retcal_assets.models.private_gguf import QuickReader
 
 
 def python(program):
@@ -57,6 +61,17 @@ def test_a_chat_is_rendered_without_a_tokenizer():
     source = "{{ bos_token }}{{ messages[0].content }}{% if add_generation_prompt %}>{% endif %}"
     chat = [{"role": "user", "content": "Hi"}]
     assert private_transformers.render_chat(source, chat, bos_token="<", add_generation_prompt=True) == "<Hi>"
+
+
+def test_the_quick_gguf_reader_is_used_and_reads_what_the_packages_own_does(tmp_path):
+    write_tiny_model(tmp_path)
+    quick, own = QuickReader(tmp_path / GGUF_NAME), gguf.GGUFReader(tmp_path / GGUF_NAME)
+    for name, field in own.fields.items():
+        assert quick.fields[name].contents() == field.contents()
+    assert [tensor.data.tobytes() for tensor in quick.tensors] == [
+        tensor.data.tobytes() for tensor in own.tensors
+    ]
+    assert not isinstance(quick.fields["tokenizer.ggml.tokens"].parts[-1], np.memmap)
 
 
 def test_validating_a_table_leaves_hypothesis_unloaded_and_importable():

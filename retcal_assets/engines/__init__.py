@@ -3,5 +3,5 @@
 from retcal_assets.engines.devices import default_device, default_devices
 from retcal_assets.engines.locks import Device, claim_device
 from retcal_assets.engines.process import EngineHandle, start_engine
-from retcal_assets.engines.protocol import Engine, EngineSpec, Generation
+from retcal_assets.engines.protocol import EngineSpec, Generation
 from retcal_assets.engines.sessions import Session, Sessions

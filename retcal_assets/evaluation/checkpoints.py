@@ -26,9 +26,12 @@ class Saved(NamedTuple):
 def saved_at(folder: Path) -> Saved | None:
     """The trainer's own count, or else the last number in the name."""
     step = _trainers_step(folder)
-    if step is None and (numbers := re.findall("[0-9]{1,15}", folder.name)):
+    if step is None:
+        numbers = re.findall("[0-9]{1,15}", folder.name)
+        if not numbers:
+            return None
         step = int(numbers[-1])
-    return Saved(folder, step, folder.parent) if step is not None else None
+    return Saved(folder, step, folder.parent)
 
 
 def _trainers_step(folder: Path) -> int | None:
@@ -39,33 +42,50 @@ def _trainers_step(folder: Path) -> int | None:
 
 
 def _subfolders(folder: Path) -> list[Path]:
-    paths = sorted(folder.iterdir() if folder.is_dir() else [], key=lambda path: name_order(path.name))
-    # Trainers stage a checkpoint under such a name, and rename it when it is whole.
-    named = (path for path in paths if not path.name.startswith((".", "tmp-")))
-    return [path for path in named if any((path / name).is_file() for name in (MODEL_CONFIG, ADAPTER_CONFIG))]
+    """Those with the config of a model or an adapter."""
+    if not folder.is_dir():
+        return []
+    found = []
+    for path in folder.iterdir():
+        # Trainers stage a checkpoint under such a name, and rename it when it is whole.
+        if path.name.startswith((".", "tmp-")):
+            continue
+        if (path / MODEL_CONFIG).is_file() or (path / ADAPTER_CONFIG).is_file():
+            found.append(path)
+    return sorted(found, key=lambda path: name_order(path.name))
 
 
 def is_run(source: str) -> bool:
     """A model's folder may hold others, so it counts only with two that have steps."""
+    if not source:
+        return False
     folder = Path(source).expanduser()
-    return bool(source) and len(list(filter(saved_at, _subfolders(folder)))) > is_complete(folder)
+    with_steps = [path for path in _subfolders(folder) if saved_at(path)]
+    needed = 2 if is_complete(folder) else 1
+    return len(with_steps) >= needed
 
 
 def find_checkpoints(source: str) -> list[Saved]:
     """In step order. A model in the run's own folder comes last."""
-    run, found, passed_over = Path(source).expanduser().resolve(), [], []
+    run = Path(source).expanduser().resolve()
+    found = []
+    passed_over = []
     for folder in _subfolders(run):
-        if (saved := saved_at(folder)) and is_complete(folder):
-            found.append(saved)
+        saved = saved_at(folder)
+        if not saved:
+            passed_over.append(f"{folder.name} (no step)")
+        elif not is_complete(folder):
+            passed_over.append(f"{folder.name} (not completely written)")
         else:
-            passed_over.append(f"{folder.name} ({'not completely written' if saved else 'no step'})")
+            found.append(saved)
     if not found:
         raise RetcalError(f"{source} has no whole checkpoint in safetensors: {listing(passed_over)}.")
     if passed_over:
         log.warning("Passed over in %s: %s.", source, listing(passed_over, 20))
     found.sort(key=lambda saved: saved.step)
     if is_complete(run):
-        found.append(Saved(run, max(found[-1].step, _trainers_step(run) or 0), run))
+        last_step = max(found[-1].step, _trainers_step(run) or 0)
+        found.append(Saved(run, last_step, run))
     return found
 
 
@@ -75,8 +95,13 @@ def with_tokenizer(folder: Path, parent: Path | None, home: Path) -> Path:
         return folder
     log.warning("%s has no tokenizer, and is run with its parent's. Ship it with that one.", folder.name)
     linked = home / "models" / digest([str(folder), str(parent)])[:12] / folder.name
-    files = {name: parent / name for name in select_files(parent) if any(word in name for word in CHAT_FILES)}
-    for name, target in (files | {name: folder / name for name in select_files(folder)}).items():
+    targets = {}
+    for name in select_files(parent):
+        if any(word in name for word in CHAT_FILES):
+            targets[name] = parent / name
+    for name in select_files(folder):
+        targets[name] = folder / name
+    for name, target in targets.items():
         if not (linked / name).is_symlink():
             (linked / name).parent.mkdir(parents=True, exist_ok=True)
             (linked / name).symlink_to(target)

@@ -81,7 +81,8 @@ class Files:
 
     def previous_adapter_settings(self) -> tuple[int, Settings] | None:
         """The step and the adapter's settings of the run's checkpoint before this one, if that is still there."""
-        run, step = self.composite.run, self.composite.step
+        run = self.composite.run
+        step = self.composite.step
         pinned = [arm.files for arm in self._study.catalog().pinned.values()]
         earlier = [files for files in pinned if run and files.run == run and files.step < step]
         if not earlier:
@@ -135,7 +136,8 @@ def _folders(ours: Files, theirs: Files) -> Iterator[Difference]:
 
     same_stops = configured_stops(ours.spec.folders) == configured_stops(theirs.spec.folders)
     if ours.chat_files() != theirs.chat_files() or not same_stops:
-        yield from _formats(ours, theirs, same_weights=not any(map(_changes_text_weights, weights)))
+        same_weights = not any(_changes_text_weights(difference) for difference in weights)
+        yield from _formats(ours, theirs, same_weights)
     yield from compare_generation(ours.generation_settings(), theirs.generation_settings())
 
 
@@ -252,8 +254,10 @@ def _without_prefix(renderings: Renderings, prefix: str) -> Renderings:
 
 def _hashes(tree: Tree | None, *words: str) -> list[tuple[str, str]]:
     """Of the files that have one of these words in their name."""
+    if tree is None:
+        return []
     hashes = []
-    for file in tree.files if tree else ():
+    for file in tree.files:
         if any(word in file.name for word in words):
             hashes.append((file.name, file.sha256))
     return hashes

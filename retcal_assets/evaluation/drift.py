@@ -1,7 +1,7 @@
 """How far an arm's next-token probabilities are from its control's, on the control's own replies."""
 
 import logging
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
 from statistics import fmean, median
 
 from retcal_assets.engines.protocol import Reading
@@ -17,80 +17,113 @@ from retcal_assets.tasks import Prompt
 
 log = logging.getLogger(__name__)
 
-_PROMPTS, _TOKENS, _WORST, _CONTEXT = 24, 48, 8, 12
+_PROMPTS = 24
+_TOKENS = 48
+_WORST_SHOWN = 8
+_TOKENS_SHOWN_BEFORE = 12
 _SKILLS = ("instructions", "json", "facts", "word_problems", "code_output", "harmless_requests")
+
+
+@dataclass(frozen=True)
+class _Place:
+    """One token of a reply of the control, and what each model expects there."""
+
+    kl: float
+    covered: float
+    agrees: bool
+    prompt: str
+    after: str
+    token: str
+    arm_top: str
+    against_top: str
 
 
 def measure_drift(study: Study, arm: str, control: str) -> Row:
     catalog = study.catalog()
-    if served := [name for name in (arm, control) if catalog.pinned[name].files.server]:
-        raise RetcalError(
-            f"Drift needs the probabilities of given tokens, which the server of {served[0]} does not give."
-        )
+    for name in (arm, control):
+        if catalog.pinned[name].files.server:
+            raise RetcalError(
+                f"Drift needs the probabilities of given tokens, which the server of {name} does not give."
+            )
     prompts = _prompts(catalog, control)
     with loaded(study, control) as (engine, _, _):
         engine.check(prompts)
         written = engine.generate(prompts, lambda _: None)
         replies = [(prompt, reply.text) for prompt, reply in zip(prompts, written, strict=True) if reply.text]
-        theirs = engine.read(replies)
+        control_readings = engine.read(replies)
     with loaded(study, arm) as (engine, _, _):
         engine.check(prompts)
-        ours = engine.read(replies)
-    alike = [each for each in zip(replies, ours, theirs, strict=True) if each[1].tokens == each[2].tokens]
-    if not (places := [place for (prompt, _), *both in alike for place in _places(prompt, *both)]):
+        arm_readings = engine.read(replies)
+
+    places = []
+    compared = 0
+    for (prompt, _), ours, theirs in zip(replies, arm_readings, control_readings, strict=True):
+        if ours.tokens == theirs.tokens:
+            places += _places(prompt, ours, theirs)
+            compared += 1
+    if not places:
         raise RetcalError(
             f"{arm} and {control} share no reply token for token, so there is no drift to measure."
         )
-    values = sorted(place["kl"] for place in places)
+    values = sorted(place.kl for place in places)
+    worst = sorted(places, key=lambda place: -place.kl)[:_WORST_SHOWN]
     return {
-        "replies": len(alike),
-        "split_differently": len(replies) - len(alike),
+        "replies": compared,
+        "split_differently": len(replies) - compared,
         "tokens": len(places),
         "kl": fmean(values),
         "kl_median": median(values),
         "kl_p99": values[len(values) * 99 // 100],
-        "top_token_agreement": fmean(place["agrees"] for place in places),
-        "probability_covered": fmean(place["covered"] for place in places),
-        "worst": [
-            place for place in sorted(places, key=lambda place: -place["kl"])[:_WORST] if place["kl"] > 0
-        ],
+        "top_token_agreement": fmean(place.agrees for place in places),
+        "probability_covered": fmean(place.covered for place in places),
+        "worst": [asdict(place) for place in worst if place.kl > 0],
     }
 
 
 def _prompts(catalog: Catalog, control: str) -> list[Prompt]:
     """Spread over the last screen that the control answered, or else plain everyday requests."""
-    answered = [name for name in catalog.grid[control] if catalog.screens[name].frozen]
-    found = [
-        t.prompt for name in answered[-1:] for t in frozen_tasks(catalog, name) if not t.prompt.continuations
-    ]
-    found = found or [
-        everyday.task(everyday.Fit({}), skill, 1, 0, place).prompt
-        for skill in _SKILLS
-        for place in range(_PROMPTS // len(_SKILLS))
-    ]
-    most = min(_TOKENS, catalog.config.engine.max_new_tokens)
-    chosen = found[:: max(1, len(found) // _PROMPTS)][:_PROMPTS]
-    return [
-        replace(p, task_id=str(n), max_new_tokens=min(p.max_new_tokens or most, _TOKENS))
-        for n, p in enumerate(chosen)
-    ]
+    found = _last_answered(catalog, control) or _everyday_prompts()
+    step = max(1, len(found) // _PROMPTS)
+    prompts = []
+    for number, prompt in enumerate(found[::step][:_PROMPTS]):
+        limit = prompt.max_new_tokens or catalog.config.engine.max_new_tokens
+        prompts.append(replace(prompt, task_id=str(number), max_new_tokens=min(limit, _TOKENS)))
+    return prompts
 
 
-def _places(prompt: Prompt, ours: Reading, theirs: Reading) -> list[Row]:
+def _last_answered(catalog: Catalog, control: str) -> list[Prompt]:
+    screens = [name for name in catalog.grid[control] if catalog.screens[name].frozen]
+    if not screens:
+        return []
+    return [task.prompt for task in frozen_tasks(catalog, screens[-1]) if not task.prompt.continuations]
+
+
+def _everyday_prompts() -> list[Prompt]:
+    prompts = []
+    for skill in _SKILLS:
+        for place in range(_PROMPTS // len(_SKILLS)):
+            prompts.append(everyday.task(everyday.Fit({}), skill, 1, 0, place).prompt)
+    return prompts
+
+
+def _places(prompt: Prompt, ours: Reading, theirs: Reading) -> list[_Place]:
     places = []
     for index, token in enumerate(theirs.tokens):
-        kl, covered = divergence(*((each.top[index], each.logprobs[index]) for each in (theirs, ours)))
-        new, old = (int(each.top[index][0]) for each in (ours, theirs))
-        places.append(
-            {
-                "kl": kl,
-                "covered": covered,
-                "agrees": new == old,
-                "prompt": prompt.question[-200:],
-                "after": "".join(theirs.texts[each] for each in theirs.tokens[:index][-_CONTEXT:]),
-                "token": theirs.texts[token],
-                "arm_top": ours.texts[new],
-                "against_top": theirs.texts[old],
-            }
+        kl, covered = divergence(
+            (theirs.top[index], theirs.logprobs[index]), (ours.top[index], ours.logprobs[index])
         )
+        our_best = int(ours.top[index][0])
+        their_best = int(theirs.top[index][0])
+        before = theirs.tokens[:index][-_TOKENS_SHOWN_BEFORE:]
+        place = _Place(
+            kl=kl,
+            covered=covered,
+            agrees=our_best == their_best,
+            prompt=prompt.question[-200:],
+            after="".join(theirs.texts[earlier] for earlier in before),
+            token=theirs.texts[token],
+            arm_top=ours.texts[our_best],
+            against_top=theirs.texts[their_best],
+        )
+        places.append(place)
     return places

@@ -9,7 +9,8 @@ _THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0", "::")
 _USUAL_PORTS = (80, 443)
 _LATEST = re.compile(r"[-:@]latest$")
 # As in -2024-08-06, @20240620, -08-2024, -0613 (month and day), -2411 (year and month) and -001.
-_MONTH, _DAY = "(0[1-9]|1[0-2])", "(0[1-9]|[12][0-9]|3[01])"
+_MONTH = "(0[1-9]|1[0-2])"
+_DAY = "(0[1-9]|[12][0-9]|3[01])"
 _SNAPSHOT = re.compile(
     rf"[-@_](20\d\d-?{_MONTH}-?{_DAY}|{_MONTH}-20\d\d|{_MONTH}-?{_DAY}|2\d{_MONTH}|00\d)(-preview)?"
 )
@@ -45,7 +46,8 @@ def is_alias(asked: str, answered: str) -> bool:
     """
     asked_parts = _plain_name(asked).split("/")
     answered_parts = _plain_name(answered).split("/")
-    asked_name, answered_name = asked_parts.pop(), answered_parts.pop()
+    asked_name = asked_parts.pop()
+    answered_name = answered_parts.pop()
     for ours, theirs in zip(reversed(asked_parts), reversed(answered_parts), strict=False):
         if ours != theirs:
             return False

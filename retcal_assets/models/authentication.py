@@ -28,7 +28,8 @@ class _Stamp(NamedTuple):
 
 def _stamp(path: Path) -> _Stamp | None:
     try:
-        stat, link = path.stat(), path.lstat()
+        stat = path.stat()
+        link = path.lstat()
     except OSError:
         return None
     relinked = link.st_ctime_ns if path.is_symlink() else 0
@@ -44,9 +45,12 @@ class WatchedTree:
 
     def __init__(self, tree: Tree, home: Path, gguf: bool = False) -> None:
         self.path = hub.cached(tree) if tree.revision else home.absolute() / tree.source
-        self.folder, self._gguf = self.path.parent if gguf else self.path, gguf
-        if not (self.path.is_file() if gguf else self.path.is_dir()):
-            raise RetcalError(f"{self.path}: the pinned {'file' if gguf else 'folder'} is missing.")
+        self.folder = self.path.parent if gguf else self.path
+        self._gguf = gguf
+        if gguf and not self.path.is_file():
+            raise RetcalError(f"{self.path}: the pinned file is missing.")
+        if not gguf and not self.path.is_dir():
+            raise RetcalError(f"{self.path}: the pinned folder is missing.")
         self._pinned = {file.name: file for file in tree.files}
         self._stamps: dict[str, _Stamp | None] = {}
         self._stamped_at = 0
@@ -55,24 +59,36 @@ class WatchedTree:
         self.check("is not what was pinned")
 
     def check(self, complaint: str) -> None:
-        # The pinned names stand in for the shard index, which may itself be the damaged file.
-        now, present = time.time_ns(), [name for name in self._pinned if (self.folder / name).is_file()]
-        names = present if self._gguf else select_files(self.folder, shards=self._pinned)
+        now = time.time_ns()
+        names = self._names()
         stamps = {name: _stamp(self.folder / name) for name in names if name in self._pinned}
-        doubtful = [name for name, stamp in stamps.items() if self._in_doubt(name, stamp)]
+        # An added file is a difference whatever it holds, so it is not hashed.
         files = {name: self._pinned.get(name, File(name, 0, "")) for name in names}
-        files.update((file.name, file) for file in hash_files(self.folder, doubtful))
-        if found := differences(self._pinned.values(), files.values()):
+        to_hash = [name for name in stamps if self._may_have_changed(name, stamps[name])]
+        for file in hash_files(self.folder, to_hash):
+            files[file.name] = file
+        found = differences(self._pinned.values(), files.values())
+        if found:
             raise RetcalError(f"{self.path} {complaint} ({found}).")
-        if rewritten := [name for name in self._stamps if _was_written(self._stamps[name], stamps[name])]:
+        rewritten = [name for name in self._stamps if _was_written(self._stamps[name], stamps[name])]
+        if rewritten:
             raise RetcalError(
                 f"{self.path} {complaint} (written to or replaced: {listing(rewritten)}). "
                 "The bytes are the pinned ones now, but the engine may have read others. Run again."
             )
-        self._stamps, self._stamped_at = stamps, now
+        self._stamps = stamps
+        self._stamped_at = now
 
-    def _in_doubt(self, name: str, stamp: _Stamp | None) -> bool:
-        return not stamp or stamp != self._stamps.get(name) or stamp.ctime > self._stamped_at - _CLOCK_TICK_NS
+    def _names(self) -> list[str]:
+        if self._gguf:  # Its folder may hold any other files.
+            return [name for name in self._pinned if (self.folder / name).is_file()]
+        # The pinned names stand in for the shard index, which may itself be the damaged file.
+        return select_files(self.folder, shards=self._pinned)
+
+    def _may_have_changed(self, name: str, stamp: _Stamp | None) -> bool:
+        if stamp is None or stamp != self._stamps.get(name):
+            return True
+        return stamp.ctime > self._stamped_at - _CLOCK_TICK_NS
 
 
 def _was_written(before: _Stamp | None, after: _Stamp | None) -> bool:
@@ -86,9 +102,10 @@ class Authenticated:
 
     def __init__(self, *trees: WatchedTree, server: Server | None = None) -> None:
         self.model: Path = trees[0].path if trees else Path()
-        self.adapter: Path | None = trees[1].path if trees[1:] else None
+        self.adapter: Path | None = trees[1].path if len(trees) > 1 else None
         self.watch = trees[0].watch if trees else None
-        self._trees, self._server = trees, server
+        self._trees = trees
+        self._server = server
 
     def check_unchanged(self) -> None:
         """Raise if any file was changed since, even if it was changed back. Seldom reads a file."""
@@ -111,10 +128,13 @@ def authenticate(
     known = {} if watched is None else watched
 
     def watch(tree: Tree) -> WatchedTree:
-        with suppress(KeyError, RetcalError):
-            known[tree].check("changed")
-            return known[tree]
+        if tree in known:
+            with suppress(RetcalError):  # One that was touched is hashed anew, under a new watch.
+                known[tree].check("changed")
+                return known[tree]
         known[tree] = WatchedTree(tree, home, composite.gguf)
         return known[tree]
 
-    return Authenticated(*map(watch, filter(None, (composite.base, composite.weights))))
+    if composite.base:
+        return Authenticated(watch(composite.base), watch(composite.weights))
+    return Authenticated(watch(composite.weights))

@@ -36,7 +36,9 @@ def movement(new: NDArray[Any], old: NDArray[Any]) -> Movement:
 
 def total(movements: Iterable[Movement]) -> Movement:
     listed = list(movements)
-    return Movement(sum(one.change for one in listed), sum(one.original for one in listed))
+    change = sum(moved.change for moved in listed)
+    original = sum(moved.original for moved in listed)
+    return Movement(change, original)
 
 
 def measure(pairs: Mapping[str, tuple[Tensor, Tensor]]) -> dict[str, Movement]:

@@ -33,9 +33,11 @@ def differences(expected: Iterable[File], found: Iterable[File]) -> str:
         "missing": before.keys() - after.keys(),
         "added": after.keys() - before.keys(),
     }
-    return "; ".join(
-        f"{kind}: {listing(sorted(names), len(names))}" for kind, names in kinds.items() if names
-    )
+    parts = []
+    for kind, names in kinds.items():
+        if names:
+            parts.append(f"{kind}: {listing(sorted(names), len(names))}")
+    return "; ".join(parts)
 
 
 @dataclass(frozen=True)
@@ -73,10 +75,12 @@ class Composite:
 
     @property
     def size(self) -> int:
-        return sum(file.size for tree in (self.weights, self.base) if tree for file in tree.files)
+        base_files = self.base.files if self.base else ()
+        return sum(file.size for file in self.weights.files + base_files)
 
     @property
     def fleeting(self) -> bool:
+        """Whether its weights can change unseen, as on a server that gives no digest."""
         return bool(self.server and not self.server.tells_weights)
 
     @property
@@ -91,6 +95,7 @@ class Composite:
         return hashlib.sha256(f"{self.base.sha256}:{self.weights.sha256}".encode()).hexdigest()
 
     def to_json(self) -> str:
+        """Unset fields are left out, so that a new field changes no stored text. Format 1 always wrote `base`."""
         return canonical_json({key: value for key, value in asdict(self).items() if value or key == "base"})
 
     @staticmethod

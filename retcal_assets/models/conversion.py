@@ -58,7 +58,7 @@ def compare_matrices(our_model: Model, their_model: Model) -> tuple[Difference, 
     stored = f"Its matrices are {listing(dtype for dtype, _ in dtypes.most_common())}"
     samples = _samples(ours, theirs)
 
-    unusable = [name for name, sample in samples.items() if _finite(sample.old) and not _finite(sample.new)]
+    unusable = [name for name in samples if _finite(samples[name].old) and not _finite(samples[name].new)]
     if unusable:
         return Difference("weights", f"There is NaN or infinity in {listing(unusable, 2)}.", "broken"), False
     if 2 * len(samples) <= max(len(ours), len(theirs)):
@@ -67,7 +67,7 @@ def compare_matrices(our_model: Model, their_model: Model) -> tuple[Difference, 
     if lost:
         return Difference("weights", f"{stored}, and {len(lost)} have no match: {listing(lost, 2)}."), False
 
-    movements = {name: change_size.movement(*sample) for name, sample in samples.items()}
+    movements = {name: change_size.movement(sample.new, sample.old) for name, sample in samples.items()}
     share = change_size.total(movements.values()).share
     rounded = all(_is_rounded(sample, ours[name].dtype) for name, sample in samples.items())
     if rounded and share < 1e-4:

@@ -46,24 +46,30 @@ def write_without_tokens(source: Path, target: Path, character: str) -> None:
         for name in model_weights(select_files(copy)):
             start, tensors = read_header(copy / name)
             data = np.memmap(copy / name, np.uint8, "r+")[start:]
-            for tensor in (tensors[key] for key in tensors if "embed_tokens" in key):
-                data[slice(*tensor["data_offsets"])].reshape(tensor["shape"][0], -1)[ids] = 0
+            for tensor_name, tensor in tensors.items():
+                if "embed_tokens" in tensor_name:
+                    begin, end = tensor["data_offsets"]
+                    rows = data[begin:end].reshape(tensor["shape"][0], -1)
+                    rows[ids] = 0
 
 
 def write_with_stop_token(source: Path, target: Path, token: str) -> None:
-    stop = {"eos_token_id": _vocabulary(source)[token]}
-    edits = {MODEL_CONFIG: stop, GENERATION_CONFIG: stop}
+    token_id = _vocabulary(source)[token]
+    edits: dict[str, dict[str, object]] = {
+        MODEL_CONFIG: {"eos_token_id": token_id},
+        GENERATION_CONFIG: {"eos_token_id": token_id},
+        "tokenizer_config.json": {"eos_token": token},
+        "special_tokens_map.json": {"eos_token": token},
+    }
     with edited_copy(source, target) as copy:
-        for name in (*edits, "tokenizer_config.json", "special_tokens_map.json"):
-            if (copy / name).is_file():
-                (copy / name).write_text(
-                    json.dumps(json.loads((copy / name).read_bytes()) | edits.get(name, {"eos_token": token}))
-                )
+        for name, edit in edits.items():
+            path = copy / name
+            if path.is_file():
+                settings = json.loads(path.read_bytes())
+                path.write_text(json.dumps(settings | edit))
 
 
 def _vocabulary(folder: Path) -> dict[str, int]:
     tokenizer = read_object(folder / "tokenizer.json")
-    return {
-        **tokenizer["model"]["vocab"],
-        **{each["content"]: each["id"] for each in tokenizer["added_tokens"]},
-    }
+    added = {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
+    return {**tokenizer["model"]["vocab"], **added}

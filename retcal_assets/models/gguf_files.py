@@ -75,17 +75,11 @@ def read_gguf(path: Path) -> Gguf:
 
 @lru_cache(maxsize=16)
 def _read(path: Path, _changed: int) -> Gguf:
-    import gguf
-    import numpy as np
-
-    class Reader(gguf.GGUFReader):
-        def _get(self, offset: int, dtype: Any, count: int = 1, override_order: Any = None) -> Any:
-            """The package slices a memmap for each token, which takes most of its time."""
-            ordered = np.dtype(dtype).newbyteorder(override_order or self.byte_order)
-            return np.frombuffer(self.data, ordered, int(count), int(offset))
+    """`_changed` is the file's change time, so that the cache misses once it is written to."""
+    from retcal_assets.models.private_gguf import QuickReader
 
     try:
-        reader = Reader(path)
+        reader = QuickReader(path)
         settings = {key: field.contents() for key, field in reader.fields.items()}
     except (ValueError, LookupError, OverflowError) as error:
         raise RetcalError(f"{path} is cut short, or is no GGUF file that can be read: {error}.") from error

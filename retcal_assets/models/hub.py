@@ -14,9 +14,9 @@ from retcal_assets.models.layout import LEFT_OUT, MODEL_CONFIG, TEMPLATES, index
 def download(repo: str, revision: str | None) -> Path:
     """Fetch the files that the digest covers. The folder that is returned is named after the commit."""
     folder = _snapshot(repo, revision, ["*"], ignore=["*/*", *LEFT_OUT])
-    return _snapshot(
-        repo, folder.name, [MODEL_CONFIG, f"{TEMPLATES}/*", *map(glob.escape, indexed_shards(folder))]
-    )
+    # Of the subfolders, only the templates and the shards that an index names belong to the checkpoint.
+    shards = [glob.escape(name) for name in indexed_shards(folder)]
+    return _snapshot(repo, folder.name, [MODEL_CONFIG, f"{TEMPLATES}/*", *shards])
 
 
 def cache_folder(tree: Tree) -> Path:
@@ -30,7 +30,8 @@ def cache_folder(tree: Tree) -> Path:
 def cached(tree: Tree) -> Path:
     """The folder of a pinned commit. The network is used only for files that the cache lacks."""
     folder = cache_folder(tree)
-    if absent := [file.name for file in tree.files if not (folder / file.name).is_file()]:
+    absent = [file.name for file in tree.files if not (folder / file.name).is_file()]
+    if absent:
         return _snapshot(tree.source, tree.revision, [glob.escape(name) for name in absent])
     return folder
 

@@ -122,7 +122,8 @@ def read_header(path: Path) -> tuple[int, dict[str, dict[str, Any]]]:
             # The format caps its header at 100 MB, so a larger figure is some other file's first bytes.
             tensors = json.loads(stream.read(length if length <= min(size, 100_000_000) else 0))
         tensors.pop("__metadata__", None)
-        expected = 8 + length + max((tensor["data_offsets"][1] for tensor in tensors.values()), default=0)
+        data_size = max((tensor["data_offsets"][1] for tensor in tensors.values()), default=0)
+        expected = 8 + length + data_size
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise RetcalError(f"{path}: not a safetensors file, or cut short in its header.") from error
     if size != expected:
@@ -145,8 +146,10 @@ def is_complete(folder: Path) -> bool:
         names = select_files(folder)
         weights = model_weights(names)
         shards = indexed_shards(folder)
+        if not shards <= set(names):
+            return False
         # A sharded model's index is written after its shards.
-        if not shards <= set(names) or (not shards and any("-of-" in name for name in weights)):
+        if not shards and any("-of-" in name for name in weights):
             return False
         for name in names:
             if name.endswith(".safetensors"):
@@ -155,7 +158,9 @@ def is_complete(folder: Path) -> bool:
                 json.loads((folder / name).read_bytes())
     except (RetcalError, OSError, ValueError):
         return False
-    return (MODEL_CONFIG in names and bool(weights)) or {ADAPTER_CONFIG, ADAPTER_WEIGHTS} <= set(names)
+    is_model = MODEL_CONFIG in names and bool(weights)
+    is_adapter = ADAPTER_CONFIG in names and ADAPTER_WEIGHTS in names
+    return is_model or is_adapter
 
 
 def signature(folder: Path) -> str:

@@ -65,7 +65,8 @@ def compare_adapters(ours: Adapter | None, theirs: Adapter | None, base: Tensors
 
 def compare_adapter_settings(ours: Settings, theirs: Settings, since: str = "") -> Iterator[Difference]:
     """`since` names the earlier checkpoint that `theirs` is of, if that is not the control."""
-    changed = list(filter(_matters, changed_settings(_comparable(ours), _comparable(theirs))))
+    changed = changed_settings(_comparable(ours), _comparable(theirs))
+    changed = [change for change in changed if _matters(change)]
     if not changed:
         return
     new_scale = _scale(ours)

@@ -31,7 +31,7 @@ def hash_files(folder: Path, names: Sequence[str]) -> tuple[File, ...]:
     # Nobody waits for this pool's threads, so Ctrl-C does not wait for the end of a file of many gigabytes.
     with ThreadPool(min(_MAX_THREADS, os.cpu_count() or 1)) as pool:
         try:
-            return tuple(pool.map(hash_file, names, 1))
+            return tuple(pool.map(hash_file, names, chunksize=1))
         except OSError as error:
             raise RetcalError(f"{error.filename or folder}: cannot be read ({error.strerror}).") from error
 
@@ -39,10 +39,12 @@ def hash_files(folder: Path, names: Sequence[str]) -> tuple[File, ...]:
 def read_receipt(path: Path) -> tuple[File, ...]:
     """A receipt's `output_files`, once they are shown to give its `output_tree_sha256`."""
     receipt = validated(_Receipt, read_json(path), str(path))
-    files, stated = receipt.output_files, receipt.output_tree_sha256
+    files = receipt.output_files
+    stated = receipt.output_tree_sha256
     if len({file.name for file in files}) < len(files):
         raise RetcalError(f"{path}: output_files lists a name twice.")
-    if (actual := tree_digest(files)) != stated:
+    actual = tree_digest(files)
+    if actual != stated:
         raise RetcalError(f"{path}: output_files has the digest {actual}, but the receipt states {stated}.")
     return files
 
@@ -52,5 +54,6 @@ def check_receipt(path: Path, listed: Sequence[File], folder: Path, files: Seque
     # A receipt may also vouch for files that the digest leaves out, such as a README.
     others = {file.name for file in listed} - {file.name for file in files}
     present = [file.name for file in folder.iterdir() if file.name in others and file.is_file()]
-    if found := differences(listed, [*files, *hash_files(folder, present)]):
+    found = differences(listed, [*files, *hash_files(folder, present)])
+    if found:
         raise RetcalError(f"{folder} does not match the receipt {path} ({found}).")

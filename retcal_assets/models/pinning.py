@@ -47,8 +47,10 @@ class Found:
 
     def tree(self, home: Path, known: Sequence[Tree] = ()) -> Tree:
         source = self.given if self.revision is not None else recorded(self.folder, home)
-        same = (tree for tree in known if (tree.source, tree.revision) == (source, self.revision))
-        return next(same, None) or Tree(source, self.revision, hash_files(self.folder, self.names))
+        for tree in known:
+            if tree.source == source and tree.revision == self.revision:
+                return tree
+        return Tree(source, self.revision, hash_files(self.folder, self.names))
 
 
 def recorded(path: Path, home: Path) -> str:
@@ -90,8 +92,9 @@ def pin(
         return Composite(Tree(server.url, None, ()), server=server)
     path = Path(source).expanduser()
     # A link keeps its name, by which llama.cpp finds the other parts.
-    first, *_ = parts = parts_of(path.parent.resolve() / path.name)
-    read_gguf(first)
+    parts = parts_of(path.parent.resolve() / path.name)
+    first = parts[0]
+    read_gguf(first)  # It raises unless they are a whole model.
     files = hash_files(first.parent, [part.name for part in parts])
     return Composite(Tree(recorded(first, home.resolve()), None, files), gguf=True)
 
@@ -129,7 +132,8 @@ def locate(source: str, revision: str | None = None) -> Found:
     if path.is_dir():
         if revision is not None:
             raise RetcalError(f"{source} is a folder, and only a Hub id takes a revision.")
-        folder, commit = path.resolve(), None
+        folder = path.resolve()
+        commit = None
     elif path.exists():
         what = "a GGUF file, which takes no adapter" if is_gguf(path) else "a file, and no GGUF"
         raise RetcalError(f"{source} is {what}. Give the checkpoint's folder.")
@@ -146,16 +150,20 @@ def locate(source: str, revision: str | None = None) -> Found:
 
 
 def _check_weights(found: Found) -> None:
-    if absent := sorted(indexed_shards(found.folder) - set(found.names)):
+    absent = sorted(indexed_shards(found.folder) - set(found.names))
+    if absent:
         raise RetcalError(f"{found.given} lacks shards that its index names: {listing(absent)}.")
     if found.has_adapter or model_weights(found.names):
         return
     message = f"{found.given} has no safetensors weights, the one format that retcal loads from a folder."
-    if ggufs := sorted(path.name for path in found.folder.glob("*.gguf")):
+    ggufs = sorted(path.name for path in found.folder.glob("*.gguf"))
+    others = sorted(path.name for path in found.folder.iterdir() if path.suffix in UNLOADED_FORMATS)
+    inner = sorted({path.parent.name for path in found.folder.glob("*/*.safetensors")})
+    if ggufs:
         message += f" Name one of its GGUF files: {listing(ggufs)}."
-    elif others := sorted(path.name for path in found.folder.iterdir() if path.suffix in UNLOADED_FORMATS):
+    elif others:
         message += f" It has {listing(others)}; save the model again as safetensors."
-    elif inner := sorted({path.parent.name for path in found.folder.glob("*/*.safetensors")}):
+    elif inner:
         message += f" These folders inside it do: {listing(inner)}."
     raise RetcalError(message)
 
@@ -163,7 +171,8 @@ def _check_weights(found: Found) -> None:
 def _find_base(adapter: Found, base: str | None, revision: str | None) -> Found:
     path = adapter.folder / ADAPTER_CONFIG
     config = read_object(path)
-    if (kind := config.get("peft_type", "LORA")) != "LORA":
+    kind = config.get("peft_type", "LORA")
+    if kind != "LORA":
         raise RetcalError(f"{path}: the adapter is {kind}, and only LoRA runs. Merge it into its base.")
     named = config.get("base_model_name_or_path")
     source = named if base is None else base

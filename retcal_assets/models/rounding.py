@@ -19,18 +19,20 @@ def write_rounded_copy(source: Path, target: Path, bits: int) -> None:
     if not 2 <= bits <= 16:
         raise RetcalError(f"Weights can be rounded to between 2 and 16 bits, not {bits}.")
     with edited_copy(source, target) as copy:
-        if not sum(_round_file(copy / name, bits) for name in model_weights(select_files(copy))):
+        rounded = 0
+        for name in model_weights(select_files(copy)):
+            rounded += _round_file(copy / name, bits)
+        if not rounded:
             raise RetcalError(f"{source} has no floating-point projection weights to round.")
 
 
 def _round_file(path: Path, bits: int) -> int:
     """Round a safetensors file's projections in place, and count them."""
     start, tensors = read_header(path)
-    projections = [
-        tensor
-        for name, tensor in tensors.items()
-        if name.endswith("proj.weight") and len(tensor["shape"]) == 2 and tensor["dtype"] in STORED_AS
-    ]
+    projections = []
+    for name, tensor in tensors.items():
+        if name.endswith("proj.weight") and len(tensor["shape"]) == 2 and tensor["dtype"] in STORED_AS:
+            projections.append(tensor)
     with path.open("r+b") as stream:
         for tensor in projections:
             begin, end = tensor["data_offsets"]

@@ -33,6 +33,7 @@ class Server:
 
     @cached_property
     def said(self) -> dict[str, Any]:
+        """What the server said of itself and of the model when the arm was added."""
         return dict(json.loads(self.description))
 
     @property
@@ -69,7 +70,8 @@ def find_server(source: str, model: str | None = None) -> Server:
 
 
 def require_same(server: Server) -> None:
-    before, now = server.said, _describe(server.url, server.model).said
+    before = server.said
+    now = _describe(server.url, server.model).said
     changed = [key for key in sorted(now.keys() | before.keys()) if now.get(key) != before.get(key)]
     if changed:
         raise RetcalError(
@@ -129,9 +131,8 @@ def _as_it_answers(server: Server) -> Server:
     if server.kind in ("ollama", "llamacpp", "vllm"):
         return server  # Their lists of models say all, and to ask could mean loading one.
     try:
-        answered = (
-            Client(server.url, _LOADING_SECONDS).chat({"model": server.model, **_GREETING}).get("model")
-        )
+        client = Client(server.url, _LOADING_SECONDS)
+        answered = client.chat({"model": server.model, **_GREETING}).get("model")
     except RetcalError:
         return server  # The tasks' own requests will say what is wrong.
     if not answered:

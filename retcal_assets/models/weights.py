@@ -1,7 +1,6 @@
 """How two models' tensors differ, part by part."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 
 from retcal_assets.models import change_size
@@ -45,10 +44,13 @@ def changes(ours: Tensors, theirs: Tensors) -> Iterator[str]:
     """A sentence for each way in which they differ."""
     old_names = _old_names(ours, theirs)
     pairs = {name: (ours[name], theirs[old_name]) for name, old_name in old_names.items()}
-    reshaped = {name for name, (new, old) in pairs.items() if new.shape != old.shape}
-    changed = {
-        name: pair for name, pair in pairs.items() if name not in reshaped and not Tensor.equals(*pair)
-    }
+    reshaped = set()
+    changed = {}
+    for name, (new, old) in pairs.items():
+        if new.shape != old.shape:
+            reshaped.add(name)
+        elif not new.equals(old):
+            changed[name] = (new, old)
     if changed:
         yield _describe_changed(changed, len(ours))
 
@@ -85,9 +87,9 @@ def layer_numbers(names: Iterable[str]) -> list[int]:
 def embedding_and_output(tensors: Tensors) -> tuple[str | None, str | None]:
     """The names of the two matrices that a config may tie."""
     names = Parts(tensors).split(tensors)[LANGUAGE_MODEL]
-    embeddings = sorted(filter(_EMBEDDING.search, names), key=len)
-    outputs = sorted(filter(_OUTPUT_LAYER.search, names), key=len)
-    return next(iter(embeddings), None), next(iter(outputs), None)
+    embedding = min(filter(_EMBEDDING.search, names), key=len, default=None)
+    output = min(filter(_OUTPUT_LAYER.search, names), key=len, default=None)
+    return embedding, output
 
 
 def _other_part(part: str, ours: Tensors, theirs: Tensors) -> Iterator[Difference]:
@@ -146,15 +148,18 @@ def _describe_changed(changed: dict[str, tuple[Tensor, Tensor]], count: int) -> 
     if share > 0:
         sentence += f", by {change_size.in_words(share)} {owner} size"
 
-    casts = Counter(
-        f"{old.dtype} became {new.dtype}" for new, old in changed.values() if new.dtype != old.dtype
-    )
+    casts = set()
+    zeroed = []
+    for name, (new, old) in sorted(changed.items()):
+        if new.dtype != old.dtype:
+            casts.add(f"{old.dtype} became {new.dtype}")
+        if new.is_zero():
+            zeroed.append(name)
     if casts:
         sentence += f" ({listing(sorted(casts))})"
     if len(changed) < count or count <= 3:
         sentence += f": {describe_names(changed)}"
 
-    zeroed = sorted(name for name, (new, _) in changed.items() if new.is_zero())
     if zeroed:
         return f"{sentence}. Only zeros are left in {listing(zeroed, 2)}."
     return f"{sentence}. {change_size.outlier(movements)}".strip()

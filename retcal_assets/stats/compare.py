@@ -59,7 +59,9 @@ def compare(screens: Sequence[PairedScreen]) -> Comparison:
         unavailable |= dict.fromkeys(("lost", "gained", "p_value", "flip_sd"), why_no_flips(screens))
     else:
         overall = Differences.pooled(skills.values())
-        lost, gained, p = overall.lost, overall.gained, p_value(overall)
+        lost = overall.lost
+        gained = overall.gained
+        p = p_value(overall)
         flip_sd = root(flip_variance(skills.values(), len(screens)))
     if interval is None:
         unavailable |= dict.fromkeys(("low", "high", "interval_method", "within_noise"), ONE_TOTAL)
@@ -90,7 +92,15 @@ def _by_skill(skills: Mapping[str, Differences], screens: int) -> dict[str, Skil
     adjusted = holm(skills)
     compared = {}
     for skill in sorted(skills, key=name_order):
-        each = skills[skill]
-        low, high, _ = paired_interval(each, screens)
-        compared[skill] = SkillComparison(*each[:3], p_value(each), adjusted[skill], low, high)
+        differences = skills[skill]
+        interval = paired_interval(differences, screens)
+        compared[skill] = SkillComparison(
+            tasks=differences.tasks,
+            lost=differences.lost,
+            gained=differences.gained,
+            p_value=p_value(differences),
+            p_adjusted=adjusted[skill],
+            low=interval.low,
+            high=interval.high,
+        )
     return compared

@@ -16,7 +16,16 @@ def divergence(control: Top, arm: Top) -> tuple[float, float]:
 
     Tokens that either leaves out count as one, which can only lower the figure.
     """
-    _, theirs, ours = np.intersect1d(control[0], arm[0], assume_unique=True, return_indices=True)
-    p, q = control[1][theirs].astype(np.float64), arm[1][ours].astype(np.float64)
-    rest_p, rest_q = (max(1 - float(np.exp(each).sum()), _LEAST) for each in (p, q))
-    return max(0.0, float(np.exp(p) @ (p - q) + rest_p * np.log(rest_p / rest_q))), 1 - rest_p
+    control_ids, control_logprobs = control
+    arm_ids, arm_logprobs = arm
+    _, in_control, in_arm = np.intersect1d(control_ids, arm_ids, assume_unique=True, return_indices=True)
+    log_p = control_logprobs[in_control].astype(np.float64)
+    log_q = arm_logprobs[in_arm].astype(np.float64)
+    rest_p = _probability_left(log_p)
+    rest_q = _probability_left(log_q)
+    kl = np.exp(log_p) @ (log_p - log_q) + rest_p * np.log(rest_p / rest_q)
+    return max(0.0, float(kl)), 1 - rest_p
+
+
+def _probability_left(logprobs: NDArray[Any]) -> float:
+    return max(1 - float(np.exp(logprobs).sum()), _LEAST)

@@ -51,7 +51,8 @@ class Symptom(NamedTuple):
     @property
     def p_value(self) -> float:
         """McNemar's exact test, one-sided."""
-        lost, gained = self.differences.lost, self.differences.gained
+        lost = self.differences.lost
+        gained = self.differences.gained
         return float(scipy.special.bdtr(gained, lost + gained, 0.5))
 
     @property
@@ -68,7 +69,7 @@ def pooled_symptoms(screens: Sequence[PairedScreen]) -> dict[str, Symptom]:
     for screen in screens:
         control.update(screen.misbehaved or {})
     pooled = pooled_by_name(screen.health for screen in screens)
-    return {name: Symptom(each, max(control[name], each.gained)) for name, each in pooled.items()}
+    return {name: Symptom(flips, max(control[name], flips.gained)) for name, flips in pooled.items()}
 
 
 def judge_health(symptoms: Mapping[str, Symptom], several_looks: bool, benchmarks: int) -> dict[str, Cause]:
@@ -89,8 +90,9 @@ def judge_health(symptoms: Mapping[str, Symptom], several_looks: bool, benchmark
 
 def _tarone(symptoms: Mapping[str, Symptom], alpha: float) -> float:
     """Bonferroni's level, among the checks that have enough flips to be significant at all."""
-    least = [0.5 ** (each.differences.lost + each.differences.gained) for each in symptoms.values()]
+    flips = [symptom.differences.lost + symptom.differences.gained for symptom in symptoms.values()]
+    least_p_values = [0.5**count for count in flips]
     checks = 1
-    while sum(p <= alpha / checks for p in least) > checks:
+    while sum(p <= alpha / checks for p in least_p_values) > checks:
         checks += 1
     return alpha / checks

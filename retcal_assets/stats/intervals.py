@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,25 +39,31 @@ def delta_interval(
     if skills is not None:
         return paired_interval(Differences.pooled(skills.values()), len(screens), adaptive)
     deltas = [screen.delta for screen in screens]
-    if (variance := sample_variance(deltas)) is None:
+    variance = sample_variance(deltas)
+    if variance is None:
         return None
     n = len(deltas)
     margin = float(scipy.special.stdtrit(n - 1, 1 - TAIL)) * math.sqrt(variance / n)
-    return Interval(sum(deltas) / n - margin, sum(deltas) / n + margin, "student_t")
+    mean = sum(deltas) / n
+    return Interval(mean - margin, mean + margin, "student_t")
 
 
 def paired_interval(differences: Differences, screens: int, adaptive: bool = False) -> Interval:
     """Tango's score interval where tasks are right or wrong, and else a t interval."""
     tasks, lost, gained, total, squares = differences
     size = tasks / screens
-    tail, suffix = (_TAIL_AFTER_STOPPING, "_adaptive") if adaptive else (TAIL, "")
+    tail = _TAIL_AFTER_STOPPING if adaptive else TAIL
+    suffix = "_adaptive" if adaptive else ""
     if differences.whole:
-        low, high = -_score_limit(tasks, gained, lost, tail), _score_limit(tasks, lost, gained, tail)
+        # The lower limit is the upper one with the two arms swapped.
+        low = -_score_limit(tasks, gained, lost, tail)
+        high = _score_limit(tasks, lost, gained, tail)
         return Interval(size * low, size * high, f"paired_score{suffix}")
     # The added square stands for large differences that are too rare to have shown, as in Wilson's interval.
     t = float(scipy.special.stdtrit(max(tasks - 1, 1), 1 - tail))
     margin = t * math.sqrt(max(squares - total**2 / tasks, 0) + t * t)
-    low, high = max(total - margin, -tasks), min(total + margin, tasks)
+    low = max(total - margin, -tasks)
+    high = min(total + margin, tasks)
     return Interval(low / screens, high / screens, f"paired_t{suffix}")
 
 
@@ -76,12 +83,15 @@ def _critical(tail: float) -> float:
 @lru_cache(maxsize=1 << 16)
 def _score_limit(tasks: int, lost: int, gained: int, tail: float) -> float:
     """The largest gain per task that the score test does not reject."""
-    inside, outside = (gained - lost) / tasks, 1.0
+    inside = (gained - lost) / tasks
+    outside = 1.0
+    # Bisection to 13 digits. scipy.optimize would take longer to import than a verdict takes.
     for _ in range(44):
         gain = (inside + outside) / 2
-        inside, outside = (
-            (inside, gain) if score_rejects(tasks, lost, gained, gain, tail) else (gain, outside)
-        )
+        if score_rejects(tasks, lost, gained, gain, tail):
+            outside = gain
+        else:
+            inside = gain
     return outside
 
 
@@ -104,25 +114,27 @@ def pooled_sd_interval(variance: Fraction, arms: Sequence[Sequence[PairedScreen]
     if not variance:
         return 0.0, 0.0
     freedom = _effective_freedom([screens for screens in arms if len(screens) > 1])
-    low, high = (
-        math.sqrt(variance * freedom / float(scipy.special.chdtri(freedom, tail)))
-        for tail in (TAIL, 1 - TAIL)
-    )
+    low = math.sqrt(variance * freedom / float(scipy.special.chdtri(freedom, TAIL)))
+    high = math.sqrt(variance * freedom / float(scipy.special.chdtri(freedom, 1 - TAIL)))
     return low, high
 
 
 def _effective_freedom(arms: Sequence[Sequence[PairedScreen]]) -> float:
     """Satterthwaite's degrees of freedom for a sum of correlated sums of squares."""
-    names = dict.fromkeys(screen.screen for screens in arms for screen in screens)
-    column = {name: index for index, name in enumerate(names)}
-    present, residuals = np.zeros((2, len(arms), len(column)))
+    # A row for each arm, and a column for each screen.
+    column: dict[str, int] = {}
+    for screen in chain.from_iterable(arms):
+        column.setdefault(screen.screen, len(column))
+    present = np.zeros((len(arms), len(column)))
+    residuals = np.zeros_like(present)
     for row, screens in enumerate(arms):
         columns = [column[screen.screen] for screen in screens]
         deltas = np.array([screen.delta for screen in screens])
         present[row, columns] = 1
         residuals[row, columns] = deltas - deltas.mean()
 
-    counts, shared = present.sum(axis=1), present @ present.T
+    counts = present.sum(axis=1)
+    shared = present @ present.T
     # The degrees of freedom that two arms have in common: the trace of their centring matrices' product.
     overlap = shared * (1 - 1 / counts - 1 / counts[:, None] + shared / np.outer(counts, counts))
     products = residuals @ residuals.T

@@ -94,7 +94,8 @@ def take_look(rule: Rule, screens: Sequence[PairedScreen], stored: bool, several
     variance = None if skills is None else flip_variance(skills.values(), len(screens))
 
     # What the rule would assume: the flips' noise, or the most that the calibration's screens allow for.
-    assumed = (rule.screens_needed or 0) * rule.band**2 / 4 if variance is None else max(variance, rule.band)
+    calibrated_variance = (rule.screens_needed or 0) * rule.band**2 / 4
+    assumed = calibrated_variance if variance is None else max(variance, rule.band)
     spread = sample_variance(deltas)
     tail = TAIL if stored else _FRESH_EXCESS_TAIL
     by_spread = spread is not None and (not assumed or spread_exceeds(spread, assumed, len(screens), tail))

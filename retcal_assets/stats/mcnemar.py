@@ -25,9 +25,11 @@ def p_value(differences: Differences) -> float:
 def holm(skills: Mapping[str, Differences]) -> dict[str, float]:
     """Each skill's adjusted p-value."""
     ranked = sorted((p_value(differences), skill) for skill, differences in skills.items())
-    adjusted, highest = {}, 0.0
+    adjusted = {}
+    highest = 0.0
     for rank, (p, skill) in enumerate(ranked):
-        adjusted[skill] = highest = min(1.0, max(highest, p * (len(ranked) - rank)))
+        highest = max(highest, p * (len(ranked) - rank))
+        adjusted[skill] = min(1.0, highest)
     return adjusted
 
 

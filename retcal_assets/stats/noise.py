@@ -51,13 +51,13 @@ def noise_from_pairs(pairs: Sequence[Sequence[PairedScreen]]) -> Noise | None:
     A skill's flip rate is taken as its variance of d. That leaves out what a real loss explains,
     and makes `sd` the `flip_sd`.
     """
-    graded = [(screens, pooled) for screens in pairs if (pooled := pooled_skills(screens)) is not None]
+    graded = []
+    for screens in pairs:
+        pooled = pooled_skills(screens)
+        if pooled is not None:
+            graded.append((screens, pooled))
     if not graded:
-        variance = pooled_variance([screen.delta for screen in screens] for screens in pairs)
-        if variance is None:
-            return None
-        size = fmean(screen.size for screens in pairs for screen in screens)
-        return Noise(round(size), math.sqrt(variance), totals=True)
+        return _noise_from_totals(pairs)
 
     tasks: dict[str, float] = defaultdict(float)
     variances: dict[str, float] = defaultdict(float)
@@ -74,6 +74,18 @@ def noise_from_pairs(pairs: Sequence[Sequence[PairedScreen]]) -> Noise | None:
             skill: SkillNoise(count, min(1.0, variances[skill] / count)) for skill, count in tasks.items()
         },
     )
+
+
+def _noise_from_totals(pairs: Sequence[Sequence[PairedScreen]]) -> Noise | None:
+    deltas = []
+    sizes = []
+    for screens in pairs:
+        deltas.append([screen.delta for screen in screens])
+        sizes += [screen.size for screen in screens]
+    variance = pooled_variance(deltas)
+    if variance is None:
+        return None
+    return Noise(round(fmean(sizes)), math.sqrt(variance), totals=True)
 
 
 def loss_models(noise: Noise, loss: float) -> list[Chances]:

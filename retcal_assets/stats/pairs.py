@@ -21,12 +21,18 @@ class Differences(NamedTuple):
 
     @classmethod
     def of(cls, values: Sequence[float]) -> Self:
-        lost, gained = sum(d < 0 for d in values), sum(d > 0 for d in values)
-        return cls(len(values), lost, gained, tidy(sum(values)), tidy(sum(d * d for d in values)))
+        return cls(
+            tasks=len(values),
+            lost=sum(value < 0 for value in values),
+            gained=sum(value > 0 for value in values),
+            total=tidy(sum(values)),
+            squares=tidy(sum(value * value for value in values)),
+        )
 
     @classmethod
     def pooled(cls, parts: Iterable[Self]) -> Self:
-        return cls(*map(sum, zip(*parts, strict=True)))
+        tasks, lost, gained, totals, squares = zip(*parts, strict=True)
+        return cls(sum(tasks), sum(lost), sum(gained), sum(totals), sum(squares))
 
     @property
     def whole(self) -> bool:
@@ -38,11 +44,15 @@ class FlipBits(Mapping[str, Differences]):
     """Each skill's right-or-wrong differences, kept as a bit for each task, so that many screens pool at once."""
 
     def __init__(self, masks: Mapping[str, int], lost: int, gained: int) -> None:
-        self.masks, self.lost, self.gained = masks, lost, gained
+        self.masks = masks
+        self.lost = lost
+        self.gained = gained
 
     def __getitem__(self, skill: str) -> Differences:
         mask = self.masks[skill]
-        return Differences.flips(*(bits.bit_count() for bits in (mask, mask & self.lost, mask & self.gained)))
+        lost = mask & self.lost
+        gained = mask & self.gained
+        return Differences.flips(mask.bit_count(), lost.bit_count(), gained.bit_count())
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.masks)

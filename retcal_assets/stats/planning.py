@@ -79,15 +79,18 @@ def error_rates(
         # Rounding undoes the square root, so that a variance exactly on a threshold stays on it.
         rule = replace(rule, screens_needed=screens_for(exact(round(noise.sd**2, 9)), rule.band))
     # The simulation draws all skills as one, so pairs that differ only in their skills share it.
-    harmless, harmed = (
-        _point(rule, replace(noise, skills={}), loss, stored_screens)
-        for loss in (0.0, float(min(2 * rule.band, Fraction(noise.size))))
-    )
+    overall = replace(noise, skills={})
+    loss = float(min(2 * rule.band, Fraction(noise.size)))
+    harmless = _point(rule, overall, 0.0, stored_screens)
+    harmed = _point(rule, overall, loss, stored_screens)
     false_fail = harmless.fail
     if health or rule.fail_on_skill_loss:
         # Other checks can call for more looks, each another chance for the total to fail. Take it that all do.
-        false_fail = float(_held_open(rule, noise, stored_screens).failed.mean()) + HEALTH_FALSE_FAIL * health
-        false_fail += _false_alerts(rule, noise, stored_screens) if rule.fail_on_skill_loss else 0.0
+        false_fail = float(_held_open(rule, noise, stored_screens).failed.mean())
+    if health:
+        false_fail += HEALTH_FALSE_FAIL
+    if rule.fail_on_skill_loss:
+        false_fail += _false_alerts(rule, noise, stored_screens)
     return ErrorRates(
         false_fail=false_fail,
         missed_loss=_passing(harmed),
@@ -106,10 +109,19 @@ def tolerance_rates(
     """Under a tolerance, the loss that must not pass is the tolerance itself."""
     allowed = (rule.tolerance or 0) * size / 100
     false_fail, undecided, missed = harmless_chances(interval, allowed, 1 if stored else len(looks(rule)))
-    skills = GROSS_FALSE_FAIL if rule.benchmarks else ALPHA / 2
-    false_fail += (HEALTH_FALSE_FAIL * health + skills * rule.fail_on_skill_loss) / (rule.benchmarks or 1)
-    method = "bounds from the interval's width and coverage"
-    return ErrorRates(false_fail, missed, allowed, undecided, 1 - 2 * missed, screens, screens, method)
+    other_checks = HEALTH_FALSE_FAIL if health else 0.0
+    if rule.fail_on_skill_loss:
+        other_checks += GROSS_FALSE_FAIL if rule.benchmarks else ALPHA / 2
+    return ErrorRates(
+        false_fail=false_fail + other_checks / (rule.benchmarks or 1),
+        missed_loss=missed,
+        loss=allowed,
+        undecided_no_loss=undecided,
+        undecided_at_loss=1 - 2 * missed,
+        screens_no_loss=screens,
+        screens_at_loss=screens,
+        method="bounds from the interval's width and coverage",
+    )
 
 
 def any_wrong(chances: Sequence[float]) -> float:
@@ -152,14 +164,14 @@ def plan(
     unavailable = {}
     costs = None
     if noise.skills:
-        costs = {
-            rule.protocol: error_rates(replace(rule, fail_on_skill_loss=True), noise).false_fail
-            - error_rates(rule, noise).false_fail
-            for rule in rules
-        }
+        costs = {rule.protocol: _skill_loss_cost(rule, noise) for rule in rules}
     else:
         unavailable["skill_loss_cost"] = f"it needs each skill's flips, and is at most about {ALPHA / 2:.1%}"
-    if (detection := detect(noise, loss, false_fail, miss)) is None:
+    curves = {}
+    for rule in rules:
+        curves[rule.protocol] = [_point(rule, noise, step) for step in losses]
+    detection = detect(noise, loss, false_fail, miss)
+    if detection is None:
         unavailable["detection"] = (
             f"a loss of {loss:g} needs more than {MOST_SCREENS:,} screens at these rates"
         )
@@ -168,12 +180,17 @@ def plan(
         sd=noise.sd,
         band=float(band),
         losses=losses,
-        curves={rule.protocol: [_point(rule, noise, step) for step in losses] for rule in rules},
+        curves=curves,
         skill_loss_cost=costs,
         detection=detection,
         method=_method(noise),
         unavailable=unavailable,
     )
+
+
+def _skill_loss_cost(rule: Rule, noise: Noise) -> float:
+    with_skills = error_rates(replace(rule, fail_on_skill_loss=True), noise)
+    return with_skills.false_fail - error_rates(rule, noise).false_fail
 
 
 @lru_cache(maxsize=1 << 12)
@@ -182,8 +199,14 @@ def _point(rule: Rule, noise: Noise, loss: float, stored_screens: int | None = N
     points = []
     for model in loss_models(noise, loss):
         gates = simulate(rule, noise, model, stored_screens)
-        means = (float(each.mean()) for each in (gates.failed, ~gates.decided, gates.screens, gates.looks))
-        points.append(Point(loss, *means))
+        point = Point(
+            loss,
+            fail=float(gates.failed.mean()),
+            undecided=float((~gates.decided).mean()),
+            screens=float(gates.screens.mean()),
+            looks=float(gates.looks.mean()),
+        )
+        points.append(point)
     if loss <= float(rule.band):
         return max(points, key=lambda point: (point.fail, point.undecided))
     return max(points, key=lambda point: (_passing(point), point.undecided))
@@ -204,10 +227,11 @@ def _false_alerts(rule: Rule, noise: Noise, stored_screens: int | None) -> float
         return 0.0
     gates = _held_open(rule, noise, stored_screens)
     exposed = ~gates.failed & (gates.screens >= (protocol_screens(rule.protocol) or 0))
-    screens, counts = np.unique(gates.screens[exposed], return_counts=True)
-    return (
-        sum(false_alert(noise, int(n)) * int(count) for n, count in zip(screens, counts, strict=True)) / GATES
-    )
+    lengths, counts = np.unique(gates.screens[exposed], return_counts=True)
+    alerts = [
+        false_alert(noise, int(screens)) * int(count) for screens, count in zip(lengths, counts, strict=True)
+    ]
+    return sum(alerts) / GATES
 
 
 def _method(noise: Noise) -> str:

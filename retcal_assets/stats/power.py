@@ -37,27 +37,30 @@ def false_alert(noise: Noise, screens: int) -> float:
     ]
     flips = np.unique(np.concatenate([counts for counts, _ in spreads]).clip(0))
     # The most gains that still leave a loss significant lie within a few of the normal approximation's.
-    gains = (
-        np.floor((flips + scipy.special.ndtri(tail) * np.sqrt(flips)) / 2).astype(int)
-        + np.arange(-2, 3)[:, None]
-    )
+    approximate = np.floor((flips + scipy.special.ndtri(tail) * np.sqrt(flips)) / 2).astype(int)
+    gains = approximate + np.arange(-2, 3)[:, None]
     below = scipy.special.bdtr(gains.clip(0, flips), flips, 0.5)
     alerting = np.where(below <= tail, below, 0).max(axis=0)
-    quiet = math.prod(1 - float(pmf @ alerting[np.searchsorted(flips, counts)]) for counts, pmf in spreads)
-    return 1 - quiet
+    no_alert = 1.0
+    for counts, pmf in spreads:
+        no_alert *= 1 - float(pmf @ alerting[np.searchsorted(flips, counts)])
+    return 1 - no_alert
 
 
 def detect(noise: Noise, loss: float, false_fail: float, miss: float) -> Detection | None:
     """The fewest pooled screens that meet both rates under either loss model, up to `MOST_SCREENS`."""
-    harmless, harmed = loss_models(noise, 0)[0], loss_models(noise, loss)
+    harmless = loss_models(noise, 0)[0]
+    harmed = loss_models(noise, loss)
     # The normal approximation with the harmless arm's SD tells where to start, well below the answer.
     errors = -float(scipy.special.ndtri(false_fail) + scipy.special.ndtri(miss))
     least_sd = math.sqrt(max(0, noise.sd**2 - loss**2 / noise.size))
     start = math.ceil(0.8 * min(errors * least_sd / loss, MOST_SCREENS) ** 2) - 2
     screens = max(1, start)
     while screens <= MOST_SCREENS:
-        if found := _best_band(harmless, harmed, screens, loss, false_fail, miss):
-            return Detection(loss, screens, screens * noise.size, *found)
+        found = _best_band(harmless, harmed, screens, loss, false_fail, miss)
+        if found:
+            band, its_false_fail, its_miss = found
+            return Detection(loss, screens, screens * noise.size, band, its_false_fail, its_miss)
         screens += 1 + screens // 50
     return None
 
@@ -79,6 +82,7 @@ def _best_band(
     if not allowed.size:
         return None
     best = int(allowed[np.abs(allowed + 0.5 - (screens * loss + 0.5) / 2).argmin()])
+    # The band with the fewest digits that tolerates just that sum.
     roundings = (round((best + 0.5) / screens, digits) for digits in range(6))
     band = next(band for band in roundings if band > 0 and math.floor(exact(band) * screens) == best)
     return band, float(false_fails[best]), float(misses[best])

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import chain
 from statistics import fmean
 
 from retcal_assets.errors import RetcalError
@@ -84,13 +85,15 @@ def calibrate(
 ) -> Calibration:
     """`parent_correct` is keyed by screen. `arms` holds the other arms' screens in order, of one size."""
     check_positive(band, "The band")
-    if len(sizes := {screen.size for screens in arms.values() for screen in screens}) > 1:
+    sizes = {screen.size for screen in chain.from_iterable(arms.values())}
+    if len(sizes) > 1:
         raise RetcalError(
             f"Screens of {listing(map(str, sorted(sizes)))} tasks differ in size, so they cannot be pooled."
         )
     readouts = {arm: _read_arm(screens) for arm, screens in arms.items()}
     variance = pooled_variance(arm.deltas for arm in readouts.values())
-    levels = pooled_variance([list(parent_correct.values()), *(arm.correct for arm in readouts.values())])
+    arms_correct = [arm.correct for arm in readouts.values()]
+    levels = pooled_variance([list(parent_correct.values()), *arms_correct])
     unavailable: dict[str, str] = {}
     warnings: list[str] = []
 
@@ -105,9 +108,10 @@ def calibrate(
         recommended = _recommended_band(variance, limits)
         protocol = _protocol(variance, limits)
         needed = screens_for(variance, band)
-        if needed > (k := protocol_screens(protocol) or 0):
+        used = protocol_screens(protocol) or 0
+        if needed > used:
             warnings.append(
-                f"A band of {float(band):.4g} needs {needed} screens at this noise, but {protocol} uses {k}. "
+                f"A band of {float(band):.4g} needs {needed} screens at this noise, but {protocol} uses {used}. "
                 f"Gate on more screens or widen the band."
             )
     if levels is None:
@@ -118,7 +122,8 @@ def calibrate(
             ("flip_sd_pooled", *_FLIP_KEYS),
             "no arm has per-task grades on all the screens that it shares with the parent",
         )
-    if excess := _excess_noise(arms, readouts):
+    excess = _excess_noise(arms, readouts)
+    if excess:
         warnings.append(excess)
 
     return Calibration(
@@ -143,11 +148,14 @@ def stability_flag(arm: ArmReadout | None, delta: float) -> Flag:
     """Whether an earlier reading lies within 2 SDs of the arm's mean delta, ends included."""
     if arm is None:
         return Flag(None, None, None, "the arm has no deltas in this calibration")
-    if (variance := sample_variance(arm.deltas)) is None:
+    variance = sample_variance(arm.deltas)
+    if variance is None:
         return Flag(None, None, None, "the arm shares fewer than two screens with the parent")
     mean = Fraction(sum(arm.deltas)) / len(arm.deltas)
     margin = 2 * math.sqrt(variance)
-    return Flag(float(mean) - margin, float(mean) + margin, (exact(delta) - mean) ** 2 <= 4 * variance)
+    # In squares, which are exact, so that a reading on the edge is inside.
+    inside = (exact(delta) - mean) ** 2 <= 4 * variance
+    return Flag(float(mean) - margin, float(mean) + margin, inside)
 
 
 def _read_arm(screens: Sequence[PairedScreen]) -> ArmReadout:
@@ -188,6 +196,7 @@ def _read_arm(screens: Sequence[PairedScreen]) -> ArmReadout:
 
 
 def _recommended_band(variance: Fraction, limits: Thresholds) -> float:
+    # Twice the SD, rounded up. A float's square root could land just above a whole number.
     square = math.ceil(4 * variance)
     two_sd = math.isqrt(square - 1) + 1 if square else 0
     band = max(limits.min_band, Fraction(two_sd))
@@ -209,14 +218,17 @@ def _excess_noise(
     arms: Mapping[str, Sequence[PairedScreen]], readouts: Mapping[str, ArmReadout]
 ) -> str | None:
     """Warn if, over the arms that have both, the across-screen SD's interval lies above the flips' SD."""
-    flip_sds = {
-        name: arm.flip_sd for name, arm in readouts.items() if arm.flip_sd is not None and arm.deltas[1:]
-    }
-    if (variance := pooled_variance(readouts[name].deltas for name in flip_sds)) is None:
+    flip_sds = {}
+    for name, arm in readouts.items():
+        if arm.flip_sd is not None and len(arm.deltas) > 1:
+            flip_sds[name] = arm.flip_sd
+    variance = pooled_variance(readouts[name].deltas for name in flip_sds)
+    if variance is None:
         return None
     freedom = [len(arms[name]) - 1 for name in flip_sds]
     expected = math.sqrt(fmean([sd**2 for sd in flip_sds.values()], freedom))
-    if pooled_sd_interval(variance, [arms[name] for name in flip_sds])[0] <= expected:
+    low, _ = pooled_sd_interval(variance, [arms[name] for name in flip_sds])
+    if low <= expected:
         return None
     return (
         f"Deltas vary significantly more between screens (SD {math.sqrt(variance):.2f}) than their flips "

@@ -70,7 +70,8 @@ def protocol_screens(protocol: str) -> int | None:
         return None
     if protocol == "single_screen":
         return 1
-    if match := re.fullmatch(r"pooled_k([1-9][0-9]?)", protocol):
+    match = re.fullmatch(r"pooled_k([1-9][0-9]?)", protocol)
+    if match:
         return int(match[1])
     raise RetcalError(
         f"{protocol!r} is not a protocol. "
@@ -82,8 +83,9 @@ def looks(rule: Rule, stored_screens: int | None = None) -> list[int]:
     """The numbers of screens at which the gate looks. Stored ones all count, so it looks once."""
     if stored_screens is not None:
         return [stored_screens]
-    if k := protocol_screens(rule.protocol):
-        return [k]
+    fixed = protocol_screens(rule.protocol)
+    if fixed:
+        return [fixed]
     if rule.protocol == "calibrated":
         return list(range(rule.start_screens, CALIBRATED_MOST + 1))
     return [*range(rule.screens_per_look, SEQUENTIAL_MOST, rule.screens_per_look), SEQUENTIAL_MOST]

@@ -41,7 +41,8 @@ def simulate(
     rate = chances.lost + chances.gained
     flips = random.binomial(tasks, min(rate, 1.0), (len(counts), GATES))
     # The draws take most of the time, so a look's losses are drawn only if some gate gets that far.
-    losses = accumulate(random.binomial(row, chances.lost / rate if rate else 0.0) for row in flips)
+    share_lost = chances.lost / rate if rate else 0.0
+    losses = accumulate(random.binomial(row, share_lost) for row in flips)
     sums = ((lost, flipped - lost) for lost, flipped in zip(losses, accumulate(flips), strict=True))
     gates = replay(
         rule, counts, chances.tasks, sums, noise.totals, stored_screens is not None, held_open=held_open
@@ -64,13 +65,17 @@ def replay(
     held_open: bool = False,
 ) -> Gates:
     """Judge gates on one skill. `sums` has, for each look, the tasks that each gate has lost and gained so far."""
-    decided, failed = np.zeros((2, gates), dtype=bool)
-    screens, taken = np.zeros((2, gates), dtype=np.int64)
+    decided = np.zeros(gates, dtype=bool)
+    failed = np.zeros(gates, dtype=bool)
+    screens = np.zeros(gates, dtype=np.int64)
+    looks_taken = np.zeros(gates, dtype=np.int64)
     for count, (lost, gained) in zip(counts, sums, strict=True):
-        total, flips, tasks = gained - lost, lost + gained, count * size
+        total = gained - lost
+        flips = lost + gained
+        tasks = count * size
         squares = (float(tasks) * flips - total.astype(float) ** 2) / (tasks - 1) if tasks > 1 else flips
         screens[~decided] = count
-        taken[~decided] += 1
+        looks_taken[~decided] += 1
         stopping = ~decided & stands(rule, count, total, None if totals else squares / count)
         if stored and not totals and not protocol_screens(rule.protocol) and rule.band < size:
             stopping |= score_rejects(tasks, lost, gained, -float(rule.band) / size)
@@ -78,4 +83,4 @@ def replay(
         decided |= failed if held_open and count < counts[-1] else stopping
         if decided.all():
             break
-    return Gates(decided, failed, screens, taken)
+    return Gates(decided, failed, screens, looks_taken)

@@ -52,12 +52,15 @@ def with_control_scores(
     if not flips or len(flips) < 2:
         return {}
     if all(screen.held is None for screen in screens):
-        return {name: Skill(each, each.tasks - each.gained) for name, each in flips.items()}
+        return {
+            name: Skill(differences, differences.tasks - differences.gained)
+            for name, differences in flips.items()
+        }
     held = defaultdict[str, float](int)
     for screen in screens:
         for name, score in (screen.held or {}).items():
             held[name] += score
-    return {name: Skill(each, held[name]) for name, each in flips.items()}
+    return {name: Skill(differences, held[name]) for name, differences in flips.items()}
 
 
 def lost_skills(skills: Mapping[str, Skill], rule: Rule) -> list[str]:
@@ -102,8 +105,10 @@ def _seems_gone(name: str, skills: Mapping[str, Skill], rule: Rule) -> bool:
     if skill.held >= FEWEST_HELD and not rule.benchmarks:
         return True
     # Among many small skills one will seem gone by chance, so ask how often the others lose a task.
-    others = [each for other, each in skills.items() if other != name]
-    rate = (1 + sum(each.differences.lost for each in others)) / (2 + sum(each.held for each in others))
+    others = [skills[other] for other in skills if other != name]
+    lost_by_rest = sum(other.differences.lost for other in others)
+    held_by_rest = sum(other.held for other in others)
+    rate = (1 + lost_by_rest) / (2 + held_by_rest)  # Laplace's rule, which never gives 0.
     chance = scipy.special.bdtrc(round(skill.net_loss) - 1, round(skill.held), min(rate, 1))
     return bool(chance <= _GONE_ALPHA / len(skills) / (rule.benchmarks or 1))
 

@@ -26,21 +26,24 @@ def from_one_total(screen: PairedScreen) -> Interval:
 
 def tasks_to_decide(screens: Sequence[PairedScreen], interval: Interval, allowed: float) -> int | None:
     """The tasks in all with which this mean would be clear of the limit. None if it lies on it."""
-    mean, tasks = (
-        sum(screen.delta for screen in screens) / len(screens),
-        sum(screen.size for screen in screens),
-    )
+    mean = sum(screen.delta for screen in screens) / len(screens)
+    tasks = sum(screen.size for screen in screens)
     margin = mean - interval.low if mean > -allowed else interval.high - mean
     distance = abs(mean + allowed)
-    return max(tasks + 1, math.ceil(tasks * (margin / distance) ** 2)) if distance > 1e-9 else None
+    if distance <= 1e-9:
+        return None
+    # The margin shrinks with the root of the number of tasks.
+    return max(tasks + 1, math.ceil(tasks * (margin / distance) ** 2))
 
 
 def harmless_chances(interval: Interval, allowed: float, looks: int) -> tuple[float, float, float]:
     """The chances that an arm which lost nothing fails and is undecided, and that one at the limit passes."""
     tail = TAIL if looks == 1 else 0.01
     reach = -float(scipy.special.ndtri(tail))
+    # The interval reaches that many standard errors to each side. This is the tolerance in such errors.
     errors = allowed * 2 * reach / ((interval.high - interval.low) or math.inf)
-    failing, passing = (float(scipy.special.ndtr(side * errors - reach)) for side in (-1, 1))
+    failing = float(scipy.special.ndtr(-errors - reach))
+    passing = float(scipy.special.ndtr(errors - reach))
     return min(1.0, looks * failing), max(0.0, 1 - failing - passing), looks * tail
 
 
@@ -50,4 +53,5 @@ def supported(tasks: int, flip_rate: float, benchmarks: int) -> float:
     bad_luck = -float(scipy.special.ndtri(_NOT_PASSING / benchmarks)) * math.sqrt(flips)
     lost = min(tasks, math.ceil((flips + bad_luck) / 2))
     gained = min(tasks - lost, max(0, math.ceil(lost - bad_luck)))
-    return math.ceil(-1000 * paired_interval(Differences.flips(tasks, lost, gained), 1).low / tasks) / 10
+    interval = paired_interval(Differences.flips(tasks, lost, gained), 1)
+    return math.ceil(-1000 * interval.low / tasks) / 10  # Rounded up to a tenth of a point.

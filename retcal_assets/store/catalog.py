@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 
 _CONCLUSIONS = {tables.READOUTS.name, tables.ATTEMPTS.name, tables.VERDICTS.name}
 
+_StoredRow = tuple[Row, str, str]
+"""A row, its batch and that batch's time. A batch's name starts with its number, so a later one sorts higher."""
+
 
 class Catalog:
     def __init__(
@@ -33,38 +36,39 @@ class Catalog:
         self._automatic = automatic
         self.lake = lake
         self.batches: list[str] = []
-        self._rows: defaultdict[str, list[tuple[Row, str, str]]] = defaultdict(list)
+        self._rows: defaultdict[str, list[_StoredRow]] = defaultdict(list)
         self._add(batches)
 
         self.pinned: dict[str, PinnedArm] = {}
-        self._removed_in: dict[str, str] = {}
+        self._arm_removed_in: dict[str, str] = {}
         for row, name, created_at in self._rows[tables.ARMS.name]:
             if row["composite"]:
                 self.pinned[row["arm"]] = PinnedArm(**row, created_at=created_at)
             else:
                 self.pinned.pop(row["arm"], None)
-                self._removed_in[row["arm"]] = name
+                self._arm_removed_in[row["arm"]] = name
 
         changes = self.rows(tables.SCREEN_CHANGES)
-        self._screen_removed_in = {row["screen"]: row["batch"] for row in changes if row["removed"]}
-        screens = {
-            row["screen"]: StoredScreen(**row)
-            for row in self.rows(tables.SCREENS)
-            if row["batch"] > self._screen_removed_in.get(row["screen"], "")
+        self._screen_removed_in: dict[str, str] = {
+            row["screen"]: row["batch"] for row in changes if row["removed"]
         }
+        screens = {}
+        for row in self.rows(tables.SCREENS):
+            if self._screen_not_removed(row["screen"], row["batch"]):
+                screens[row["screen"]] = StoredScreen(**row)
         self.scorers = {row["screen"]: row for row in changes if row["screen"] in screens}
         """The last change to each screen that has had one."""
         self.screens = {name: screens[name] for name in sorted(screens, key=name_order)}
-        self.prompt_keys = {
-            row["screen"]: row["keys"]
-            for row, batch, _ in self._rows[tables.PROMPT_KEYS.name]
-            if batch > self._screen_removed_in.get(row["screen"], "")
-        }
-        self.readings: dict[tuple[str, str], float] = {
-            (row["arm"], row["screen"]): row["delta"]
-            for row in self.rows(tables.READINGS)
-            if self._not_removed(row["arm"], row["batch"])
-        }
+
+        self.prompt_keys: dict[str, list[str | None]] = {}
+        for row in self.rows(tables.PROMPT_KEYS):
+            if self._screen_not_removed(row["screen"], row["batch"]):
+                self.prompt_keys[row["screen"]] = row["keys"]
+
+        self.readings: dict[tuple[str, str], float] = {}
+        for row in self.rows(tables.READINGS):
+            if self._arm_not_removed(row["arm"], row["batch"]):
+                self.readings[row["arm"], row["screen"]] = row["delta"]
 
     @property
     def server_hosts(self) -> list[str]:
@@ -75,10 +79,10 @@ class Catalog:
     def catch_up(self, batches: Mapping[str, Batch]) -> bool:
         """Take in new batches if they hold only conclusions, which change nothing else. Say whether it could."""
         names = list(batches)
+        if names[: len(self.batches)] != self.batches:
+            return False
         new = {name: batches[name] for name in names[len(self.batches) :]}
-        if names[: len(self.batches)] != self.batches or any(
-            b.rows.keys() - _CONCLUSIONS for b in new.values()
-        ):
+        if any(batch.rows.keys() - _CONCLUSIONS for batch in new.values()):
             return False
         self._add(new)
         return True
@@ -91,8 +95,11 @@ class Catalog:
 
     def rows(self, table: Table, batches: Container[str] | None = None) -> list[Row]:
         """A small table's rows, oldest first, each with its `batch` and `created_at`."""
-        found = (each for each in self._rows[table.name] if batches is None or each[1] in batches)
-        return [{**row, "batch": name, "created_at": time} for row, name, time in found]
+        found = []
+        for row, batch, created_at in self._rows[table.name]:
+            if batches is None or batch in batches:
+                found.append({**row, "batch": batch, "created_at": created_at})
+        return found
 
     def reading_rows(self) -> list[Row]:
         places = sorted(self.readings, key=lambda place: list(map(name_order, place)))
@@ -101,27 +108,37 @@ class Catalog:
     @cached_property
     def stored_cells(self) -> list[Cell]:
         """Every cell whose screen is here, whatever settings it was made under."""
-        rows = self._rows[tables.GRADINGS.name]
-        gradings = {row["cell"]: Grading._make((*row.values(), name)) for row, name, _ in rows}
+        # A record's fields are its table's columns, in order, and then these.
+        gradings = {}
+        for row, batch, _ in self._rows[tables.GRADINGS.name]:
+            gradings[row["cell"]] = Grading._make([*row.values(), batch])
+        cells = []
+        for row, batch, created_at in self._rows[tables.CELLS.name]:
+            if not self._has_screen_of(row, batch):
+                continue
+            grading = gradings.get(row["cell"])
+            if grading and self._has_lapsed(grading, row["screen"], batch):
+                grading = None
+            cells.append(Cell._make([*row.values(), grading, batch, created_at]))
+        return cells
 
-        def grading(row: Row, batch: str) -> Grading | None:
-            # Grades from before a cell was run again belong to completions that were lost.
-            if (
-                (found := gradings.get(row["cell"]))
-                and found.grader_version
-                and row["screen"] in self.scorers
-            ):
-                batch = max(batch, self.scorers[row["screen"]]["batch"])
-            return found if found and found.batch >= batch else None
+    def _has_screen_of(self, cell: Row, batch: str) -> bool:
+        """Whether the screen of that name is still the one that the cell answered."""
+        screen = self.screens.get(cell["screen"])
+        if screen is None or cell["size"] != screen.size:
+            return False
+        if cell["answered"] not in (None, screen.screen_sha256, screen.ids_sha256):
+            return False
+        # A cell that ran here counts again when its screen is added again. An imported one went with it.
+        return bool(cell["identity"]) or self._screen_not_removed(screen.screen, batch)
 
-        return [
-            Cell._make((*row.values(), grading(row, name), name, time))
-            for row, name, time in self._rows[tables.CELLS.name]
-            if (screen := self.screens.get(row["screen"]))
-            and row["size"] == screen.size
-            and row["answered"] in (None, screen.screen_sha256, screen.ids_sha256)
-            and (row["identity"] or name > self._screen_removed_in.get(row["screen"], ""))
-        ]
+    def _has_lapsed(self, grading: Grading, screen: str, cell_batch: str) -> bool:
+        # Grades from before a cell was run again belong to completions that were lost.
+        if grading.batch < cell_batch:
+            return True
+        # Imported grades, which have no grader version, do not depend on the screen's scorer.
+        scorer_change = self.scorers.get(screen)
+        return bool(grading.grader_version and scorer_change and grading.batch < scorer_change["batch"])
 
     def first_replies(self, cell: Cell) -> "pl.DataFrame":
         """A cell's completions in order of task id, without further sampled repeats."""
@@ -140,10 +157,11 @@ class Catalog:
         for cell in self.stored_cells:
             if cell.identity:
                 runs[cell.identity, cell.conditions][cell.screen] = cell
-            elif self._not_removed(cell.arm, cell.batch):
+            elif self._arm_not_removed(cell.arm, cell.batch):
                 grid.setdefault(cell.arm, {})[cell.screen] = cell
-        for name, arm in self.pinned.items() if runs else ():
-            grid[name] |= runs[self.setup.identity(arm), self.setup.conditions_of(arm)]
+        if runs:  # Otherwise `setup` would look at the machine for nothing.
+            for name, arm in self.pinned.items():
+                grid[name] |= runs[self.setup.identity(arm), self.setup.conditions_of(arm)]
         return {arm: grid[arm] for arm in sorted(grid, key=name_order)}
 
     @property
@@ -151,7 +169,10 @@ class Catalog:
         return list(self.grid)
 
     def cells(self) -> list[tuple[str, Cell]]:
-        return [(arm, cell) for arm, cells in self.grid.items() for cell in cells.values()]
+        found = []
+        for arm, cells in self.grid.items():
+            found += [(arm, cell) for cell in cells.values()]
+        return found
 
     @cached_property
     def calibration(self) -> dict[tuple[str | None, int], list[StoredScreen]]:
@@ -165,11 +186,9 @@ class Catalog:
     def gated_only(self, arm: str) -> bool:
         """Such an arm is no part of the calibration: `run` passes it over, and nothing of it is missing."""
         calibrated = any(self.screens[name].role == "calibration" for name in self.grid[arm])
-        return (
-            not calibrated
-            and arm != self.config.parent
-            and (arm not in self.pinned or self.pinned[arm].for_gate)
-        )
+        if calibrated or arm == self.config.parent:
+            return False
+        return arm not in self.pinned or self.pinned[arm].for_gate
 
     def lacks(self, arm: str, screen: str) -> bool:
         """Whether the cell has yet to be run. An imported one does not stand in for weights that are here."""
@@ -178,27 +197,35 @@ class Catalog:
 
     def settings_notice(self) -> str | None:
         """Why cells that were run are not in the grid."""
-        names = {arm for arm, cell in self.cells() if cell.ran_here}
-        shown = {cell.cell for _, cell in self.cells()}
-        hidden = [
-            cell
-            for cell in self.stored_cells
-            if cell.authenticated and cell.cell not in shown and self._not_removed(cell.arm, cell.batch)
-            if cell.arm not in names or cell.screen not in self.grid[cell.arm]
-        ]
+        hidden = self._hidden_cells()
         if not hidden:
             return None
-        then = json.loads(hidden[-1].conditions) | json.loads(hidden[-1].provenance)
-        arm = self.pinned.get(hidden[-1].arm)
+        last = hidden[-1]
+        then = json.loads(last.conditions) | json.loads(last.provenance)
+        arm = self.pinned.get(last.arm)
         now = json.loads(self.setup.conditions_of(arm) if arm else self.setup.conditions)
-        now["dtype"], now["quantization"] = self.setup.precision(hidden[-1].arm)
-        changes = listing(
-            f"{key} was {then.get(key)}, is {now[key]}" for key in now if then.get(key) != now[key]
-        )
+        now["dtype"], now["quantization"] = self.setup.precision(last.arm)
+        changes = [f"{key} was {then.get(key)}, is {now[key]}" for key in now if then.get(key) != now[key]]
         return (
-            f"{len(hidden)} cells were run under other settings and are left out ({changes}). "
+            f"{len(hidden)} cells were run under other settings and are left out ({listing(changes)}). "
             "They count again if study.toml is set back."
         )
+
+    def _hidden_cells(self) -> list[Cell]:
+        """Those that ran under other settings, and have not been run again under these."""
+        shown = {cell.cell for _, cell in self.cells()}
+        arms_run = {arm for arm, cell in self.cells() if cell.ran_here}
+        hidden = []
+        for cell in self.stored_cells:
+            if (
+                not cell.authenticated
+                or cell.cell in shown
+                or not self._arm_not_removed(cell.arm, cell.batch)
+            ):
+                continue
+            if cell.arm not in arms_run or cell.screen not in self.grid[cell.arm]:
+                hidden.append(cell)
+        return hidden
 
     def require_arms(self, names: Iterable[str]) -> None:
         for name in names:
@@ -224,5 +251,8 @@ class Catalog:
         self.require_arms([name or self.config.parent])
         return name or self.config.parent
 
-    def _not_removed(self, arm: str, batch: str) -> bool:
-        return batch > self._removed_in.get(arm, "")
+    def _arm_not_removed(self, arm: str, batch: str) -> bool:
+        return batch > self._arm_removed_in.get(arm, "")
+
+    def _screen_not_removed(self, screen: str, batch: str) -> bool:
+        return batch > self._screen_removed_in.get(screen, "")

@@ -12,14 +12,13 @@ The schema `retcal` is private. `make docs` generates this page from the schemas
 def dictionary() -> str:
     sections = [_INTRODUCTION]
     for table in TABLES:
-        key = f" Key: {', '.join(f'`{name}`' for name in table.key)}." if table.key else ""
+        key = f" Key: {_as_code(table.key)}." if table.key else ""
         rows = []
         for column in table.columns:
             kind = f"{column.type}, or null" if column.nullable else column.type
             meaning = column.doc
             if column.choices:
-                choices = ", ".join(f"`{choice}`" for choice in column.choices)
-                meaning += f" One of {choices}."
+                meaning += f" One of {_as_code(column.choices)}."
             rows.append(f"| `{column.name}` | {kind} | {meaning} |")
         sections += [
             f"## {table.name}",
@@ -29,6 +28,10 @@ def dictionary() -> str:
     for view in VIEWS:
         sections += [f"## {view.name} (view)", view.doc]
     return "\n\n".join(sections)
+
+
+def _as_code(words: tuple[str, ...]) -> str:
+    return ", ".join(f"`{word}`" for word in words)
 
 
 if __name__ == "__main__":

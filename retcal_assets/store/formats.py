@@ -20,8 +20,9 @@ def upgraded(table: Table, frame: "pl.DataFrame") -> "pl.DataFrame":
         return frame
     # Format 1 knew one reply to a task, which was right or wrong.
     known = {(tables.GRADES, "score"): pl.col("strict_correct"), (tables.COMPLETIONS, "epoch"): pl.lit(1)}
-    lacking = {name: dtype for name, dtype in table.dtypes.items() if name not in frame.columns}
-    added = (
-        known.get((table, name), pl.lit(None)).cast(dtype).alias(name) for name, dtype in lacking.items()
-    )
+    added = []
+    for name, dtype in table.dtypes.items():
+        if name not in frame.columns:
+            value = known.get((table, name), pl.lit(None))
+            added.append(value.cast(dtype).alias(name))
     return frame.with_columns(added).select(list(table.dtypes))

@@ -34,7 +34,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 MANIFEST = "manifest.json"
-_LATEST, _LOST = "latest", ".lost"
+_LATEST = "latest"
+_LOST = ".lost"
 _BATCH = re.compile(r"[0-9]{8}-[0-9a-f]{16}")
 _SMALL_FILES = {f"{table.name}.parquet": table for table in SMALL}
 _UNCACHED_BATCHES = 16
@@ -83,14 +84,15 @@ class Lake:
     def batches(self) -> dict[str, Batch]:
         """The intact batches, oldest first. Those that are not are in `damage`."""
         # In this order, a batch that another command is adding is never taken for a lost one.
-        latest, names = self._latest(), self._names()
+        latest = self._latest()
+        names = self._names()
         self._check_sequence(names, latest)
-        if (known := self._batches) is not None and names == list(known):
-            return known
+        known = self._batches
         if known is None:
-            known = {
-                name: batch for name, batch in self._read_cache().items() if batch.stamp == self._stamp(name)
-            }
+            cached = self._read_cache()
+            known = {name: cached[name] for name in cached if cached[name].stamp == self._stamp(name)}
+        elif names == list(known):
+            return known
         fresh = {}
         for name in names:
             if name not in known and name not in self.damage:
@@ -108,10 +110,12 @@ class Lake:
         """One table of a batch, verified as it is read."""
         import polars as pl
 
-        file, manifest = f"{table.name}.parquet", self._manifest(batch)
+        file = f"{table.name}.parquet"
+        manifest = self._manifest(batch)
         if file not in manifest["files"]:
             return table.frame([])
-        return upgraded(table, pl.read_parquet(self._bytes(batch, file, manifest["files"][file])))
+        data = self._bytes(batch, file, manifest["files"][file])
+        return upgraded(table, pl.read_parquet(data))
 
     def commit(self, changes: Changes) -> None:
         """Validate and store one batch. The caller holds the study's write lock."""
@@ -129,7 +133,8 @@ class Lake:
             "files": {name: _sha256(data) for name, data in contents.items()},
         }
         contents[MANIFEST] = canonical_json(manifest).encode()
-        sequence = max([self._latest(), *(int(name[:8]) for name in self._names()[-1:])]) + 1
+        last_present = max(map(_sequence_number, self._names()), default=0)
+        sequence = max(self._latest(), last_present) + 1
         staging = self.root / ".staging"
         try:
             shutil.rmtree(staging, ignore_errors=True)
@@ -152,9 +157,9 @@ class Lake:
         return sorted(path.stem for path in self.root.glob(f"*{_LOST}"))
 
     def _check_sequence(self, names: Sequence[str], latest: int) -> None:
-        numbers = [int(name[:8]) for name in names]
-        if twice := [index for index, (a, b) in enumerate(pairwise(numbers)) if a == b]:
-            first, second = names[twice[0] : twice[0] + 2]
+        for first, second in pairwise(names):
+            if first[:8] != second[:8]:
+                continue
             raise RetcalError(
                 f"{self.root} has the sequence number {first[:8]} twice, in {first} and {second}: two copies of "
                 "the study went their own ways, and were merged into one folder. Their cells and verdicts may "
@@ -162,8 +167,11 @@ class Lake:
                 f"{_LATEST}, and repeat the other copy's commands here."
             )
         self.damage.pop(_LOST, None)
-        gaps = sorted(set(range(1, max([latest, *numbers]) + 1)).difference(numbers))
-        if lost := [f"{n:08d}" for n in gaps if not (self.root / f"{n:08d}{_LOST}").exists()]:
+        present = {_sequence_number(name) for name in names}
+        last = max([latest, *present])
+        gaps = [f"{number:08d}" for number in range(1, last + 1) if number not in present]
+        lost = [gap for gap in gaps if not (self.root / f"{gap}{_LOST}").exists()]
+        if lost:
             self.damage[_LOST] = (
                 f"Batch {listing(lost)} is missing from {self.root}, so cells or attempts may be lost. Restore it "
                 f"from a copy. If there is none, accept each loss as in `touch {self.root / lost[0]}{_LOST}`, and "
@@ -189,7 +197,9 @@ class Lake:
                 stats = [entry.stat() for entry in entries]
         except OSError:
             return ""
-        return f"{len(stats)}:{sum(s.st_size for s in stats)}:{sum(s.st_ctime_ns for s in stats)}"
+        sizes = sum(stat.st_size for stat in stats)
+        change_times = sum(stat.st_ctime_ns for stat in stats)
+        return f"{len(stats)}:{sizes}:{change_times}"
 
     def _bytes(self, batch: str, file: str, sha256: str) -> bytes:
         path = self.root / batch / file
@@ -202,17 +212,21 @@ class Lake:
         return data
 
     def _manifest(self, batch: str) -> Row:
-        manifest: Row = json.loads(self._bytes(batch, MANIFEST, batch[9:]))
+        _, _, start_of_hash = batch.partition("-")
+        manifest: Row = json.loads(self._bytes(batch, MANIFEST, start_of_hash))
         refuse_newer_format(manifest["format"], self.root / batch / MANIFEST)
         return manifest
 
     def _load(self, name: str) -> Batch:
         import polars as pl
 
-        stamp, manifest, rows = self._stamp(name), self._manifest(name), {}
+        stamp = self._stamp(name)
+        manifest = self._manifest(name)
+        rows = {}
         for file, sha256 in manifest["files"].items():
             data = self._bytes(name, file, sha256)
-            if table := _SMALL_FILES.get(file):
+            if file in _SMALL_FILES:
+                table = _SMALL_FILES[file]
                 rows[table.name] = upgraded(table, pl.read_parquet(data)).to_dicts()
             elif file == f"{TASKS.name}.parquet":
                 rows[PROMPT_KEYS.name] = _prompt_keys(pl.read_parquet(data))
@@ -228,21 +242,31 @@ class Lake:
         return {name: Batch(*fields) for name, fields in from_json(body).items()}
 
     def _write_cache(self, batches: Mapping[str, Batch]) -> None:
-        body = to_json({name: (b.stamp, b.created_at, b.rows) for name, b in batches.items()})
+        body = to_json({name: (batch.stamp, batch.created_at, batch.rows) for name, batch in batches.items()})
         # The cache only saves time. A read-only study does without, and the checksum rejects a torn write.
         with suppress(OSError):
             self._cache.parent.mkdir(exist_ok=True)
             self._cache.write_bytes(_cache_checksum(body) + b"\n" + body)
 
 
+def _sequence_number(batch: str) -> int:
+    return int(batch[:8])
+
+
 def _prompt_keys(tasks: "pl.DataFrame") -> list[Row]:
     keys: defaultdict[str, list[str | None]] = defaultdict(list)
     for screen, prompt, answer in tasks.sort("task_id")["screen", "prompt", "expected"].rows():
-        keys[screen].append(_sha256(repr((prompt.split(), answer)).encode())[:16] if prompt else None)
+        keys[screen].append(_prompt_key(prompt, answer) if prompt else None)
     return [{"screen": screen, "keys": found} for screen, found in keys.items() if any(found)]
 
 
+def _prompt_key(prompt: str, answer: str | None) -> str:
+    words = prompt.split()
+    return _sha256(repr((words, answer)).encode())[:16]
+
+
 def _cache_checksum(body: bytes) -> bytes:
+    """It names the tables' widths too, so that a cache of other columns is not used."""
     return f"{[len(table.columns) for table in SMALL]}:{_sha256(body)}".encode()
 
 

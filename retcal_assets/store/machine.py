@@ -33,7 +33,8 @@ def read_machine(engine: str | None, named: Sequence[str] | None, load_in: str |
     chosen: list[str] = []
     for text in named or ():
         # Both `cuda:0,cuda:1`, which is two devices, and `cuda:0,1`, which is one.
-        chosen += map(_device, re.split(r",\s*(?=[a-z])", text.strip().lower()))
+        names = re.split(r",\s*(?=[a-z])", text.strip().lower())
+        chosen += [_device(name) for name in names]
     engines = ["auto", *ENGINES, *installed_engines()]
     if engine is not None and engine not in engines:
         raise RetcalError(

@@ -80,4 +80,6 @@ def _ask(connection: Connection, query: str) -> QueryResult:
         cursor = connection.execute(query)
         return QueryResult([column[0] for column in cursor.description], cursor.fetchall())
     except duckdb.Error as error:
-        raise (CorruptWarehouse if warehouse.is_corruption(error) else RetcalError)(str(error)) from error
+        if warehouse.is_corruption(error):
+            raise CorruptWarehouse(str(error)) from error
+        raise RetcalError(str(error)) from error

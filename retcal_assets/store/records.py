@@ -70,7 +70,7 @@ class StoredScreen:
 def _masks(skills: tuple[str, ...]) -> dict[str, int]:
     masks: dict[str, int] = {}
     for bit, skill in enumerate(reversed(skills)):
-        masks[skill] = masks.get(skill, 0) | 1 << bit
+        masks[skill] = masks.get(skill, 0) | (1 << bit)
     return dict(sorted(masks.items()))
 
 
@@ -93,12 +93,11 @@ class Grading(NamedTuple):
         """Each task's score, in order of task id."""
         if rule == "lenient" and self.lenient_scores:
             return self.lenient_scores
-        whole = map(int, self.bits(rule))
-        return (
-            [s if 0 < s < 1 else bit for s, bit in zip(self.scores, whole, strict=True)]
-            if self.scores
-            else [*whole]
-        )
+        marks: list[float] = list(map(int, self.bits(rule)))
+        if not self.scores:
+            return marks
+        # Partial credit is the same under either rule.
+        return [score if 0 < score < 1 else mark for score, mark in zip(self.scores, marks, strict=True)]
 
 
 class Cell(NamedTuple):
@@ -134,6 +133,8 @@ class Cell(NamedTuple):
 
     def correct(self, rule: GradingRule) -> float | None:
         """The sum of the scores: an integer, unless some are partial. None until the cell is graded."""
-        if not (grading := self.grading):
+        if not self.grading:
             return self.total_correct
-        return round(sum(grading.values(rule)), 9) if grading.scores else grading.bits(rule).count("1")
+        if self.grading.scores:
+            return round(sum(self.grading.values(rule)), 9)
+        return self.grading.bits(rule).count("1")

@@ -38,7 +38,8 @@ class Table:
 
     def pick(self, names: str) -> list[Column]:
         """These of its columns, for a table that is derived from it."""
-        return [next(column for column in self.columns if column.name == name) for name in names.split()]
+        by_name = {column.name: column for column in self.columns}
+        return [by_name[name] for name in names.split()]
 
     @cached_property
     def dtypes(self) -> "dict[str, pl.DataType]":
@@ -62,17 +63,18 @@ class Table:
         import_without_hypothesis()
         import pandera.polars as pa
 
-        def checks(column: Column) -> list[pa.Check]:
-            return [
-                *([pa.Check.isin(column.choices)] if column.choices else []),
-                *([pa.Check.ge(column.minimum)] if column.minimum is not None else []),
-                *([pa.Check.le(column.maximum)] if column.maximum is not None else []),
-                *([pa.Check.str_matches(f"^{column.pattern}$")] if column.pattern else []),
-            ]
-
-        columns = {
-            c.name: pa.Column(self.dtypes[c.name], checks(c), nullable=c.nullable) for c in self.columns
-        }
+        columns = {}
+        for column in self.columns:
+            checks = []
+            if column.choices:
+                checks.append(pa.Check.isin(column.choices))
+            if column.minimum is not None:
+                checks.append(pa.Check.ge(column.minimum))
+            if column.maximum is not None:
+                checks.append(pa.Check.le(column.maximum))
+            if column.pattern:
+                checks.append(pa.Check.str_matches(f"^{column.pattern}$"))
+            columns[column.name] = pa.Column(self.dtypes[column.name], checks, nullable=column.nullable)
         return pa.DataFrameSchema(columns, name=self.name, strict=True, unique=list(self.key) or None)
 
     def frame(self, rows: Sequence[Mapping[str, Any]]) -> "pl.DataFrame":
@@ -82,11 +84,9 @@ class Table:
         def series(column: Column) -> pl.Series:
             values = [row.get(column.name) for row in rows]
             if column.type == "BIGINT[]":
-                values = [
-                    value if value and all(isinstance(n, int) for n in value) else None for value in values
-                ]
+                values = [_if_integers(value) for value in values]
             if column.type == "DOUBLE[]":
-                values = [value and list(map(float, value)) for value in values]
+                values = [_as_floats(value) for value in values]
             if column.type == "TIMESTAMP":
                 return pl.Series(column.name, values, pl.String).str.to_datetime(TIME_FORMAT, time_unit="us")
             return pl.Series(column.name, values, self.dtypes[column.name])
@@ -98,8 +98,19 @@ class Table:
         return self.schema.validate(frame.select(list(self.dtypes)))
 
     def ddl(self) -> str:
-        columns = ", ".join(f'"{c.name}" {c.type}' for c in self.columns)
+        columns = ", ".join(f'"{column.name}" {column.type}' for column in self.columns)
         return f'CREATE OR REPLACE TABLE "{self.name}" ({columns})'
+
+
+def _if_integers(numbers: Sequence[float] | None) -> Sequence[float] | None:
+    """Null for a list with a fraction in it, as partial credit gives."""
+    if numbers and all(isinstance(value, int) for value in numbers):
+        return numbers
+    return None
+
+
+def _as_floats(numbers: Sequence[float] | None) -> list[float] | None:
+    return None if numbers is None else [float(value) for value in numbers]
 
 
 def text(name: str, doc: str, *, nullable: bool = False, choices: tuple[str, ...] = ()) -> Column:

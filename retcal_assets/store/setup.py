@@ -84,12 +84,15 @@ class Setup:
     def precision(self, arm: str) -> tuple[str, str | None]:
         """The arm's dtype and quantization."""
         own = self.config.arms.get(re.sub(FLOOR_SUFFIX, "", arm), ArmConfig())
-        return self.dtype if own.dtype == "auto" else own.dtype, own.quantization
+        dtype = self.dtype if own.dtype == "auto" else own.dtype
+        return dtype, own.quantization
 
     def lasting_identity(self, arm: PinnedArm) -> str:
         """What attempts know the arm by, and seeds follow from."""
-        own = filter(None, (arm.files.engine, arm.files.floor, arm.files.load_in))
-        return digest([arm.tree_sha256, *self.precision(arm.arm), *own])
+        dtype, quantization = self.precision(arm.arm)
+        # Those that are unset are left out, which keeps the identities of format 1.
+        extras = [extra for extra in (arm.files.engine, arm.files.floor, arm.files.load_in) if extra]
+        return digest([arm.tree_sha256, dtype, quantization, *extras])
 
     def identity(self, arm: PinnedArm) -> str:
         """What cells are kept under."""

@@ -147,7 +147,8 @@ def create_study(home: Path, parent: str, suite: str, machine: Machine | None = 
             f"is set in {SETTINGS_FILE} afterwards."
         )
     engine = machine.engine if machine else None
-    settings = Template(files(__package__).joinpath("template.toml").read_text(encoding="utf-8")).substitute(
+    template = files(__package__).joinpath("template.toml").read_text(encoding="utf-8")
+    settings = Template(template).substitute(
         format=FORMAT_VERSION,
         parent=json.dumps(check_name(parent, "arm"), ensure_ascii=False),
         suite=json.dumps(suite),

@@ -53,7 +53,8 @@ Changes = Callable[[Any], Iterable[Change]]
 
 class Warehouse:
     def __init__(self, path: Path, note: Path) -> None:
-        self.path, self._note = path, note
+        self.path = path
+        self._note = note
 
     def version(self) -> Any:
         """What it was last written from. None if that is unknown, or anyone has changed it since."""
@@ -65,40 +66,45 @@ class Warehouse:
 
     def update(self, version: Any, changes: Changes) -> bool:
         """Bring it to `version`, and say whether it got there. The caller holds its lock."""
+        if self.version() == version:
+            return True
         try:
-            if self.version() != version:
-                try:
-                    self._update(changes)
-                except duckdb.Error as error:
-                    if not is_corruption(error):
-                        raise
-                    set_aside(self.path)
-                    self._update(changes)
-                self._note.write_text(json.dumps([self._stamp(), version]))
+            self._update_or_rebuild(changes)
+            self._note.write_text(json.dumps([self._stamp(), version]))
         except (duckdb.Error, OSError) as error:
-            holder = re.search(r"held in (.*?\(PID \d+\))", str(error))
-            cause = f"could not be updated: {str(error).splitlines()[0].rstrip('.')}"
-            if _is_held(error):
-                cause = f"is held by {holder[1] if holder else 'another connection'} and was not updated"
+            cause = _why_not_updated(error)
             log.warning("%s %s. Results are safe in data/, and the next write catches up.", self.path, cause)
             return False
         return True
+
+    def _update_or_rebuild(self, changes: Changes) -> None:
+        try:
+            self._update(changes)
+        except duckdb.Error as error:
+            if not is_corruption(error):
+                raise
+            set_aside(self.path)
+            self._update(changes)
 
     def _stamp(self) -> list[int]:
         stat = self.path.stat()
         return [stat.st_size, stat.st_mtime_ns, Path(f"{self.path.resolve()}.wal").exists()]
 
     def _update(self, changes: Changes) -> None:
+        def pending() -> Iterable[Change]:
+            return changes(self.version())
+
         if "?" not in str(self.path):
-            return _write(self.path.resolve(), lambda: changes(self.version()))
+            _write(self.path.resolve(), pending)
+            return
         # DuckDB takes the rest of such a path for a URL's query, and would write its log somewhere else.
         with TemporaryDirectory() as folder:
             copy = Path(folder, self.path.name)
             if self.path.exists():
                 shutil.copy(self.path, copy)
-            _write(copy, lambda: changes(self.version()))
-            Path(shutil.move(copy, f"{self.path}.new")).replace(self.path)
-        return None
+            _write(copy, pending)
+            beside = shutil.move(copy, f"{self.path}.new")
+            Path(beside).replace(self.path)
 
 
 def connect(path: Path | str, *, read_only: bool = False) -> Connection:
@@ -131,9 +137,19 @@ def set_aside(path: Path) -> None:
     """Keep a corrupt file under another name: the user's own tables may be recoverable from it."""
     aside = path.with_name(f"{path.name}.corrupt-{datetime.now(UTC):%Y%m%dT%H%M%S%f}")
     for suffix in (".wal", ""):
-        if (file := Path(f"{path}{suffix}")).exists():
+        file = Path(f"{path}{suffix}")
+        if file.exists():
             file.rename(f"{aside}{suffix}")
             log.warning("%s is unusable, and was set aside as %s%s.", file, aside.name, suffix)
+
+
+def _why_not_updated(error: Exception) -> str:
+    if not _is_held(error):
+        first_line = str(error).splitlines()[0].rstrip(".")
+        return f"could not be updated: {first_line}"
+    program = re.search(r"held in (.*?\(PID \d+\))", str(error))
+    holder = program[1] if program else "another connection"
+    return f"is held by {holder} and was not updated"
 
 
 def _is_held(error: BaseException) -> bool:
@@ -151,7 +167,9 @@ def _write(path: Path, changes: Callable[[], Iterable[Change]]) -> None:
         set_aside(path)
     elif _too_new(path):
         _convert(path, staging)
-    with connect(target := path if path.exists() else staging) as connection:
+    # A new one is built beside its place, so that it appears whole or not at all.
+    target = path if path.exists() else staging
+    with connect(target) as connection:
         connection.begin()
         _claim_names(connection)
         for change in changes():
@@ -189,13 +207,17 @@ def _claim_names(connection: Connection) -> None:
         "CREATE SCHEMA IF NOT EXISTS retcal; CREATE TABLE IF NOT EXISTS retcal.tables (name TEXT)"
     )
     ours = {name for (name,) in connection.sql("SELECT name FROM retcal.tables").fetchall()}
-    if not (new := ({table.name for table in TABLES} | {view.name for view in VIEWS}) - ours):
+    wanted = {table.name for table in TABLES} | {view.name for view in VIEWS}
+    new = wanted - ours
+    if not new:
         return
-    connection.execute("INSERT INTO retcal.tables (name) VALUES " + ", ".join(f"('{name}')" for name in new))
-    for name, kind in connection.sql(
+    values = ", ".join(f"('{name}')" for name in new)
+    connection.execute(f"INSERT INTO retcal.tables (name) VALUES {values}")
+    existing = connection.sql(
         "SELECT lower(table_name), 'TABLE' FROM duckdb_tables WHERE schema_name = 'main' UNION ALL "
         "SELECT lower(view_name), 'VIEW' FROM duckdb_views WHERE schema_name = 'main'"
-    ).fetchall():
+    ).fetchall()
+    for name, kind in existing:
         if name in new:
             kept = f"{name}_{datetime.now(UTC):%Y%m%d%H%M%S}"
             connection.execute(f"ALTER {kind} {name} RENAME TO {kept}")

@@ -22,7 +22,7 @@ from retcal_assets.scoring import GRADER_VERSION, grade
 from retcal_assets.scoring.likelihood import RANKED
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.lake import Changes
-from retcal_assets.store.records import DETAILS, Cell, StoredScreen
+from retcal_assets.store.records import DETAILS, Cell, Grading, StoredScreen
 from retcal_assets.store.schema import Row
 from retcal_assets.store.study import Study
 
@@ -46,9 +46,9 @@ class Import:
         self.added: dict[tuple[str, str], Cell] = {}
         self.unchanged = 0
         self._study = study
-        self._catalog = catalog = study.catalog()
-        self._screens = ScreenMatcher(catalog, self.changes, self.warnings, role, screen_named)
-        cells = with_shared_tasks(bundle.cells, catalog, role, self.warnings)
+        self._catalog = study.catalog()
+        self._screens = ScreenMatcher(self._catalog, self.changes, self.warnings, role, screen_named)
+        cells = with_shared_tasks(bundle.cells, self._catalog, role, self.warnings)
         # The richest first, so that a total is checked against the grades beside it and adds nothing.
         for cell in sorted(cells, key=lambda cell: -DETAILS.index(_detail(cell))):
             self._add_cell(cell)
@@ -59,32 +59,24 @@ class Import:
     def summary(self) -> list[str]:
         scores: dict[str, list[str]] = {}
         for (arm, screen), cell in sorted(self.added.items()):
-            scores.setdefault(arm, []).append(
-                f"{cell.correct(self._catalog.config.grading.rule):.10g}/{cell.size} on {screen}"
-            )
-        return [
-            *(f"{arm}: {listing(cells)}" for arm, cells in scores.items()),
-            f"Imported {len(self.added)} cells and {self.new_readings} earlier readings"
-            + (f"; {self.unchanged} cells were stored already." if self.unchanged else "."),
-        ]
+            correct = cell.correct(self._catalog.config.grading.rule)
+            scores.setdefault(arm, []).append(f"{correct:.10g}/{cell.size} on {screen}")
+        lines = [f"{arm}: {listing(cells)}" for arm, cells in scores.items()]
+        counts = f"Imported {len(self.added)} cells and {self.new_readings} earlier readings"
+        if self.unchanged:
+            counts += f"; {self.unchanged} cells were stored already"
+        return [*lines, f"{counts}."]
 
     def _add_cell(self, imported: ImportedCell) -> None:
         screen = self._screens.match(imported)
-        tasks = imported.tasks or ()
-        rows = [_row(task) for task in tasks]
-        grading = None
-        if rows and tasks[0].correct is None:
-            rows = grade_completions(self._study, *self._screens.with_prefills(screen, rows))
-            grading = summarize("", rows, GRADER_VERSION, parsed_known=True)
-        elif rows:
-            parsed_known = any(task.parsed is not None for task in tasks)
-            grading = summarize("", _with_lenient(rows), None, parsed_known=parsed_known)
+        rows, grading = self._graded(imported.tasks or (), screen)
+        tasks_hash = screen.screen_sha256 or screen.ids_sha256
         cell = Cell(
             cell="",
             arm=imported.arm,
             screen=screen.screen,
             size=screen.size,
-            answered=screen.screen_sha256 or screen.ids_sha256 if rows else None,
+            answered=tasks_hash if rows else None,
             identity=None,
             detail=_detail(imported),
             total_correct=None if rows else imported.correct,
@@ -93,27 +85,54 @@ class Import:
             provenance=canonical_json(dict(imported.provenance)),
             grading=grading,
         )
-        place = cell.arm, cell.screen
-        if known := self._known(*place):
-            if cause := _disagreement(known, cell):
-                source = "another file of this import" if place in self.added else "the stored cell"
-                raise RetcalError(
-                    f"{imported.where}: arm {cell.arm} on screen {cell.screen} conflicts with {source}: "
-                    f"{cause}. Import that arm alone under another --arm, or use another study."
-                )
+        known = self._known(cell.arm, cell.screen)
+        if known:
+            self._require_agreement(known, cell, imported.where)
             if DETAILS.index(cell.detail) <= DETAILS.index(known.detail):
                 self.unchanged += 1
                 return
-        if whole := imported.provenance.get("cut_from"):
+        whole_size = imported.provenance.get("cut_from")
+        if whole_size:
             self.warnings.append(
-                f"{cell.arm} answered {whole} tasks, and a shorter run only {cell.size} of them. They pair on "
+                f"{cell.arm} answered {whole_size} tasks, and a shorter run only {cell.size} of them. They pair on "
                 f"those {cell.size}, with --screen {cell.screen}."
             )
+        self._store(cell, rows)
+
+    def _graded(
+        self, tasks: Sequence[ImportedTask], screen: StoredScreen
+    ) -> tuple[list[Row], Grading | None]:
+        """Their rows and grades in brief. Completions that came without grades are graded here."""
+        rows = [_row(task) for task in tasks]
+        if not rows:
+            return rows, None
+        if tasks[0].correct is None:
+            completions, frozen_tasks = self._screens.with_prefills(screen, rows)
+            rows = grade_completions(self._study, completions, frozen_tasks)
+            return rows, summarize("", rows, GRADER_VERSION, parsed_known=True)
+        _add_lenient_grades(rows)
+        parsed_known = any(task.parsed is not None for task in tasks)
+        return rows, summarize("", rows, None, parsed_known=parsed_known)
+
+    def _require_agreement(self, known: Cell, cell: Cell, where: str) -> None:
+        cause = _disagreement(known, cell)
+        if not cause:
+            return
+        source = "another file of this import" if (cell.arm, cell.screen) in self.added else "the stored cell"
+        raise RetcalError(
+            f"{where}: arm {cell.arm} on screen {cell.screen} conflicts with {source}: "
+            f"{cause}. Import that arm alone under another --arm, or use another study."
+        )
+
+    def _store(self, cell: Cell, rows: list[Row]) -> None:
+        """An imported cell's key is a hash of all else that it holds."""
         key = digest(cell)
-        self.added[place] = cell = cell._replace(cell=key, grading=grading and grading._replace(cell=key))
+        grading = cell.grading._replace(cell=key) if cell.grading else None
+        cell = cell._replace(cell=key, grading=grading)
+        self.added[cell.arm, cell.screen] = cell
         self.changes.add(tables.CELLS, [cell._asdict()])
-        if cell.grading:
-            add_grades(self.changes, cell.grading, rows)
+        if grading:
+            add_grades(self.changes, grading, rows)
         if cell.detail == "completions":
             self.changes.add(tables.COMPLETIONS, [{**row, "cell": key, "epoch": 1} for row in rows])
 
@@ -122,21 +141,22 @@ class Import:
         if not imported.suite:
             return dict(imported.conditions)
         ours = without_defaults({**imported.conditions, **self._screens.prompts_condition(imported, screen)})
-        conditions, length = dict(ours), imported.provenance.get("context_length")
-        arms = [
-            *self._catalog.grid,
-            *(arm for arm, _ in self.added),
-            self._catalog.config.parent,
-            imported.arm,
-        ]
-        # The parent's spelling prevails over other arms', and the arm's own over that.
-        for arm in reversed(dict.fromkeys(reversed(arms))):
-            if known := self._known(arm, screen.screen):
-                spelled = json.loads(known.conditions)
-                same = [key for key, value in without_defaults(spelled).items() if ours.get(key, ()) == value]
-                if length and length == json.loads(known.provenance).get("context_length"):
-                    same.append("max_length")
-                conditions |= {key: spelled[key] for key in same}
+        conditions = dict(ours)
+        length = imported.provenance.get("context_length")
+        added_arms = [arm for arm, _ in self.added]
+        # The last prevails: the parent's spelling over other arms', and the arm's own over that.
+        arms = [*self._catalog.grid, *added_arms, self._catalog.config.parent, imported.arm]
+        last_places = {arm: place for place, arm in enumerate(arms)}
+        for arm in sorted(last_places, key=lambda arm: last_places[arm]):
+            known = self._known(arm, screen.screen)
+            if not known:
+                continue
+            spelled = json.loads(known.conditions)
+            for key, value in without_defaults(spelled).items():
+                if key in ours and ours[key] == value:
+                    conditions[key] = spelled[key]
+            if length and length == json.loads(known.provenance).get("context_length"):
+                conditions["max_length"] = spelled["max_length"]
         return conditions
 
     def _known(self, arm: str, screen: str) -> Cell | None:
@@ -156,19 +176,25 @@ class Import:
         return len(known) - len(self._catalog.readings)
 
     def _warn_of_empty_replies(self, bundle: Bundle) -> None:
-        replies = [
-            (c.arm, t.completion) for c in bundle.cells for t in c.tasks or () if t.completion is not None
-        ]
-        counts = Counter(arm for arm, _ in replies)
-        for arm, empty in Counter(arm for arm, reply in replies if not reply.strip()).items():
+        replies: Counter[str] = Counter()
+        empty: Counter[str] = Counter()
+        for cell in bundle.cells:
+            for task in cell.tasks or ():
+                if task.completion is None:
+                    continue
+                replies[cell.arm] += 1
+                if not task.completion.strip():
+                    empty[cell.arm] += 1
+        for arm in empty:
             self.warnings.append(
-                f"{empty} of {counts[arm]} replies of {arm} are empty. A failed request looks like that too, and "
-                "counts as a wrong answer."
+                f"{empty[arm]} of {replies[arm]} replies of {arm} are empty. A failed request looks like that too, "
+                "and counts as a wrong answer."
             )
 
     def _warn_of_twins(self) -> None:
         texts: dict[str, dict[str, str]] = {}
-        for arm, cell in [*self._catalog.cells(), *((cell.arm, cell) for cell in self.added.values())]:
+        added = [(cell.arm, cell) for cell in self.added.values()]
+        for arm, cell in self._catalog.cells() + added:
             if cell.text_sha256:
                 texts.setdefault(arm, {})[cell.screen] = cell.text_sha256
         for arm in sorted({arm for arm, _ in self.added} & texts.keys()):
@@ -196,7 +222,7 @@ def _row(task: ImportedTask) -> Row:
     }
 
 
-def _with_lenient(rows: Sequence[Row]) -> Sequence[Row]:
+def _add_lenient_grades(rows: Sequence[Row]) -> None:
     """Another tool's grade stands. The lenient one adds the answers that its extraction missed."""
     known = all(row["completion"] is not None and row["expected"] is not None for row in rows)
     # A mean over epochs, or a score such as F1, is no grade that a better extraction could mend.
@@ -206,16 +232,18 @@ def _with_lenient(rows: Sequence[Row]) -> Sequence[Row]:
             result = grade(row["completion"], _final_answer(row["expected"]))
             row["lenient_parsed"] = result.lenient_parsed
             row["lenient_correct"] = row["strict_correct"] or result.lenient
-    return rows
 
 
 def _final_answer(target: str) -> str:
     """A target may be a worked solution, whose answer is found as a reply's is."""
-    return (_WORKED.search(target) and grade(target, "").lenient_parsed) or target
+    if not _WORKED.search(target):
+        return target
+    return grade(target, "").lenient_parsed or target
 
 
 def _disagreement(known: Cell, new: Cell) -> str | None:
-    if cause := conflict(known.conditions, new.conditions):
+    cause = conflict(known.conditions, new.conditions)
+    if cause:
         return cause
     if not known.graded:
         return "that cell has yet to be graded, which `retcal run` does"

@@ -33,8 +33,11 @@ class ScreenMatcher:
     def __init__(
         self, catalog: Catalog, changes: Changes, warnings: list[str], role: str | None, named: bool
     ) -> None:
-        self._catalog, self._changes, self._warnings = catalog, changes, warnings
-        self._role, self._named = role, named
+        self._catalog = catalog
+        self._changes = changes
+        self._warnings = warnings
+        self._role = role
+        self._named = named
         self._screens: dict[str, StoredScreen] = dict(catalog.screens)
         self._reserved = reserved_names(catalog)
         self._tasks: dict[str, dict[str, Row]] = {}
@@ -51,7 +54,7 @@ class ScreenMatcher:
                 f"{cell.where}: completions are graded against a frozen screen, and screen {name} is not one. "
                 "Freeze its tasks with `retcal screen add` first."
             )
-        rows = None
+        rows = None  # It stays so if the cell tells nothing new about the screen's tasks.
         if known and known.ids_sha256 and cell.tasks:
             rows = self._check_tasks(cell, known)
         elif known and known.size != cell.size:
@@ -67,7 +70,8 @@ class ScreenMatcher:
 
     def prompts_condition(self, cell: ImportedCell, screen: StoredScreen) -> dict[str, str]:
         """How a log's prompts stand to the screen's. Unlike a hash, that is alike on screens that are pooled."""
-        ours, theirs = _prompts(cell), self._stored_prompts(screen)
+        ours = _prompts(cell)
+        theirs = self._stored_prompts(screen)
         if not ours:
             return {}
         if screen.screen not in self._sources:
@@ -76,27 +80,29 @@ class ScreenMatcher:
         if not differing:
             return {"prompts": SAME_PROMPTS}
         message = _other_prompts_message(cell, screen, differing, ours, theirs)
-        earlier = (cells[screen.screen] for cells in self._catalog.grid.values() if screen.screen in cells)
-        if all("prompts" in json.loads(other.conditions) for other in earlier if other.answered):
+        if self._cells_record_prompts(screen):
             self._warnings.append(f"{message} It pairs only with arms that were asked the same.")
-        # Cells that lack the condition would pair. Of an Inspect log they kept the last user message only,
-        # which says nothing of a dialogue's opening.
-        elif cell.suite != "inspect" or (
-            not cell.provenance.get("dialogue") and any(theirs[task] not in ours[task] for task in differing)
-        ):
+        elif not _may_be_the_same(cell, differing, ours, theirs):
+            # Cells that lack the condition would pair with it.
             raise RetcalError(f"{message} It cannot pair with the cells that are stored there.")
-        return {
-            "prompts": f"{len(differing)} other prompts, {digest([ours[task] for task in differing])[:8]}"
-        }
+        prompts_hash = digest([ours[task] for task in differing])[:8]
+        return {"prompts": f"{len(differing)} other prompts, {prompts_hash}"}
+
+    def _cells_record_prompts(self, screen: StoredScreen) -> bool:
+        for cells in self._catalog.grid.values():
+            cell = cells.get(screen.screen)
+            if cell and cell.answered and "prompts" not in json.loads(cell.conditions):
+                return False
+        return True
 
     def with_prefills(self, screen: StoredScreen, rows: Sequence[Row]) -> tuple[list[Row], dict[str, Task]]:
         """Completions as they are graded, and their tasks."""
         tasks = {task.task_id: task for task in scored_tasks(self._catalog, screen.screen)}
         completed = []
         for row in rows:
-            prefill, text = tasks[row["task_id"]].prompt.prefill, row["completion"]
+            prefill = tasks[row["task_id"]].prompt.prefill
             # Some servers echo the prefill, and a second marker would spoil the answer.
-            completed.append({**row, "completion": text if text.startswith(prefill) else prefill + text})
+            completed.append({**row, "completion": prefill + row["completion"].removeprefix(prefill)})
         return completed, tasks
 
     def _name_by_content(self, cell: ImportedCell) -> str:
@@ -131,9 +137,16 @@ class ScreenMatcher:
     def _add(
         self, cell: ImportedCell, name: str, rows: list[Row], known: StoredScreen | None
     ) -> StoredScreen:
-        role = known.role if known else self._role or "calibration"
-        suite = known.suite if known and (known.suite or not cell.benchmark) else self._suite(cell, name)
-        origin = known.origin if known else "import"
+        if known:
+            role = known.role
+            origin = known.origin
+            suite = known.suite
+            if cell.benchmark and not suite:
+                suite = self._suite(cell, name)
+        else:
+            role = self._role or "calibration"
+            origin = "import"
+            suite = self._suite(cell, name)
         if known and not known.batch:
             # This import added the screen itself, and now knows more about it.
             for table in (tables.SCREENS, tables.TASKS):
@@ -148,10 +161,16 @@ class ScreenMatcher:
         """Parts of one benchmark are pooled as screens, unless that would count a task twice."""
         if not cell.suite:
             return f"{BENCHMARK}{cell.provenance.get('task', name)}" if cell.benchmark else None
-        suite, ids = _task_suite(cell), {task.task_id for task in cell.tasks or ()}
-        siblings = (self._task_rows(s) for s in self._screens.values() if s.kind == (suite, cell.size))
-        disjoint = all(ids and rows and ids.isdisjoint(rows) for rows in siblings)
-        return suite if disjoint else f"{suite}:{name}"
+        suite = _task_suite(cell)
+        ids = {task.task_id for task in cell.tasks or ()}
+        for screen in self._screens.values():
+            if screen.kind != (suite, cell.size):
+                continue
+            other_ids = self._task_rows(screen).keys()
+            # Where the ids are unknown, they may overlap.
+            if not ids or not other_ids or not ids.isdisjoint(other_ids):
+                return f"{suite}:{name}"
+        return suite
 
     def _stored_prompts(self, screen: StoredScreen) -> Prompts:
         return {task_id: row["prompt"] for task_id, row in self._task_rows(screen).items() if row["prompt"]}
@@ -163,39 +182,30 @@ class ScreenMatcher:
 
     def _check_tasks(self, cell: ImportedCell, screen: StoredScreen) -> list[Row] | None:
         """Require exactly the screen's tasks. Return its rows anew if the cell tells more about them."""
-        stored, learnt, news = self._task_rows(screen), {}, False
+        stored = self._task_rows(screen)
+        merged = {}
         for task in cell.tasks or ():
             if task.task_id not in stored:
                 raise RetcalError(
                     f"{task.where}: task id {task.task_id!r} is unknown on screen {screen.screen}."
                 )
-            row = learnt[task.task_id] = dict(stored[task.task_id])
-            if task.prompt and not row["prompt"]:
-                row["prompt"], news = task.prompt, True
-            for field, value, unknown in (
-                ("skill", task.skill, UNKNOWN_SKILL),
-                ("expected", task.expected, None),
-            ):
-                if value is None or value == row[field]:
-                    continue
-                if row[field] != unknown:
-                    raise RetcalError(
-                        f"{task.where}: task {task.task_id!r} has {field} {value!r} here but {row[field]!r} on "
-                        f"screen {screen.screen}, so it is not the same task."
-                    )
-                row[field], news = value, True
-        if lacking := [task_id for task_id in stored if task_id not in learnt]:
+            merged[task.task_id] = _merged_row(stored[task.task_id], task, screen.screen)
+        lacking = [task_id for task_id in stored if task_id not in merged]
+        if lacking:
             raise RetcalError(
                 f"{cell.where}: arm {cell.arm} lacks {len(lacking)} of the {screen.size} tasks of screen "
                 f"{screen.screen}: {listing(lacking, 5)}."
             )
         if not cell.suite:
             self._check_prompts(cell, screen)
-        return [learnt[task_id] for task_id in stored] if news and not screen.frozen else None
+        if screen.frozen or merged == stored:
+            return None
+        return [merged[task_id] for task_id in stored]
 
     def _check_prompts(self, cell: ImportedCell, screen: StoredScreen) -> None:
         """A table's ids say nothing of its questions, so another prompt makes another task."""
-        ours, theirs = _prompts(cell), self._stored_prompts(screen)
+        ours = _prompts(cell)
+        theirs = self._stored_prompts(screen)
         if screen.frozen:
             differing = [task for task in ours if task in theirs and not asks(ours[task], theirs[task])]
         else:
@@ -209,10 +219,29 @@ class ScreenMatcher:
             )
 
 
+def _merged_row(stored: Row, task: ImportedTask, screen: str) -> Row:
+    """The stored row, with what the imported task adds. Raises if the two disagree."""
+    row = dict(stored)
+    if task.prompt and not row["prompt"]:
+        row["prompt"] = task.prompt
+    for field, value, unknown in (("skill", task.skill, UNKNOWN_SKILL), ("expected", task.expected, None)):
+        if value is None or value == row[field]:
+            continue
+        if row[field] != unknown:
+            raise RetcalError(
+                f"{task.where}: task {task.task_id!r} has {field} {value!r} here but {row[field]!r} on "
+                f"screen {screen}, so it is not the same task."
+            )
+        row[field] = value
+    return row
+
+
 def prompt_source(catalog: Catalog, screen: str) -> Mapping[str, Any]:
     """The provenance of the cell that brought a screen's prompts."""
-    cells = (cell for cell in catalog.stored_cells if cell.screen == screen and cell.answered)
-    return next((json.loads(cell.provenance) for cell in cells), {})
+    for cell in catalog.stored_cells:
+        if cell.screen == screen and cell.answered:
+            return dict(json.loads(cell.provenance))
+    return {}
 
 
 def suffixed(name: str, suffix: object) -> str:
@@ -225,6 +254,13 @@ def _task_suite(cell: ImportedCell) -> str:
 
 def _prompts(cell: ImportedCell) -> Prompts:
     return {task.task_id: task.prompt for task in cell.tasks or () if task.prompt}
+
+
+def _may_be_the_same(cell: ImportedCell, differing: Sequence[str], ours: Prompts, theirs: Prompts) -> bool:
+    """Of an Inspect log, format 1 kept the last user message only, which says nothing of a dialogue's opening."""
+    if cell.suite != "inspect":
+        return False
+    return bool(cell.provenance.get("dialogue")) or all(theirs[task] in ours[task] for task in differing)
 
 
 def _other_prompts_message(

@@ -19,12 +19,14 @@ def other_prompts(
     ours: Prompts, theirs: Prompts, our_source: Mapping[str, Any], their_source: Mapping[str, Any]
 ) -> list[str]:
     """The tasks whose prompts differ. The sources are the provenance of the cells that they came with."""
-    differing = [task for task in ours if theirs.get(task, ours[task]) != ours[task]]
-    sides = (ours, our_source), (theirs, their_source)
-    if not differing or not any(_is_chat(*side) for side in sides):
+    differing = [task for task in ours if task in theirs and theirs[task] != ours[task]]
+    if not differing or not (_is_chat(ours, our_source) or _is_chat(theirs, their_source)):
         return differing
-    one_template = any(our_source.get(key, True) == their_source.get(key) for key in TEMPLATE_KEYS)
-    added = set().union(*(_added_by_template(*side, one_template) for side in sides))
+    one_template = any(
+        key in our_source and our_source[key] == their_source.get(key) for key in TEMPLATE_KEYS
+    )
+    added = _added_by_template(ours, our_source, one_template)
+    added |= _added_by_template(theirs, their_source, one_template)
 
     def content(prompt: str) -> list[str]:
         return [word for word in _WORD.findall(prompt) if word not in added]
@@ -40,8 +42,13 @@ def tidied(prompt: str) -> str:
 def asks(given: str, frozen: str) -> bool:
     """A table may hold a frozen prompt without its instruction, or with a chat template around it."""
     question = frozen.rpartition("\n\n")[0] or frozen
-    part, bare, whole = (f" {' '.join(_WORD.findall(tidied(text)))} " for text in (given, question, frozen))
-    return part in whole or bare in part
+    return _words(given) in _words(frozen) or _words(question) in _words(given)
+
+
+def _words(text: str) -> str:
+    """Each between spaces, so that `in` finds only whole words."""
+    words = _WORD.findall(tidied(text))
+    return f" {' '.join(words)} "
 
 
 def reordered(ours: Prompts, theirs: Prompts) -> bool:

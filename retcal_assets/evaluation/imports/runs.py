@@ -30,36 +30,40 @@ def import_runs(study: Study, sources: Sequence[str], options: ImportOptions) ->
             with blamed_on(name):
                 bundle = read_results([path], replace(options, arm=name, first_scoring=True))
             if name in names or (name in catalog.grid and not _is_stored(study, bundle)):
-                content = [
-                    (c.screen, c.correct, [(t.correct, t.score, t.completion) for t in c.tasks or ()])
-                    for c in bundle.cells
-                ]
-                name = suffixed(name, digest(content)[:8])
+                name = suffixed(name, _results_hash(bundle)[:8])
             names.append(name)
             together.cells += [replace(cell, arm=name) for cell in bundle.cells]
             together.warnings += bundle.warnings
         return names, Import(study, batch, together, None, screen_named=False)
 
 
+def _results_hash(bundle: Bundle) -> str:
+    content = []
+    for cell in bundle.cells:
+        results = [(task.correct, task.score, task.completion) for task in cell.tasks or ()]
+        content.append((cell.screen, cell.correct, results))
+    return digest(content)
+
+
 def shared_screens(catalog: Catalog, arm: str, parent: str) -> list[str]:
     """For each of the parent's benchmarks, the screens on which the two share the most tasks."""
     tasks: dict[str, list[str]] = {}
     for name, cell in catalog.grid[parent].items():
-        shared = tasks.setdefault(json.loads(cell.provenance).get("task", name), [])
+        task = json.loads(cell.provenance).get("task", name)
+        shared = tasks.setdefault(task, [])
         if name in catalog.grid[arm]:
             shared.append(name)
-    if lacking := [task for task, names in tasks.items() if not names]:
+    lacking = [task for task in tasks if not tasks[task]]
+    if lacking:
         raise RetcalError(
             f"{arm} has no results on the same tasks as {parent} for {listing(lacking)}, and a missing benchmark is no "
             "pass. Run it, or choose the others with `retcal gate --screen`."
         )
-    largest = (max((catalog.screens[name].size for name in names), default=0) for names in tasks.values())
-    return [
-        name
-        for names, size in zip(tasks.values(), largest, strict=True)
-        for name in names
-        if catalog.screens[name].size == size
-    ]
+    screens = []
+    for names in tasks.values():
+        largest = max(catalog.screens[name].size for name in names)
+        screens += [name for name in names if catalog.screens[name].size == largest]
+    return screens
 
 
 def _is_stored(study: Study, bundle: Bundle) -> bool:
@@ -67,8 +71,7 @@ def _is_stored(study: Study, bundle: Bundle) -> bool:
     with suppress(RetcalError):
         trial = Import(study, Changes(), bundle, None, screen_named=False)
         own = study.catalog().grid[bundle.cells[0].arm].values()
-        tasks = {json.loads(cell.provenance).get("task", cell.screen) for cell in own}
-        return not trial.added and tasks <= {
-            cell.provenance.get("task", cell.screen) for cell in bundle.cells
-        }
+        stored_tasks = {json.loads(cell.provenance).get("task", cell.screen) for cell in own}
+        given_tasks = {cell.provenance.get("task", cell.screen) for cell in bundle.cells}
+        return not trial.added and stored_tasks <= given_tasks
     return False

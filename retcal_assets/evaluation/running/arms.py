@@ -22,7 +22,8 @@ log = logging.getLogger(__name__)
 def add_arm(study: Study, name: str, composite: Composite, for_gate: bool) -> None:
     """Pin an arm. Pinning the same weights again only records where they are now."""
     with study.writing() as (catalog, batch):
-        known, tree = catalog.pinned.get(name), composite.tree_sha256
+        known = catalog.pinned.get(name)
+        tree = composite.tree_sha256
         if known and known.tree_sha256 != tree and composite.server:
             raise RetcalError(
                 f"Arm {name!r} is another model. Choose another name, or `retcal arm remove` it first."
@@ -32,23 +33,31 @@ def add_arm(study: Study, name: str, composite: Composite, for_gate: bool) -> No
                 f"Arm {name!r} is pinned to other weights ({known.tree_sha256[:12]}; these are "
                 f"{tree[:12]}). Choose another name, or `retcal arm remove` it first."
             )
-        twins = [
-            a.arm
-            for a in catalog.pinned.values()
-            if a.tree_sha256 == tree and a.arm != name and not a.files.floor
-        ]
-        if twins and not (composite.run or composite.floor or composite.engine or composite.server):
-            log.warning("Arm %s has the same digest as %s: they are identical weights.", name, listing(twins))
+        _warn_of_twins(catalog, name, composite)
         if known and known.files.run and not composite.run:
             composite = replace(composite, run=known.files.run, step=known.files.step)
-        for_gate &= not known or known.for_gate
+        if known and not known.for_gate:  # An arm of the calibration stays one.
+            for_gate = False
         if not known or (known.composite, known.for_gate) != (composite.to_json(), for_gate):
             batch.add(tables.ARMS, [asdict(PinnedArm(name, tree, composite.to_json(), for_gate))])
 
 
+def _warn_of_twins(catalog: Catalog, name: str, composite: Composite) -> None:
+    if composite.run or composite.floor or composite.engine or composite.server:
+        return  # These may well share their digest with another arm.
+    tree = composite.tree_sha256
+    twins = []
+    for other in catalog.pinned.values():
+        if other.tree_sha256 == tree and other.arm != name and not other.files.floor:
+            twins.append(other.arm)
+    if twins:
+        log.warning("Arm %s has the same digest as %s: they are identical weights.", name, listing(twins))
+
+
 def assign_engine(study: Study, names: Iterable[str]) -> None:
     """Pin these arms to the engine that the command asks for, or to transformers if vLLM cannot run them all."""
-    catalog, machine = study.catalog(), study.machine
+    catalog = study.catalog()
+    machine = study.machine
     arms = [catalog.pinned[name] for name in names if is_folder(catalog.pinned[name].files)]
     if not arms:
         return
@@ -76,9 +85,12 @@ def _needs_transformers(study: Study, models: Sequence[Composite]) -> bool:
 def renew_visits(study: Study, names: Iterable[str]) -> None:
     """Set aside the cells of those arms whose server may have been given other weights since."""
     pinned = study.catalog().pinned
-    for name in (name for name in dict.fromkeys(names) if name in pinned and pinned[name].files.fleeting):
+    for name in dict.fromkeys(names):
+        arm = pinned.get(name)
+        if not arm or not arm.files.fleeting:
+            continue
         authenticate_arm(study, name)  # A server that is down costs no cells.
-        add_arm(study, name, replace(pinned[name].files, visit=uuid.uuid4().hex), pinned[name].for_gate)
+        add_arm(study, name, replace(arm.files, visit=uuid.uuid4().hex), arm.for_gate)
 
 
 def require_distinct_servers(catalog: Catalog, names: Iterable[str]) -> None:
@@ -97,8 +109,9 @@ def remove_arm(study: Study, name: str) -> None:
 
 def warn_of_stray_settings(catalog: Catalog) -> None:
     """A misspelt name under [arms] would leave the real arm at the study's precision."""
-    if strangers := [name for name in catalog.config.arms if name not in catalog.grid]:
-        log.warning("study.toml has settings for arms that the study lacks: %s.", listing(strangers))
+    unknown = [name for name in catalog.config.arms if name not in catalog.grid]
+    if unknown:
+        log.warning("study.toml has settings for arms that the study lacks: %s.", listing(unknown))
 
 
 def require_weights(catalog: Catalog, names: Iterable[str]) -> None:

@@ -36,7 +36,7 @@ def pending_work(catalog: Catalog, arms: Sequence[str] = (), screens: Sequence[s
     arms = arms or [arm for arm in catalog.pinned if not catalog.gated_only(arm)]
     names = [screen.screen for screen in catalog.require_screens(screens)] or _calibration_screens(catalog)
     for name in screens:
-        frozen_tasks(catalog, name)
+        frozen_tasks(catalog, name)  # It raises for a screen that cannot be run.
     wanted = {arm: unfinished(catalog, arm, names) for arm in sorted(set(arms))}
     if not any(wanted.values()) and not catalog.cells():
         lacking = "`retcal screen new` draws a screen" if catalog.pinned else "`retcal arm add` pins an arm"
@@ -70,7 +70,8 @@ def parallel_arms(study: Study) -> int:
 def fill(study: Study, work: Work) -> dict[str, str]:
     """Run the missing cells. An arm that fails does not stop the others: it is returned, with the cause."""
     with study.running():
-        filling, visits = _Filling(study), _visits(study, work)
+        filling = _Filling(study)
+        visits = _visits(study, work)
         if parallel_arms(study) == 1:
             filling.in_turn(visits)
         else:
@@ -121,7 +122,7 @@ class _Filling:
         """Each engine is a process of its own, so a thread only waits for one."""
         with ThreadPool(parallel_arms(self._study)) as pool:
             try:
-                pool.map(self._run, visits, 1)
+                pool.map(self._run, visits, chunksize=1)
             finally:
                 self._stopped.set()
 

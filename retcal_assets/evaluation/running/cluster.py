@@ -33,7 +33,8 @@ SETTINGS = {
 
 def address(setting: str) -> str:
     """A URL from [cluster], with its environment variables filled in."""
-    if unset := [name for name in re.findall(r"\$\{?(\w+)", setting) if name not in os.environ]:
+    unset = [name for name in re.findall(r"\$\{?(\w+)", setting) if name not in os.environ]
+    if unset:
         raise RetcalError(
             f"[cluster] in study.toml uses the environment variable {unset[0]}, which is not set."
         )
@@ -49,7 +50,8 @@ def address(setting: str) -> str:
 def run_on_worker(study: Study, arm: str, screens: Sequence[str], wanted: Wanted) -> None:
     """`run_arm`, wherever a worker is free. If that worker dies, the rest goes to another."""
     for _ in range(_TRIES):
-        asked, taken, outcome = _files(study, task := uuid.uuid4().hex)
+        task = uuid.uuid4().hex
+        asked, taken, outcome = _files(study, task)
         with lease(asked), _app(study) as app:
             from kombu.exceptions import OperationalError
 

@@ -19,7 +19,10 @@ def require_floor(catalog: Catalog, controls: Sequence[str], way: str) -> None:
     if way not in _WAYS:
         raise RetcalError(f"--floor takes {', '.join(_WAYS[:-1])} or {_WAYS[-1]}, and not {way!r}.")
     require_weights(catalog, controls)
-    for arm in (catalog.pinned[name] for name in controls if way != ORDER):
+    if way == ORDER:
+        return
+    for name in controls:
+        arm = catalog.pinned[name]
         if arm.files.server or arm.files.gguf or catalog.setup.engine_of(arm) == way:
             raise RetcalError(f"{way} is no other engine that can run {arm.arm}. Try --floor {ORDER}.")
 
@@ -28,8 +31,10 @@ def run_floor(study: Study, control: str, screens: Sequence[str], way: str) -> N
     """The second run is an arm of its own, pinned to the same files."""
     files = study.catalog().pinned[control].files
     twin = replace(files, floor=way, engine=files.engine if way == ORDER else way)
-    name = f"{control[: MAX_NAME_LENGTH - 20]} ({'reordered' if way == ORDER else way})"
+    label = "reordered" if way == ORDER else way
+    name = f"{control[: MAX_NAME_LENGTH - 20]} ({label})"
     add_arm(study, name, twin, for_gate=True)
     renew_visits(study, [name])
-    raise_failures(fill(study, {name: [each for each in screens if study.catalog().screens[each].frozen]}))
+    frozen = [screen for screen in screens if study.catalog().screens[screen].frozen]
+    raise_failures(fill(study, {name: frozen}))
     grade_cells(study)

@@ -54,10 +54,12 @@ def run_arm(
 
 
 def engine_spec(study: Study, name: str, weights: Authenticated) -> EngineSpec:
-    settings, catalog = study.config.engine, study.catalog()
+    settings = study.config.engine
+    catalog = study.catalog()
     arm = catalog.pinned[name]
     engine = catalog.setup.engine_of(arm)
     dtype, quantization = catalog.setup.precision(name)
+    # The settings that have the same name in study.toml and in the spec.
     shared = settings.model_dump(include={field.name for field in fields(EngineSpec)} - {"dtype"})
     if arm.files.floor == "order":
         shared["batch_size"] = _ODD_BATCH - 1 if settings.batch_size == _ODD_BATCH else _ODD_BATCH
@@ -151,24 +153,31 @@ def _generate(
     study: Study, name: str, prompts: dict[str, list[Prompt]], wanted: Wanted, devices: Sequence[str]
 ) -> None:
     catalog = study.catalog()
-    settings, setup, arm = study.config.engine, catalog.setup, catalog.pinned[name]
-    progress = Progress(name, settings.repeats * sum(map(len, prompts.values())), wanted)
-    order = -1 if arm.files.floor == "order" else 1
+    settings = study.config.engine
+    setup = catalog.setup
+    arm = catalog.pinned[name]
+    all_prompts = list(chain.from_iterable(prompts.values()))
+    progress = Progress(name, settings.repeats * len(all_prompts), wanted)
     with loaded(study, name, devices, lambda: progress.advance(0)) as (engine, weights, provenance):
-        engine.check(list(chain.from_iterable(prompts.values())))
+        engine.check(all_prompts)
         progress.start()
         for index, (screen, screen_prompts) in enumerate(prompts.items()):
-            started, rows = time.monotonic(), []
+            started = time.monotonic()
+            rows = []
             for epoch in range(1, settings.repeats + 1):
                 asked = [_seeded(prompt, settings.seed, epoch) for prompt in screen_prompts]
-                rows += _completion_rows(
-                    asked, engine.generate(asked[::order], progress.advance)[::order], epoch
-                )
+                if arm.files.floor == "order":
+                    generations = engine.generate(asked[::-1], progress.advance)[::-1]
+                else:
+                    generations = engine.generate(asked, progress.advance)
+                rows += _completion_rows(asked, generations, epoch)
             seconds = time.monotonic() - started
             weights.check_unchanged()
-            versions = (
-                _same_model(catalog, name, engine.versions_now()) if arm.files.server else engine.versions
-            )
+            versions = engine.versions
+            if arm.files.server:
+                versions = engine.versions_now()
+                _require_same_model(catalog, name, versions)
+            is_first_of_a_load = index == 0 and engine.load_seconds > 0
             screen_sha256 = catalog.screens[screen].screen_sha256
             cell = Cell(
                 cell=setup.cell_key(arm, screen_sha256),
@@ -182,7 +191,7 @@ def _generate(
                 text_sha256=completions_hash(rows),
                 conditions=setup.conditions_of(arm),
                 provenance=canonical_json(provenance | {"versions": versions}),
-                load_seconds=None if index else engine.load_seconds or None,
+                load_seconds=engine.load_seconds if is_first_of_a_load else None,
                 generate_seconds=seconds,
             )
             with study.writing() as (_, batch):
@@ -191,20 +200,22 @@ def _generate(
             progress.report(f"screen {screen} stored")
 
 
-def _same_model(catalog: Catalog, name: str, versions: dict[str, str]) -> dict[str, str]:
+def _require_same_model(catalog: Catalog, name: str, versions: dict[str, str]) -> None:
     """What a server says with its replies must hold from one look to the next."""
     for cell in catalog.grid[name].values():
-        earlier = json.loads(cell.provenance)["versions"] if cell.ran_here else versions
+        if not cell.ran_here:
+            continue
+        earlier = json.loads(cell.provenance)["versions"]
         if earlier != versions:
             raise RetcalError(
                 f"Its server changed its model, from {canonical_json(earlier)} to {canonical_json(versions)}."
             )
-    return versions
 
 
 def _seeded(prompt: Prompt, seed: int, epoch: int) -> Prompt:
     """The same for every arm."""
-    return replace(prompt, seed=int(digest([seed, epoch, prompt.hashed_messages()])[:15], 16))
+    sha256 = digest([seed, epoch, prompt.hashed_messages()])
+    return replace(prompt, seed=int(sha256[:15], 16))
 
 
 def _completion_rows(prompts: Sequence[Prompt], generations: Sequence[Generation], epoch: int) -> list[Row]:

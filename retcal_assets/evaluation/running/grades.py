@@ -37,16 +37,16 @@ def grade_cells(study: Study, places: Container[tuple[str, str]] | None = None) 
         with study.writing() as (catalog, batch):
             follow_edits(catalog, batch, study.home)
     with study.writing() as (catalog, batch):
-        due = [
-            (arm, c)
-            for arm, c in catalog.cells()
-            if needs_grading(c) and (not places or (arm, c.screen) in places)
-        ]
-        for cell in {cell.cell: cell for _, cell in due}.values():
+        due = []
+        for arm, cell in catalog.cells():
+            if needs_grading(cell) and (not places or (arm, cell.screen) in places):
+                due.append((arm, cell))
+        # Arms of one identity share a cell.
+        distinct = {cell.cell: cell for _, cell in due}
+        for cell in distinct.values():
             completions = catalog.lake.read(tables.COMPLETIONS, cell.batch).filter(cell=cell.cell).to_dicts()
-            grades = grade_completions(
-                study, completions, {t.task_id: t for t in scored_tasks(catalog, cell.screen)}
-            )
+            tasks = {task.task_id: task for task in scored_tasks(catalog, cell.screen)}
+            grades = grade_completions(study, completions, tasks)
             add_grades(batch, summarize(cell.cell, grades, GRADER_VERSION, parsed_known=True), grades)
     graded = [(arm, study.catalog().grid[arm][cell.screen]) for arm, cell in due]
     for problem in unanswered(study.catalog(), graded):
@@ -56,34 +56,52 @@ def grade_cells(study: Study, places: Container[tuple[str, str]] | None = None) 
 
 def unanswered(catalog: Catalog, cells: Iterable[tuple[str, Cell]]) -> list[str]:
     """The cells in which most completions have no answer. A reply in plain words has no format to miss."""
-    return [
-        f"{arm} on {cell.screen}: {found.unparsed} unparsed and {found.cap_contacts} cap contacts in {cell.size} tasks"
-        for arm, cell in cells
-        if (found := cell.grading) and 2 * (found.unparsed or 0) > cell.size
-        if not (catalog.screens[cell.screen].suite or "").startswith(f"{everyday.NAME}@")
-    ]
+    problems = []
+    for arm, cell in cells:
+        grading = cell.grading
+        if not grading or 2 * (grading.unparsed or 0) <= cell.size:
+            continue
+        suite = catalog.screens[cell.screen].suite or ""
+        if not suite.startswith(f"{everyday.NAME}@"):
+            counts = f"{grading.unparsed} unparsed and {grading.cap_contacts} cap contacts"
+            problems.append(f"{arm} on {cell.screen}: {counts} in {cell.size} tasks")
+    return problems
 
 
 def grade_completions(study: Study, completions: Sequence[Row], tasks: Mapping[str, Task]) -> list[Row]:
     """A row for each task, whose repeats are averaged."""
     opened = opened_by_prompt(row["completion"] for row in completions)
-    jobs = [
-        (r["completion"], tasks[r["task_id"]], opened and r["cap_contact"] is not False) for r in completions
-    ]
+    jobs = []
+    for row in completions:
+        # Where the prompt opens the thinking block, a reply that was cut may never have left it.
+        may_be_thinking = opened and row["cap_contact"] is not False
+        jobs.append((row["completion"], tasks[row["task_id"]], may_be_thinking))
     results: Iterable[Grade] = starmap(grade_task, jobs)
     if any(may_hang(task.scorer) for task in tasks.values()):
         results = grade_isolated(jobs, study.home, study.config.grading.seconds)
     repeats: dict[str, list[tuple[Row, Grade]]] = defaultdict(list)
     for row, result in zip(completions, results, strict=True):
         repeats[row["task_id"]].append((row, result))
-    rows = []
-    for graded in repeats.values():
-        (row, first), score = graded[0], fmean(result.score for _, result in graded)
-        lenient = fmean(max(result.score, result.lenient) for _, result in graded)
-        marks = {"score": score, "strict_correct": score == 1, "lenient_correct": lenient == 1}
-        marks |= {"lenient_score": lenient} if len(completions) > len(repeats) else {}
-        rows.append(row | marks | {"parsed": first.parsed, "lenient_parsed": first.lenient_parsed})
-    return rows
+    has_repeats = len(completions) > len(repeats)
+    return [_averaged(graded, has_repeats) for graded in repeats.values()]
+
+
+def _averaged(repeats: Sequence[tuple[Row, Grade]], has_repeats: bool) -> Row:
+    """One task's row. The answer that it shows is that of the first reply."""
+    first_row, first_grade = repeats[0]
+    score = fmean(grade.score for _, grade in repeats)
+    lenient = fmean(max(grade.score, grade.lenient) for _, grade in repeats)
+    row = {
+        **first_row,
+        "score": score,
+        "strict_correct": score == 1,
+        "lenient_correct": lenient == 1,
+        "parsed": first_grade.parsed,
+        "lenient_parsed": first_grade.lenient_parsed,
+    }
+    if has_repeats:
+        row["lenient_score"] = lenient
+    return row
 
 
 def summarize(cell: str, grades: Sequence[Row], grader_version: int | None, *, parsed_known: bool) -> Grading:
@@ -96,6 +114,7 @@ def summarize(cell: str, grades: Sequence[Row], grader_version: int | None, *, p
         return all(row.get(column) is not None for row in ordered)
 
     repeated = known("lenient_score")
+    has_partial_credit = any(0 < row["score"] < 1 for row in ordered)
     return Grading(
         cell=cell,
         grader_version=grader_version,
@@ -103,9 +122,7 @@ def summarize(cell: str, grades: Sequence[Row], grader_version: int | None, *, p
         lenient=bits("lenient_correct") if known("lenient_correct") else None,
         unparsed=sum(row["parsed"] is None for row in ordered) if parsed_known else None,
         cap_contacts=bits("cap_contact").count("1") if known("cap_contact") else None,
-        scores=[row["score"] for row in ordered]
-        if repeated or any(0 < r["score"] < 1 for r in ordered)
-        else None,
+        scores=[row["score"] for row in ordered] if repeated or has_partial_credit else None,
         lenient_scores=[row["lenient_score"] for row in ordered] if repeated else None,
     )
 
@@ -123,6 +140,12 @@ def completions_hash(completions: Sequence[Row]) -> str | None:
 
 def rule_differences(catalog: Catalog) -> tuple[int, int]:
     """The tasks that the two rules grade differently, and the cells that have no lenient grades."""
-    gradings = [cell.grading for _, cell in catalog.cells()]
-    both = [(grading.strict, grading.lenient) for grading in gradings if grading and grading.lenient]
-    return sum((int(a, 2) ^ int(b, 2)).bit_count() for a, b in both), len(gradings) - len(both)
+    differing_tasks = 0
+    without_lenient = 0
+    for _, cell in catalog.cells():
+        if cell.grading and cell.grading.lenient:
+            differing = int(cell.grading.strict, 2) ^ int(cell.grading.lenient, 2)
+            differing_tasks += differing.bit_count()
+        else:
+            without_lenient += 1
+    return differing_tasks, without_lenient

@@ -8,12 +8,16 @@ from retcal_assets.errors import RetcalError
 
 log = logging.getLogger(__name__)
 
-_QUIET_SECONDS, _TELLING_TASKS = 15, 100
+_QUIET_SECONDS = 15
+_TASKS_FOR_AN_ESTIMATE = 100
 
 
 class Progress:
     def __init__(self, label: str, total: int, wanted: Callable[[], bool]) -> None:
-        self._label, self._total, self._done, self._wanted = label, total, 0, wanted
+        self._label = label
+        self._total = total
+        self._done = 0
+        self._wanted = wanted
         self.start()
 
     def start(self) -> None:
@@ -30,9 +34,8 @@ class Progress:
         self._reported = time.monotonic()
         left = ""
         # Replies are written side by side, so the first to end say little of the rest.
-        if min(self._total / 5, _TELLING_TASKS) <= self._done < self._total:
+        if min(self._total / 5, _TASKS_FOR_AN_ESTIMATE) <= self._done < self._total:
             seconds = (self._reported - self._started) * (self._total - self._done) / self._done
-            left = (
-                f", about {seconds:.0f} s left" if seconds < 120 else f", about {seconds / 60:.0f} min left"
-            )
+            duration = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
+            left = f", about {duration} left"
         log.info("%s: %s, %d of %d tasks%s.", self._label, event, self._done, self._total, left)

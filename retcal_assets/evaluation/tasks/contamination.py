@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cache
 
 from retcal_assets.errors import RetcalError
-from retcal_assets.evaluation.tasks.screens import task_rows
+from retcal_assets.evaluation.tasks.screens import corpora, task_rows
 from retcal_assets.store.schema import Row
 from retcal_assets.store.study import Study
 from retcal_assets.suites.corpora import Corpus, file_sha256
@@ -17,27 +17,34 @@ class Contamination:
 
     def __init__(self, study: Study) -> None:
         self._study = study
-        self._sha256, self._index, self._screen = cache(file_sha256), cache(Corpus), cache(self._check)
+        self._sha256 = cache(file_sha256)
+        self._corpus = cache(Corpus)
+        self._check_once = cache(self._check)
 
     def found_in(self, screens: Iterable[str]) -> str | None:
-        return next(filter(None, map(self._screen, screens)), None)
+        for name in screens:
+            found = self._check_once(name)
+            if found:
+                return found
+        return None
 
     def _check(self, name: str) -> str | None:
         catalog = self._study.catalog()
-        if not (screen := catalog.screens.get(name)) or not screen.ids_sha256:
+        screen = catalog.screens.get(name)
+        if not screen or not screen.ids_sha256:
             return None
-        checked = {c["sha256"]: c["name"] for c in json.loads(screen.receipt or "{}").get("corpora", [])}
-        for path in map(self._study.path, self._study.config.suite.corpora):
+        receipt = json.loads(screen.receipt or "{}")
+        checked = {corpus["sha256"]: corpus["name"] for corpus in receipt.get("corpora", [])}
+        for path in corpora(self._study):
             if not path.is_file():
                 if path.name not in checked.values():
                     raise RetcalError(
                         f"{path}, in suite.corpora, is missing, so screen {name} cannot be checked against it."
                     )
             elif self._sha256(path) not in checked:
-                corpus = self._index(path)
-                if held := sum(
-                    corpus.holds(_hashes(row)) for row in task_rows(catalog, screen) if row["prompt"]
-                ):
+                corpus = self._corpus(path)
+                held = sum(corpus.holds(_hashes(row)) for row in task_rows(catalog, screen) if row["prompt"])
+                if held:
                     return f"{held} tasks of screen {name} are in the training corpus {corpus.name}"
         return None
 

@@ -29,11 +29,16 @@ from retcal_assets.suites.suite import chosen_skills
 
 log = logging.getLogger(__name__)
 
-_TASKS, _ROUNDS = 12, 5
-_EASY, _HARD, _LACKED = 0.85, 0.25, 0.1
+_TASKS = 12
+_ROUNDS = 5
+# The parent's mean score from which a level is too easy, and up to which it is too hard or out of reach.
+_EASY = 0.85
+_HARD = 0.25
+_LACKED = 0.1
 _FIRST_LEVEL_FROM_BYTES = (1e9, 6e9, 4e10)
 """Weights above each of these sizes start a level higher: about 0.5, 3 and 20 billion parameters."""
-_THINKING_TOKENS, _LEAST_THINKING = 4096, 512
+_THINKING_TOKENS = 4096
+_LEAST_THINKING = 512
 
 
 def suite_for(
@@ -43,7 +48,8 @@ def suite_for(
     config = _settings(study, name)
     if config.name != everyday.NAME or config.is_own:
         return load_suite(config, study.home)
-    require_weights(study.catalog(), [study.catalog().require_parent(parent, "--against")])
+    catalog = study.catalog()
+    require_weights(catalog, [catalog.require_parent(parent, "--against")])
     with study.running():
         return _Pilot(study, parent, config, weights or authenticate_arm(study, parent)).run()
 
@@ -75,29 +81,47 @@ class _Climb:
     def step(self) -> bool:
         """Go to the next level to try, and say whether there is one."""
         score = self.scores[self.level]
-        wanted = self.level + (score >= _EASY) - (score <= _HARD)
-        if moves := 1 <= wanted <= self.top and wanted not in self.scores:
-            self.level = wanted
-        return moves
+        if score >= _EASY:
+            wanted = self.level + 1
+        elif score <= _HARD:
+            wanted = self.level - 1
+        else:
+            return False
+        if not 1 <= wanted <= self.top or wanted in self.scores:
+            return False
+        self.level = wanted
+        return True
 
     def levels(self) -> list[int]:
-        """One in the middle; else the two on either side of it, or the nearest. None if the skill is lacked."""
-        if middle := [level for level, score in self.scores.items() if _HARD < score < _EASY]:
+        """One in the middle; else the two on either side of it, or the nearest. Empty if the skill is lacked."""
+        scores = self.scores
+        middle = [level for level in scores if _HARD < scores[level] < _EASY]
+        if middle:
             return middle
-        easy = max((level for level, score in self.scores.items() if score >= _EASY), default=None)
-        if easy is None:
-            return [level for level, score in sorted(self.scores.items()) if score > _LACKED][:1]
-        return [easy, easy + 1] if self.scores.get(easy + 1, 0) > _LACKED else [easy]
+        in_reach = sorted(level for level in scores if scores[level] > _LACKED)
+        easy = [level for level in in_reach if scores[level] >= _EASY]
+        if not easy:
+            return in_reach[:1]
+        highest = easy[-1]
+        return [highest, highest + 1] if highest + 1 in in_reach else [highest]
+
+
+def _lacked_room(reply: Reply) -> bool:
+    """A reply that loops would fill any room."""
+    return bool(reply.written.cut) and reply.score < 1 and "looping" not in reply.flags
 
 
 class _Pilot:
     def __init__(self, study: Study, parent: str, config: SuiteConfig, weights: Authenticated) -> None:
-        self._study, self._parent, self._config = study, parent, config
+        self._study = study
+        self._parent = parent
+        self._config = config
         self._format: Any = None
         spec = engine_spec(study, parent, weights)
         # An engine from elsewhere writes chats in its own way.
         if spec.engine in BUILT_IN_ENGINES:
             self._format = format_of(spec)
+            # This raises for a model that has no usable chat template.
             self._format.length(everyday.task(everyday.Fit({}), "facts", 1, 0).prompt)
         self._marker = self._format.call_marker if self._format else ""
         self._thinking_tokens = 0
@@ -110,12 +134,15 @@ class _Pilot:
         for number in range(1, _ROUNDS + 1):
             if trying:
                 trying = self._round(number, climbs, trying)
+        levels = {}
         for skill, climb in climbs.items():
-            if not climb.levels():
+            if climb.levels():
+                levels[skill] = climb.levels()
+            else:
                 lowest = min(climb.scores, default=climb.level)
                 right = round(climb.scores.get(lowest, 0) * _TASKS)
                 self._left_out[skill] = f"{self._parent} got {right} of {_TASKS} right at level {lowest}"
-        if not (levels := {skill: climb.levels() for skill, climb in climbs.items() if climb.levels()}):
+        if not levels:
             raise RetcalError(
                 f"{self._parent} lacks every skill of the everyday suite, so it has nothing to lose there. "
                 "Check that it is a chat model, or choose --suite starter."
@@ -131,11 +158,15 @@ class _Pilot:
     def _start(self) -> dict[str, _Climb]:
         composite = self._study.catalog().pinned[self._parent].files
         size = sum(file.size for file in (composite.base or composite.weights).files)
-        first, climbs = 1 + sum(size > limit for limit in _FIRST_LEVEL_FROM_BYTES), {}
+        first = 1 + sum(size > limit for limit in _FIRST_LEVEL_FROM_BYTES)
+        climbs = {}
         for skill in chosen_skills(self._config, list(everyday.all_skills()), everyday.NAME):
-            if lacking := self._template_lacks(skill):
+            lacking = self._template_lacks(skill)
+            if lacking:
                 self._left_out[skill] = f"the chat template of {self._parent} has no place for {lacking}"
-            elif top := self._top(skill):
+                continue
+            top = self._top(skill)
+            if top:
                 climbs[skill] = _Climb(min(first, top), top, {})
             else:
                 self._left_out[skill] = f"its tasks do not fit the context of {self._parent}"
@@ -161,27 +192,24 @@ class _Pilot:
         return float(self._format.context - used - (prompt.max_new_tokens or 0))
 
     def _top(self, skill: str) -> int:
+        """Its highest level that fits the context, or 0."""
         levels = range(everyday.all_skills()[skill].LEVELS, 0, -1)
         return next((level for level in levels if self._spare(skill, level) >= 0), 0)
 
     def _fit(
         self, climbs: dict[str, _Climb], levels: dict[str, list[int]], thought: dict[str, int]
     ) -> everyday.Fit:
-        extra = {
-            skill: int(
-                min(
-                    min(self._thinking_tokens, thought.get(skill, _THINKING_TOKENS))
-                    + climbs[skill].extra_tokens,
-                    self._spare(skill, max(chosen)),
-                )
-            )
-            for skill, chosen in levels.items()
-        }
+        extra = {}
+        for skill, chosen in levels.items():
+            for_thinking = min(self._thinking_tokens, thought.get(skill, _THINKING_TOKENS))
+            wanted = for_thinking + climbs[skill].extra_tokens
+            extra[skill] = int(min(wanted, self._spare(skill, max(chosen))))
         return everyday.Fit(levels, extra, self._marker)
 
     def _round(self, number: int, climbs: dict[str, _Climb], skills: list[str]) -> list[str]:
         """Try each of these skills at its level. Return those that need another try."""
-        replies = self._ask(number, self._fit(climbs, {skill: [climbs[skill].level] for skill in skills}, {}))
+        levels = {skill: [climbs[skill].level] for skill in skills}
+        replies = self._ask(number, self._fit(climbs, levels, {}))
         if not self._thinking_tokens and any(has_thought(reply.text, opened=False) for reply in replies):
             self._thinking_tokens = _THINKING_TOKENS
             return skills
@@ -194,8 +222,7 @@ class _Pilot:
         for skill, own in by_skill.items():
             climb = climbs[skill]
             climb.scores[climb.level] = fmean(reply.score for reply in own)
-            # A reply that loops would fill any room.
-            cramped = sum(bool(r.written.cut) and r.score < 1 and "looping" not in r.flags for r in own)
+            cramped = sum(_lacked_room(reply) for reply in own)
             # Above a level that it has mastered, room is worth a try only if something was right.
             promising = climb.scores[climb.level] > 0 or climb.level == min(climb.scores)
             if 3 * cramped >= _TASKS and promising and not climb.extra_tokens:
@@ -207,16 +234,20 @@ class _Pilot:
 
     def _size_thinking(self, replies: list[Reply]) -> None:
         """A gate's tasks get twice the room that the parent's longest reply took."""
-        for reply in (reply for reply in replies if "looping" not in reply.flags):
+        for reply in replies:
+            if "looping" in reply.flags:
+                continue
             needed = max(_LEAST_THINKING, 2 * (reply.tokens or _THINKING_TOKENS))
             self._thought[reply.skill] = max(self._thought.get(reply.skill, 0), needed)
 
     def _ask(self, number: int, fit: everyday.Fit) -> list[Reply]:
-        study, parent, catalog = self._study, self._parent, self._study.catalog()
-        suite = everyday.fitted(self._config.model_copy(update={"size": _TASKS * len(fit.levels)}), fit)
-        seed = screens.derived_seed(
-            ["pilot", catalog.setup.lasting_identity(catalog.pinned[parent]), suite.identity, number]
-        )
+        study = self._study
+        parent = self._parent
+        catalog = study.catalog()
+        config = self._config.model_copy(update={"size": _TASKS * len(fit.levels)})
+        suite = everyday.fitted(config, fit)
+        identity = catalog.setup.lasting_identity(catalog.pinned[parent])
+        seed = screens.derived_seed(["pilot", identity, suite.identity, number])
         (name,) = screens.draw(study, suite, [seed], "pilot", "pilot")
         if study.catalog().lacks(parent, name):
             log.info("Fitting the suite to %s, round %d: %s.", parent, number, listing(fit.levels, 10))

@@ -38,13 +38,16 @@ def set_scorer(
     tasks: list[Task] | None = None,
 ) -> None:
     """The grades that another scorer gave lapse. `tasks` are checked against the new one."""
-    for task in (task for task in tasks or () if not task.scorer):
+    for task in tasks or ():
+        if task.scorer:  # Its own scorer stays.
+            continue
         if (scorer in LIKELIHOODS) != bool(task.prompt.continuations):
             raise RetcalError(
                 f"Screen {screen} cannot change between written replies and likelihoods, which need other runs of "
                 "the model. Add its file again, under another --name."
             )
-        if fault := answer_fault(scorer, task.expected):
+        fault = answer_fault(scorer, task.expected)
+        if fault:
             raise RetcalError(
                 f"Screen {screen}, task {task.task_id}: the answer {task.expected[:60]!r} {fault}."
             )

@@ -30,21 +30,24 @@ def derived_seed(question: object) -> int:
 
 def reserved_names(catalog: Catalog) -> set[str]:
     """Screens that gates have laid claim to, drawn yet or not."""
-    plans = (json.loads(row["plan"]) for row in catalog.rows(tables.ATTEMPTS))
-    return {name for plan in plans if not plan["retrospective"] for name in plan["screens"]}
+    names = set()
+    for row in catalog.rows(tables.ATTEMPTS):
+        plan = json.loads(row["plan"])
+        if not plan["retrospective"]:
+            names.update(plan["screens"])
+    return names
 
 
 def next_seeds(catalog: Catalog, how_many: int) -> list[int]:
+    """The free ones after the highest so far. The derived seeds of gates and pilots do not count."""
     reserved = reserved_names(catalog)
-    drawn = (
-        s.seed
-        for s in catalog.screens.values()
-        if s.seed is not None and s.screen not in reserved and s.role != "pilot"
-    )
-    candidates = count(max(drawn, default=0) + 1)
-    return list(
-        islice((n for n in candidates if str(n) not in reserved and str(n) not in catalog.screens), how_many)
-    )
+    highest = 0
+    for screen in catalog.screens.values():
+        if screen.seed is not None and screen.screen not in reserved and screen.role != "pilot":
+            highest = max(highest, screen.seed)
+    taken = reserved | catalog.screens.keys()
+    free = (seed for seed in count(highest + 1) if str(seed) not in taken)
+    return list(islice(free, how_many))
 
 
 def draw(study: Study, suite: suites.Suite, seeds: Sequence[int] | int, role: str, origin: str) -> list[str]:
@@ -53,8 +56,8 @@ def draw(study: Study, suite: suites.Suite, seeds: Sequence[int] | int, role: st
         seeds = next_seeds(catalog, seeds) if isinstance(seeds, int) else seeds
         if max(seeds) > MAX_SEED:
             raise RetcalError(f"A seed is at most {MAX_SEED}.")
-        if role != "gate" and (claimed := reserved_names(catalog) & {str(seed) for seed in seeds}):
-            raise RetcalError(f"Screen {min(claimed)} belongs to a gate. Choose another seed.")
+        if role != "gate":
+            _refuse_reserved(catalog, seeds)
         for seed in seeds:
             known = catalog.screens.get(str(seed))
             if known and (known.seed, known.suite, known.role) != (seed, suite.identity, role):
@@ -62,7 +65,8 @@ def draw(study: Study, suite: suites.Suite, seeds: Sequence[int] | int, role: st
                     f"The study already has a screen {seed} ({known.role}, {known.suite or known.origin}). "
                     "Choose another seed."
                 )
-        if new := [seed for seed in seeds if str(seed) not in catalog.screens]:
+        new = [seed for seed in seeds if str(seed) not in catalog.screens]
+        if new:
             drawn = suites.draw_screens(suite, new, taken_prompts(catalog), corpora(study))
             for seed, screen in zip(new, drawn, strict=True):
                 add_screen(batch, str(seed), screen, role, origin, suite.identity, seed)
@@ -70,6 +74,12 @@ def draw(study: Study, suite: suites.Suite, seeds: Sequence[int] | int, role: st
         for seed in seeds:
             set_scorer(catalog, batch, str(seed), scorer, study.home)
     return [str(seed) for seed in seeds]
+
+
+def _refuse_reserved(catalog: Catalog, seeds: Sequence[int]) -> None:
+    claimed = reserved_names(catalog) & {str(seed) for seed in seeds}
+    if claimed:
+        raise RetcalError(f"Screen {min(claimed)} belongs to a gate. Choose another seed.")
 
 
 def check_role(known: StoredScreen | None, role: str | None, where: str) -> None:
@@ -91,7 +101,8 @@ def add_screen(
     """Add a screen from its frozen tasks, their rows in the `tasks` table, or its size if no more is known."""
     frozen = None
     if isinstance(tasks, suites.Screen):
-        frozen, tasks = tasks, [_task_row(task) for task in tasks.tasks]
+        frozen = tasks
+        tasks = [_task_row(task) for task in frozen.tasks]
     rows = [] if isinstance(tasks, int) else tasks
     by_id = sorted(rows, key=lambda row: row["task_id"])
     screen = StoredScreen(
@@ -126,25 +137,7 @@ def frozen_tasks(catalog: Catalog, name: str) -> list[Task]:
         raise RetcalError(
             f"Screen {name} was imported without its tasks. Freeze them with `retcal screen add`."
         )
-    tasks = [
-        Task(
-            Prompt(
-                row["task_id"],
-                tuple(Message.from_dict(message) for message in json.loads(row["messages"])),
-                row["tools"],
-                row["max_new_tokens"],
-                row["continuations"],
-            ),
-            row["skill"],
-            row["expected"],
-            row["vocabulary"],
-            row["level"],
-            row["scorer"],
-            row["aliases"],
-            row["choices"],
-        )
-        for row in task_rows(catalog, screen)
-    ]
+    tasks = [_task_from(row) for row in task_rows(catalog, screen)]
     if suites.screen_hash(tasks) != screen.screen_sha256:
         raise RetcalError(f"The tasks of screen {name} in batch {screen.batch} do not match its hash.")
     return tasks
@@ -159,14 +152,8 @@ def scored_tasks(catalog: Catalog, name: str) -> list[Task]:
 def choose_scorer(study: Study, names: Sequence[str], scorer: str) -> None:
     with study.writing() as (catalog, batch):
         for name in dict.fromkeys(names):
-            set_scorer(
-                catalog,
-                batch,
-                name,
-                checked_scorer(scorer, study.home),
-                study.home,
-                frozen_tasks(catalog, name),
-            )
+            checked = checked_scorer(scorer, study.home)
+            set_scorer(catalog, batch, name, checked, study.home, frozen_tasks(catalog, name))
 
 
 def remove_screen(study: Study, name: str) -> None:
@@ -182,20 +169,37 @@ def remove_screen(study: Study, name: str) -> None:
 
 def verify_screens(catalog: Catalog, names: Iterable[str]) -> dict[str, str]:
     """What is wrong with these frozen screens: a hash that does not match, or a prompt that two share."""
-    problems, owners = {}, dict[str, str]()
+    problems = {}
+    owners: dict[str, str] = {}
     for name in names:
         try:
             tasks = frozen_tasks(catalog, name)  # It raises if they are damaged.
             if catalog.screens[name].fixed:
                 continue  # A fixed set is never pooled with another screen, so it may share their prompts.
             for task in tasks:
-                if (owner := owners.setdefault(suites.prompt_hash(task.prompt), name)) != name:
-                    problems[name] = problems[owner] = (
-                        f"Screens {name} and {owner} share task {task.task_id}."
-                    )
+                owner = owners.setdefault(suites.prompt_hash(task.prompt), name)
+                if owner != name:
+                    problem = f"Screens {name} and {owner} share task {task.task_id}."
+                    problems[name] = problem
+                    problems[owner] = problem
         except RetcalError as error:
             problems[name] = str(error)
     return problems
+
+
+def _task_from(row: Row) -> Task:
+    messages = tuple(Message.from_dict(message) for message in json.loads(row["messages"]))
+    prompt = Prompt(row["task_id"], messages, row["tools"], row["max_new_tokens"], row["continuations"])
+    return Task(
+        prompt,
+        skill=row["skill"],
+        expected=row["expected"],
+        vocabulary=row["vocabulary"],
+        level=row["level"],
+        scorer=row["scorer"],
+        aliases=row["aliases"],
+        choices=row["choices"],
+    )
 
 
 def _task_row(task: Task) -> Row:
@@ -209,11 +213,14 @@ def _task_row(task: Task) -> Row:
 
 
 def taken_prompts(catalog: Catalog) -> dict[str, str]:
+    """The hash of each frozen prompt, and its screen."""
     taken: dict[str, str] = {}
     frozen = {(screen.batch, name) for name, screen in catalog.screens.items() if screen.frozen}
     for batch in sorted({batch for batch, _ in frozen}):
         rows = catalog.lake.read(tables.TASKS, batch).select("prompt_sha256", "screen").drop_nulls()
-        taken.update(row for row in rows.iter_rows() if (batch, row[1]) in frozen)
+        for prompt_hash, screen in rows.iter_rows():
+            if (batch, screen) in frozen:
+                taken[prompt_hash] = screen
     return taken
 
 

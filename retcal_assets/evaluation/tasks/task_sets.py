@@ -26,6 +26,7 @@ from retcal_assets.models.pinning import recorded
 from retcal_assets.names import check_name, listing, name_from
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import BENCHMARK, StoredScreen
+from retcal_assets.store.schema import Row
 from retcal_assets.store.study import Study
 from retcal_assets.suites.task_files import TaskFile
 from retcal_assets.tasks import Task
@@ -37,10 +38,11 @@ _SHOWN = 600
 
 def layout_for(study: Study, columns: Sequence[str], scorer: str | None, last_turn: bool) -> suites.Layout:
     """What the command line says, as in `answer=Result`, over what `study.toml` does."""
-    if bad := [each for each in columns if "=" not in each]:
-        raise RetcalError(f"--column takes ROLE=NAME, such as answer=Result, and not {bad[0]!r}.")
     given: dict[str, list[str]] = {}
-    for role, _, name in (each.partition("=") for each in columns):
+    for column in columns:
+        if "=" not in column:
+            raise RetcalError(f"--column takes ROLE=NAME, such as answer=Result, and not {column!r}.")
+        role, _, name = column.partition("=")
         given.setdefault(role.strip().lower(), []).append(name)
     config = study.config.suite
     mapping = config.columns | {role: ",".join(names) for role, names in given.items()}
@@ -55,13 +57,15 @@ def freeze_files(
         raise RetcalError("--name names one screen, so it goes with one file.")
     names = [suites.name_for_file(path) if given_name is None else given_name for path in paths]
     with study.writing() as (catalog, batch):
-        taken, added = taken_prompts(catalog), dict[str, str | None]()
+        taken = taken_prompts(catalog)
+        added: dict[str, str] = {}  # The hash of each screen so far.
         for name, path in zip(names, paths, strict=True):
             read = _read(study, path, layout)
-            tasks = [candidate.task for _, candidate in read.located]
+            tasks = _tasks_of(read)
             known = catalog.screens.get(check_name(name, "screen", str(path)))
             check_role(known, role, str(path))
-            if stored_hash := added.get(name) or (known and known.screen_sha256):
+            stored_hash = added.get(name) or (known and known.screen_sha256)
+            if stored_hash:
                 if stored_hash != suites.screen_hash(tasks):
                     raise RetcalError(
                         f"{path}: screen {name} is frozen with other tasks. Choose another --name, or "
@@ -140,7 +144,7 @@ def _fix(study: Study, name: str, read: TaskFile, origin: str, chosen: bool) -> 
     """
     tasks = _tasks_of(read)
     sha256 = suites.screen_hash(tasks)
-    same = [each for each in study.catalog().screens.values() if each.screen_sha256 == sha256]
+    same = [stored for stored in study.catalog().screens.values() if stored.screen_sha256 == sha256]
     screen = None if same else suites.freeze_tasks(read.located, {}, corpora(study))
     if same:
         name = same[0].screen
@@ -166,8 +170,10 @@ def preview(catalog: Catalog, name: str) -> list[str]:
     for message in first.prompt.messages:
         content = f"{message.content}\n{message.tool_calls}" if message.tool_calls else message.content
         cut = content if len(content) <= 2 * _SHOWN else f"{content[:_SHOWN]} [...] {content[-_SHOWN:]}"
-        lines += [f"[{message.role}]", *(f"  {line}" for line in cut.splitlines())]
-    if tools := first.prompt.offered().get("tools"):
+        lines.append(f"[{message.role}]")
+        lines += [f"  {line}" for line in cut.splitlines()]
+    tools = first.prompt.offered().get("tools")
+    if tools:
         lines.append(f"Tools: {listing(tool['function']['name'] for tool in tools)}")
     answers = [first.expected, *json.loads(first.aliases or "[]")]
     scorers = Counter(task.scorer or catalog.config.grading.rule for task in (first, *rest))
@@ -181,15 +187,17 @@ def _read(study: Study, path: Path, layout: suites.Layout) -> TaskFile:
     return suites.read_task_file(path, layout, study.config.suite.instruction, study.config.suite.prefill)
 
 
+def _is_same_task(imported: Row, task: Task | None) -> bool:
+    """As far as the imported results told of it."""
+    if task is None or imported["expected"] not in (None, task.expected):
+        return False
+    return not imported["prompt"] or asks(imported["prompt"], task.prompt.question)
+
+
 def _check_same_tasks(catalog: Catalog, known: StoredScreen, tasks: Sequence[Task], path: Path) -> None:
     by_id = {task.task_id: task for task in tasks}
-    differing = [
-        row["task_id"]
-        for row in task_rows(catalog, known)
-        if not (task := by_id.get(row["task_id"]))
-        or row["expected"] not in (None, task.expected)
-        or (row["prompt"] and not asks(row["prompt"], task.prompt.question))
-    ]
+    rows = task_rows(catalog, known)
+    differing = [row["task_id"] for row in rows if not _is_same_task(row, by_id.get(row["task_id"]))]
     if differing or len(tasks) != known.size:
         cause = f"these differ: {listing(differing)}" if differing else f"{known.size}, not {len(tasks)}"
         raise RetcalError(
