@@ -148,7 +148,7 @@ def _as_json(model: "BaseModel") -> dict[str, Any]:
 
 
 def texts(given: StrPath | Sequence[StrPath]) -> list[str]:
-    return [str(each) for each in ([given] if isinstance(given, str | os.PathLike) else given)]
+    return [str(item) for item in ([given] if isinstance(given, str | os.PathLike) else given)]
 
 
 def policy_options(tolerance: Tolerance, improve: Sequence[str], advisory: Sequence[str]) -> dict[str, Any]:

@@ -98,5 +98,5 @@ class Redactor:
                 self.names(key): self.within(own, quoted or key == "example") for key, own in value.items()
             }
         if isinstance(value, list | tuple):
-            return [self.within(each, quoted) for each in value]
+            return [self.within(item, quoted) for item in value]
         return value

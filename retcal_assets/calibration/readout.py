@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from fractions import Fraction
 from functools import lru_cache
+from itertools import chain
 from statistics import fmean
 
 from retcal_assets.config import GradingRule
@@ -38,7 +39,7 @@ class Readout:
 
     @property
     def screens(self) -> list[str]:
-        shared = {screen.screen for screens in self.pairs.values() for screen in screens}
+        shared = {screen.screen for screen in chain.from_iterable(self.pairs.values())}
         return [name for name in self.parent_correct if name in shared]
 
     def figures(self) -> Row:
@@ -55,7 +56,7 @@ class Readout:
         parent = {
             "screens": list(self.parent_correct),
             "correct": list(self.parent_correct.values()),
-            "deltas": [0] * len(self.parent_correct),
+            "deltas": [0 for _ in self.parent_correct],
             "pooled_delta": 0.0,
             "delta_sd": None,
             "flip_sd": None,

@@ -141,9 +141,9 @@ def diff(
     found = result["differences"]
     heading = f"{arm} against {result['against']}:"
     say(heading if found else f"{heading} the files hold the same model.")
-    for each in found:
-        say(f"{each['kind']} ({each['severity']}): {each['detail']}", "  ")
-    if found and all(each["kind"] != "weights" for each in found):
+    for difference in found:
+        say(f"{difference['kind']} ({difference['severity']}): {difference['detail']}", "  ")
+    if found and all(difference["kind"] != "weights" for difference in found):
         say("The weights are the same.", "  ")
     if drift:
         _show_drift(arm, result["against"], result["drift"])
@@ -164,10 +164,10 @@ def _show_drift(arm: str, control: str, drift: Mapping[str, Any]) -> None:
             "  ",
         )
     if drift["worst"]:
-        rows = [
-            [f"{w['kl']:.3g}", *(repr(w[key]) for key in ("after", "against_top", "arm_top"))]
-            for w in drift["worst"]
-        ]
+        rows = []
+        for token in drift["worst"]:
+            texts = [token["after"], token["against_top"], token["arm_top"]]
+            rows.append([f"{token['kl']:.3g}", *map(repr, texts)])
         show_table(["KL", "after", f"{control} prefers", f"{arm} prefers"], rows, "  ")
 
 

@@ -17,7 +17,7 @@ def doctor(as_json: AsJson = False) -> None:
     failed = any(test["state"] == "failed" for test in tests)
     if as_json:
         show_json(found | {"engines": tests})
-        raise Finished(ERROR * failed)
+        raise Finished(ERROR if failed else 0)
     say("```text")
     say(f"{found['system']}, Python {found['python']}, {found['cores']} cores, {found['memory_gib']} GiB")
     say(f"GPUs: {'; '.join(', '.join(gpu) for gpu in found['gpus']) or 'none'}")
@@ -26,13 +26,12 @@ def doctor(as_json: AsJson = False) -> None:
     for test in tests:
         build = f" {test['versions'][test['engine']]}" if test["engine"] in test["versions"] else ""
         steps = f" ({', '.join(test['passed'])}; {test['seconds']} s)" if test["passed"] else ""
-        say(
-            f"{test['engine']}{build}{f' on {device}' if (device := test['device']) else ''}: {test['state']}{steps}"
-        )
+        device = f" on {test['device']}" if test["device"] else ""
+        say(f"{test['engine']}{build}{device}: {test['state']}{steps}")
         for line in (test["cause"] or "").splitlines():
             say(line, "  ")
     say("```")
     say("An engine failed." if failed else "Every engine that is installed works.")
     next_step = "" if failed else " Next: retcal check BASE CANDIDATE"
     say(f"For a bug report, paste the block above.{next_step}")
-    raise Finished(ERROR * failed)
+    raise Finished(ERROR if failed else 0)

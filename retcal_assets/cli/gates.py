@@ -107,15 +107,13 @@ def plan(
         _show_plan(result)
     if benchmarks:
         say("A harmless arm passes all of these about 95% of the time, at these tolerances or wider ones:")
-        flips = []
-        for each in benchmarks:
-            rate = f"{each['flip_rate']:.1%}"
-            flips.append(rate if each["measured"] else f"{rate} (assumed)")
-        rows = zip(benchmarks, flips, strict=True)
-        header = ["benchmark", "tasks", "flips", "tolerance in points"]
-        show_table(
-            header, [[each["name"], f"{each['tasks']:,}", rate, each["tolerance"]] for each, rate in rows]
-        )
+        rows = []
+        for benchmark in benchmarks:
+            flips = f"{benchmark['flip_rate']:.1%}"
+            if not benchmark["measured"]:
+                flips += " (assumed)"
+            rows.append([benchmark["name"], f"{benchmark['tasks']:,}", flips, benchmark["tolerance"]])
+        show_table(["benchmark", "tasks", "flips", "tolerance in points"], rows)
 
 
 def _show_plan(result: "Plan") -> None:
@@ -128,9 +126,9 @@ def _show_plan(result: "Plan") -> None:
         ("Mean screens", "screens", ".1f"),
     ):
         say()
-        rows = [
-            [name, *(format(getattr(p, field), form) for p in curve)] for name, curve in result.curves.items()
-        ]
+        rows = []
+        for protocol, curve in result.curves.items():
+            rows.append([protocol, *(format(getattr(point, field), form) for point in curve)])
         show_table([f"{title}, at a true loss of", *(f"{step:.3g}" for step in result.losses)], rows)
     say()
     if result.skill_loss_cost:
@@ -138,7 +136,8 @@ def _show_plan(result: "Plan") -> None:
         say(f"fail_on_skill_loss adds to the chance of failing a harmless arm at most: {costs}.")
     else:
         say(f"The cost of fail_on_skill_loss is not known: {result.unavailable['skill_loss_cost']}.")
-    if found := result.detection:
+    found = result.detection
+    if found:
         say(
             f"To detect a loss of {found.loss:.3g}, pool {found.screens} screens ({found.tasks:,} tasks) with a band "
             f"of {found.band:g}. That fails a harmless arm {percent(found.false_fail)} of the time, and misses the "

@@ -15,9 +15,11 @@ from retcal_assets.messages import printable
 
 if TYPE_CHECKING:
     from retcal_assets.calibration.readout import Readout
+    from retcal_assets.store.catalog import Catalog
 
 Screens = Annotated[Names, typer.Option(metavar="NAME", help="Use this screen. May be repeated.")]
 _GRID_ROWS = 60
+_ARMS_ACROSS = 6
 _SHOWN_DELTAS = 10
 _TABLE_ROWS = 1000
 
@@ -36,18 +38,7 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
         names = {"parent": catalog.config.parent, "arms": catalog.arms, "screens": list(catalog.screens)}
         show_json({**names, "cells": cells})
         return
-    text = {(cell["arm"], cell["screen"]): _cell_text(cell) for cell in cells}
-    labels = {}
-    for name, screen in catalog.screens.items():
-        labels[name] = name if screen.role == "calibration" else f"{name} ({screen.role})"
-    if len(catalog.arms) <= max(len(labels), 6):
-        header = ["screen", *catalog.arms]
-        rows = [
-            [label, *(text.get((arm, name), "") for arm in catalog.arms)] for name, label in labels.items()
-        ]
-    else:
-        header = ["arm", *labels.values()]
-        rows = [[arm, *(text.get((arm, name), "") for name in labels)] for arm in catalog.arms]
+    header, rows = _grid(catalog, cells)
     if cells:
         show_table(header, rows[-_GRID_ROWS:])
     if len(rows) > _GRID_ROWS:
@@ -55,7 +46,7 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
     gated = {name for name, screen in catalog.screens.items() if screen.role != "calibration"}
     states = [cell["state"] for cell in cells if cell["screen"] not in gated]
     summary = (
-        f"{len(catalog.arms)} arms, {len(labels)} screens: {states.count('done')} cells done, "
+        f"{len(catalog.arms)} arms, {len(catalog.screens)} screens: {states.count('done')} cells done, "
         f"{states.count('ungraded')} ungraded, {states.count('missing')} missing."
     )
     if gated:
@@ -65,6 +56,22 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
     if any(cell["authenticated"] is False for cell in cells):
         summary += " * marks imported, unauthenticated cells."
     say(summary)
+
+
+def _grid(catalog: "Catalog", cells: Sequence[Mapping[str, Any]]) -> tuple[list[str], list[list[str]]]:
+    """A row for each screen or, where there are more arms than fit across, for each arm."""
+    text = {(cell["arm"], cell["screen"]): _cell_text(cell) for cell in cells}
+    labels = {}
+    for name, screen in catalog.screens.items():
+        labels[name] = name if screen.role == "calibration" else f"{name} ({screen.role})"
+    rows = []
+    if len(catalog.arms) <= max(len(labels), _ARMS_ACROSS):
+        for name, label in labels.items():
+            rows.append([label, *(text.get((arm, name), "") for arm in catalog.arms)])
+        return ["screen", *catalog.arms], rows
+    for arm in catalog.arms:
+        rows.append([arm, *(text.get((arm, name), "") for name in labels)])
+    return ["arm", *labels.values()], rows
 
 
 def readout(
@@ -207,18 +214,24 @@ def sql(
         # A file gets the text as it is, but a terminal would obey it.
         rows: list[Sequence[Any]] = [answer.columns, *answer.rows]
         if sys.stdout.isatty():
-            rows = [[printable(v) if isinstance(v, str) else v for v in row] for row in rows]
+            rows = [list(map(_printable, row)) for row in rows]
         write_csv(rows[0], rows[1:], sys.stdout)
     elif format_ == "json":
-        if repeated := [name for name in answer.columns if answer.columns.count(name) > 1]:
+        repeated = [name for name in answer.columns if answer.columns.count(name) > 1]
+        if repeated:
             raise RetcalError(
                 f"Two columns are called {repeated[0]}, and JSON would keep only one. Rename one with AS."
             )
         show_json([dict(zip(answer.columns, map(_jsonable, row), strict=True)) for row in answer.rows])
     else:
         show_table(answer.columns, answer.rows[:_TABLE_ROWS])
-        if (count := len(answer.rows)) > _TABLE_ROWS:
+        count = len(answer.rows)
+        if count > _TABLE_ROWS:
             warn([f"These are the first {_TABLE_ROWS} of {count} rows. --format csv or json prints all."])
+
+
+def _printable(value: object) -> object:
+    return printable(value) if isinstance(value, str) else value
 
 
 def _jsonable(value: object) -> object:

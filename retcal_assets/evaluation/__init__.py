@@ -1,1 +1,1 @@
-"""Checking a model against its base: what was asked, and what that comes to."""
+"""Checking a model against its base: from the request to the verdict. `check.py` is the way in."""

@@ -31,14 +31,18 @@ _MODEL_FILES = (ADAPTER_CONFIG, "tokenizer_config.json", "tokenizer.json")
 
 def are_logs(sources: Sequence[str]) -> bool:
     logs = [source for source in sources if _holds_results(Path(source).expanduser())]
-    if logs and (other := next((source for source in sources if source not in logs), None)):
+    others = [source for source in sources if source not in logs]
+    if logs and others:
+        other = others[0]
         cause = "holds no results" if Path(other).expanduser().exists() else "is no folder here"
         raise RetcalError(f"{logs[0]} holds results, and {other} {cause}. Name only logs, or only models.")
     return bool(logs)
 
 
 def _holds_results(path: Path) -> bool:
-    found = list(islice(path.rglob("*"), 100_000)) if path.is_dir() else [path] * path.is_file()
+    if not path.exists():
+        return False
+    found = list(islice(path.rglob("*"), 100_000)) if path.is_dir() else [path]
     is_model = any(file.suffix in _WEIGHTS or file.name in _MODEL_FILES for file in found)
     return not is_model and any(map(may_hold_results, found))
 
@@ -139,7 +143,8 @@ def source_name(source: str) -> str:
     """The last part of a path or Hub id. The Hub's cache names a folder after its commit, which says nothing."""
     if is_url(source):
         return name_from(f"{model_name(Path(find_server(source).model))}@{urlsplit(source).netloc}")
-    if is_gguf(path := Path(source).expanduser().absolute()):
+    path = Path(source).expanduser().absolute()
+    if is_gguf(path):
         return name_from(model_name(path))
     path = path.resolve() if path.name == ".." else path
     cached = re.search(r"/models--(?:[^/]+?--)?([^/]+)/snapshots/\w+$", path.as_posix())

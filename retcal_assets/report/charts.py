@@ -37,7 +37,7 @@ def charted(readout: Readout) -> tuple[list[str], list[str]]:
     """The arms with the lowest mean deltas, so that the limit hides no loss, and their last screens."""
     results = readout.calibration.arms
     lowest = set(sorted(results, key=lambda arm: results[arm].pooled_delta or 0)[:MOST_ARMS])
-    answered = {screen for arm in lowest for screen in results[arm].screens}
+    answered = set[str]().union(*(results[arm].screens for arm in lowest))
     screens = [screen for screen in readout.screens if screen in answered]
     return [arm for arm in results if arm in lowest], screens[-MOST_SCREENS:]
 
@@ -60,17 +60,19 @@ def delta_bars(readout: Readout, width: int) -> Spec:
     width = min(width, 200 + 300 * len(arms))
     arm_labels = labels(arms, width // len(arms) // 7 if upright else 14, 3)
     screen_labels = labels(screens, 24 if upright else 12, 1)
-    bars: list[Spec] = [
-        {
-            "arm": arm_labels[arm],
-            "screen": screen_labels[pair.screen],
-            "delta": pair.delta,
-            "text": points(pair.delta, "+") if pair.delta else "0",
-        }
-        for arm in arms
-        for pair in readout.pairs[arm]
-        if pair.screen in screen_labels
-    ]
+    bars: list[Spec] = []
+    for arm in arms:
+        for pair in readout.pairs[arm]:
+            if pair.screen in screen_labels:
+                text = points(pair.delta, "+") if pair.delta else "0"
+                bars.append(
+                    {
+                        "arm": arm_labels[arm],
+                        "screen": screen_labels[pair.screen],
+                        "delta": pair.delta,
+                        "text": text,
+                    }
+                )
     band, deltas = float(readout.band), [bar["delta"] for bar in bars]
     low, high = min(-band, *deltas), max(0, *deltas)
     margin = (0.1 if upright else 0.16) * (high - low)

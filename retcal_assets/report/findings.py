@@ -187,7 +187,8 @@ def _unauthenticated(catalog: Catalog) -> list[str]:
 
 
 def _figures(evidence: Evidence) -> list[tuple[str, str, str]]:
-    if not (readout := evidence.readout):
+    readout = evidence.readout
+    if not readout:
         return []
     result = readout.calibration
     sd, low, high = result.delta_sd_pooled, result.delta_sd_low, result.delta_sd_high

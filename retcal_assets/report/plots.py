@@ -68,7 +68,8 @@ def spans(items: Sequence[Span], title: str, width: int) -> Spec:
     narrow = width <= NARROW
     rows = labels((item.row for item in items), 17 if narrow else 44, 4 if narrow else 2)
     values = [item._asdict() | {"row": rows[item.row], "band": item.band and -item.band} for item in items]
-    looks = [look for look in _LOOKS if any(item.look == look for item in items)]
+    used = {item.look for item in items}
+    looks = [look for look in _LOOKS if look in used]
     colours, shapes = zip(*(_LOOKS[look] for look in looks), strict=True)
     step = 16 + 14 * max(label.count("\n") + 1 for label in rows.values())
     colour = category("look", looks, range=colours) | {"legend": {"columns": 2 if narrow else 4}}
@@ -129,7 +130,9 @@ def heat_map(cells: Sequence[Heat], width: int) -> Spec:
 
 def fail_curves(plan: Plan, width: int) -> Spec:
     narrow = width <= NARROW
-    values = [vars(point) | {"protocol": name} for name, points in plan.curves.items() for point in points]
+    values = []
+    for protocol, points in plan.curves.items():
+        values += [vars(point) | {"protocol": protocol} for point in points]
     x = amount("loss", {"title": "True loss, in tasks per screen", "values": plan.losses, "format": ".3~r"})
     y = amount("fail", {"title": "Chance of failing", "format": "%", "tickCount": 5}, domain=[0, 1])
     colour, shape, dash = (
@@ -169,7 +172,7 @@ def step_curves(steps: Sequence[int], lines: Sequence[Series], width: int) -> Sp
     y = {field: amount(field, {"title": "Points", "tickCount": 5}) for field in ("points", "low")}
     colours, shapes = zip(_LOOKS["pass"], _LOOKS["fail"], strict=True)
     colour, shape = (
-        category("look", ("pass", "fail"), range=each) | {"legend": None} for each in (colours, shapes)
+        category("look", ("pass", "fail"), range=looks) | {"legend": None} for looks in (colours, shapes)
     )
     layers = [
         {

@@ -91,10 +91,10 @@ def _settings(catalog: Catalog) -> Figure:
     groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for arm, cell in catalog.cells():
         groups[cell.conditions, cell.provenance].append(arm)
-    rows = [
-        [listing(dict.fromkeys(arms)), f"{len(arms):,}", *(_listed(json.loads(part)) for part in key)]
-        for key, arms in groups.items()
-    ]
+    rows = []
+    for (conditions, provenance), arms in groups.items():
+        settings, made_with = _listed(json.loads(conditions)), _listed(json.loads(provenance))
+        rows.append([listing(dict.fromkeys(arms)), f"{len(arms):,}", settings, made_with])
     return Figure(
         "Engine settings",
         f"Cells are compared only if their known settings agree. Grading is {catalog.config.grading.rule}.",
@@ -124,7 +124,10 @@ def _scores(catalog: Catalog) -> Figure:
         correct = cell and cell.correct(catalog.config.grading.rule)
         return "" if correct is None else f"{points(correct)}/{catalog.screens[screen].size}"
 
-    rows = [[arm, *(score(arm, screen) for screen in screens)] for arm in catalog.arms if screens]
+    def row(arm: str) -> list[Value]:
+        return [arm, *(score(arm, screen) for screen in screens)]
+
+    rows = [row(arm) for arm in catalog.arms] if screens else []
     note = ""
     if len(screens) < len(answered):
         note = f"These are the last {len(screens)} of {len(answered):,} screens."

@@ -44,9 +44,9 @@ def run_query(study: Study, sql: str) -> query.QueryResult:
     with suppress(OSError):
         for _ in range(2):
             try:
-                if (is_published(study) or publish(study)) and (
-                    answer := query.ask_warehouse(study.warehouse, sql)
-                ):
+                current = is_published(study) or publish(study)
+                answer = query.ask_warehouse(study.warehouse, sql) if current else None
+                if answer:
                     return answer
                 break
             except query.CorruptWarehouse:

@@ -32,17 +32,18 @@ def _composite_row(catalog: Catalog, arm: PinnedArm) -> Row:
 def arm_rows(catalog: Catalog) -> list[Row]:
     pinned = {row["arm"]: row for row in composite_rows(catalog)}
     keys = ("tree_sha256", "source", "revision", "base_source", "model", "engine")
-    return [
-        {
+    rows = []
+    for name, cells in catalog.grid.items():
+        files = pinned.get(name, {})
+        authenticated = bool(files.get("tree_sha256")) and all(cell.authenticated for cell in cells.values())
+        row = {
             "arm": name,
             "parent": name == catalog.config.parent,
             "cells": len(cells),
-            "authenticated": bool(pinned.get(name, {}).get("tree_sha256"))
-            and all(cell.authenticated for cell in cells.values()),
-            **{key: pinned.get(name, {}).get(key) for key in keys},
+            "authenticated": authenticated,
         }
-        for name, cells in catalog.grid.items()
-    ]
+        rows.append(row | {key: files.get(key) for key in keys})
+    return rows
 
 
 def screen_rows(catalog: Catalog) -> list[Row]:

@@ -48,7 +48,9 @@ def _thinks(reply: Reply) -> bool:
 
 def _held_to_thinking(replies: list[Reply]) -> list[Reply]:
     """An empty reply is left to its own check."""
-    return [replace(each, skips_thinking=not _thinks(each) and "empty" not in each.flags) for each in replies]
+    return [
+        replace(reply, skips_thinking=not _thinks(reply) and "empty" not in reply.flags) for reply in replies
+    ]
 
 
 def read_replies(catalog: Catalog, cell: Cell) -> list[Reply]:
