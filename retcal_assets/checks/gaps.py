@@ -29,7 +29,8 @@ def _with_gap(results: Sequence[CheckResult], gap: Gap, advisory: bool) -> list[
         fails_anyway = result.verdict == "fail" and not result.advisory and not gap.undoes_a_fail
         if concerned and not fails_anyway:
             changed.append(replace(in_doubt, advisory=advisory))
-        elif result.verdict == "fail" and gap.undoes_a_fail:
+        # Nothing is known of what an added check rests on, so its fail stands.
+        elif result.verdict == "fail" and gap.undoes_a_fail and not result.added_by:
             changed.append(in_doubt)
         else:
             changed.append(result)

@@ -63,6 +63,11 @@ class CheckResult:
         return self.name
 
     @property
+    def added_by(self) -> str | None:
+        """The entry point of the check that gave it, if a package adds that."""
+        return self.name.partition(".")[0] if self.kind == "custom" else None
+
+    @property
     def is_total(self) -> bool:
         """Of a suite or of a benchmark."""
         return self.kind in ("total", "benchmark")

@@ -1,8 +1,6 @@
 """Running the checks: the built-in ones, and those that installed packages add."""
 
-import sys
-from collections.abc import Callable, Iterable
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from retcal_assets.checks import health, length, packaging, skills, total, unexercised
@@ -10,7 +8,7 @@ from retcal_assets.checks.evidence import Evidence
 from retcal_assets.checks.gaps import with_gaps
 from retcal_assets.checks.result import CheckResult
 from retcal_assets.errors import RetcalError
-from retcal_assets.registry import installed
+from retcal_assets.registry import Plugin, plugins
 from retcal_assets.scoring.health import CHECKS, LENGTH
 from retcal_assets.stats.verdict import Cause
 
@@ -23,8 +21,8 @@ ON_FILES: tuple[Check, ...] = (packaging.check, unexercised.check)
 BUILT_IN_NAMES = ("total", "packaging", unexercised.NAME, LENGTH, *CHECKS)
 
 
-def added_checks() -> dict[str, Check]:
-    return dict(installed("checks", BUILT_IN_NAMES))
+def added_checks() -> Mapping[str, Plugin]:
+    return plugins("checks", BUILT_IN_NAMES)
 
 
 def advisory_names() -> set[str]:
@@ -36,8 +34,8 @@ def check_tasks(evidence: Evidence) -> list[CheckResult]:
     results: list[CheckResult] = []
     for check in ON_TASKS:
         results += check(evidence)
-    for name, check in added_checks().items():
-        results += _run_added(name, check, evidence)
+    for plugin in added_checks().values():
+        results += _run_added(plugin, evidence)
     results = [_under_policy(result, evidence) for result in results]
     return [replace(result, against=evidence.base) for result in with_gaps(results, evidence)]
 
@@ -55,24 +53,21 @@ def _under_policy(result: CheckResult, evidence: Evidence) -> CheckResult:
     return result
 
 
-def _run_added(name: str, check: Check, evidence: Evidence) -> list[CheckResult]:
+def _run_added(plugin: Plugin, evidence: Evidence) -> list[CheckResult]:
     """A check that breaks is an error. One that has nothing to judge is named as left out, and never as held."""
     if not evidence.exchanges:
-        return [_left_out(name, "There are no replies to read.")]
-    try:
-        with redirect_stdout(sys.stderr):  # Standard output may be JSON.
-            results = list(check(evidence))
-    except (Exception, SystemExit) as error:
-        raise RetcalError(f"The check {name}, which a package adds, failed: {error!r}.") from error
-    for result in results:
+        return [_left_out(plugin.name, "There are no replies to read.")]
+    check = plugin.loaded
+    with plugin.blamed("failed"):
+        yielded = list(check(evidence))
+    results = []
+    for result in yielded:
         if not isinstance(result, CheckResult):
-            raise RetcalError(
-                f"The check {name} must yield retcal_assets.checks.CheckResult, and not {result!r}."
-            )
-    if not results:
-        return [_left_out(name, "It does not apply to these tasks.")]
-    advisory = name in evidence.advisory
-    return [replace(result, kind="custom", advisory=result.advisory or advisory) for result in results]
+            raise RetcalError(f"{plugin} must yield retcal_assets.checks.CheckResult, and not {result!r}.")
+        name = result.name if result.name == plugin.name else f"{plugin.name}.{result.name}"
+        advisory = result.advisory or plugin.name in evidence.advisory
+        results.append(replace(result, name=name, kind="custom", advisory=advisory, cause=None))
+    return results or [_left_out(plugin.name, "It does not apply to these tasks.")]
 
 
 def _left_out(name: str, reason: str) -> CheckResult:

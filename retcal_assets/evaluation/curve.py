@@ -9,6 +9,8 @@ from retcal_assets.stats.verdict import Cause, worst
 
 _WORTH_A_COLUMN = 5
 """Points, for a health check."""
+_Key = tuple[Kind, str]
+"""A task file's skill may have the name of a health check."""
 
 
 @dataclass(frozen=True)
@@ -68,26 +70,26 @@ class Curve:
 
     def series(self) -> list[Series]:
         """The totals, each skill, and the health checks that move."""
-        at_each_step = [_checks_by_label(checkpoint) for checkpoint in self.checkpoints]
-        measured: dict[str, CheckResult] = {}
+        at_each_step = [_checks_by_key(checkpoint) for checkpoint in self.checkpoints]
+        measured: dict[_Key, CheckResult] = {}
         for checks in at_each_step:
-            measured |= {label: check for label, check in checks.items() if check.points is not None}
+            measured |= {key: check for key, check in checks.items() if check.points is not None}
         lines = []
-        for label, check in measured.items():
-            line = _series(label, check.kind, [checks.get(label) for checks in at_each_step])
+        for key, check in measured.items():
+            line = _series(check.label, check.kind, [checks.get(key) for checks in at_each_step])
             if _worth_a_column(line, check):
                 lines.append(line)
         return lines
 
     def onsets(self) -> list[Onset]:
         """On the shared screens."""
-        first: dict[str, Onset] = {}
+        first: dict[_Key, Onset] = {}
         step_before = None
         for checkpoint in self.checkpoints:
-            for label, check in _checks_by_label(checkpoint).items():
+            for key, check in _checks_by_key(checkpoint).items():
                 if _shows_loss(check):
-                    onset = Onset(label, check.kind, checkpoint.arm, checkpoint.step, step_before)
-                    first.setdefault(label, onset)
+                    onset = Onset(check.label, check.kind, checkpoint.arm, checkpoint.step, step_before)
+                    first.setdefault(key, onset)
             step_before = checkpoint.step
         return list(first.values())
 
@@ -108,10 +110,14 @@ def overturned_to(checkpoint: Verdict) -> str | None:
     return latest
 
 
-def _checks_by_label(checkpoint: Verdict) -> dict[str, CheckResult]:
-    checks: dict[str, CheckResult] = {}
+def _checks_by_key(checkpoint: Verdict) -> dict[_Key, CheckResult]:
+    """Of two results with one key, a loss is the one to show."""
+    checks: dict[_Key, CheckResult] = {}
     for gate in sorted(gates_of(checkpoint), key=lambda gate: gate.retrospective):
-        checks |= {check.label: check for check in gate.checks}
+        for check in gate.checks:
+            key = (check.kind, check.label)
+            if key not in checks or not _shows_loss(checks[key]):
+                checks[key] = check
     return checks
 
 

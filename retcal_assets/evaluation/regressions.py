@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
 from retcal_assets.checks.replies import Exchange
+from retcal_assets.checks.result import CheckResult
 from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.evidence.pairing import choose_screens, pair
 from retcal_assets.evaluation.plans.plan import party
@@ -29,13 +31,21 @@ class WorseReplies(BaseModel, frozen=True):
     replies: list[Example]
 
 
+class _Subject(NamedTuple):
+    """What there is to show."""
+
+    control: str
+    benchmarks: ScreensByBenchmark
+    added_checks: Sequence[CheckResult] = ()
+
+
 def worse_replies(
     catalog: Catalog, arm: str, against: str | None, skill: str | None, check: str | None
 ) -> WorseReplies:
     """From the arm's latest gate, or else from the calibration."""
     catalog.require_arms([arm, against] if against else [arm])
     latest = _latest_gate(catalog, arm, against)
-    control, benchmarks = latest or (catalog.require_parent(against, "--against"), {TOTAL: []})
+    control, benchmarks, added = latest or _Subject(catalog.require_parent(against, "--against"), {TOTAL: []})
     if check in benchmarks:
         benchmarks, check = {check: benchmarks[check]}, TOTAL
 
@@ -52,7 +62,7 @@ def worse_replies(
         )
 
     skills = sorted({exchange.model.skill for exchange in exchanges})
-    checks = [*health.CHECKS, health.LENGTH, *dict.fromkeys([TOTAL, *benchmarks])]
+    checks = [*health.CHECKS, health.LENGTH, *dict.fromkeys([TOTAL, *benchmarks, *(r.name for r in added)])]
     if check in skills and check not in checks and not skill:
         skill, check = check, None  # A verdict lists skills among its checks.
     for name, known, kind in ((skill, skills, "skill"), (check, checks, "check")):
@@ -60,7 +70,9 @@ def worse_replies(
             raise RetcalError(f"There is no {kind} {name!r} to show. Choose from {listing(known, 30)}.")
 
     of_skill = [exchange for exchange in exchanges if skill in (None, exchange.model.skill)]
-    worse = [exchange for exchange in of_skill if _is_worse(exchange, check)]
+    # An added check is known here only by the examples that it gave.
+    quoted = {result.example for result in added if result.verdict != "pass" and check in (None, result.name)}
+    worse = [exchange for exchange in of_skill if exchange.place in quoted or _is_worse(exchange, check)]
     replies = [Example.of(exchange) for exchange in _skills_in_turn(worse)]
     return WorseReplies(arm=arm, against=control, screens=screens, tasks=len(exchanges), replies=replies)
 
@@ -81,8 +93,8 @@ def _skills_in_turn(exchanges: Sequence[Exchange]) -> list[Exchange]:
     return sorted(exchanges, key=lambda exchange: turns[exchange.place])
 
 
-def _latest_gate(catalog: Catalog, arm: str, against: str | None) -> tuple[str, ScreensByBenchmark] | None:
-    """Its control, and its screens that the study still has."""
+def _latest_gate(catalog: Catalog, arm: str, against: str | None) -> _Subject | None:
+    """With those of its screens that the study still has."""
     history = History(catalog)
     for plan in reversed(history.plans):
         record = history.records.get(plan.attempt_id)
@@ -94,5 +106,6 @@ def _latest_gate(catalog: Catalog, arm: str, against: str | None) -> tuple[str, 
         benchmarks = {name: screens for name, screens in benchmarks.items() if screens}
         for control in plan.controls:
             if against in (None, control.name) and control.name in catalog.grid and benchmarks:
-                return control.name, benchmarks
+                added = [check for check in record.checks if check.added_by and check.against == control.name]
+                return _Subject(control.name, benchmarks, added)
     return None

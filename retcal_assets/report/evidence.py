@@ -204,6 +204,11 @@ def _runs(catalog: Catalog, history: History) -> list[Run]:
         verdicts = [_shared(history, plan) for plan in plans.values()]
         verdicts.sort(key=lambda verdict: (verdict.step or 0, verdict.retrospective))
         curve = Curve.of(verdicts)
+        passing = {checkpoint.arm for checkpoint in curve.checkpoints if checkpoint.verdict == "pass"}
+        confirmation = curve.confirmation
+        # A pick that has failed since it was confirmed is no pick.
+        if confirmation and confirmation.verdict == "pass" and confirmation.arm not in passing:
+            curve = Curve(curve.checkpoints, None)
         if len(curve.checkpoints) > 1:
             runs.append(Run(PurePath(folder).name, curve))
     return runs

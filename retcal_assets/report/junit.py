@@ -8,6 +8,7 @@ from retcal_assets.evaluation.verdicts.verdict import Verdict
 from retcal_assets.messages import printable
 from retcal_assets.report.masking import masked_copy, redactor_for
 from retcal_assets.report.wording import as_plain_text, standing_line
+from retcal_assets.sharing import Redactor
 
 _TAGS = {"fail": "failure", "undecided": "error"}
 """Neither may ship."""
@@ -21,7 +22,7 @@ def as_junit(verdicts: Sequence[Verdict], errors: Sequence[ArmError] = ()) -> by
         _add_case(suite, f"{error.arm}.run", "verdict", "error", redactor.sentence(error.message))
     for verdict in verdicts:
         suite = ElementTree.SubElement(root, "testsuite", name=verdict.arm)
-        _add_checks(suite, verdict)
+        _add_checks(suite, verdict, redactor)
         # The names stay whole, since CI keeps each case's history by them. What is quoted is masked.
         lines = as_plain_text(masked_copy(verdict, redactor))
         ElementTree.SubElement(suite, "system-out").text = "\n".join(map(_text, lines))
@@ -33,16 +34,22 @@ def as_junit(verdicts: Sequence[Verdict], errors: Sequence[ArmError] = ()) -> by
     return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))
 
 
-def _add_checks(suite: ElementTree.Element, verdict: Verdict) -> None:
+def _add_checks(suite: ElementTree.Element, verdict: Verdict, redactor: Redactor) -> None:
     for check in verdict.checks:
         tag = _TAGS.get(check.verdict)
         if tag and check.advisory:
             tag = "skipped"
         group = f"{verdict.arm} against {check.against}.{check.kind}"
-        _add_case(suite, group, check.label, tag, check.reason)
+        _add_case(suite, group, check.label, tag, redactor.sentence(check.reason))
     for other in verdict.standing.attempts:
         name = other.suite or ", ".join(other.screens)
-        _add_case(suite, f"{verdict.arm}.standing", name, _TAGS[other.verdict], standing_line(other))
+        _add_case(
+            suite,
+            f"{verdict.arm}.standing",
+            name,
+            _TAGS[other.verdict],
+            redactor.sentence(standing_line(other)),
+        )
 
 
 def _add_case(suite: ElementTree.Element, group: str, name: str, tag: str | None, message: str) -> None:

@@ -31,7 +31,12 @@ def curve_table(curve: Curve) -> tuple[list[str], list[list[str]]]:
     for index, checkpoint in enumerate(curve.checkpoints):
         figures = [_point(line, index) for line in lines]
         rows.append([checkpoint.arm, str(checkpoint.step), _status(checkpoint), *figures])
-    return ["checkpoint", "step", "verdict", *(line.name for line in lines)], rows
+    return ["checkpoint", "step", "verdict", *(_heading(line, lines) for line in lines)], rows
+
+
+def _heading(line: Series, lines: Sequence[Series]) -> str:
+    shares_its_name = any(other.name == line.name and other is not line for other in lines)
+    return f"{line.name} ({line.kind})" if shares_its_name else line.name
 
 
 def _point(line: Series, index: int) -> str:
@@ -83,6 +88,8 @@ def run_pick(curve: Curve) -> Pick:
     sentence = f"Pick: {confirmation.arm}, at step {confirmation.step}, confirmed on {screens}."
     if confirmation.confirms > 1:
         sentence += " It passed twice, since an earlier confirmation in this run did not pass."
+    if confirmation.standing.verdict != "pass":
+        sentence += f" But {confirmation.standing.verdict.upper()} still stands for it, from another check."
     return Pick(sentence)
 
 

@@ -2,11 +2,9 @@ import random
 
 import pytest
 
-from retcal_assets.checks import CheckResult, running
 from retcal_assets.checks.evidence import Gap
 from retcal_assets.checks.result import status_of
 from retcal_assets.checks.running import check_files, check_tasks
-from retcal_assets.errors import RetcalError
 from retcal_assets.models.packaging import UNSEEN, Difference
 from retcal_assets.stats.verdict import Cause
 from retcal_assets_tests.checks.evidence import LEAKING, RIGHT, WRONG, evidence_of, tasks
@@ -111,29 +109,3 @@ def test_files(differences, expected):
 def test_broken_files_fail_even_if_a_skill_of_that_name_is_advisory():
     broken = [Difference("template", "It drops a turn.", "broken")]
     assert status_of(check_files(evidence_of(SOUND, differences=broken, advisory=["packaging"]))) == "fail"
-
-
-def test_an_added_check_with_nothing_to_say_is_left_out(monkeypatch):
-    monkeypatch.setattr(running, "added_checks", lambda: {"tone": lambda evidence: []})
-    tone = check_tasks(evidence_of(SOUND))[-1]
-    assert (tone.name, tone.verdict, tone.advisory, tone.cause) == (
-        "tone",
-        "undecided",
-        True,
-        Cause.NOT_APPLICABLE,
-    )
-
-
-@pytest.mark.parametrize(
-    "check",
-    [
-        lambda evidence: 1 / 0,
-        lambda evidence: None,
-        lambda evidence: [True],
-        lambda evidence: [CheckResult(name="tone", verdict="FAIL", reason="Rude.")],
-    ],
-)
-def test_an_added_check_that_breaks_is_an_error(check, monkeypatch):
-    monkeypatch.setattr(running, "added_checks", lambda: {"tone": check})
-    with pytest.raises(RetcalError, match="The check tone"):
-        check_tasks(evidence_of(SOUND))

@@ -36,7 +36,9 @@ def test_a_pass_on_screens_that_a_corpus_has_come_to_hold_is_void(retcal, home, 
     (home / "train.jsonl").write_text(json.dumps({"prompt": question}) + "\n")
     settings = (home / "study.toml").read_text()
     retcal.configure(settings.replace("[engine]", 'corpora = ["train.jsonl"]\n[engine]'))
+    before = retcal.files()
     page = open_report(home)
+    assert retcal.files() == before
     assert page.inner_text("h1") == "good got a void pass, which does not count."
     assert "in the training corpus train.jsonl" in page.inner_text("header")
     assert "Against parent: void." in page.text_content(".gate")

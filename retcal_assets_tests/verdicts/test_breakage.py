@@ -90,3 +90,13 @@ def test_the_study_records_whether_a_lost_skill_fails(retcal, one_skill_lost):
 def test_a_published_protocol_judges_the_total_alone_and_says_so(retcal, one_skill_lost):
     done = retcal("gate", "tuned", *on(*one_skill_lost), "--protocol", "pooled_k6")
     assert "total alone" in done.out
+
+
+def test_an_advisory_benchmark_does_not_excuse_the_health_check_of_its_name(retcal, server, tmp_path):
+    leaking = doubling(90, "own", tuned=lambda n, right: f"<pad> {right}")
+    suites = server.suite(tmp_path / "own.csv", leaking)
+    suites += server.suite(tmp_path / "leaked_tokens.csv", doubling(10, "other"))
+    result = only_result(
+        retcal("check", *server.pair, *suites, "--advisory", "leaked_tokens", "--json", code=FAIL)
+    )
+    assert result["explanation"]["cause"] == "leaked_tokens"

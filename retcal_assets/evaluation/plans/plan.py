@@ -100,7 +100,7 @@ class Plan(Terms):
     """By control, where both arms' files are here."""
     fit: dict[str, Any] | None = None
     added_checks: dict[str, str] = {}
-    """Those that packages add, each with its package and version."""
+    """Those that packages add, each with its fingerprint."""
     confirms: int = 0
     """1 for the gate that confirms the pick of a run, and 2 for the second that an earlier failure calls for."""
 
@@ -135,7 +135,8 @@ class Plan(Terms):
             self.fail_on_skill_loss,
             tolerance=self.policy.points(self.part),
             benchmarks=len(self.benchmarks) or int(self.lone_screen),
-            advisory=frozenset(self.policy.advisory),
+            # A benchmark's name means that benchmark, even where a health check or another's skill has it too.
+            advisory=frozenset(self.policy.advisory).difference(self.benchmarks),
             own_band=Fraction(self.band) > default_band(self.size),
         )
 

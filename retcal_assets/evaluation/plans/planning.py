@@ -24,7 +24,6 @@ from retcal_assets.evaluation.tasks.screens import derived_seed, reserved_names
 from retcal_assets.evaluation.verdicts.history import History
 from retcal_assets.hashing import digest
 from retcal_assets.models.packaging import Difference
-from retcal_assets.registry import plugins
 from retcal_assets.stats.rules import most_screens
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import StoredScreen
@@ -49,6 +48,7 @@ def open_plans(
         asked = _draft(catalog, request, arm, fresh, benchmarks, policy)
         asked.differences = diffs[arm]
         series = [earlier for earlier in known if earlier.same_series(asked)]
+        _require_added_checks(history, asked, series)
         # Asked on its own, a checkpoint gets its latest verdict, which may be a confirmation's.
         same = [
             one for one in series if one.same_question(asked) and request.confirms in (None, one.confirms)
@@ -62,6 +62,24 @@ def open_plans(
     new = known[len(history.plans) :]
     _place(catalog, request, [plan for plan in new if not plan.screens])
     return plans, new
+
+
+def _require_added_checks(history: History, asked: Plan, series: Sequence[Plan]) -> None:
+    """Removing the package of a check that the model has yet to pass must not let it pass."""
+    standing = {plan.origin for plan in history.standing(asked.arm)} if series else set()
+    for earlier in series:
+        record = history.by_origin.get(earlier.origin)
+        unsettled: Collection[str] = ()
+        if not record and earlier.same_question(asked):
+            unsettled = earlier.added_checks
+        elif record and earlier.origin in standing:
+            unsettled = [check.added_by for check in record.checks if check.added_by and check.blocks]
+        for name in unsettled:
+            if name not in asked.added_checks:
+                raise RetcalError(
+                    f"{asked.arm.name} has yet to pass the check {name}, whose package is not installed here. "
+                    f"Install it. To do without it, then check once with --advisory {name}."
+                )
 
 
 def _repeated(
@@ -196,7 +214,7 @@ def _draft(
         retrospective=fresh is None,
         policy=policy,
         benchmarks=parts,
-        added_checks={name: plugins("checks")[name].package for name in added_checks()},
+        added_checks={name: plugin.fingerprint() for name, plugin in added_checks().items()},
         confirms=request.confirms or 0,
         fit=dict(fresh.fit) if fresh and fresh.fit else None,
     )

@@ -46,7 +46,8 @@ def outcome_of(part: Plan, pairing: Pairing, evidence: Evidence, checks: Sequenc
     rates = _rates(part, pairing, judgement)
     return Outcome(
         **dict(figures),
-        verdict=status_of(checks),
+        # Beside broken files, lost skills only report. This benchmark fails by them all the same.
+        verdict=status_of(checks) if gaps else worst([status_of(checks), judgement.verdict]),
         reason=" ".join(reasons),
         tasks_needed=None if gaps or added else judgement.tasks_needed,
         error_rates=rates,

@@ -4,8 +4,10 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from retcal_assets.checks.result import CheckResult
 from retcal_assets.evaluation.plans.plan import Party, Plan
 from retcal_assets.evaluation.verdicts.record import Outcome, Record, Subject
+from retcal_assets.stats.verdict import Cause
 
 
 @dataclass(frozen=True)
@@ -17,9 +19,14 @@ class Answer:
     sampling: str | None
     verdict: str
     screens: Sequence[str]
+    added_checks: Sequence[CheckResult]
+    """The results of those that packages add."""
 
     def replaces(self, earlier: "Answer") -> bool:
         if not self.control.same_model(earlier.control) or earlier.subjects.keys() - self.subjects.keys():
+            return False
+        judged = {check.added_by for check in self.added_checks if check.cause is not Cause.NOT_APPLICABLE}
+        if any(check.blocks and check.added_by not in judged for check in earlier.added_checks):
             return False
         if earlier.verdict != "fail":
             return True
@@ -68,6 +75,7 @@ def _agree(one: str | None, other: str | None) -> bool:
 
 
 def _answers(plan: Plan, record: Record) -> Iterator[Answer]:
+    added = [check for check in record.checks if check.added_by]
     for control in plan.controls:
         # The record may be that of a twin, whose control had another name.
         whole = record.against.get(control.name) or next(iter(record.against.values()))
@@ -84,6 +92,7 @@ def _answers(plan: Plan, record: Record) -> Iterator[Answer]:
                 outcome.sampling,
                 "pass" if part.advisory else verdict,
                 part.screens if part.retrospective else [],
+                [check for check in added if not part.benchmarks or check.benchmark == part.part],
             )
 
 
