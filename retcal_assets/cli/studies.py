@@ -139,15 +139,13 @@ def report(
 def ui(
     context: typer.Context, port: Annotated[int, typer.Option(min=1, max=65535, help="On loopback.")] = 3000
 ) -> None:
-    """Serve the Dagster UI, and run the schedule and sensors.
+    """Serve the Dagster UI, and run the schedule and sensors. It needs no study: its job check starts one.
 
     Example: retcal ui --port 3001
     """
-    study = study_of(context)
-
     from retcal_assets.defs.ui import serve
 
-    serve(study, port)
+    serve(home_of(context, start=True), port)
 
 
 def worker(

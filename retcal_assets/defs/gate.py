@@ -1,27 +1,31 @@
 """The gate as an asset. Its looks are a loop inside one op, since stopping when the evidence allows fits no graph."""
 
+import logging
 from pathlib import Path
 
 import dagster as dg
 from pydantic import Field
 
 from retcal_assets.calibration.readout import read_calibration
+from retcal_assets.defs import private_dagster, showing
 from retcal_assets.defs.inputs import TaskLayout
-from retcal_assets.defs.metadata import Events, preview, result, stored_as
+from retcal_assets.defs.launchpad import markdown_with_field_names, messages_shown
+from retcal_assets.defs.metadata import PARENTS, Events, Summary, stored_as
 from retcal_assets.defs.runs import cancellable
+from retcal_assets.errors import ArmError
 from retcal_assets.evaluation.looks import Gated, run_gate
-from retcal_assets.evaluation.picks import pick_and_confirm
 from retcal_assets.evaluation.plans.gate_request import checked_request
 from retcal_assets.evaluation.running.cells import raise_failures
 from retcal_assets.evaluation.tasks.task_sets import fix_files, layout_for
-from retcal_assets.evaluation.verdicts.history import History
 from retcal_assets.evaluation.verdicts.recording import record_verdicts
-from retcal_assets.report.verdict_rows import verdict_rows
-from retcal_assets.report.wording import as_plain_text
+from retcal_assets.report.markdown import gate_markdown
 from retcal_assets.stats.verdict import worst
 from retcal_assets.store import warehouse_tables as tables
-from retcal_assets.store.schema import Row
-from retcal_assets.store.study import REPORT_FILE, Study
+from retcal_assets.store.study import Study
+
+log = logging.getLogger(__name__)
+
+_NO_ARM = "No arm was named, so none was judged. To gate one, set `arms` in the Launchpad of the job gate."
 
 
 class GateQuestion(TaskLayout):
@@ -60,10 +64,6 @@ class GateQuestion(TaskLayout):
     floor: str | None = Field(
         default=None, description="Also run the controls against themselves: order, transformers or vllm."
     )
-    pick: bool = Field(
-        default=False, description="The arms are a run's checkpoints in order: pick one, and confirm it."
-    )
-    as_benchmarks: bool = Field(default=False, description="Judge even a single screen as a benchmark.")
 
 
 def gate_asset(pool: str | None) -> dg.AssetsDefinition:
@@ -71,58 +71,47 @@ def gate_asset(pool: str | None) -> dg.AssetsDefinition:
 
     @dg.asset(
         **stored_as(tables.GATE_VERDICTS, "results"),
-        deps=["frozen_screens", "authenticated_composites", "grades", "pooled_readout"],
+        deps=PARENTS["gate_verdicts"],
         pool=pool,
-        description="May this arm ship? It runs beside its parent on fresh screens until the rule says pass, fail "
-        "or undecided. Launch the job `gate` with its name, and then read `verdict` and `reason` here.",
+        description="May this model ship? It runs beside its parent until the rule says pass, fail or undecided. "
+        "Launch the job `check` with two sources, or the job `gate` with an arm. Each event here is one run's "
+        "answer: `arms` says whose, and `explanation` says why.",
     )
     def gate_verdicts(
         context: dg.AssetExecutionContext, config: GateQuestion, study: dg.ResourceParam[Study]
     ) -> Events:
-        outcome = ask_gate(context.op_execution_context, config, study)
-        if outcome.finished or not outcome.failures:
-            yield result(*verdicts(context.op_execution_context, study, outcome))
-        raise_failures(outcome.failures)
+        op_context = context.op_execution_context
+        with messages_shown(context, GateQuestion.model_fields), cancellable(context):
+            if not config.arms:
+                record_verdicts(study)
+                log.info(_NO_ARM)
+                yield showing.of_verdicts(study, {"note": _NO_ARM}).as_result()
+                return
+            with showing.work_shown(op_context, study):
+                gated = ask_gate(study, config)
+            if gated.finished or not gated.failures:
+                # Dagster looked at the inputs when the op began, and the op has added to them since.
+                made_from = private_dagster.input_tags(context.instance, PARENTS["gate_verdicts"])
+                yield gate_summary(op_context, study, gated).as_result(made_from)
+            raise_failures(gated.failures)
 
     return gate_verdicts
 
 
-def ask_gate(context: dg.OpExecutionContext, question: GateQuestion, study: Study) -> Gated:
-    if not question.arms:
-        record_verdicts(study)
-        return Gated()
+def ask_gate(study: Study, question: GateQuestion) -> Gated:
     asked = question.model_dump(exclude={"task_files", *TaskLayout.model_fields})
     if question.task_files:
         layout = layout_for(study, question.columns, question.scorer, question.last_turn)
         asked["screens"] += fix_files(study, [Path(name) for name in question.task_files], layout)
-    with cancellable(context):
-        return (pick_and_confirm if question.pick else run_gate)(
-            study, checked_request(study.catalog(), read_calibration, **asked)
-        )
+    return run_gate(study, checked_request(study.catalog(), read_calibration, **asked))
 
 
-def verdicts(context: dg.OpExecutionContext, study: Study, outcome: Gated) -> tuple[object, Row]:
-    """The asset's version and metadata. A run that asked nothing shows the latest verdict."""
-    history = History(study.catalog())
-    rows, ids = verdict_rows(history), [plan.attempt_id for plan in outcome.finished]
-    latest = set(ids or list(history.records)[-1:])
-    metadata: Row = {}
-    if judged := [row for row in rows if row["attempt_id"] in latest]:
-        reasons = [
-            f"{r['arm']} against {r['against']}: {r['control_verdict']}. {r['reason']}" for r in judged[:20]
-        ]
-        metadata = {"verdict": worst(row["verdict"] for row in judged), "reason": "\n".join(reasons)}
-        told = map(history.verdict, [plan for plan in history.plans if plan.attempt_id in latest][:20])
-        metadata["explanation"] = "\n".join(
-            line for each in told for line in (each.arm, *as_plain_text(each))
-        )
-    if ids:
-        context.instance.add_run_tags(context.run.run_id, {"retcal/verdict": metadata["verdict"]})
-        context.log.info(metadata["reason"])
-    return [[row["attempt_id"], row["verdict"]] for row in rows], metadata | {
-        "report": dg.MetadataValue.path(study.path(REPORT_FILE)),
-        "next": "The asset report writes that page. The job gate does so after each verdict.",
-        "dagster/row_count": len(rows),
-        "attempts": ids,
-        "verdicts": preview(rows, ["arm", "against", "attempt", "verdict", "pooled_delta", "low", "high"]),
-    }
+def gate_summary(context: dg.OpExecutionContext, study: Study, gated: Gated) -> Summary:
+    """The run is tagged with the verdict as well."""
+    verdicts = gated.verdicts(study.catalog())
+    errors = [ArmError(arm, cause) for arm, cause in gated.failures.items()]
+    status = "error" if errors else worst(verdict.verdict for verdict in verdicts)
+    showing.mark_run(context, status, verdicts)
+    markdown = markdown_with_field_names(gate_markdown(verdicts, errors), GateQuestion.model_fields)
+    shown = showing.answer_metadata(study.catalog(), status, verdicts, markdown)
+    return showing.of_verdicts(study, shown | {"attempts": [plan.attempt_id for plan in gated.finished]})

@@ -1,27 +1,19 @@
 """The assets that a study starts from: weights, screens and imports."""
 
 import logging
-from collections import Counter
 from pathlib import Path
 
 import dagster as dg
 from pydantic import Field
 
 from retcal_assets.calibration.planning import pool_power
-from retcal_assets.defs.metadata import (
-    Result,
-    check,
-    checks,
-    last_reported,
-    preview,
-    result,
-    stored_as,
-)
+from retcal_assets.defs import summaries
+from retcal_assets.defs.launchpad import messages_shown
+from retcal_assets.defs.metadata import PARENTS, Events, Result, check_specs, stored_as
 from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.imports.fitting import import_results
-from retcal_assets.evaluation.imports.runs import import_runs
 from retcal_assets.evaluation.running import arms
-from retcal_assets.evaluation.sources import add_sources
+from retcal_assets.evaluation.running.changed_weights import changed_weights
 from retcal_assets.evaluation.tasks import screens
 from retcal_assets.evaluation.tasks.pilot import suite_for
 from retcal_assets.evaluation.tasks.task_sets import freeze_files, layout_for
@@ -29,7 +21,6 @@ from retcal_assets.importers.bundle import ImportOptions
 from retcal_assets.importers.scores import read_range
 from retcal_assets.models import pin
 from retcal_assets.names import check_name
-from retcal_assets.report.status import composite_rows
 from retcal_assets.store import warehouse_tables as tables
 from retcal_assets.store.study import Study
 
@@ -56,13 +47,6 @@ class ArmInput(dg.Config):
     for_gate: bool = Field(
         default=False, description="Only gate this arm, and keep it out of the calibration."
     )
-    sources: list[str] = Field(
-        default=[],
-        description="Or a parent and its candidates, to pin for a gate under their folders' names.",
-    )
-    checkpoints: bool = Field(
-        default=False, description="The candidates are a training run's folder, or checkpoints in one."
-    )
     remove: bool = Field(
         default=False, description="Take the arm out of the study instead. Nothing is deleted."
     )
@@ -72,57 +56,54 @@ class ArmInput(dg.Config):
     **stored_as(tables.AUTHENTICATED_COMPOSITES, "inputs"),
     description="The models to compare, each pinned to the digest of its files. Add the parent and a checkpoint "
     "with the job `add_arm`, and then draw screens. Materialize it to hash them all again.",
-    check_specs=checks(
+    check_specs=check_specs(
         "authenticated_composites",
-        "weights_unchanged",
         weights_unchanged="Each arm's files are the pinned ones. Restore them, or remove the arm.",
         digests_distinct="No two arms have the same weights.",
     ),
 )
 def authenticated_composites(
     context: dg.AssetExecutionContext, config: ArmInput, study: dg.ResourceParam[Study]
-) -> Result:
-    names = add_sources(study, config.sources, config.checkpoints)
-    if config.name is not None and config.remove:
+) -> Events:
+    with messages_shown(context, ArmInput.model_fields):
+        asked_about = _change_arms(study, config)
+        # Hashing takes long, so a run about one arm looks only at it and at those known to have changed.
+        problems = arms.verify_arms(study, sorted({*asked_about, *changed_weights(study)}))
+        yield summaries.of_arms(study, problems).as_result()
+
+        # Another arm's fault keeps the check red, and does not fail this run.
+        for name in problems.keys() - asked_about:
+            log.warning("%s", problems[name])
+        faults = [problems[name] for name in asked_about if name in problems]
+        if faults:
+            raise RetcalError("\n".join(faults))
+
+
+def _change_arms(study: Study, config: ArmInput) -> list[str]:
+    """Pin or remove an arm, or else return those that are to be verified."""
+    if config.remove:
+        if config.name is None:
+            raise RetcalError("Give the `name` of the arm to remove.")
         arms.remove_arm(study, config.name)
-    elif config.source is not None:
-        name, receipt = (
-            check_name(config.name or "", "arm"),
-            None if config.receipt is None else Path(config.receipt),
+        return []
+    if config.source is not None:
+        name = check_name(config.name or "", "arm")
+        composite = pin(
+            config.source,
+            home=study.home,
+            receipt=None if config.receipt is None else Path(config.receipt),
+            revision=config.revision,
+            base=config.base,
+            model=config.model,
+            engine=config.engine,
         )
-        chosen = config.model_dump(include={"revision", "base", "model", "engine"})
-        composite = pin(config.source, home=study.home, receipt=receipt, **chosen)
         arms.add_arm(study, name, composite, config.for_gate)
-    elif config.name is not None:
+        return []
+    if config.name is not None:
         arms.require_weights(study.catalog(), [config.name])
-    pinned = study.catalog().pinned
-    # Hashing takes long, so a run about one arm looks only at it and at those known to have changed.
-    suspects = {*_failing(context, "weights_unchanged"), config.name if config.source is None else None}
-    everything = config.name is None and not names
-    problems = arms.verify_arms(study, [name for name in pinned if everything or name in suspects])
-    uses = Counter(arm.tree_sha256 for arm in pinned.values() if not arm.files.floor and not arm.files.engine)
-    twins = [
-        f"{a.arm} shares the digest {a.tree_sha256[:12]}" for a in pinned.values() if uses[a.tree_sha256] > 1
-    ]
-    for problem in problems.values():
-        log.warning("%s", problem)
-    version, metadata = pinned_arms(study)
-    return result(
-        version,
-        metadata | {"names": names},
-        check("weights_unchanged", problems.values(), failing=problems),
-        check("digests_distinct", twins, warn=True),
-    )
-
-
-def pinned_arms(study: Study) -> tuple[object, dict[str, object]]:
-    """The asset's version and metadata."""
-    rows = composite_rows(study.catalog())
-    shown = preview(rows, ["arm", "tree_sha256", "source", "revision"])
-    return {name: arm.tree_sha256 for name, arm in study.catalog().pinned.items()}, {
-        "dagster/row_count": len(rows),
-        "arms": shown,
-    }
+        return [config.name]
+    log.info("No arm was named, so all are verified. To pin one, set `name` and `source` in the Launchpad.")
+    return list(study.catalog().pinned)
 
 
 class TaskLayout(dg.Config):
@@ -155,51 +136,47 @@ class ScreenInput(TaskLayout):
     **stored_as(tables.FROZEN_SCREENS, "inputs"),
     description="The quizzes that every arm answers, frozen by their hash. Draw about four with the job "
     "`draw_screens`, and then fill the grid. Materialize it to verify them all.",
-    check_specs=checks(
+    check_specs=check_specs(
         "frozen_screens", "screens_intact", screens_intact="Hashes match; no prompt is shared."
     ),
 )
 def frozen_screens(
     context: dg.AssetExecutionContext, config: ScreenInput, study: dg.ResourceParam[Study]
 ) -> Result:
-    names: list[str] = []
+    with messages_shown(context, ScreenInput.model_fields):
+        names = _change_screens(context, study, config)
+        return summaries.of_screens(study, context.instance, names).as_result()
+
+
+def _change_screens(context: dg.AssetExecutionContext, study: Study, config: ScreenInput) -> list[str]:
+    """Return the screens that were drawn, frozen or given a scorer."""
     if config.files and config.count:
         raise RetcalError("Set either count, to draw screens, or files, to freeze them.")
     if config.remove:
         screens.remove_screen(study, config.name or "")
-    elif config.rescore:
-        screens.choose_scorer(study, names := config.rescore, config.scorer or "")
-    elif config.files:
+        return []
+    if config.rescore:
+        screens.choose_scorer(study, config.rescore, config.scorer or "")
+        return config.rescore
+    if config.files:
         layout = layout_for(study, config.columns, config.scorer, config.last_turn)
-        names = freeze_files(study, list(map(Path, config.files)), config.name, config.role, layout)
-    elif count := config.count or int(context.job_name == "rescreen"):
-        suite, tick = suite_for(study, study.config.parent), context.run.tags.get("dagster/run_key")
-        seeds = count if config.seed is None else range(config.seed, config.seed + count)
-        origin = f"schedule {tick or context.run.run_id}" if context.job_name == "rescreen" else "screen new"
-        names = screens.draw(study, suite, seeds, config.role or "calibration", origin)
-        for note in filter(None, [*suite.notes, pool_power(study.catalog(), suite)]):
+        return freeze_files(study, [Path(name) for name in config.files], config.name, config.role, layout)
+    if context.job_name == "rescreen":
+        tick = context.run.tags.get("dagster/run_key", context.run.run_id)
+        return _draw(study, config, config.count or 1, origin=f"schedule {tick}")
+    if config.count:
+        return _draw(study, config, config.count, origin="screen new")
+    return []
+
+
+def _draw(study: Study, config: ScreenInput, count: int, origin: str) -> list[str]:
+    suite = suite_for(study, study.config.parent)
+    seeds = count if config.seed is None else range(config.seed, config.seed + count)
+    names = screens.draw(study, suite, seeds, config.role or "calibration", origin)
+    for note in [*suite.notes, pool_power(study.catalog(), suite)]:
+        if note:
             log.info("%s", note)
-    frozen = {name: screen for name, screen in study.catalog().screens.items() if screen.frozen}
-    suspects = {*names, *_failing(context, "screens_intact")}
-    problems = screens.verify_screens(
-        study.catalog(), [name for name in frozen if not names or name in suspects]
-    )
-    for problem in problems.values():
-        log.warning("%s", problem)
-    shown = preview(list(map(vars, frozen.values())), ["screen", "role", "suite", "size", "screen_sha256"])
-    return result(
-        {name: screen.screen_sha256 for name, screen in frozen.items() if screen.role == "calibration"},
-        {
-            "dagster/row_count": sum(s.size for s in frozen.values()),
-            "names": names,
-            "screens": shown,
-        },
-        check("screens_intact", set(problems.values()), failing=problems),
-    )
-
-
-def _failing(context: dg.AssetExecutionContext, name: str) -> list[str]:
-    return (last_reported(context.instance, context.asset_key.path[0], name, "failing") or "").splitlines()
+    return names
 
 
 class ImportInput(dg.Config):
@@ -214,7 +191,6 @@ class ImportInput(dg.Config):
     filters: list[str] = Field(default=[], description="The lm-eval filters to take.")
     total: int | None = Field(default=None, ge=1, description="Tasks per screen, for totals that do not say.")
     score_range: str | None = Field(default=None, description="The worst score and the best, as in 1:10.")
-    arm_each: bool = Field(default=False, description="Each path is one arm, under the name of its folder.")
     role: str | None = Field(default=None, pattern="^(calibration|gate)$", description=_ROLE)
 
 
@@ -229,30 +205,29 @@ class ImportInput(dg.Config):
         dg.AssetSpec(
             "historical_readings",
             **stored_as(tables.HISTORICAL_READINGS, "inputs"),
-            deps=["imported_results"],
+            deps=PARENTS["historical_readings"],
             description="Gaps that you once measured on a single screen. Import a table of arm, screen and delta "
             "with the job `import_results`, and `stability_flags` says whether noise explains them.",
         ),
     ]
 )
-def imported_results(config: ImportInput, study: dg.ResourceParam[Study]):  # type: ignore[no-untyped-def]
+def imported_results(  # type: ignore[no-untyped-def]
+    context: dg.AssetExecutionContext, config: ImportInput, study: dg.ResourceParam[Study]
+):
     # One op, since an import is stored whole or not at all. Dagster rejects an annotation for several outputs.
-    summary, names = ["Nothing was imported."], list[str]()
-    if config.paths:
-        chosen = tuple(config.metrics), tuple(config.filters)
-        options = ImportOptions(
-            config.arm, config.screen, *chosen, config.total, read_range(config.score_range)
-        )
-        if config.arm_each:
-            names, imported = import_runs(study, config.paths, options)
-        else:
-            imported = import_results(study, list(map(Path, config.paths)), options, config.role)
-        summary = imported.summary()
-        for warning in dict.fromkeys(imported.warnings):
-            log.warning("%s", warning)
-    catalog = study.catalog()
-    cells = [cell.cell for _, cell in catalog.cells() if not cell.ran_here]
-    made = result(cells, {"dagster/row_count": len(cells), "imported": summary, "names": names})
-    yield made._replace(asset_key=dg.AssetKey("imported_results"))
-    made = result(catalog.reading_rows(), {"dagster/row_count": len(catalog.readings)})
-    yield made._replace(asset_key=dg.AssetKey("historical_readings"))
+    with messages_shown(context, ImportInput.model_fields):
+        lines = _import(study, config) if config.paths else ["Nothing was imported."]
+    yield summaries.of_imports(study.catalog(), lines).as_result()
+    yield summaries.of_readings(study.catalog()).as_result()
+
+
+def _import(study: Study, config: ImportInput) -> list[str]:
+    """Return what was imported, in words."""
+    scores = read_range(config.score_range)
+    options = ImportOptions(
+        config.arm, config.screen, tuple(config.metrics), tuple(config.filters), config.total, scores
+    )
+    imported = import_results(study, [Path(name) for name in config.paths], options, config.role)
+    for warning in dict.fromkeys(imported.warnings):
+        log.warning("%s", warning)
+    return imported.summary()

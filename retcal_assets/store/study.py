@@ -32,6 +32,7 @@ HOME_VARIABLE = "RETCAL_HOME"
 SETTINGS_FILE = "study.toml"
 CHECK_HOME = "retcal-study"
 REPORT_FILE = "report.html"
+SCRATCH_FOLDER = ".retcal"
 _NOT_FOR_GIT = (b".retcal/", b"/warehouse.duckdb*", b"/report.html", b"/models/")
 
 
@@ -66,7 +67,7 @@ class Study:
             )
         self.devices = self.machine.devices or tuple(self.config.engine.devices)
         """Those that were named. With none, each arm gets the ones that suit it."""
-        self.scratch = home / ".retcal"
+        self.scratch = home / SCRATCH_FOLDER
         """Dagster's history, locks, logs and a cache. No result is lost with it."""
         self.lake = Lake(home / "data" / "lake", self.scratch / "catalog.cache")
         self.warehouse = home / "warehouse.duckdb"

@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 
 from retcal_assets.engines.devices import is_cuda
 from retcal_assets.errors import RetcalError
+from retcal_assets.evaluation.running.changed_weights import noting_changes
 from retcal_assets.models import Authenticated, Composite, authenticate
 from retcal_assets.models.server import require_distinct
 from retcal_assets.names import listing
@@ -124,9 +125,11 @@ def require_weights(catalog: Catalog, names: Iterable[str]) -> None:
 
 
 def authenticate_arm(study: Study, name: str) -> Authenticated:
+    arm = study.catalog().pinned[name]
+    watched = study.watched if study.engines.are_kept else None
     try:
-        watched = study.watched if study.engines.are_kept else None
-        return authenticate(study.catalog().pinned[name].files, study.home, watched)
+        with noting_changes(study, arm):
+            return authenticate(arm.files, study.home, watched)
     except RetcalError as error:
         raise RetcalError(f"Arm {name}: {error}") from error
 

@@ -13,6 +13,7 @@ from retcal_assets.engines import placement
 from retcal_assets.engines.protocol import LLAMA_CPP, EngineSpec, Generation
 from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.running.arms import authenticate_arm, require_weights
+from retcal_assets.evaluation.running.changed_weights import noting_changes
 from retcal_assets.evaluation.running.grades import completions_hash
 from retcal_assets.evaluation.running.progress import Progress
 from retcal_assets.evaluation.tasks.screens import frozen_tasks
@@ -172,7 +173,8 @@ def _generate(
                     generations = engine.generate(asked, progress.advance)
                 rows += _completion_rows(asked, generations, epoch)
             seconds = time.monotonic() - started
-            weights.check_unchanged()
+            with noting_changes(study, arm):
+                weights.check_unchanged()
             versions = engine.versions
             if arm.files.server:
                 versions = engine.versions_now()
