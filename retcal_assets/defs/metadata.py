@@ -90,7 +90,7 @@ class Summary:
         tags |= private_dagster.version_tags(digest(self.version), code_version=context.run.run_id)
         context.log_event(dg.AssetMaterialization(self.asset, metadata=self.metadata, tags=tags))
         for finding in self.findings:
-            context.log_event(finding.as_event())
+            private_dagster.log_evaluation(context, finding.as_event())
 
 
 class Stored(TypedDict):

@@ -147,6 +147,11 @@ def has_free_slot(instance: dg.DagsterInstance, pool: str) -> bool:
 # What runs have reported.
 
 
+def log_evaluation(context: dg.OpExecutionContext, evaluation: dg.AssetCheckEvaluation) -> None:
+    """From an op that is not the asset's own."""
+    context.log_event(evaluation)  # type: ignore[arg-type]
+
+
 def materializations_of_run(instance: dg.DagsterInstance, run_id: str) -> list[dg.AssetMaterialization]:
     entries = instance.all_logs(run_id, dg.DagsterEventType.ASSET_MATERIALIZATION)
     return [entry.asset_materialization for entry in entries if entry.asset_materialization]

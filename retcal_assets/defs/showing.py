@@ -63,7 +63,7 @@ def _show_work(context: dg.OpExecutionContext, study: Study) -> None:
         for event in grid.cell_events(instance, catalog, asset, places):
             context.log_event(event)
     if graded:
-        context.log_event(summaries.answers_found(catalog).as_event())
+        private_dagster.log_evaluation(context, summaries.answers_found(catalog).as_event())
 
 
 def _graded_in(cell: Cell) -> str:

@@ -145,13 +145,13 @@ def test_the_grid_agrees_with_status(launch, retcal, home):
     runs = launch.instance.get_runs_count()
     assert launch("gate", gate_verdicts={"arms": ["gated"], "protocol": "pooled_k2"}).success
     assert launch.instance.get_runs_count() == runs + 1
+    assert not launch.stale("gate_verdicts")
     launch("draw_screens", frozen_screens={"count": 1})
     assert "4 cells done, 0 ungraded, 2 missing" in retcal("status").out
     calibration = {f"{arm}|{screen}" for arm in ("parent", "tuned") for screen in "123"}
     assert calibration - launch.cells("grades") == {"parent|3", "tuned|3"}
     assert launch.cells("grades") == launch.cells("completions") == stored_cells(retcal)
     assert len(stored_cells(retcal)) == 8
-    assert not launch.stale("gate_verdicts")
     assert "on screen 3" in launch.problems("pooled_readout", "grid_complete")
 
 
@@ -258,7 +258,7 @@ def test_a_check_is_one_run_and_its_work_shows_on_the_assets(launch, retcal, hom
     assert launch.problems("pooled_readout", "grid_complete") == ""
     assert launch.cells("completions") == launch.cells("grades") == stored_cells(retcal)
 
-    again = launch("check", run.run_config["ops"]["read_request"]["config"])
+    again = launch("check", run.run_config)
     assert again.output_for_node("publish_answer").results[0].screens == result["screens"]
     assert events(home) == generated
 
