@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -129,7 +128,9 @@ def check(
         score_range=f"{score_range[0]}:{score_range[1]}" if score_range else None,
         engine=engine,
         devices=texts(devices or ()),
-        **_rule(protocol, band, redraw),
+        protocol=protocol,
+        band=band,
+        redraw=redraw,
         **policy_options(tolerance, improve, advisory),
     )
     files = VerdictFiles(Path(junit) if junit else None, Path(model_card) if model_card else None)
@@ -159,14 +160,6 @@ def policy_options(tolerance: Tolerance, improve: Sequence[str], advisory: Seque
         points = {"*": tolerance}
     typed = [f"{name}={value}" for name, value in points.items()]
     return {"tolerance": typed, "improve": texts(improve), "advisory": texts(advisory)}
-
-
-def _rule(protocol: str | None, band: float | None, redraw: bool) -> dict[str, Any]:
-    return {
-        "protocol": protocol,
-        "band": float(band) if isinstance(band, Real) else band,
-        "redraw": bool(redraw),
-    }
 
 
 def gate(
@@ -204,6 +197,8 @@ def gate(
         launch.Launch(study, "add_arm", authenticated_composites=weights).run()
     elif base is not None:
         raise RetcalError("`base` goes with `source`.")
-    rule = _rule(protocol, band, redraw) | policy_options(tolerance, improve, advisory)
+    rule = {"protocol": protocol, "band": band, "redraw": redraw} | policy_options(
+        tolerance, improve, advisory
+    )
     (verdict,), _ = launch.gate(study, arms=[arm], against=texts(against), screens=texts(screens), **rule)
     return GateResult(arm, verdict.verdict, _as_json(verdict))

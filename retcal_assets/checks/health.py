@@ -13,8 +13,6 @@ _STATUS: dict[Cause | None, Status] = {None: "pass", Cause.RISEN: "fail"}
 
 
 def check(evidence: Evidence) -> Iterator[CheckResult]:
-    if not evidence.exchanges:
-        return
     for name in health.CHECKS:
         cause = evidence.judgement.health_causes.get(name)
         yield CheckResult(

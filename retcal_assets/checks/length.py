@@ -14,8 +14,6 @@ from retcal_assets.stats.verdict import Cause
 
 def check(evidence: Evidence) -> Iterator[CheckResult]:
     exchanges = evidence.exchanges
-    if not exchanges:
-        return
     changes = Differences.of([exchange.change(LENGTH) for exchange in exchanges])
     shifted = 100 * abs(changes.total) >= LEAST_RISE * changes.tasks and p_value(changes) <= ALPHA
     yield CheckResult(

@@ -64,7 +64,7 @@ class CheckResult:
 
     @property
     def added_by(self) -> str | None:
-        """The entry point of the check that gave it, if a package adds that."""
+        """The name of the check that gave it, if that is one which explains itself, as a package's does."""
         return self.name.partition(".")[0] if self.kind == "custom" else None
 
     @property

@@ -14,8 +14,10 @@ from retcal_assets.stats.verdict import Cause
 
 Check = Callable[[Evidence], Iterable[CheckResult]]
 
-ON_TASKS: tuple[Check, ...] = (total.check, skills.check, health.check, length.check)
+ON_SCORES: tuple[Check, ...] = (total.check, skills.check)
 """They run for each benchmark. The total comes first."""
+ON_REPLIES: tuple[Check, ...] = (health.check, length.check)
+"""They run for each benchmark that has replies to read."""
 ON_FILES: tuple[Check, ...] = (packaging.check, unexercised.check)
 """They run once."""
 BUILT_IN_NAMES = ("total", "packaging", unexercised.NAME, LENGTH, *CHECKS)
@@ -32,7 +34,7 @@ def advisory_names() -> set[str]:
 
 def check_tasks(evidence: Evidence) -> list[CheckResult]:
     results: list[CheckResult] = []
-    for check in ON_TASKS:
+    for check in (*ON_SCORES, *ON_REPLIES) if evidence.exchanges else ON_SCORES:
         results += check(evidence)
     for plugin in added_checks().values():
         results += _run_added(plugin, evidence)

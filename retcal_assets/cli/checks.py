@@ -201,6 +201,9 @@ def show(
         say(f"...{ending}" if len(example.prompt) > _SHOWN_PROMPT else ending, "  ")
         show_side_by_side([_column(worse.against, example.against), _column(worse.arm, example.arm)], "  ")
         say()
+    if worse.only_examples:
+        say(f"That is all that the check {check} gave as an example. The verdict has its figures.")
+        return
     count = len(worse.replies)
     summary = f"{count} of {worse.tasks} replies of {arm} are worse than those of {worse.against}"
     if skill or check:

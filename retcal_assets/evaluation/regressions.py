@@ -29,6 +29,8 @@ class WorseReplies(BaseModel, frozen=True):
     screens: list[str]
     tasks: int
     replies: list[Example]
+    only_examples: bool
+    """The check is one that names examples, and not every reply that it faults."""
 
 
 class _Subject(NamedTuple):
@@ -74,7 +76,14 @@ def worse_replies(
     quoted = {result.example for result in added if result.verdict != "pass" and check in (None, result.name)}
     worse = [exchange for exchange in of_skill if exchange.place in quoted or _is_worse(exchange, check)]
     replies = [Example.of(exchange) for exchange in _skills_in_turn(worse)]
-    return WorseReplies(arm=arm, against=control, screens=screens, tasks=len(exchanges), replies=replies)
+    return WorseReplies(
+        arm=arm,
+        against=control,
+        screens=screens,
+        tasks=len(exchanges),
+        replies=replies,
+        only_examples=any(result.name == check for result in added),
+    )
 
 
 def _is_worse(exchange: Exchange, check: str | None) -> bool:

@@ -116,7 +116,7 @@ def _rates_of_a_policy(rates: ErrorRates, tolerances: set[float | None]) -> str:
         limits.append("twice its band")
     why = " (it shows no gain)" if 0 in tolerances else ""
     return (
-        f"At this pair's noise, all checks together fail a harmless arm {percent(rates.false_fail)} of the "
+        f"At this pair's noise, the built-in checks together fail a harmless arm {percent(rates.false_fail)} of the "
         f"time and leave it undecided {percent(rates.undecided_no_loss)}{why}. "
         f"A score that falls by {' or '.join(limits)} passes {percent(rates.missed_loss)} of the time."
     )

@@ -73,7 +73,7 @@ def _cells_by_name(record: Row, where: str) -> dict[str, object]:
         name = files.column_name(str(key)) or str(key)
         # NaN is itself, but does not equal itself.
         differs = name in cells and cells[name] is not value and cells[name] != value
-        if differs and name not in _LABELS:
+        if differs:
             raise RetcalError(f"{where}: more than one column is called {name}. Rename or remove one.")
         cells[name] = value
     return cells

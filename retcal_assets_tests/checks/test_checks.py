@@ -55,7 +55,8 @@ def test_an_advisory_health_check_excuses_no_lost_skill():
 def test_longer_replies_are_only_reported():
     wordy = (1, "Let me add the two numbers that you gave me, one to the other. It is 4.")
     results = check_tasks(evidence_of(tasks("sums", 400, wordy)))
-    assert (status_of(results), results[-1].name, results[-1].verdict) == ("pass", "length", "fail")
+    (length,) = [result for result in results if result.name == "length"]
+    assert (status_of(results), length.verdict) == ("pass", "fail")
 
 
 @pytest.mark.parametrize(

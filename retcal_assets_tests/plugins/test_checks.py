@@ -2,13 +2,15 @@
 
 import pytest
 
+from retcal_assets.checks import CheckResult, running
 from retcal_assets.checks.evidence import Gap
 from retcal_assets.checks.result import status_of
 from retcal_assets.checks.running import check_tasks
 from retcal_assets.errors import RetcalError
+from retcal_assets.evaluation.plans import planning
 from retcal_assets.stats.verdict import Cause
 from retcal_assets_tests.checks.evidence import evidence_of, tasks
-from retcal_assets_tests.verdicts.evidence import ERROR, FAIL, only_result, write_log
+from retcal_assets_tests.verdicts.evidence import ERROR, FAIL, UNDECIDED, only_result, write_log
 
 SOUND = tasks("sums", 200)
 
@@ -68,3 +70,20 @@ def test_removing_its_package_does_not_undo_its_fail(site, retcal, tmp_path):
     retcal("check", *logs, "--advisory", "tone")
     site.uninstall("mine")
     assert only_result(retcal("check", *logs, "--json"))["standing"]["verdict"] == "pass"
+
+
+@pytest.mark.usefixtures("lean")
+@pytest.mark.parametrize(
+    ("listed_in", "verdict", "code"), [("ON_REPLIES", "undecided", UNDECIDED), ("ON_FILES", "fail", FAIL)]
+)
+def test_one_that_is_built_in_explains_itself(retcal, tmp_path, monkeypatch, listed_in, verdict, code):
+    def check(evidence):
+        yield CheckResult(name="links", verdict=verdict, reason="Two are dead.", advice="mend them")
+
+    monkeypatch.setattr(running, listed_in, (*getattr(running, listed_in), check))
+    monkeypatch.setattr(planning, "BUILT_IN_NAMES", (*running.BUILT_IN_NAMES, "links"))
+    logs = [write_log(tmp_path / name, {"sums": [True] * 120}) for name in ("base", "tuned")]
+    for _ in range(2):
+        explanation = only_result(retcal("check", *logs, "--json", code=code))["explanation"]
+        assert "Two are dead." in explanation["lines"][0]
+        assert explanation["next"] == "Mend them, and check again."

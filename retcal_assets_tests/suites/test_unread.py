@@ -103,6 +103,8 @@ def test_a_question_given_twice_must_agree(tmp_path):
     assert read(tmp_path, ROW | {"problem": ROW["question"]}) == read(tmp_path, ROW)
     with pytest.raises(RetcalError, match="more than one column is called answer"):
         read(tmp_path, ROW | {"Answer": "A"})
+    with pytest.raises(RetcalError, match="more than one column is called skill"):
+        read(tmp_path, ROW | {"skill": "sums", "Skill": "facts"})
 
 
 def test_a_decimal_answer_keeps_its_digits_and_is_named(tmp_path, warnings):

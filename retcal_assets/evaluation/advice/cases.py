@@ -50,6 +50,10 @@ def named_reason(check: CheckResult) -> str:
     return check.reason if check.kind in ("total", "weights") else f"{check.label}: {check.reason}"
 
 
+def as_next_step(advice: str) -> str:
+    return f"{advice[0].upper()}{advice[1:].removesuffix('.')}, and check again."
+
+
 def score_change(check: CheckResult) -> str:
     points = round(check.points or 0, 1)
     moved = "the score is unchanged"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from retcal_assets.checks.replies import Exchange, Reply
 from retcal_assets.checks.result import CheckResult
 from retcal_assets.evaluation.advice.blame import REPAIRS, attribute
-from retcal_assets.evaluation.advice.cases import MOST_QUOTED, Case, named_reason, score_change
+from retcal_assets.evaluation.advice.cases import MOST_QUOTED, Case, as_next_step, named_reason, score_change
 from retcal_assets.evaluation.verdicts.record import Example, Explanation
 from retcal_assets.names import listing
 from retcal_assets.scoring import health
@@ -43,7 +43,7 @@ def diagnose(cases: Sequence[Case]) -> Explanation:
     findings = _findings(case)
     blame, sentence, culprits = attribute(case.evidence.differences)
     cause, advice = (findings[0].cause, findings[0].advice) if findings else ("total", _GENTLER)
-    if case.converted:
+    if case.converted and not any(check.advice for check in case.deciding("fail")):
         advice = "try a finer quantization or, if it was also trained, the model before its conversion"
     elif cause in _OF_ANY_DAMAGE and case.total.verdict == "fail":
         advice = f"{_GENTLER}; if it was trained, also {advice}"
@@ -62,7 +62,7 @@ def diagnose(cases: Sequence[Case]) -> Explanation:
         blame=blame,
         lines=lines,
         example=_example(case, findings),
-        next=f"{advice[0].upper()}{advice[1:]}, and check again.",
+        next=as_next_step(advice),
         against=case.evidence.base,
     )
 
@@ -80,7 +80,7 @@ def _findings(case: Case) -> list[_Finding]:
 def _added_checks(case: Case) -> Iterator[_Finding]:
     for check in case.deciding("fail"):
         if check.kind == "custom":
-            advice = (check.advice or _GENTLER).removesuffix(".")
+            advice = check.advice or _GENTLER
             sentence = f"It fails the check {named_reason(check)}"
             yield _Finding(check.name, sentence, advice, partial(_is_example_of, check))
 

@@ -3,6 +3,7 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from retcal_assets.checks.result import UNJUDGED, CheckResult
 from retcal_assets.evaluation.advice.cases import MOST_QUOTED, Case, named_reason, score_change
@@ -25,7 +26,10 @@ def explain(
     cases = sorted(cases, key=lambda case: case.total.points or 0)
     notes = [*_skill_rule(cases[0]), *_staleness(uses), *_origins(cases[0])]
     if verdict == "fail":
-        explanation = diagnose([case for case in cases if case.deciding("fail")] or cases[:1])
+        # The diagnosis reads broken files from the differences. Any other check of the files explains itself.
+        own = [check for check in files if check.kind == "custom" and check.verdict == "fail"]
+        first = replace(cases[0], checks=[*cases[0].checks, *own])
+        explanation = diagnose([case for case in (first, *cases[1:]) if case.deciding("fail")] or [first])
         unsettled = [named_reason(check) for check in files if check.verdict == "undecided"]
         notes = [*unsettled, *_tasks_left_out(cases), *notes]
     elif verdict == "undecided":
@@ -63,7 +67,7 @@ def _undecided(cases: Sequence[Case], files: Sequence[CheckResult]) -> Explanati
     return Explanation(
         cause=causes[0],
         lines=lines,
-        example=_misread_example(cases),
+        example=_misread_example(cases) or _quoted_example(cases),
         next=" ".join(steps),
         against=cases[0].evidence.base,
     )
@@ -85,6 +89,15 @@ def _misread_example(cases: Sequence[Case]) -> Example | None:
         for gap in case.evidence.gaps:
             if gap.example and gap.skill not in case.evidence.advisory:
                 return Example.of(gap.example, MOST_QUOTED, expected=gap.example.base.expected)
+    return None
+
+
+def _quoted_example(cases: Sequence[Case]) -> Example | None:
+    for case in cases:
+        places = {check.example for check in case.deciding("undecided")}
+        for exchange in case.evidence.exchanges:
+            if exchange.place in places:
+                return Example.of(exchange, MOST_QUOTED)
     return None
 
 

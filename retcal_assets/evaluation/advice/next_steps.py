@@ -3,7 +3,7 @@
 import shlex
 
 from retcal_assets.checks.result import CheckResult
-from retcal_assets.evaluation.advice.cases import Case
+from retcal_assets.evaluation.advice.cases import Case, as_next_step
 from retcal_assets.stats.verdict import Cause
 
 _STEPS = {
@@ -37,7 +37,7 @@ _MORE_STORED_TASKS = "Gate on more tasks, or under a tolerance that these suppor
 
 def next_step(case: Case, check: CheckResult) -> str:
     if check.kind == "custom":
-        return check.advice or f"Settle what the check {check.name} leaves open."
+        return as_next_step(check.advice or f"settle what the check {check.name} leaves open")
     if check.cause is None or check.cause is Cause.TOO_FEW_TASKS:
         return _MORE_STORED_TASKS if case.stored else _MORE_FRESH_TASKS
     return _STEPS[check.cause].format(

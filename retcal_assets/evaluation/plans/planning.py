@@ -4,7 +4,7 @@ import logging
 from collections.abc import Collection, Mapping, Sequence
 from itertools import count, islice
 
-from retcal_assets.checks.running import added_checks
+from retcal_assets.checks.running import BUILT_IN_NAMES, added_checks
 from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.decide import status_now
 from retcal_assets.evaluation.evidence.pairing import missing_cells, pair
@@ -75,10 +75,10 @@ def _require_added_checks(history: History, asked: Plan, series: Sequence[Plan])
         elif record and earlier.origin in standing:
             unsettled = [check.added_by for check in record.checks if check.added_by and check.blocks]
         for name in unsettled:
-            if name not in asked.added_checks:
+            if name not in asked.added_checks and name not in BUILT_IN_NAMES:
                 raise RetcalError(
                     f"{asked.arm.name} has yet to pass the check {name}, whose package is not installed here. "
-                    f"Install it. To do without it, then check once with --advisory {name}."
+                    f"Install it again. To drop the check, use --advisory {name} once before you remove it."
                 )
 
 
