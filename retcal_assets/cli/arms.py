@@ -1,11 +1,13 @@
 """`retcal arm`."""
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any
 
 import typer
 
 from retcal_assets.cli.app import AsJson, Names, group, launch, study_of
 from retcal_assets.cli.output import say, say_next, show_json, show_table
+from retcal_assets.errors import RetcalError
 
 app = group("Pin, list and re-authenticate weights.\n\nExample: retcal arm add tuned ./checkpoint-500")
 Name = Annotated[str, typer.Argument(metavar="NAME", help="What the study calls the arm.")]
@@ -40,9 +42,19 @@ def add(
     Example: retcal arm add tuned ./adapter --base Qwen/Qwen3.5-4B
     """
     study = study_of(context)
-    weights = {"name": name, "source": source, "revision": revision, "base": base, "receipt": receipt}
-    launch(study, "add_arm", authenticated_composites=weights | {"model": model, "engine": engine})
-    if server := (arm := study.catalog().pinned[name]).files.server:
+    config = {
+        "name": name,
+        "source": source,
+        "revision": revision,
+        "base": base,
+        "receipt": receipt,
+        "model": model,
+        "engine": engine,
+    }
+    launch(study, "add_arm", authenticated_composites=config)
+    arm = study.catalog().pinned[name]
+    server = arm.files.server
+    if server:
         say(f"Added {name}: {server.model} at {server.url}, which is not authenticated.")
     else:
         say(f"Pinned {name} to {arm.tree_sha256}")
@@ -64,21 +76,23 @@ def list_(context: typer.Context, as_json: AsJson = False) -> None:
     if as_json:
         show_json(rows)
         return
-    show_table(
-        ["arm", "cells", "digest", "source"],
-        [
-            [
-                f"{row['arm']} (parent)" if row["parent"] else row["arm"],
-                row["cells"],
-                row["tree_sha256"] and row["tree_sha256"][:16],
-                (row["source"] or "imported, unauthenticated")
-                + (f"@{row['revision'][:8]}" if row["revision"] else "")
-                + (f" as {row['model']}, unauthenticated" if row["model"] else "")
-                + (f" on {row['base_source']}" if row["base_source"] else ""),
-            ]
-            for row in rows
-        ],
-    )
+    table = []
+    for row in rows:
+        label = f"{row['arm']} (parent)" if row["parent"] else row["arm"]
+        short_digest = row["tree_sha256"][:16] if row["tree_sha256"] else None
+        table.append([label, row["cells"], short_digest, _source_of(row)])
+    show_table(["arm", "cells", "digest", "source"], table)
+
+
+def _source_of(row: Mapping[str, Any]) -> str:
+    text: str = row["source"] or "imported, unauthenticated"
+    if row["revision"]:
+        text += f"@{row['revision'][:8]}"
+    if row["model"]:
+        text += f" as {row['model']}, unauthenticated"
+    if row["base_source"]:
+        text += f" on {row['base_source']}"
+    return text
 
 
 @app.command()
@@ -90,17 +104,17 @@ def verify(
 
     Example: retcal arm verify tuned
     """
-    from retcal_assets.errors import RetcalError
     from retcal_assets.evaluation.running.arms import require_weights, verify_arms
 
     study = study_of(context)
     require_weights(study.catalog(), names or [])
     names = names or list(study.catalog().pinned)
     problems = verify_arms(study, names)
-    for line in (
-        [f"{name}: unchanged" for name in names if name not in problems] if names else ["No arm is pinned."]
-    ):
-        say(line)
+    if not names:
+        say("No arm is pinned.")
+    for name in names:
+        if name not in problems:
+            say(f"{name}: unchanged")
     if problems:
         raise RetcalError("\n".join(problems.values()))
 

@@ -1,6 +1,6 @@
 """`retcal screen`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -30,9 +30,8 @@ def new(
     Example: retcal screen new --seed 1 --count 4
     """
     study = study_of(context)
-    names = launch(
-        study, "draw_screens", frozen_screens={"count": count, "seed": seed, "role": role}
-    ).reported("names")
+    run = launch(study, "draw_screens", frozen_screens={"count": count, "seed": seed, "role": role})
+    names = run.reported("names")
     screen = study.catalog().screens[names[0]]
     say(f"Frozen, with {screen.size} tasks of {screen.suite} each: screen {listing(names)}.")
     only_these = ["--screen", names[0]] if role == "gate" else []
@@ -57,11 +56,13 @@ def add(
     """
     from retcal_assets.evaluation.tasks.task_sets import preview
 
-    study, layout = study_of(context), {"scorer": scorer, "columns": column or [], "last_turn": last_turn}
+    study = study_of(context)
+    layout = {"scorer": scorer, "columns": column or [], "last_turn": last_turn}
     run = launch(study, "draw_screens", frozen_screens={"files": files, "name": name, "role": role, **layout})
-    say(f"Frozen: screen {listing(names := run.reported('names'))}.")
-    for each in list(dict.fromkeys(names))[:_MOST_PREVIEWS]:
-        heading, *lines = preview(study.catalog(), each)
+    names = run.reported("names")
+    say(f"Frozen: screen {listing(names)}.")
+    for screen in list(dict.fromkeys(names))[:_MOST_PREVIEWS]:
+        heading, *lines = preview(study.catalog(), screen)
         say(heading)
         for line in lines:
             print(f"  {printable(line)}".rstrip())
@@ -95,20 +96,11 @@ def list_(context: typer.Context, as_json: AsJson = False) -> None:
     if as_json:
         show_json(rows)
         return
-    show_table(
-        ["screen", "role", "tasks", "suite", "hash", "gates"],
-        [
-            [
-                r["screen"],
-                r["role"],
-                r["size"],
-                r["suite"],
-                (r["screen_sha256"] or "imported")[:16],
-                r["uses"],
-            ]
-            for r in rows
-        ],
-    )
+    table = []
+    for row in rows:
+        short_hash = (row["screen_sha256"] or "imported")[:16]
+        table.append([row["screen"], row["role"], row["size"], row["suite"], short_hash, row["uses"]])
+    show_table(["screen", "role", "tasks", "suite", "hash", "gates"], table)
 
 
 @app.command()
@@ -130,15 +122,17 @@ def export(
     if (format_ == "openai-batch") != (model is not None):
         raise RetcalError("--format openai-batch and --model go together.")
     study = study_of(context)
-    settings: dict[str, Any] = {
-        "max_tokens": study.config.engine.max_new_tokens,
-        "thinking": study.config.engine.thinking,
-    }
-    for prompt in (task.prompt for task in frozen_tasks(study.catalog(), name)):
-        if prompt.continuations and model is not None:
-            raise RetcalError(f"Screen {name} is scored by likelihood, which a chat request cannot give.")
-        if model is not None:
-            show_json(batch_request(prompt, screen=name, model=model, **settings))
-        else:
+    engine = study.config.engine
+    for task in frozen_tasks(study.catalog(), name):
+        prompt = task.prompt
+        if model is None:
             prefill = {"continue_final_message": True} if prompt.prefill else {}
             show_json({"id": prompt.task_id, "messages": prompt.chat(), **prompt.offered(), **prefill})
+            continue
+        if prompt.continuations:
+            raise RetcalError(f"Screen {name} is scored by likelihood, which a chat request cannot give.")
+        show_json(
+            batch_request(
+                prompt, screen=name, model=model, max_tokens=engine.max_new_tokens, thinking=engine.thinking
+            )
+        )

@@ -46,7 +46,8 @@ def run(
     from retcal_assets.defs.launch import fill_grid
 
     fill_grid(study, arms=arm or [], screens=screen or [])
-    if readout := study_readout(study.catalog()):
+    readout = study_readout(study.catalog())
+    if readout:
         show_readout(readout)
         show_next(readout)
     else:
@@ -75,8 +76,16 @@ def import_(
 
     Example: retcal import out/base out/tuned --filter flexible-extract
     """
-    config: dict[str, object] = {"paths": paths, "metrics": metric or [], "filters": filter_ or []}
-    config |= {"arm": arm, "screen": screen, "total": total, "role": role, "score_range": score_range}
+    config = {
+        "paths": paths,
+        "arm": arm,
+        "screen": screen,
+        "metrics": metric or [],
+        "filters": filter_ or [],
+        "score_range": score_range,
+        "total": total,
+        "role": role,
+    }
     run = launch(
         study_of(context), "import_results", imported_results=config, pooled_readout={"chart": False}
     )
@@ -102,8 +111,10 @@ def regrade(
     if screen and not scorer:
         raise RetcalError("--screen goes with --scorer.")
     if scorer:
-        own = [name for name, each in study.catalog().screens.items() if each.frozen and each.seed is None]
-        if not (names := screen or own):
+        stored = study.catalog().screens.values()
+        task_files = [row.screen for row in stored if row.frozen and row.seed is None]
+        names = screen or task_files
+        if not names:
             raise RetcalError("The study has no task file to give a scorer to. Name screens with --screen.")
         launch(study, "draw_screens", frozen_screens={"rescore": names, "scorer": scorer})
 

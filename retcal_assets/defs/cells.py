@@ -76,7 +76,9 @@ def _work_in_partitions(study: Study, config: CellChoice, partitions: Sequence[g
     screens = set(config.screens or grid.calibration_screens(catalog))
     work = Work()
     for arm, screen in partitions:
-        if arm in arms and screen in screens:
+        # A stored cell needs no work, but counts as done. The config may narrow the run, though.
+        is_stored = screen in catalog.grid.get(arm, {}) and not (config.arms or config.screens)
+        if is_stored or (arm in arms and screen in screens):
             work.setdefault(arm, []).append(screen)
     passed_over = len(partitions) - sum(map(len, work.values()))
     if passed_over:
@@ -85,7 +87,7 @@ def _work_in_partitions(study: Study, config: CellChoice, partitions: Sequence[g
             "name them.",
             passed_over,
         )
-    renew_visits(study, work)
+    renew_visits(study, [arm for arm in work if arm in arms])
     return work
 
 

@@ -74,8 +74,8 @@ def gate_asset(pool: str | None) -> dg.AssetsDefinition:
         deps=PARENTS["gate_verdicts"],
         pool=pool,
         description="May this model ship? It runs beside its parent until the rule says pass, fail or undecided. "
-        "Launch the job `check` with two sources, or the job `gate` with an arm. Each event here is one run's "
-        "answer: `arms` says whose, and `explanation` says why.",
+        "Launch the job `check` with two sources, or the job `gate` with an arm. Each entry under Events is one "
+        "run's answer: `arms` says whose, and `explanation` says why.",
     )
     def gate_verdicts(
         context: dg.AssetExecutionContext, config: GateQuestion, study: dg.ResourceParam[Study]

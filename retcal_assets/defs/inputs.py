@@ -31,7 +31,8 @@ _ROLE = "calibration, the default, or gate. A gate screen stays out of the calib
 
 class ArmInput(dg.Config):
     name: str | None = Field(
-        default=None, description="What to call the arm. Unset, every pinned arm is verified."
+        default=None,
+        description="What to call the arm. study.toml has the parent's name. Unset, every pinned arm is verified.",
     )
     source: str | None = Field(
         default=None,

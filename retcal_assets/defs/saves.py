@@ -33,10 +33,13 @@ def check_save(
     verdict = gate(redraw=False)
     pinned = Study(path).catalog().pinned
     saves = sum(arm.files.run == pinned[verdict.arm].files.run for arm in pinned.values())
-    for _ in range(fails_to_stop(saves) - 1 if stop else 0):
-        if verdict.verdict == "fail":
-            log.info("%s fails. Before training is stopped, it is tried on fresh screens.", verdict.arm)
-            verdict = gate(redraw=True)
+    # The more saves a run has, the likelier a fail by chance, and so the more fails it takes to stop it.
+    retries = fails_to_stop(saves) - 1 if stop else 0
+    for _ in range(retries):
+        if verdict.verdict != "fail":
+            break
+        log.info("%s fails. Before training is stopped, it is tried on fresh screens.", verdict.arm)
+        verdict = gate(redraw=True)
     return {"result": verdict.model_dump(), "stop": stop and verdict.verdict == "fail"}
 
 

@@ -114,6 +114,8 @@ def _reasons(verdicts: Sequence[Verdict]) -> list[str]:
     for verdict in verdicts[:_MOST_VERDICTS]:
         for control, outcome in verdict.against.items():
             lines.append(f"{verdict.arm} against {control}: {outcome.verdict}. {outcome.reason}")
+        if verdict.void:
+            lines.append(f"{verdict.arm}: {verdict.void}")
     return lines
 
 

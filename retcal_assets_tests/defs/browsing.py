@@ -2,10 +2,14 @@
 
 import os
 import re
+import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from retcal_assets_tests.driver import free_port, listens, wait_for
+from retcal_assets_tests.driver import end, free_port, listens, wait_for
+
+ENDED = re.compile("^(Success|Failure|Canceled)$")
 
 
 class Tab:
@@ -13,51 +17,68 @@ class Tab:
         self.page, self.port, self._pictures = page, port, pictures
 
     def open(self, path):
-        self.page.goto(f"http://127.0.0.1:{self.port}/{path}")
+        """As a link would, since loading the whole application again takes seconds."""
+        if self.page.url == "about:blank":
+            self.page.goto(f"http://127.0.0.1:{self.port}/{path}")
+            return
+        self.page.evaluate("path => history.pushState({}, '', path)", f"/{path}")
+        self.page.evaluate("dispatchEvent(new PopStateEvent('popstate', {state: {}}))")
 
     def shows(self, *texts, picture=None):
         for text in texts:
             self.page.get_by_text(text).first.wait_for()
-        if picture:
-            self.page.screenshot(path=self._pictures / f"{picture}.png")
+        if picture and self._pictures:
+            self.page.screenshot(path=Path(self._pictures, f"{picture}.png"))
 
-    def click(self, button):
-        self.page.get_by_role("button", name=button).first.click()
+    def button(self, name):
+        return self.page.get_by_role("button", name=name).first
 
-    def launch(self, job, *answers):
-        """Open the job's Launchpad, put each answer in place of a `<...>` of its scaffold, and launch it."""
+    def click(self, name):
+        self.button(name).click()
+
+    def open_launchpad(self, job):
+        """Return the config that it opens with."""
         self.open(f"locations/retcal/jobs/{job}")
-        self.page.evaluate("localStorage.clear()")  # Or it would show what was filled in last time.
-        self.page.locator(f"a[href$='/{job}/playground']").click()
-        self.page.get_by_role("button", name="Launch Run").wait_for()
-        editor = self.page.locator(".CodeMirror").first
-        editor.wait_for()
-        if answers:
-            self.shows(re.compile("<a |<the "), picture=job)
-            filled = scaffold = editor.evaluate("editor => editor.CodeMirror.getValue()")
-            for blank, answer in zip(re.findall("<.*?>", scaffold, re.DOTALL), answers, strict=True):
-                filled = filled.replace(blank, answer)
-            editor.evaluate("(editor, text) => editor.CodeMirror.setValue(text)", filled)
+        self.page.locator(f"a[href$='/{job}/playground']").first.click()
+        self.button("Launch Run").wait_for()
+        return self._editor().evaluate("editor => editor.CodeMirror.getValue()")
+
+    def type_config(self, text):
+        self._editor().evaluate("(editor, text) => editor.CodeMirror.setValue(text)", text)
+
+    def launch(self, confirm=False):
         self.click("Launch Run")
-        if job == "fill_grid":
-            self.click("Confirm")  # That no partition is chosen.
+        if confirm:
+            self.click("Confirm")
         self.page.wait_for_url("**/runs/*")
 
     def ends(self, status, picture=None):
-        ended = self.page.get_by_text(re.compile("^(Success|Failure|Canceled)$")).first
-        assert ended.inner_text() == status
+        assert self.page.get_by_text(ENDED).first.inner_text() == status
         self.shows(picture=picture)
+
+    def _editor(self):
+        return self.page.locator(".CodeMirror").first
 
 
 @contextmanager
-def browsing(retcal, browser, folder):
-    """The study's UI, its process, and a tab. Screenshots go to $RETCAL_SCREENSHOTS."""
+def browsing(browser, folder, log):
+    """The process of `retcal ui` in this folder, and a tab. Screenshots go to $RETCAL_SCREENSHOTS."""
     port = free_port()
-    with (
-        retcal.serving("ui", "--port", port, log=folder / "ui.log") as server,
-        browser.new_page(viewport={"width": 1700, "height": 1000}, reduced_motion="reduce") as page,
-    ):
-        page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
-        page.set_default_timeout(90_000)
-        wait_for(lambda: listens(port))
-        yield server, Tab(page, port, Path(os.environ.get("RETCAL_SCREENSHOTS", folder)))
+    command = [sys.executable, "-m", "retcal_assets", "ui", "--port", str(port)]
+    with log.open("w") as output:
+        server = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output)
+    try:
+        with browser.new_page(viewport={"width": 1700, "height": 1000}, reduced_motion="reduce") as page:
+            page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
+            page.set_default_timeout(60_000)
+            wait_for(lambda: listens(port) or server.poll() is not None)
+            assert server.poll() is None, log.read_text()
+            tab = Tab(page, port, os.environ.get("RETCAL_SCREENSHOTS"))
+            try:
+                yield server, tab
+            except Exception:
+                if not page.is_closed():
+                    tab.shows(picture="failure")
+                raise
+    finally:
+        end(server)

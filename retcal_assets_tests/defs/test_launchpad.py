@@ -9,7 +9,7 @@ import pytest
 from dagster._core.definitions.data_version import CachingStaleStatusResolver, StaleStatus
 from dagster._core.loader import LoadingContextForTest
 
-from retcal_assets.config import Config
+from retcal_assets.config import Config, load_config
 from retcal_assets.definitions import build
 from retcal_assets.defs import automation, checking, grid, jobs, showing
 from retcal_assets.defs.instance import instance_at, open_instance
@@ -128,6 +128,13 @@ def test_changed_weights_fail_the_run_and_the_check_stays_red_until_they_are_men
     assert launch.problems("authenticated_composites", "weights_unchanged") == ""
 
 
+def test_a_job_that_needs_a_study_says_how_to_start_one(home, monkeypatch):
+    monkeypatch.setenv("RETCAL_HOME", str(home))
+    result = Launchpad(home, instance_at(home, slots=1))("draw_screens")
+    (event,) = [event for event in result.all_events if event.is_resource_init_failure]
+    assert "The job check starts one" in event.engine_event_data.error.to_string()
+
+
 def test_a_damaged_screen_blocks_what_follows(launch, home):
     (tasks,) = home.glob("data/lake/*/tasks.parquet")
     tasks.write_bytes(tasks.read_bytes()[:-1])
@@ -208,6 +215,43 @@ def test_the_schedule_runs_unconfigured_and_a_tick_that_is_tried_again_draws_no_
     assert len(events(home, "load")) == 2
     retcal("arm", "remove", "parent")
     assert "no weights for the arm parent" in launch.tick().skip_message
+
+
+def test_the_schedule_and_the_sensor_add_rows_and_repeat_nothing(launch, retcal, home):
+    retcal.configure(
+        SETTINGS.format(size=24)
+        + '[gate]\nprotocol = "single_screen"\n[watch]\nfolder = "out"\nsettle_seconds = 0.001\n'
+        + '[schedule]\ncron = "* * * * *"\narms = ["tuned"]\n'
+    )
+    write_arm(home / "out/checkpoint-1", ability=0.1)
+    partial = shutil.copytree(home / "out/checkpoint-1", home / "out/checkpoint-2") / "model.safetensors"
+    partial.write_bytes(partial.read_bytes()[:-1])
+
+    # As the daemon evaluates them, which checks each request against its job.
+    definitions = build(load_config(home / "study.toml"))
+    schedule = definitions.resolve_schedule_def("rescreen_schedule")
+    sensor = definitions.resolve_sensor_def("checkpoint_sensor")
+    assert schedule.default_status == dg.DefaultScheduleStatus.RUNNING
+    assert sensor.default_status == dg.DefaultSensorStatus.RUNNING
+
+    def sensor_requests():
+        with dg.build_sensor_context(launch.instance, definitions=definitions) as context:
+            return sensor.evaluate_tick(context).run_requests
+
+    (request,) = sensor_requests()
+    assert launch(sensor.job_name, request.run_config, request.tags).success
+    assert retcal.sql("SELECT arm, verdict FROM gate_verdicts") == [("checkpoint-1", "fail")]
+    assert launch.metadata("gate_verdicts")["arms"].value == "checkpoint-1"
+    assert launch.cells("grades") == stored_cells(retcal)
+    assert sensor_requests() == []
+    assert "checkpoint-2" not in retcal("status", "--json").json["arms"]
+
+    now, repository = datetime(2026, 1, 1, tzinfo=UTC), definitions.get_repository_def()
+    with dg.build_schedule_context(launch.instance, now, repository_def=repository) as context:
+        (request,) = schedule.evaluate_tick(context).run_requests
+    assert launch(schedule.job_name, request.run_config, {"dagster/run_key": request.run_key}).success
+    assert retcal.sql("SELECT arm FROM pooled_readout") == [("tuned",)]
+    assert retcal.sql("SELECT origin FROM screens WHERE screen = '3'") == [(f"schedule {now.isoformat()}",)]
 
 
 def test_a_rescreen_by_hand_draws_a_screen_and_runs_the_schedules_arms(launch, retcal):

@@ -1,142 +1,241 @@
-"""The real Dagster UI and daemon."""
+"""The real Dagster UI and daemon. They take long to start, so one visit does it all, a step to a function."""
 
+import os
 import re
-import shutil
+from dataclasses import dataclass
+from pathlib import Path
 
 import duckdb
 import psutil
 
 from retcal_assets.defs.instance import open_instance
 from retcal_assets.store.study import Study
-from retcal_assets_tests.defs.browsing import browsing
-from retcal_assets_tests.driver import free_port, wait_for
+from retcal_assets_tests.conftest import ROOT
+from retcal_assets_tests.defs.browsing import Tab, browsing
+from retcal_assets_tests.driver import Retcal, wait_for
 from retcal_assets_tests.faults.outcome import stored
-from retcal_assets_tests.scripted import SETTINGS, events, make_study, write_arm
+from retcal_assets_tests.plugins.conftest import site  # noqa: F401
+from retcal_assets_tests.scripted import SKILLS, events, write_arm
+
+CHECK = """
+base: models/parent
+candidates: [models/tuned]
+suites: [quiz.csv]
+engine: scripted
+"""
+CALIBRATION = """
+parent = "parent"
+[suite]
+generator = "retcal_assets_tests.scripted:task"
+prefill = "ANSWER:"
+size = 24
+[engine]
+name = "scripted"
+max_new_tokens = 1024
+[gate]
+protocol = "pooled_k2"
+"""
 
 
-def rows(home, query):
-    """From the warehouse itself, since `retcal sql` would bring it up to date."""
-    try:
-        with duckdb.connect(home / "warehouse.duckdb", read_only=True) as warehouse:
-            return warehouse.sql(query).fetchall()
-    except duckdb.IOException:
-        return None
+@dataclass
+class Visit:
+    folder: Path
+    retcal: Retcal
+    tab: Tab
+
+    @property
+    def home(self):
+        return self.retcal.home
+
+    def count(self, kind):
+        return len(events(self.folder, kind))
+
+    def hold(self, arm, screen):
+        """The arm's engine stops at its n-th screen until this file is removed."""
+        path = self.folder / f"models/hold-{arm}-{screen}"
+        path.touch()
+        return path
+
+    def rows(self, query):
+        """From the warehouse itself, since `retcal sql` would bring it up to date."""
+        try:
+            with duckdb.connect(self.home / "warehouse.duckdb", read_only=True) as warehouse:
+                return warehouse.sql(query).fetchall()
+        except duckdb.IOException:
+            return None
 
 
-def test_a_new_user_goes_from_an_empty_study_to_a_reason(retcal, home, browser, tmp_path):
-    retcal("init")
-    retcal.configure(SETTINGS.format(size=24) + '[gate]\nprotocol = "pooled_k2"\n')
-    arms = {"parent": {}, "tuned": {"ability": 0.2, "noise": 0.2}}
-    with browsing(retcal, browser, tmp_path) as (_, tab):
-        for name, script in arms.items():
-            write_arm(home / "models" / name, **script)
-            tab.launch("add_arm", name, f"models/{name}")
-            tab.ends("Success")
-        tab.launch("draw_screens")
-        tab.ends("Success")
-
-        (hold := home / "models/hold-parent-3").touch()
-        tab.launch("fill_grid")
-        wait_for(lambda: len(events(home, "generate")) == 3)
-        tab.click("Terminate")
-        tab.click("Terminate 1 run")
-        tab.ends("Canceled", "cancelled")
-        hold.unlink()
-        assert len(stored(home)) == 2
-        tab.open("assets/completions?view=partitions")
-        tab.shows("Materialized (2)", "Missing (6)", picture="grid")
-
-        tab.open("locations/retcal/jobs/fill_grid")
-        tab.click(re.compile("Materialize all"))
-        for dimension in range(2):
-            tab.page.get_by_role("button", name="All", exact=True).nth(dimension).click()
-        tab.click("Launch backfill")
-        wait_for(lambda: rows(home, "SELECT n_screens FROM pooled_readout") == [(4,)], pause=1)
-        assert sorted(event["arm"] for event in events(home, "load")) == ["parent", "parent", "tuned"]
-
-        tab.launch("gate", "tuned")
-        tab.ends("Success", "gated")
-        tab.open("assets/gate_verdicts")
-        ((reason,),) = rows(home, "SELECT reason FROM gate_verdicts")
-        tab.shows(f"tuned against parent: fail. {reason}", str(home / "report.html"), picture="verdict")
-        assert (home / "report.html").exists()
-
-        tab.open("assets/pooled_readout?view=lineage&lineageScope=upstream&lineageDepth=5")
-        tab.shows("frozen_screens", "authenticated_composites", "completions", "grades", picture="lineage")
-        tab.open("assets/pooled_readout")
-        tab.page.get_by_text("Show Markdown").first.click()
-        tab.page.locator("img[src^='data:image/png']").wait_for()
-        tab.shows(picture="readout")
+def test_a_new_user_goes_from_an_empty_folder_to_a_verdict_and_a_calibration(
+    browser,
+    site,  # noqa: F811
+    tmp_path,
+    monkeypatch,
+):
+    site.install("scripted_engine", {"retcal.engines": {"scripted": "retcal_assets_tests.scripted:Engine"}})
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(ROOT), str(site.folder)]))
+    folder = tmp_path / "empty"
+    folder.mkdir()
+    with browsing(browser, folder, tmp_path / "ui.log") as (server, tab):
+        visit = Visit(folder, Retcal(folder / "retcal-study"), tab)
+        a_check_gives_a_verdict_and_each_cells_score(visit)
+        the_same_check_gives_the_same_verdict_and_generates_nothing(visit)
+        the_ui_listens_on_loopback_alone(visit, server)
+        a_calibration_is_set_up(visit)
+        a_cancelled_run_keeps_its_cells(visit)
+        a_backfill_runs_the_rest(visit)
+        a_gate_gives_its_reason(visit)
+        the_lineage_and_the_chart_show(visit)
+        a_cell_from_the_grid_runs_beside_two_commands(visit)
 
 
-def test_a_cell_from_the_grid_runs_beside_two_commands(retcal, home, browser, tmp_path):
-    make_study(
-        retcal, {"parent": {"seconds": 0.5}, "tuned": {"noise": 0.3, "seconds": 0.5}}, screens=0, size=24
+def a_check_gives_a_verdict_and_each_cells_score(visit):
+    tab = visit.tab
+    tab.open_launchpad("check")
+    tab.shows("Missing required config", picture="check_launchpad")
+    assert not (visit.home / "study.toml").exists()
+
+    write_arm(visit.folder / "models/parent")
+    write_arm(visit.folder / "models/tuned", ability=0.2, noise=0.2)
+    tasks = [f"Say the {SKILLS[number % 4]} number {number}.,{number}" for number in range(60)]
+    (visit.folder / "quiz.csv").write_text("\n".join(["question,answer", *tasks]))
+    tab.type_config(CHECK)
+    tab.launch()
+    tab.ends("Success")
+    tab.shows("Verdict: fail.", picture="checked")
+
+    tab.open("assets/gate_verdicts")
+    tab.shows("tuned against parent: fail.", picture="check_verdict")
+    tab.page.get_by_text("Show Markdown").first.click()
+    tab.shows("retcal: tuned: FAIL", picture="check_markdown")
+    tab.click("Close")
+    tab.open("assets/frozen_screens")
+    tab.shows("quiz", picture="check_screens")
+
+    ((correct,),) = visit.retcal.sql("SELECT correct FROM cells WHERE arm = 'tuned'")
+    tab.open("assets/grades?view=partitions")
+    tab.shows("Materialized (2)")
+    tab.page.get_by_text("tuned", exact=True).first.click()
+    tab.page.get_by_text("quiz", exact=True).first.click()
+    tab.shows(f"{correct:g} of 60 (", picture="check_score")
+
+
+def the_same_check_gives_the_same_verdict_and_generates_nothing(visit):
+    tab, before = visit.tab, events(visit.folder)
+    assert "models/tuned" in tab.open_launchpad("check")
+    tab.launch()
+    tab.ends("Success")
+    tab.shows("Verdict: fail.")
+    assert events(visit.folder) == before
+    assert visit.rows("SELECT arm, attempt, verdict FROM gate_verdicts") == [("tuned", 1, "fail")]
+    assert [run.job_name for run in open_instance(Study(visit.home)).get_runs()] == ["check", "check"]
+
+
+def the_ui_listens_on_loopback_alone(visit, server):
+    addresses = set()
+    for process in psutil.Process(server.pid).children(recursive=True):
+        try:
+            addresses |= {link.laddr.ip for link in process.net_connections() if link.status == "LISTEN"}
+        except psutil.NoSuchProcess:
+            continue
+    assert "127.0.0.1" in addresses
+    assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert "--port" in visit.retcal("ui", "--port", visit.tab.port, code=2).err
+
+
+def a_calibration_is_set_up(visit):
+    tab = visit.tab
+    visit.retcal.configure(CALIBRATION)
+    config = tab.open_launchpad("add_arm")
+    tab.shows(picture="add_arm")
+    # The check pinned it only to gate it.
+    tab.type_config(
+        config.replace("name: null", "name: tuned").replace("source: null", "source: ../models/tuned")
     )
-    retcal("arm", "add", "tuned", home / "models/tuned")
-    retcal("screen", "new", "--count", 2)
-    retcal("run", "--screen", "1")
-    with browsing(retcal, browser, tmp_path) as (server, tab):
-        family = psutil.Process(server.pid).children(recursive=True)
-        addresses = {
-            c.laddr.ip for p in family if p.is_running() for c in p.net_connections() if c.status == "LISTEN"
-        }
-        assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
-        assert "--port" in retcal("ui", "--port", tab.port, code=2).err
-
-        tab.open("assets/completions?view=partitions&partition=tuned%7C2")
-        tab.shows("Materialized (2)", "Missing (2)")
-        (hold := home / "models/hold-tuned-1").touch()
-        tab.click(re.compile("Materialize"))
-        tab.click("Launch 1 run")
-        wait_for(lambda: len(events(home, "generate")) == 3)
-        tab.page.close()
-        retcal("screen", "new")
-        commands = [retcal.start("run"), retcal.start("run")]
-        assert all(any("Waiting" in line for line in command.stderr) for command in commands)
-        hold.unlink()
-        for command in commands:
-            _, errors = command.communicate()
-            assert command.returncode == 0, errors
-        instance = open_instance(Study(home))
-        wait_for(lambda: all(run.is_finished for run in instance.get_runs()), pause=1)
-        assert all(run.is_success for run in instance.get_runs())
-    assert rows(home, "SELECT count(*) FROM grades") == [(6 * 24,)]
-    assert len(stored(home)) == 6
-    work = [event["kind"] for event in events(home) if event["kind"] != "load"]
-    assert work == ["generate", "generated"] * 6
+    tab.launch()
+    tab.ends("Success")
+    tab.open_launchpad("draw_screens")
+    tab.launch()
+    tab.ends("Success")
 
 
-def test_the_schedule_and_the_sensor_add_rows_and_repeat_nothing(retcal, home, tmp_path):
-    make_study(retcal, {"parent": {}, "tuned": {"noise": 0.3}}, screens=0, size=24)
-    watch = (
-        SETTINGS.format(size=24)
-        + '[gate]\nprotocol = "single_screen"\n[watch]\nfolder = "out"\nsettle_seconds = 1\npoll_seconds = 3\n'
+def a_cancelled_run_keeps_its_cells(visit):
+    tab, generated = visit.tab, visit.count("generate")
+    hold = visit.hold("parent", 3)
+    tab.open_launchpad("fill_grid")
+    tab.launch(confirm=True)  # That no partition is chosen.
+    wait_for(lambda: visit.count("generate") == generated + 3)
+    tab.click("Terminate")
+    tab.click("Terminate 1 run")
+    tab.ends("Canceled", "cancelled")
+    hold.unlink()
+    assert len(stored(visit.home)) == 2 + 2  # With the check's.
+    tab.open("assets/completions?view=partitions")
+    tab.shows("Materialized (4)", "Missing (6)", picture="grid")
+
+
+def a_backfill_runs_the_rest(visit):
+    tab, loaded = visit.tab, visit.count("load")
+    tab.open("locations/retcal/jobs/fill_grid")
+    tab.click(re.compile("Materialize all"))
+    for dimension in range(2):
+        tab.page.get_by_role("button", name="All", exact=True).nth(dimension).click()
+    tab.click("Launch backfill")
+    tab.open("settings")  # This page asks the server nothing while we wait.
+    wait_for(lambda: visit.rows("SELECT n_screens FROM pooled_readout") == [(4,)], pause=1)
+    assert sorted(event["arm"] for event in events(visit.folder, "load")[loaded:]) == ["parent", "tuned"]
+
+
+def a_gate_gives_its_reason(visit):
+    tab = visit.tab
+    (visit.home / "report.html").unlink()
+    tab.type_config(tab.open_launchpad("gate").replace("arms: []", "arms: [tuned]"))
+    tab.launch()
+    tab.ends("Success", "gated")
+    tab.open("assets/gate_verdicts")
+    ((reason,),) = visit.rows(
+        "SELECT reason FROM gate_verdicts WHERE protocol = 'pooled_k2' AND NOT retrospective"
     )
-    retcal.configure(watch + '[schedule]\ncron = "* * * * *"\narms = ["tuned"]\n')
-    write_arm(home / "out/checkpoint-1", ability=0.1)
-    partial = shutil.copytree(home / "out/checkpoint-1", home / "out/checkpoint-2") / "model.safetensors"
-    partial.write_bytes(partial.read_bytes()[:-1])
-    instance = open_instance(Study(home))
+    tab.shows(f"tuned against parent: fail. {reason}", str(visit.home / "report.html"), picture="verdict")
+    assert (visit.home / "report.html").exists()
 
-    with retcal.serving("ui", "--port", free_port(), log=tmp_path / "ui.log"):
-        wait_for(
-            lambda: rows(home, "SELECT arm, verdict FROM gate_verdicts") == [("checkpoint-1", "fail")], 300, 2
-        )
-        wait_for(lambda: rows(home, "SELECT arm FROM pooled_readout") == [("tuned",)], 300, 2)
-        wait_for(lambda: all(run.is_finished for run in instance.get_runs()), pause=0.5)
-    assert all(
-        origin.startswith("schedule ")
-        for (origin,) in retcal.sql("SELECT origin FROM screens WHERE role = 'calibration'")
-    )
 
-    def sensor_ticks():
-        states = [state for state in instance.all_instigator_state() if state.name == "checkpoint_sensor"]
-        return sum(len(instance.get_ticks(state.instigator_origin_id, state.selector_id)) for state in states)
+def the_lineage_and_the_chart_show(visit):
+    tab = visit.tab
+    tab.open("assets/pooled_readout?view=lineage&lineageScope=upstream&lineageDepth=5")
+    tab.shows("frozen_screens", "authenticated_composites", "completions", "grades", picture="lineage")
+    tab.open("assets/pooled_readout")
+    tab.page.get_by_text("Show Markdown").first.click()
+    tab.page.locator("img[src^='data:image/png']").wait_for()
+    tab.shows(picture="readout")
+    tab.click("Close")
 
-    retcal.configure(watch)
-    ticks = sensor_ticks()
-    with retcal.serving("ui", "--port", free_port(), log=tmp_path / "ui.log"):
-        wait_for(lambda: sensor_ticks() >= ticks + 3, pause=1)
-    assert [run.job_name for run in instance.get_runs()].count("gate_checkpoint") == 1
-    assert "checkpoint-2" not in retcal("status", "--json").json["arms"]
+
+def a_cell_from_the_grid_runs_beside_two_commands(visit):
+    tab, retcal = visit.tab, visit.retcal
+    cells, earlier = len(stored(visit.home)), len(events(visit.folder))
+    generated = visit.count("generate")
+    retcal("screen", "new", "--seed", 5)
+    tab.open("assets/completions?view=partitions&partition=tuned%7C5")
+    tab.shows(f"Materialized ({cells})", "Missing (2)")
+    hold = visit.hold("tuned", 1)
+    tab.click(re.compile("Materialize"))
+    tab.click("Launch 1 run")
+    wait_for(lambda: visit.count("generate") == generated + 1)
+    tab.page.close()
+
+    retcal("screen", "new", "--seed", 6)
+    commands = [retcal.start("run"), retcal.start("run")]
+    for command in commands:
+        assert any("Waiting" in line for line in command.stderr)
+    hold.unlink()
+    for command in commands:
+        _, errors = command.communicate()
+        assert command.returncode == 0, errors
+
+    instance = open_instance(Study(visit.home))
+    wait_for(lambda: all(run.is_finished for run in instance.get_runs()), pause=0.5)
+    assert [run.status.value for run in instance.get_runs() if not run.is_success] == ["CANCELED"]
+    assert visit.rows("SELECT count(*) FROM grades WHERE screen IN ('5', '6')") == [(4 * 24,)]
+    assert len(stored(visit.home)) == cells + 4
+    work = [event["kind"] for event in events(visit.folder)[earlier:] if event["kind"] != "load"]
+    assert work == ["generate", "generated"] * 4

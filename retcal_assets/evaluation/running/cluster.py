@@ -8,7 +8,7 @@ import time
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from retcal_assets.config import DEVICE_PATTERN
 from retcal_assets.engines import default_device
@@ -47,30 +47,54 @@ def address(setting: str) -> str:
     return os.path.expandvars(setting)
 
 
+class _TaskFiles(NamedTuple):
+    """How the asker and the worker tell each other, on the shared file system, that they are alive or done."""
+
+    asked: Path
+    """The asker's lease."""
+    taken: Path
+    """The worker's lease."""
+    outcome: Path
+    """Empty, or the error."""
+
+    @classmethod
+    def of(cls, study: Study, task: str) -> "_TaskFiles":
+        folder = study.scratch / "tasks"
+        return cls(folder / f"{task}.asked", folder / f"{task}.taken", folder / f"{task}.outcome")
+
+
 def run_on_worker(study: Study, arm: str, screens: Sequence[str], wanted: Wanted) -> None:
     """`run_arm`, wherever a worker is free. If that worker dies, the rest goes to another."""
     for _ in range(_TRIES):
         task = uuid.uuid4().hex
-        asked, taken, outcome = _files(study, task)
-        with lease(asked), _app(study) as app:
-            from kombu.exceptions import OperationalError
-
-            try:
-                app.send_task("run_arm", [str(study.home), task, arm, list(screens)], queue=QUEUE)
-            except OperationalError as error:
-                raise RetcalError(f"The queue in cluster.broker cannot be reached: {error}") from error
+        files = _TaskFiles.of(study, task)
+        with lease(files.asked):
+            _send(study, task, arm, screens)
             log.info("%s: queued for a worker.", arm)
-            while wanted() and not outcome.exists() and not lapsed(taken):
+            while wanted() and not files.outcome.exists() and not lapsed(files.taken):
                 time.sleep(0.3)
-        taken.unlink(missing_ok=True)
-        if outcome.exists() or not wanted():
-            problem = outcome.read_text() if outcome.exists() else "It was stopped."
-            outcome.unlink(missing_ok=True)
+        files.taken.unlink(missing_ok=True)
+
+        if files.outcome.exists():
+            problem = files.outcome.read_text()
+            files.outcome.unlink(missing_ok=True)
             if problem:
                 raise RetcalError(problem)
             return
+        if not wanted():
+            raise RetcalError("It was stopped.")
         log.warning("The worker that ran %s has died. Its unfinished cells are queued again.", arm)
     raise RetcalError(f"Arm {arm}: {_TRIES} workers died while running it.")
+
+
+def _send(study: Study, task: str, arm: str, screens: Sequence[str]) -> None:
+    with _app(study) as app:
+        from kombu.exceptions import OperationalError
+
+        try:
+            app.send_task("run_arm", [str(study.home), task, arm, list(screens)], queue=QUEUE)
+        except OperationalError as error:
+            raise RetcalError(f"The queue in cluster.broker cannot be reached: {error}") from error
 
 
 def serve(study: Study, device: str | None) -> None:
@@ -81,14 +105,22 @@ def serve(study: Study, device: str | None) -> None:
 
     def work(home: str, task: str, arm: str, screens: list[str]) -> None:
         asker = Study(Path(home))
-        asked, taken, outcome = _files(asker, task)
-        with lease(taken):
+        files = _TaskFiles.of(asker, task)
+
+        def is_wanted() -> bool:
+            return files.asked.exists() and not lapsed(files.asked)
+
+        with lease(files.taken):
+            problem = ""
             try:
-                run_arm(asker, arm, screens, lambda: asked.exists() and not lapsed(asked), [device])
-                taken.write_text("")
+                run_arm(asker, arm, screens, is_wanted, [device])
+            except RetcalError as error:
+                problem = str(error)
             except Exception as error:
-                taken.write_text(str(error) if isinstance(error, RetcalError) else f"Arm {arm}: {error!r}")
-            taken.rename(outcome)
+                problem = f"Arm {arm}: {error!r}"
+            # By renaming, so that the asker never reads half of it.
+            files.taken.write_text(problem)
+            files.taken.rename(files.outcome)
 
     app = _app(study)
     app.task(name="run_arm")(work)
@@ -96,10 +128,6 @@ def serve(study: Study, device: str | None) -> None:
     log.info("Worker %s serves %s from the %s queue.", name, device, QUEUE)
     options = f"--pool=solo --queues={QUEUE} --hostname={name} --without-mingle --without-gossip"
     app.worker_main(["--quiet", "worker", *options.split()])
-
-
-def _files(study: Study, task: str) -> list[Path]:
-    return [study.scratch / "tasks" / f"{task}.{kind}" for kind in ("asked", "taken", "outcome")]
 
 
 def _app(study: Study) -> Any:
