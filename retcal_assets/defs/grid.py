@@ -12,7 +12,7 @@ import dagster as dg
 
 from retcal_assets.config import GradingRule
 from retcal_assets.defs import private_dagster
-from retcal_assets.defs.metadata import PARENTS, last_materialized
+from retcal_assets.defs.metadata import PARENTS, last_changed
 from retcal_assets.evaluation.evidence.pairing import missing_cells
 from retcal_assets.hashing import digest
 from retcal_assets.scoring import GRADER_VERSION
@@ -138,7 +138,7 @@ def _known(instance: dg.DagsterInstance, catalog: Catalog, asset: str, held: set
         return set()
     # A new arm or screen makes no cell stale, though to Dagster their input has changed as a whole.
     inputs = [parent for parent in PARENTS[asset] if parent not in CODE_VERSIONS]
-    changed_at = max(last_materialized(instance, parent) for parent in inputs)
+    changed_at = max(last_changed(instance, parent) for parent in inputs)
     if changed_at and len(held) <= _MOST_RENEWED:
         return set(map(Place.of, private_dagster.materialized_partitions(instance, asset, changed_at)))
     return known

@@ -33,6 +33,7 @@ PARENTS: Mapping[str, list[str]] = {
 
 _MOST_ROWS = 50
 _MOST_CHARACTERS = 2000
+_MOST_REPEATS = 20
 
 
 @dataclass(frozen=True)
@@ -145,3 +146,15 @@ def last_materialized(instance: dg.DagsterInstance, asset: str) -> int:
     """The storage id of the asset's latest event, which orders it among all others. 0 if it has none."""
     records = instance.fetch_materializations(dg.AssetKey(asset), limit=1).records
     return records[0].storage_id if records else 0
+
+
+def last_changed(instance: dg.DagsterInstance, asset: str) -> int:
+    """As `last_materialized`, but passing over recent events that only repeated the data version before them."""
+    changed_at, latest_version = 0, None
+    for record in instance.fetch_materializations(dg.AssetKey(asset), limit=_MOST_REPEATS).records:
+        tags = record.asset_materialization.tags if record.asset_materialization else None
+        version = (tags or {}).get("dagster/data_version")
+        if changed_at and version != latest_version:
+            break
+        changed_at, latest_version = record.storage_id, version
+    return changed_at

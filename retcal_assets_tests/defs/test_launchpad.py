@@ -175,6 +175,15 @@ def test_chosen_cells_run_alone_and_the_sensor_has_them_graded(launch, retcal, h
     assert "up to date" in launch.catch_up().skip_message
 
 
+def test_the_sensor_comes_to_rest(launch):
+    launch("fill_grid")
+    launch("refresh")  # To Dagster, the first event of imported_results changes an input of every grade.
+    assert isinstance(launch.catch_up(), dg.RunRequest)
+    launch("refresh")
+    assert "up to date" in launch.catch_up().skip_message
+    assert not launch.stale("pooled_readout")
+
+
 def test_a_tick_leaves_the_warehouse_to_a_run(launch, home):
     (home / "warehouse.duckdb").unlink()
     assert isinstance(launch.catch_up(), dg.RunRequest)

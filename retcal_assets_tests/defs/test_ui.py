@@ -2,9 +2,11 @@
 
 import os
 import re
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import dagster as dg
 import duckdb
 import psutil
 
@@ -77,23 +79,33 @@ def test_a_new_user_goes_from_an_empty_folder_to_a_verdict_and_a_calibration(
     folder.mkdir()
     with browsing(browser, folder, tmp_path / "ui.log") as (server, tab):
         visit = Visit(folder, Retcal(folder / "retcal-study"), tab)
+        the_launchpad_launches_neither_a_blank_nor_a_secret(visit)
         a_check_gives_a_verdict_and_each_cells_score(visit)
         the_same_check_gives_the_same_verdict_and_generates_nothing(visit)
         the_ui_listens_on_loopback_alone(visit, server)
+        the_daemon_catches_up_with_new_settings(visit)
         a_calibration_is_set_up(visit)
         a_cancelled_run_keeps_its_cells(visit)
-        a_backfill_runs_the_rest(visit)
-        a_gate_gives_its_reason(visit)
+        with a_backfill_runs_the_rest(visit):
+            a_gate_gives_its_reason(visit)
         the_lineage_and_the_chart_show(visit)
         a_cell_from_the_grid_runs_beside_two_commands(visit)
 
 
-def a_check_gives_a_verdict_and_each_cells_score(visit):
+def the_launchpad_launches_neither_a_blank_nor_a_secret(visit):
     tab = visit.tab
     tab.open_launchpad("check")
     tab.shows("Missing required config", picture="check_launchpad")
+    tab.type_config("base: a\ncandidates: ['http://me:hunter2@127.0.0.1:1/v1']")
+    tab.click("Launch Run")
+    tab.shows("may hold no password", picture="secret")
+    tab.page.keyboard.press("Escape")
     assert not (visit.home / "study.toml").exists()
+    assert not [path for path in visit.home.rglob("*.db*") if b"hunter2" in path.read_bytes()]
 
+
+def a_check_gives_a_verdict_and_each_cells_score(visit):
+    tab = visit.tab
     write_arm(visit.folder / "models/parent")
     write_arm(visit.folder / "models/tuned", ability=0.2, noise=0.2)
     tasks = [f"Say the {SKILLS[number % 4]} number {number}.,{number}" for number in range(60)]
@@ -133,18 +145,24 @@ def the_same_check_gives_the_same_verdict_and_generates_nothing(visit):
 def the_ui_listens_on_loopback_alone(visit, server):
     addresses = set()
     for process in psutil.Process(server.pid).children(recursive=True):
-        try:
+        with suppress(psutil.NoSuchProcess):
             addresses |= {link.laddr.ip for link in process.net_connections() if link.status == "LISTEN"}
-        except psutil.NoSuchProcess:
-            continue
     assert "127.0.0.1" in addresses
     assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     assert "--port" in visit.retcal("ui", "--port", visit.tab.port, code=2).err
 
 
+def the_daemon_catches_up_with_new_settings(visit):
+    visit.retcal.configure(CALIBRATION)
+    instance = open_instance(Study(visit.home))
+    wait_for(lambda: instance.get_runs(dg.RunsFilter(job_name="refresh")), pause=0.5)
+    # Each further run of it would cost seconds, and `test_launchpad.py` has its other cases.
+    (sensor,) = [state for state in instance.all_instigator_state() if state.name == "catch_up"]
+    instance.stop_sensor(sensor.instigator_origin_id, sensor.selector_id, None)
+
+
 def a_calibration_is_set_up(visit):
     tab = visit.tab
-    visit.retcal.configure(CALIBRATION)
     config = tab.open_launchpad("add_arm")
     tab.shows(picture="add_arm")
     # The check pinned it only to gate it.
@@ -173,16 +191,20 @@ def a_cancelled_run_keeps_its_cells(visit):
     tab.shows("Materialized (4)", "Missing (6)", picture="grid")
 
 
+@contextmanager
 def a_backfill_runs_the_rest(visit):
+    """The daemon looks for backfills twice a minute, so a gate, which loads both arms too, runs meanwhile."""
     tab, loaded = visit.tab, visit.count("load")
     tab.open("locations/retcal/jobs/fill_grid")
     tab.click(re.compile("Materialize all"))
     for dimension in range(2):
         tab.page.get_by_role("button", name="All", exact=True).nth(dimension).click()
     tab.click("Launch backfill")
-    tab.open("settings")  # This page asks the server nothing while we wait.
+    tab.button("Launch backfill").wait_for(state="detached")
+    yield
     wait_for(lambda: visit.rows("SELECT n_screens FROM pooled_readout") == [(4,)], pause=1)
-    assert sorted(event["arm"] for event in events(visit.folder, "load")[loaded:]) == ["parent", "tuned"]
+    loads = sorted(event["arm"] for event in events(visit.folder, "load")[loaded:])
+    assert loads == ["parent", "parent", "tuned", "tuned"]
 
 
 def a_gate_gives_its_reason(visit):
@@ -192,7 +214,7 @@ def a_gate_gives_its_reason(visit):
     tab.launch()
     tab.ends("Success", "gated")
     tab.open("assets/gate_verdicts")
-    ((reason,),) = visit.rows(
+    ((reason,),) = visit.retcal.sql(
         "SELECT reason FROM gate_verdicts WHERE protocol = 'pooled_k2' AND NOT retrospective"
     )
     tab.shows(f"tuned against parent: fail. {reason}", str(visit.home / "report.html"), picture="verdict")
