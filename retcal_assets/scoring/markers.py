@@ -85,14 +85,20 @@ _TAG = r"""
     \[/?THINK\] | </?response>
     | [<\u25c1]/?(?:\w{1,20}[:_])?(?i:think(?:ing)?|thoughts?|reasoning|scratchpad)(?:[:_]\w{1,60})?[>\u25b7]
 """
+# How each of the above begins. Most places in a text are no marker's start, and this rules them out at once.
+_START = r"""
+    [<\[\u25c1] | \ ?to= | assistant | analysis | commentary | Here\ is | (?<![\w.-])[\w.-]{1,80}+<
+"""
 _MARKER = re.compile(
     rf"""
+    (?={_START})(?:
     {_NEXT_MESSAGE}(?:
         (?P<call_header>{_CALL_HEADER}) | (?P<thought_header>{_THOUGHT_HEADER}) | (?P<reply_header>{_REPLY_HEADER})
     )
     | (?P<opens>{_OPENS}) | (?P<closes>{_CLOSES})
     | (?P<ends_reply>{_ENDS_REPLY}) | (?P<ends_turn>{_ENDS_TURN})
     | (?P<special>{_SPECIAL}) | (?P<tag>{_TAG})
+    )
     """,
     re.VERBOSE,
 )
