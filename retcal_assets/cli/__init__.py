@@ -7,6 +7,9 @@ import os
 import sys
 import traceback
 from collections.abc import Callable, Sequence
+from functools import cache
+
+from typer.main import get_command
 
 from retcal_assets.cli import arms, checks, demo, doctor, gates, results, screens, studies
 from retcal_assets.cli.app import ERROR, INTERRUPTED, Finished, app
@@ -39,12 +42,18 @@ app.add_typer(arms.app, name="arm")
 app.add_typer(screens.app, name="screen")
 
 
+@cache
+def _parser() -> Callable[..., object]:
+    """Calling `app` would build this anew each time."""
+    return get_command(app)
+
+
 def invoke(arguments: Sequence[str]) -> int:
     """Run a command and return its exit code. Only a gate's verdict gives 1 or 3."""
     log_to_stderr()
     try:
         try:
-            app(list(arguments), prog_name="retcal")
+            _parser()(list(arguments), prog_name="retcal")
         finally:
             sys.stdout.flush()
     except Finished as finished:

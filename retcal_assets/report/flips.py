@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from retcal_assets.evaluation.evidence.differences import CellPair, paired
@@ -210,6 +211,7 @@ def _answers(catalog: Catalog, arm: str, cell: Cell) -> dict[str, Answer]:
     return answers
 
 
+@lru_cache(maxsize=1 << 12)  # A prompt, and the base's reply, come again for each model.
 def _clip(text: str, most: int) -> str:
     """The middle goes, since a question or an answer usually comes last. A cut could hide a key from the mask."""
     text = masked(text)
