@@ -8,7 +8,7 @@ import pytest
 from retcal_assets.engines import process
 from retcal_assets_tests import warm
 from retcal_assets_tests.driver import Retcal
-from retcal_assets_tests.short_cuts import empty_history, lean  # noqa: F401
+from retcal_assets_tests.short_cuts import empty_history, few_gates, lean  # noqa: F401
 
 ROOT = Path(__file__).parent.parent
 FORMAT_1 = ROOT / "retcal_assets_tests/fixtures/study_format_1"
@@ -25,6 +25,11 @@ gc.set_threshold(200_000)
 def pytest_collection_modifyitems(items):
     """The UI's tests mostly wait for Dagster's daemon, so they start first, beside the others."""
     items.sort(key=lambda item: item.path.name != "test_ui.py")
+
+
+def pytest_collection_finish():
+    """What was imported stays, so a collection, as after each swap of a model, need not search it."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -64,7 +69,7 @@ def warm_engines():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(process, "_spawn", warm.spawn)
         yield
-    warm.stop()
+    warm.stop_servers()
 
 
 @pytest.fixture
@@ -110,15 +115,17 @@ def browser():
 
 @pytest.fixture
 def open_report(browser, tmp_path):
-    """Write a study's report and open it. A request, a console message or a dialog fails the test."""
+    """Open a report, or write a study's and open that. A request, a console message or a dialog fails the test."""
     from retcal_assets.report.page import write_report
     from retcal_assets.store.study import Study
 
     context, events = browser.new_context(offline=True), []
 
     def opened(home, width=1280):
-        path = tmp_path / "shown.html"
-        write_report(Study(home), path)
+        path = home
+        if home.is_dir():
+            path = tmp_path / "shown.html"
+            write_report(Study(home), path)
         page = context.new_page()
         page.set_viewport_size({"width": width, "height": 900})
         page.on(

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import psutil
 
 from retcal_assets.cli import invoke
+from retcal_assets_tests import warm
 
 
 @dataclass
@@ -61,6 +62,12 @@ class Retcal:
         command = [sys.executable, "-m", "retcal_assets", "--home", str(self.home), *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(command, text=True, **(pipes | options))
+
+    def fork(self, *arguments):
+        """As `start`, but without the seconds that a new interpreter spends on imports."""
+        if not warm.CAN_FORK:
+            return self.start(*arguments)
+        return warm.start_command(["--home", str(self.home), *map(str, arguments)])
 
     @contextmanager
     def serving(self, *arguments, log):

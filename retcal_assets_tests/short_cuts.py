@@ -9,7 +9,7 @@ BLANK_CHART = '<svg xmlns="http://www.w3.org/2000/svg"/>'
 
 
 @pytest.fixture
-def lean(request, monkeypatch, empty_history):
+def lean(request, monkeypatch, empty_history, few_gates):
     """The report is still written, but without pictures or simulated protocols.
 
     The warehouse is written only for `retcal sql`. Fixtures of a wider scope are made before this, and so whole.
@@ -19,6 +19,22 @@ def lean(request, monkeypatch, empty_history):
         monkeypatch.setattr("retcal_assets.report.page.rate_figures", lambda evidence: [])
         monkeypatch.setattr("vl_convert.vegalite_to_svg", lambda spec, **options: BLANK_CHART)
         monkeypatch.setattr("vl_convert.vegalite_to_png", lambda spec, **options: b"")
+
+
+@pytest.fixture
+def few_gates(monkeypatch):
+    """Error rates come from fewer simulated gates. No verdict depends on them."""
+    from retcal_assets.stats import planning, simulation
+
+    def forget():
+        simulation.simulate.cache_clear()
+        planning._point.cache_clear()
+
+    monkeypatch.setattr(simulation, "GATES", 500)
+    monkeypatch.setattr(planning, "GATES", 500)
+    forget()
+    yield
+    forget()
 
 
 @pytest.fixture

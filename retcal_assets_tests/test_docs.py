@@ -15,7 +15,7 @@ from retcal_assets_tests.conftest import ROOT
 from retcal_assets_tests.driver import Retcal
 from retcal_assets_tests.scripted import SETTINGS, make_study, write_arm
 
-pytestmark = pytest.mark.usefixtures("empty_history")
+pytestmark = pytest.mark.usefixtures("empty_history", "few_gates")
 
 
 PAGES = [ROOT / "README.md", ROOT / "data/published/README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -45,7 +45,7 @@ def simulate(
     losses = accumulate(random.binomial(row, share_lost) for row in flips)
     sums = ((lost, flipped - lost) for lost, flipped in zip(losses, accumulate(flips), strict=True))
     gates = replay(
-        rule, counts, chances.tasks, sums, noise.totals, stored_screens is not None, held_open=held_open
+        rule, counts, chances.tasks, sums, noise.totals, stored_screens is not None, GATES, held_open
     )
     if noise.size < 2 * rule.band:
         # Even a control that gets everything right has too little to lose.
@@ -61,7 +61,7 @@ def replay(
     sums: Iterable[tuple[NDArray[np.int64], NDArray[np.int64]]],
     totals: bool,
     stored: bool,
-    gates: int = GATES,
+    gates: int,
     held_open: bool = False,
 ) -> Gates:
     """Judge gates on one skill. `sums` has, for each look, the tasks that each gate has lost and gained so far."""

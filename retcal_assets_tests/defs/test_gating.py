@@ -134,7 +134,7 @@ def test_the_attempt_is_on_record_before_any_model_runs_and_is_resumed(retcal, h
 
 def test_a_name_that_is_given_to_other_weights_in_mid_gate_gets_no_verdict(retcal, home):
     (hold := home / "models/hold-parent-1").touch()
-    process = retcal.start("gate", "bad", "--protocol", "single_screen")
+    process = retcal.fork("gate", "bad", "--protocol", "single_screen")
     wait_for(lambda: len(events(home, "generate")) == 2)
     retcal("arm", "remove", "bad")
     retcal("arm", "add", "bad", home / "models/good")

@@ -9,7 +9,7 @@ from retcal_assets_tests import scripted
 from retcal_assets_tests.evaluation.tables import on, write_totals
 from retcal_assets_tests.scripted import events, make_study, write_arm
 
-pytestmark = pytest.mark.usefixtures("empty_history")
+pytestmark = pytest.mark.usefixtures("empty_history", "few_gates")
 
 
 ARMS = {"parent": {}, "tuned": {"noise": 0.4}}

@@ -14,7 +14,7 @@ from retcal_assets_tests import scripted
 from retcal_assets_tests.driver import Retcal
 from retcal_assets_tests.evaluation.tables import on, write_grades, write_totals
 
-pytestmark = pytest.mark.usefixtures("empty_history")
+pytestmark = pytest.mark.usefixtures("empty_history", "few_gates")
 
 
 def write_lines(path, records):

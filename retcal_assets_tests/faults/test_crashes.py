@@ -13,7 +13,7 @@ def test_native_code_that_ends_the_process(retcal, home, crash):
     retcal("init")
     (home / "crashing.py").write_text(f"import ctypes, os\n{crash}\n")
     retcal.configure('[suite]\ngenerator = "crashing:task"\n')
-    process = retcal.start("screen", "new")
+    process = retcal.fork("screen", "new")
     _, errors = process.communicate()
     assert (process.returncode, "This is no verdict" in errors) == (2, True), errors
 

@@ -18,7 +18,7 @@ def study(unrun, home):
 def held_run(retcal, *arguments):
     """A run in a real process, held while the parent answers its second screen."""
     (hold := retcal.home / "models/hold-parent-2").touch()
-    process = retcal.start("run", *arguments)
+    process = retcal.fork("run", *arguments)
     wait_for(lambda: sum(event["arm"] == "parent" for event in events(retcal.home, "generate")) == 2)
     return process, hold
 
@@ -61,7 +61,7 @@ def test_the_disk_fills_up(retcal, home, finished):
 
 def test_a_waiting_command_takes_over_from_one_that_is_killed(retcal, home, finished):
     first, hold = held_run(retcal)
-    second = retcal.start("run")
+    second = retcal.fork("run")
     assert "Waiting for another run" in second.stderr.readline()
     first.kill()
     first.communicate()

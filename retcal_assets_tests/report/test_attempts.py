@@ -7,8 +7,7 @@ import pytest
 from retcal_assets_tests.report.helpers import begin_gate, import_rows, table
 from retcal_assets_tests.scripted import make_study
 
-pytestmark = pytest.mark.usefixtures("empty_history")
-
+pytestmark = pytest.mark.usefixtures("lean")
 
 SINGLE = ("--protocol", "single_screen")
 

@@ -8,8 +8,7 @@ from retcal_assets_tests.driver import Retcal
 from retcal_assets_tests.report.helpers import assert_fits, import_rows, import_totals
 from retcal_assets_tests.scripted import make_study
 
-pytestmark = pytest.mark.usefixtures("empty_history")
-
+pytestmark = pytest.mark.usefixtures("lean")
 
 SINGLE = ("--protocol", "single_screen")
 SKILLS = 16
@@ -22,7 +21,7 @@ def opened(request, open_report):
 
 @pytest.fixture(scope="module")
 def crowd(tmp_path_factory):
-    """Fifty arms, of which the eight that were gated first fail. Each arm loses a task of every skill."""
+    """The report on fifty arms, of which the first eight fail. Each arm loses a task of every skill."""
     retcal = Retcal(tmp_path_factory.mktemp("crowd") / "study")
     retcal("init", "--parent", "base")
     wrong = {"base": 0, **{f"hurt{n}": 10 for n in range(8)}, **{f"fine{n}": 1 for n in range(42)}}
@@ -34,7 +33,8 @@ def crowd(tmp_path_factory):
     ]
     import_rows(retcal, "arm,screen,task_id,skill,correct", rows, "--role", "gate")
     retcal("gate", *list(wrong)[1:], "--screen", "1", *SINGLE, code=1)
-    return retcal.home
+    retcal("report")
+    return retcal.home / "report.html"
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +43,7 @@ def second_try(tmp_path_factory):
     make_study(retcal, {"parent": {}, "tuned": {"ability": 0.5}}, screens=0)
     retcal("gate", "tuned", *SINGLE, code=1)
     retcal("gate", "tuned", *SINGLE, "--band", "30")
+    retcal("report")
     return retcal
 
 
@@ -107,7 +108,7 @@ def test_the_keyboard_keeps_its_place(crowd, opened):
 
 
 def test_a_second_attempt_shows_the_first_and_a_digest_can_be_copied_whole(second_try, opened):
-    page = opened(second_try.home)
+    page = opened(second_try.home / "report.html")
     assert page.inner_text("h1") == "tuned (attempt 2, after fail) passed the gate."
     assert page.locator(".checks tr", has_text="total").inner_text().count("(") == 1
     [(digest,)] = second_try.sql("SELECT tree_sha256 FROM authenticated_composites WHERE arm = 'tuned'")
@@ -120,7 +121,7 @@ def test_a_second_attempt_shows_the_first_and_a_digest_can_be_copied_whole(secon
 
 
 def test_terms_are_explained_where_they_first_appear_and_the_theme_is_the_systems(second_try, opened):
-    page = opened(second_try.home)
+    page = opened(second_try.home / "report.html")
     terms = page.locator(".terms dt").all_inner_texts()
     assert {"gate", "points", "band"} <= set(page.locator("header .terms dt").all_inner_texts())
     assert ("digest" in page.locator("#gates .terms dt").all_inner_texts(), len(terms)) == (

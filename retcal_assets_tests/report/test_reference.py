@@ -34,7 +34,7 @@ def test_the_page_leads_with_the_finding_and_has_a_table_behind_each_chart(refer
     assert_fits(page)
 
 
-def test_the_filter_finds_the_flips_that_the_grades_hold(reference_study, home, retcal, open_report):
+def test_the_filter_finds_the_flips_that_the_grades_hold(reference_study, home, retcal, open_report, lean):
     shutil.copytree(reference_study, home)
     expected = retcal.sql(
         "select task_id, a.completion as ours, b.completion as theirs "
@@ -68,7 +68,7 @@ def test_the_filter_finds_the_flips_that_the_grades_hold(reference_study, home, 
     assert shown.count() == 0
 
 
-def test_a_second_attempt_does_not_hide_the_first(reference_study, home, retcal, open_report):
+def test_a_second_attempt_does_not_hide_the_first(reference_study, home, retcal, open_report, lean):
     shutil.copytree(reference_study, home)
     gate = ("gate", "feedloop_state", "--against", "hygiene_explore_parent", "--against", "replay_ctl")
     gate += (*GATE_SCREENS, "--protocol", "pooled_k3")

@@ -17,8 +17,7 @@ from retcal_assets_tests.report.helpers import (
     write_lines,
 )
 
-pytestmark = pytest.mark.usefixtures("empty_history")
-
+pytestmark = pytest.mark.usefixtures("lean")
 
 GRADES = "arm,screen,task_id,skill,correct"
 LOGS = ROOT / "retcal_assets_tests/fixtures/peer_logs"

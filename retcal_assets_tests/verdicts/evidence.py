@@ -67,6 +67,10 @@ class Server(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    # One connection serves many requests.
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
     def log_message(self, *_):
         pass
 
@@ -75,10 +79,12 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def send(self, status, body):
+        content = json.dumps(body).encode()
         self.send_response(status)
+        self.send_header("Content-Length", str(len(content)))
         self.send_header("retry-after-ms", "1")
         self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
+        self.wfile.write(content)
 
     def do_GET(self):
         models = {"data": [{"id": name} for name in ("base", "tuned", "third")]}
