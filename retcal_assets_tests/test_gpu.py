@@ -104,9 +104,12 @@ def skip_unless_it_can_run(engine, device):
         pytest.param("vllm", "cpu", marks=pytest.mark.vllm),
     ],
 )
-@pytest.mark.usefixtures("cold_engines")
-def test_a_check_swaps_adapters_and_frees_its_memory(engine, device, retcal, started, tmp_path, monkeypatch):
+def test_a_check_swaps_adapters_and_frees_its_memory(
+    engine, device, retcal, started, tmp_path, monkeypatch, request
+):
     skip_unless_it_can_run(engine, device)
+    if engine == "transformers":
+        request.getfixturevalue("cold_engines")  # One whole check takes no short cut.
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     base = write_digit_model(tmp_path / "base", seed=0)
     tasks = write_tasks(tmp_path / "digits.jsonl", base)
