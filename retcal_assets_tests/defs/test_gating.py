@@ -116,7 +116,7 @@ def test_a_noisy_pair_draws_more_than_the_calibration_asked_for(retcal, home):
     retcal("arm", "add", "steady", write_arm(home / "models/steady"))
     retcal("run", "--arm", "parent", "--arm", "steady")
     assert retcal("readout", "--json").json["adjudication_protocol"] == "single_screen"
-    retcal("arm", "add", "noisy", write_arm(home / "models/erratic", noise=0.9))
+    retcal("arm", "add", "noisy", write_arm(home / "models/wild", noise=0.9))
     steady, noisy = retcal("gate", "steady", "noisy", "--json", code=None).lines
     assert len(steady["screens"]) == 1 < len(noisy["screens"])
 
