@@ -10,6 +10,16 @@ from pathlib import Path
 from retcal_assets_tests.driver import end, free_port, listens, wait_for
 
 ENDED = re.compile("^(Success|Failure|Canceled)$")
+# Without a GPU, drawing the spinners and a run's growing bars would keep a core busy.
+STILL = """
+const sheet = new CSSStyleSheet();
+sheet.replaceSync("*, ::before, ::after { animation: none !important; transition: none !important }");
+document.adoptedStyleSheets = [sheet];
+const setIntervalAsAsked = window.setInterval;
+window.setInterval = (action, pause, ...rest) => setIntervalAsAsked(action, Math.max(pause || 0, 2000), ...rest);
+window.requestAnimationFrame = action => setTimeout(() => action(performance.now()), 100);
+window.cancelAnimationFrame = timer => clearTimeout(timer);
+"""
 
 
 class Tab:
@@ -70,6 +80,7 @@ def browsing(browser, folder, log):
     try:
         with browser.new_page(viewport={"width": 1700, "height": 1000}, reduced_motion="reduce") as page:
             page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
+            page.add_init_script(STILL)
             page.set_default_timeout(60_000)
             wait_for(lambda: listens(port) or server.poll() is not None)
             assert server.poll() is None, log.read_text()

@@ -74,6 +74,8 @@ def test_a_new_user_goes_from_an_empty_folder_to_a_verdict_and_a_calibration(
     monkeypatch,
 ):
     site.install("scripted_engine", {"retcal.engines": {"scripted": "retcal_assets_tests.scripted:Engine"}})
+    # Each of Dagster's many processes would search its libraries' objects for garbage while it starts.
+    (site.folder / "sitecustomize.py").write_text("import gc; gc.set_threshold(1_000_000)")
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(ROOT), str(site.folder)]))
     folder = tmp_path / "empty"
     folder.mkdir()
