@@ -10,15 +10,11 @@ from pathlib import Path
 from retcal_assets_tests.driver import end, free_port, listens, wait_for
 
 ENDED = re.compile("^(Success|Failure|Canceled)$")
-# Without a GPU, drawing the spinners and a run's growing bars would keep a core busy.
+# Without a GPU, drawing the spinners would keep a core busy.
 STILL = """
 const sheet = new CSSStyleSheet();
 sheet.replaceSync("*, ::before, ::after { animation: none !important; transition: none !important }");
 document.adoptedStyleSheets = [sheet];
-const setIntervalAsAsked = window.setInterval;
-window.setInterval = (action, pause, ...rest) => setIntervalAsAsked(action, Math.max(pause || 0, 2000), ...rest);
-window.requestAnimationFrame = action => setTimeout(() => action(performance.now()), 100);
-window.cancelAnimationFrame = timer => clearTimeout(timer);
 """
 
 
@@ -33,6 +29,10 @@ class Tab:
             return
         self.page.evaluate("path => history.pushState({}, '', path)", f"/{path}")
         self.page.evaluate("dispatchEvent(new PopStateEvent('popstate', {state: {}}))")
+
+    def look_away(self):
+        """To a page that does nothing. That of a run under way is drawn again and again."""
+        self.open("locations/retcal/resources")
 
     def shows(self, *texts, picture=None):
         for text in texts:

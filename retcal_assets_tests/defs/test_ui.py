@@ -5,6 +5,7 @@ import re
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import dagster as dg
 import duckdb
@@ -57,6 +58,16 @@ class Visit:
         path = self.folder / f"models/hold-{arm}-{screen}"
         path.touch()
         return path
+
+    def launch_to_success(self):
+        self.tab.launch()
+        run_id = urlsplit(self.tab.page.url).path.rpartition("/")[2]
+        self.tab.look_away()
+        instance = open_instance(Study(self.home))
+        wait_for(lambda: instance.get_run_by_id(run_id).is_finished, pause=0.3)
+        run = instance.get_run_by_id(run_id)
+        assert run.is_success
+        return run
 
     def rows(self, query):
         """From the warehouse itself, since `retcal sql` would bring it up to date."""
@@ -136,9 +147,7 @@ def a_check_gives_a_verdict_and_each_cells_score(visit):
 def the_same_check_gives_the_same_verdict_and_generates_nothing(visit):
     tab, before = visit.tab, events(visit.folder)
     assert "models/tuned" in tab.open_launchpad("check")
-    tab.launch()
-    tab.ends("Success")
-    tab.shows("Verdict: fail.")
+    assert visit.launch_to_success().tags["retcal/verdict"] == "fail"
     assert events(visit.folder) == before
     assert visit.rows("SELECT arm, attempt, verdict FROM gate_verdicts") == [("tuned", 1, "fail")]
     assert [run.job_name for run in open_instance(Study(visit.home)).get_runs()] == ["check", "check"]
@@ -171,11 +180,9 @@ def a_calibration_is_set_up(visit):
     tab.type_config(
         config.replace("name: null", "name: tuned").replace("source: null", "source: ../models/tuned")
     )
-    tab.launch()
-    tab.ends("Success")
+    visit.launch_to_success()
     tab.open_launchpad("draw_screens")
-    tab.launch()
-    tab.ends("Success")
+    visit.launch_to_success()
 
 
 def a_cancelled_run_keeps_its_cells(visit):
@@ -204,6 +211,7 @@ def a_backfill_runs_the_rest(visit):
     tab.click("Launch backfill")
     tab.button("Launch backfill").wait_for(state="detached")
     yield
+    tab.look_away()
     wait_for(lambda: visit.rows("SELECT n_screens FROM pooled_readout") == [(4,)], pause=1)
     loads = sorted(event["arm"] for event in events(visit.folder, "load")[loaded:])
     assert loads == ["parent", "parent", "tuned", "tuned"]
@@ -213,8 +221,7 @@ def a_gate_gives_its_reason(visit):
     tab = visit.tab
     (visit.home / "report.html").unlink()
     tab.type_config(tab.open_launchpad("gate").replace("arms: []", "arms: [tuned]"))
-    tab.launch()
-    tab.ends("Success", "gated")
+    visit.launch_to_success()
     tab.open("assets/gate_verdicts")
     ((reason,),) = visit.retcal.sql(
         "SELECT reason FROM gate_verdicts WHERE protocol = 'pooled_k2' AND NOT retrospective"
