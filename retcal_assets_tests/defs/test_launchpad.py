@@ -19,6 +19,7 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.request import CheckRequest
 from retcal_assets.report.publishing import is_published
 from retcal_assets.store.study import Study
+from retcal_assets_tests import chatty
 from retcal_assets_tests.driver import Retcal
 from retcal_assets_tests.evaluation.tables import write_totals
 from retcal_assets_tests.scripted import SETTINGS, events, make_study, write_arm
@@ -295,8 +296,6 @@ def test_a_check_is_one_run_and_its_work_shows_on_the_assets(launch, retcal, hom
     assert launch.metadata("report")["path"].value == str(home / "report.html")
     assert not any(map(launch.stale, ("gate_verdicts", "report")))
     assert launch.problems("authenticated_composites", "digests_distinct") == ""
-    checks = retcal.sql("SELECT name, verdict FROM checks WHERE arm = 'weak' ORDER BY position")
-    assert checks == [(check["name"], check["verdict"]) for check in result["checks"]]
 
     # The gaps that it leaves in the grid are no work, even where every partition is chosen.
     generated = events(home)
@@ -314,6 +313,16 @@ def test_a_check_is_one_run_and_its_work_shows_on_the_assets(launch, retcal, hom
     again = launch("check", run.run_config)
     assert again.output_for_node("publish_answer").results[0].screens == result["screens"]
     assert events(home) == generated
+
+
+def test_a_checks_results_are_a_table_with_its_health_checks(retcal, home):
+    retcal("init")
+    retcal.configure(chatty.SETTINGS.replace('"everyday"', '"everyday"\nskills = ["facts", "word_problems"]'))
+    folders = [write_arm(home / "models/base"), write_arm(home / "models/endless", endless=True)]
+    (result,) = retcal("check", *folders, "--json", code=1).json["results"]
+    rows = retcal.sql("SELECT name, kind, verdict FROM checks WHERE arm = 'endless' ORDER BY position")
+    assert rows == [(check["name"], check["kind"], check["verdict"]) for check in result["checks"]]
+    assert ("stopping", "health", "fail") in rows
 
 
 def test_the_sensor_shows_the_rest_of_a_large_check_and_launches_nothing(retcal, home, monkeypatch):
