@@ -18,12 +18,17 @@ from retcal_assets_tests.scripted import events
 ANSWERS = json.loads(gzip.decompress((FORMAT_1 / "answers.json.gz").read_bytes()))
 
 
-@pytest.fixture(autouse=True)
-def study(home):
+def copy_study(home):
     shutil.copytree(FORMAT_1, home)
     # That release chose this by the study's timings, and its `plan` depends on it.
     with (home / "study.toml").open("a") as settings:
         settings.write("[gate]\nscreens_per_look = 2\n")
+    return home
+
+
+@pytest.fixture(autouse=True)
+def study(home):
+    copy_study(home)
 
 
 def within(then, now):

@@ -12,12 +12,11 @@ import pytest
 from retcal_assets.cli import invoke
 from retcal_assets.defs.instance import open_instance
 from retcal_assets.store.study import Study
-from retcal_assets_tests.conftest import FORMAT_1
 from retcal_assets_tests.driver import Retcal, wait_for
 from retcal_assets_tests.evaluation.tables import write_grades
 from retcal_assets_tests.faults.outcome import outcome, stored
 from retcal_assets_tests.scripted import events
-from retcal_assets_tests.test_released import gives_the_same_answers
+from retcal_assets_tests.test_released import copy_study, gives_the_same_answers
 
 
 def running(pid):
@@ -31,9 +30,8 @@ def running(pid):
 def start():
     """Starts a command in a process that has its imports behind it, so that kills land in real work."""
     context = multiprocessing.get_context("forkserver")
-    modules = ["defs.launch", "report.charts"]
     context.set_forkserver_preload(
-        [*(f"retcal_assets.{name}" for name in modules), "pandera.polars", "pyarrow"]
+        ["retcal_assets.cli", "retcal_assets.definitions", "pandera.polars", "pyarrow", "scipy.special"]
     )
 
     def started(home, arguments):
@@ -91,12 +89,12 @@ def test_kill_9(start, unrun, tmp_path, command, kills):
 @pytest.mark.kills
 def test_a_study_of_format_1_survives_kills_while_it_is_first_written_to(start, tmp_path):
     """That is when its completions are graded again, and its warehouse is made anew."""
-    process, began = start(shutil.copytree(FORMAT_1, tmp_path / "calm"), ["regrade"]), time.monotonic()
+    process, began = start(copy_study(tmp_path / "calm"), ["regrade"]), time.monotonic()
     process.join()
     duration, retcal = time.monotonic() - began, Retcal(tmp_path / "killed")
     for share in (0.3, 0.5, 0.7, 0.85):
         shutil.rmtree(retcal.home, ignore_errors=True)
-        process = start(shutil.copytree(FORMAT_1, retcal.home), ["regrade"])
+        process = start(copy_study(retcal.home), ["regrade"])
         process.join(duration * share)
         process.kill()
         process.join()
