@@ -20,7 +20,7 @@ TOOL_TEMPLATE = (
     "<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
-"""For the self-test's specimen, whose control tokens it writes."""
+"""For the self-test's tiny model, whose control tokens it writes."""
 WITHOUT_RESULTS = TOOL_TEMPLATE.replace("Result: {{ m.content }}", "")
 
 

@@ -26,7 +26,7 @@ def tool(name):
 
 @pytest.fixture
 def gguf(retcal, tmp_path):
-    """The specimen's file. Its folder is the study's parent."""
+    """The tiny model's file. Its folder is the study's parent."""
     write_tiny_model(folder := tmp_path / "specimen")
     retcal("init")
     settings = SETTINGS.format(size=8).replace("retcal_assets_tests.scripted:Engine", "transformers")

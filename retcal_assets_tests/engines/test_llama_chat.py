@@ -42,7 +42,7 @@ def ignore(_):
     pass
 
 
-def specimen(folder, template, thinking=None):
+def tiny_pair(folder, template, thinking=None):
     """The specs of a folder and of its GGUF file."""
     write_tiny_model(folder, SOURCES[template].source)
     edit_json(folder / "tokenizer_config.json", bos_token="<|im_start|>")
@@ -120,7 +120,7 @@ def test_a_servers_clock_is_no_difference(written, compared):
     ],
 )
 def test_a_file_gets_the_tokens_that_its_parent_gets(tmp_path, template, thinking):
-    parent, converted = specimen(tmp_path, template, thinking)
+    parent, converted = tiny_pair(tmp_path, template, thinking)
     chat = Chat(parent)
     prompts = [PREFILLED, *TRIALS.values()]
     with running(converted) as engine:
@@ -145,7 +145,7 @@ def test_a_file_gets_the_tokens_that_its_parent_gets(tmp_path, template, thinkin
 @servers
 @pytest.mark.parametrize("template", ["gemma4_v10", "qwen3_5_nothink", "llama3_1", "llama3_2", "gptoss"])
 def test_a_users_llama_server_writes_the_chat_that_the_parent_does(tmp_path, template):
-    parent, converted = specimen(tmp_path, template)
+    parent, converted = tiny_pair(tmp_path, template)
     wanted = load_tokenizer(parent).decode(Chat(parent).encode(QUESTION))
     with served(converted) as spec:
         assert ServedFormat(spec).trials["a question"] == wanted
@@ -154,7 +154,7 @@ def test_a_users_llama_server_writes_the_chat_that_the_parent_does(tmp_path, tem
 @servers
 @pytest.mark.parametrize("which", [0, 1], ids=["first byte", "second byte"])
 def test_bytes_that_are_no_text_are_a_reply_that_leaks(tmp_path, which):
-    parent, converted = specimen(tmp_path, "smollm2")
+    parent, converted = tiny_pair(tmp_path, "smollm2")
     byte_token = load_tokenizer(parent).encode("é", add_special_tokens=False)[which]
     make_it_write(converted, byte_token)
     with running(converted) as engine:

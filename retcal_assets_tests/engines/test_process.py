@@ -111,13 +111,13 @@ def test_the_device_is_free_only_once_an_ended_callers_engine_is_gone(tmp_path, 
     with subprocess.Popen(command, cwd=ROOT, text=True, start_new_session=True, **pipes) as caller:
         pids = caller.stdout.readline()
         assert len(alive(pids)) == 2
-        [keeper] = psutil.Process(caller.pid).children()
-        keeper.suspend()
+        [supervisor] = psutil.Process(caller.pid).children()
+        supervisor.suspend()
         os.killpg(caller.pid, number)
         if number != signal.SIGINT:
             caller.wait()
         waits = []
-        with claim_device(["cpu"], lambda message: (waits.append(message), keeper.resume())):
+        with claim_device(["cpu"], lambda message: (waits.append(message), supervisor.resume())):
             assert not alive(pids)
         assert len(waits) == 1
         assert caller.stderr.read() == ""
