@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from retcal_assets.checks.evidence import Gap
 from retcal_assets.checks.replies import Exchange, Reply
-from retcal_assets.evaluation.evidence.pairing import Pairing, identical_notice
+from retcal_assets.evaluation.evidence.conflicts import identical_notice
+from retcal_assets.evaluation.evidence.pairing import Pairing
 from retcal_assets.evaluation.plans.plan import Plan
 from retcal_assets.models.aliases import endpoint
 from retcal_assets.scoring.misread import points_to_file

@@ -10,6 +10,7 @@ from retcal_assets.checks.replies import Exchange, Place
 from retcal_assets.config import GradingRule
 from retcal_assets.engines.protocol import OWN_SAMPLING, SERVED
 from retcal_assets.errors import RetcalError
+from retcal_assets.evaluation.evidence.conflicts import conflict, identical_notice
 from retcal_assets.evaluation.evidence.differences import CellPair, paired, repeated_tasks, task_by_task
 from retcal_assets.evaluation.evidence.replies import read_exchanges
 from retcal_assets.hashing import canonical_json
@@ -146,13 +147,6 @@ class Pairing:
         return found
 
 
-def identical_notice(arm: str, other: str) -> str:
-    return (
-        f"{arm} and {other} gave identical completions on every task. A shared cache does that, and so does "
-        "running one model twice."
-    )
-
-
 def pair(catalog: Catalog, arm: str, control: str, screens: Iterable[StoredScreen]) -> Pairing:
     rule = catalog.config.grading.rule
     pairing, candidates = Pairing(catalog, arm, control), []
@@ -183,18 +177,6 @@ def pair(catalog: Catalog, arm: str, control: str, screens: Iterable[StoredScree
             pairing.cells.append(cells)
             usual = _merged(usual, conditions)
     return pairing
-
-
-@cache
-def conflict(left: str, right: str) -> str | None:
-    """How two sets of conditions differ, in what both of them know."""
-    ours, theirs = json.loads(left), json.loads(right)
-    differences = [
-        f"{key} differs ({_brief(ours[key])} against {_brief(theirs[key])})"
-        for key in ours
-        if key in theirs and ours[key] != theirs[key]
-    ]
-    return listing(differences, 3) if differences else None
 
 
 def choose_screens(
@@ -277,8 +259,3 @@ def _keys(conditions: str) -> frozenset[str]:
 @cache
 def _versions(provenance: str) -> str:
     return canonical_json(json.loads(provenance).get("versions") or {})
-
-
-def _brief(value: object) -> str:
-    text = value if isinstance(value, str) else json.dumps(value)
-    return text if len(text) <= 60 else text[:57] + "..."

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from retcal_assets.errors import RetcalError
-from retcal_assets.evaluation.evidence.pairing import conflict, identical_notice
+from retcal_assets.evaluation.evidence.conflicts import conflict, identical_notice
 from retcal_assets.evaluation.imports.matching import ScreenMatcher
 from retcal_assets.evaluation.imports.subsets import with_shared_tasks
 from retcal_assets.evaluation.running.grades import add_grades, completions_hash, grade_completions, summarize
