@@ -62,7 +62,7 @@ def test_answers_do_not_depend_on_how_work_is_cut(
     model, either_decoder, monkeypatch, pass_tokens, batch_size
 ):
     monkeypatch.setattr(packed, "_PASS_TOKENS", pass_tokens)
-    monkeypatch.setattr(packed, "_PREFIX_BYTES", 1)
+    monkeypatch.setattr(packed, "_PREFIX_TOKENS", 1)
     spec = spec_for(stop_often(model), batch_size=batch_size)
     prompts = [*screen(), *(Prompt(name, screen()[0].messages) for name in ("same", "again"))]
     counts = []

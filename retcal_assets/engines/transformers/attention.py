@@ -5,16 +5,16 @@ of its attention and its cache.
 """
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
 SHARED = -1
+_DISCARDED = -2
 
-Layers = dict[int, tuple[torch.Tensor, torch.Tensor]]
-"""Keys and values by layer, each of shape (1, heads, tokens, head size)."""
+Layers = dict[int, torch.Tensor]
+"""Keys and values by layer, stacked in the shape (2, 1, heads, tokens, head size)."""
 
 
 class Token(NamedTuple):
@@ -48,23 +48,26 @@ class Block:
     def admitted(self) -> int:
         return self._end - self._start
 
-    def store(self, layer: int, key: torch.Tensor, value: torch.Tensor) -> list[torch.Tensor]:
+    def discard(self, row: int, from_position: int) -> None:
+        """Hide a reply's last tokens, which were wrong guesses."""
+        self._rows[(self._rows == row) & (self._positions >= from_position)] = _DISCARDED
+
+    def store(self, layer: int, admitted: torch.Tensor) -> torch.Tensor:
         """Add the admitted tokens' keys and values, and return all so far."""
         if layer not in self.layers:
-            self.layers[layer] = self._allocate(layer, 0, key), self._allocate(layer, 1, value)
-        keys, values = self.layers[layer]
-        keys[:, :, self._start : self._end] = key
-        values[:, :, self._start : self._end] = value
-        return [keys[:, :, : self._end], values[:, :, : self._end]]
+            _, _, heads, _, head_size = admitted.shape
+            self.layers[layer] = admitted.new_empty(2, 1, heads, self.capacity, head_size)
+            if self._prefix:
+                self.layers[layer][:, :, :, : self._start] = self._prefix[layer]
+        stored = self.layers[layer]
+        stored.narrow(3, self._start, self.admitted).copy_(admitted)
+        return stored.narrow(3, 0, self._end)
 
-    def _allocate(self, layer: int, part: int, like: torch.Tensor) -> torch.Tensor:
-        tensor = like.new_empty(1, like.shape[1], self.capacity, like.shape[3])
-        if self._prefix:
-            tensor[:, :, : self._start] = self._prefix[layer][part]
-        return tensor
+    def mask(self, window: int | None, dtype: torch.dtype, group: int) -> torch.Tensor:
+        """A token sees the prefix and its own prompt, back to the edge of the sliding window.
 
-    def mask(self, window: int | None, dtype: torch.dtype) -> torch.Tensor:
-        """A token sees the prefix and its own prompt, back to the edge of the sliding window."""
+        It has a row for each of the `group` heads that share a key.
+        """
         if window not in self._masks:
             positions = self._positions[: self._end]
             rows = self._rows[: self._end]
@@ -73,7 +76,8 @@ class Block:
             seen = (distance >= 0) & (same_prompt | (rows == SHARED))
             if window is not None:
                 seen &= distance < window
-            self._masks[window] = torch.zeros(seen.shape, dtype=dtype).masked_fill_(~seen, -torch.inf)
+            mask = torch.zeros(seen.shape, dtype=dtype).masked_fill_(~seen, -torch.inf)
+            self._masks[window] = mask.repeat_interleave(group, dim=0)
         return self._masks[window]
 
 
@@ -90,13 +94,17 @@ def attend(
     **_: Any,
 ) -> tuple[torch.Tensor, None]:
     """An attention function for transformers. The row holds each block's admitted tokens in turn."""
-    sizes = [block.admitted for block in blocks]
-    split = partial(torch.split, split_size_or_sections=sizes, dim=2)
-    parts = zip(blocks, split(query), split(key), split(value), strict=True)
+    _batch, heads, tokens, head_size = query.shape
+    key_heads = key.shape[1]
+    group = heads // key_heads
+    # Heads that share a key go as further rows of one head, so that each key is read once.
+    grouped = torch.unflatten(query, 1, (key_heads, group)).transpose(2, 3).flatten(2, 3)
+    queries = torch.split(grouped, [group * block.admitted for block in blocks], dim=2)
+    admitted = torch.split(torch.stack([key, value]), [block.admitted for block in blocks], dim=3)
     outputs = []
-    for block, queries, new_keys, new_values in parts:
-        keys, values = block.store(module.layer_idx, new_keys, new_values)
-        mask = block.mask(sliding_window, query.dtype)
-        output = scaled_dot_product_attention(queries, keys, values, mask, scale=scaling, enable_gqa=True)
-        outputs.append(output.transpose(1, 2))
-    return torch.cat(outputs, 1), None
+    for block, own_queries, own_admitted in zip(blocks, queries, admitted, strict=True):
+        keys, values = block.store(module.layer_idx, own_admitted).unbind()
+        mask = block.mask(sliding_window, query.dtype, group)
+        outputs.append(scaled_dot_product_attention(own_queries, keys, values, mask, scale=scaling))
+    by_token = torch.unflatten(torch.cat(outputs, 2), 2, (tokens, group)).transpose(1, 2)
+    return by_token.reshape(1, tokens, heads, head_size), None

@@ -15,6 +15,7 @@ from retcal_assets.engines.loading import auto_class, load_model, read_config
 from retcal_assets.engines.private_torch import times_written
 from retcal_assets.engines.protocol import EngineSpec, Generation, Reading
 from retcal_assets.engines.runaway import is_watched
+from retcal_assets.engines.transformers.drafts import Drafts
 from retcal_assets.engines.transformers.linear import fold_adapter, prepack, unfold_adapter
 from retcal_assets.engines.transformers.packed import PackedDecoder, Prefixes, can_pack
 from retcal_assets.engines.transformers.plain import PlainDecoder
@@ -28,6 +29,7 @@ _TOP_TOKENS = 4096
 class TransformersEngine:
     def __init__(self, spec: EngineSpec, device: str) -> None:
         self._device = device
+        self._drafts = Drafts()
         self._load(spec)
 
     def swap(self, spec: EngineSpec) -> bool:
@@ -73,7 +75,7 @@ class TransformersEngine:
         self._adapt(spec, chat)
 
     def _adapt(self, spec: EngineSpec, chat: Chat) -> None:
-        """All that belongs to one arm is made anew here, but for the prefixes of the very same adapter."""
+        """All that belongs to one arm is made anew here, but for drafts and the very same adapter's prefixes."""
         model = self._model
         self._spec = spec
         self._chat = chat
@@ -88,7 +90,10 @@ class TransformersEngine:
         self._decoder: PackedDecoder | PlainDecoder
         if self._packs:
             digest = adapter_digest(spec.adapter) if spec.adapter else None
-            self._decoder = PackedDecoder(model, chat.stop_ids, spec.batch_size, self._prefixes, digest)
+            self._drafts.change_model()
+            self._decoder = PackedDecoder(
+                model, chat.stop_ids, spec.batch_size, self._prefixes, digest, self._drafts
+            )
         else:
             self._decoder = PlainDecoder(model, chat.stop_ids, spec.batch_size)
 

@@ -1,22 +1,23 @@
 """Decoding that computes a shared prefix once, and never a padding token or a finished prompt.
 
-Each pass through the model takes the next token of every prompt that is being answered, and is filled
-up with the tokens of prompts that are waiting.
+Each pass through the model takes the last token of every reply that is being written, and guesses at its next.
+It is filled up with the tokens of prompts that are waiting.
 """
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from transformers import AttentionInterface, DynamicCache
 
-from retcal_assets.engines.runaway import has_run_away
 from retcal_assets.engines.transformers.attention import SHARED, Block, Layers, Token, attend
+from retcal_assets.engines.transformers.drafts import Drafts
 from retcal_assets.engines.transformers.plain import check_scores
 from retcal_assets.engines.transformers.prefixes import find_families
 from retcal_assets.engines.transformers.sampling import Sampler
+from retcal_assets.engines.transformers.writing import Writing
 
 # In these, tokens meet only in plain or sliding-window attention. Each is tested against `generate`.
 MODEL_TYPES = frozenset(
@@ -37,10 +38,14 @@ MODEL_TYPES = frozenset(
 
 _PASS_TOKENS = 768
 # Prompts in one block save calls, but each pays for attention over the others' tokens.
-_BLOCK_TOKENS = 256
+_BLOCK_TOKENS = 768
 _DEFAULT_ROWS = 128
-_ACTIVE_BYTES = 4 << 30
-_PREFIX_BYTES = 1 << 30
+# The cache holds so many tokens, or one block and one prefix that need more.
+_ACTIVE_TOKENS = 16_384
+_PREFIX_TOKENS = 2048
+# Besides its tokens, a pass costs as much as this many, for reading the weights, and each of its replies a little.
+_PASS_OVERHEAD = 25
+_ROW_OVERHEAD = 0.3
 
 Prefixes = dict[tuple[str | None, tuple[int, ...]], Layers]
 """Of one loaded base, by the digest of the adapter that was on it and by token ids."""
@@ -74,15 +79,29 @@ def _windows_agree(model: Any) -> bool:
 @dataclass
 class _Job:
     block: Block
-    queue: list[Token]
-    """Tokens that are known but have not been through the model. The job is done when there are none."""
-    rows: int
-    """How many of its prompts are not finished."""
+    writings: dict[int, Writing]
+    """By row, those that are not finished."""
+    reading: list[Token]
+    """Tokens of their prompts that have not been through the model."""
+    answering: list[Token] = field(default_factory=list)
+
+    def take_tokens(self) -> list[Token]:
+        """For the next pass."""
+        tokens = self.answering + self.reading[:_PASS_TOKENS]
+        self.answering = []
+        del self.reading[:_PASS_TOKENS]
+        return tokens
 
 
 class PackedDecoder:
     def __init__(
-        self, model: Any, stop_ids: frozenset[int], rows: int | None, prefixes: Prefixes, adapter: str | None
+        self,
+        model: Any,
+        stop_ids: frozenset[int],
+        rows: int | None,
+        prefixes: Prefixes,
+        adapter: str | None,
+        drafts: Drafts,
     ) -> None:
         AttentionInterface.register("retcal_packed", attend)
         model.set_attn_implementation("retcal_packed")
@@ -91,12 +110,7 @@ class PackedDecoder:
         self._rows = rows or _DEFAULT_ROWS
         self._prefixes = prefixes
         self._adapter = adapter
-        config = model.config
-        head_size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-        # A key and a value for each head of each layer.
-        self._token_bytes: int = (
-            2 * config.num_hidden_layers * config.num_key_value_heads * head_size * model.dtype.itemsize
-        )
+        self._drafts = drafts
 
     def decode(
         self,
@@ -107,57 +121,63 @@ class PackedDecoder:
         watched: Sequence[bool],
     ) -> list[list[int]]:
         """Each prompt's new tokens, up to and including its stop token. A `watched` one also ends if it loops."""
-        written: list[list[int]] = [[] for _ in prompts]
-        jobs = self._jobs(prompts, limits, advance)
+        # In 16 bits, a pass of another shape rounds otherwise, so guesses would change some replies.
+        drafts = self._drafts if self._model.dtype == torch.float32 and not sampler else None
+        writings = [
+            Writing(row, prompt, limits[row], watched[row], drafts) for row, prompt in enumerate(prompts)
+        ]
+        jobs = self._jobs(writings, advance)
         waiting = next(jobs, None)
         active: list[_Job] = []
         while waiting or active:
             while waiting and self._has_room(active, waiting):
                 active.append(waiting)
                 waiting = next(jobs, None)
-            finished = 0
-            for job, token in self._step(active, prompts, sampler):
-                reply = written[token.row]
-                reply.append(token.id)
-                looping = watched[token.row] and has_run_away(reply)
-                if looping or token.id in self._stop_ids or len(reply) == limits[token.row]:
-                    job.rows -= 1
+            advance(self._step(active, sampler))
+            active = [job for job in active if job.writings]
+        return [writing.reply for writing in writings]
+
+    def _step(self, active: Sequence[_Job], sampler: Sampler | None) -> int:
+        """One pass over the jobs' queues. Returns how many replies it finished."""
+        choices = self._choices(active, sampler)
+        overhead = _PASS_OVERHEAD / sum(len(job.writings) for job in active) + _ROW_OVERHEAD
+        finished = 0
+        for job in active:
+            for row in sorted(job.writings.keys() & choices.keys()):
+                writing = job.writings[row]
+                if writing.take(choices[row], self._stop_ids):
+                    job.block.discard(row, from_position=writing.length - 1)
+                if writing.finished:
+                    del job.writings[row]
                     finished += 1
                 else:
-                    job.queue.append(token)
-            active = [job for job in active if job.queue]
-            advance(finished)
-        return written
+                    job.answering += writing.next_tokens(overhead)
+        return finished
 
-    def _step(
-        self, active: Sequence[_Job], prompts: Sequence[list[int]], sampler: Sampler | None
-    ) -> list[tuple[_Job, Token]]:
-        """One pass over the jobs' queues. Returns a new token for each prompt that has been read to its end."""
+    def _choices(self, active: Sequence[_Job], sampler: Sampler | None) -> dict[int, list[int]]:
+        """By row, the token that follows the end of its prompt, or its last token and each guess."""
         batch = []
-        queued: list[tuple[_Job, Token]] = []
-        for job in active:
-            tokens = job.queue[:_PASS_TOKENS]
-            del job.queue[:_PASS_TOKENS]
-            batch.append((job.block, tokens))
-            queued += [(job, token) for token in tokens]
         ends = []
         rows = []
-        for index, (_, token) in enumerate(queued):
-            if token.position >= len(prompts[token.row]) - 1:
-                ends.append(index)
-                rows.append(token.row)
+        index = 0
+        for job in active:
+            tokens = job.take_tokens()
+            batch.append((job.block, tokens))
+            for token in tokens:
+                if token.position >= len(job.writings[token.row].prompt) - 1:
+                    ends.append(index)
+                    rows.append(token.row)
+                index += 1
 
         logits = self._forward(batch, ends)
-        best, choices = logits.max(-1)
+        best, chosen = logits.max(-1)
         check_scores(best)
         if sampler:
-            choices = sampler.choose(logits, rows)
-
-        chosen = []
-        for end, choice in zip(ends, choices.tolist(), strict=True):
-            job, token = queued[end]
-            chosen.append((job, Token(choice, token.position + 1, token.row)))
-        return chosen
+            chosen = sampler.choose(logits, rows)
+        choices = defaultdict(list)
+        for row, choice in zip(rows, chosen.tolist(), strict=True):
+            choices[row].append(choice)
+        return choices
 
     def logits(self, ids: list[int], kept: int) -> torch.Tensor:
         """The scores for the token after each of the last `kept`."""
@@ -169,34 +189,34 @@ class PackedDecoder:
     def _has_room(self, active: Sequence[_Job], waiting: _Job) -> bool:
         jobs = [*active, waiting]
         return not active or (
-            sum(len(job.queue) for job in active) < _PASS_TOKENS
-            and sum(job.rows for job in jobs) <= self._rows
-            and sum(job.block.capacity for job in jobs) * self._token_bytes <= _ACTIVE_BYTES
+            sum(len(job.reading) + len(job.answering) for job in active) < _PASS_TOKENS
+            and sum(len(job.writings) for job in jobs) <= self._rows
+            and sum(job.block.capacity for job in jobs) <= _ACTIVE_TOKENS
         )
 
-    def _jobs(
-        self, prompts: Sequence[list[int]], limits: Sequence[int], advance: Callable[[int], None]
-    ) -> Iterator[_Job]:
+    def _jobs(self, writings: Sequence[Writing], advance: Callable[[int], None]) -> Iterator[_Job]:
         """Each has a few prompts of one family."""
-        for shared, members in find_families(prompts):
-            prefix = self._prefix(tuple(prompts[members[0]][:shared]), advance)
-            rows = deque(members)
-            while rows:
-                queue: list[Token] = []
-                count = 0
-                room = 0
-                while rows and count < self._rows:
-                    prompt = prompts[rows[0]]
-                    needed = len(prompt) - shared + limits[rows[0]]
-                    if count and room + needed > _BLOCK_TOKENS:
-                        break
-                    row = rows.popleft()
-                    queue += [
-                        Token(prompt[position], position, row) for position in range(shared, len(prompt))
-                    ]
-                    count += 1
-                    room += needed
-                yield _Job(Block(prefix, shared, room), queue, count)
+        for shared, members in find_families([writing.prompt for writing in writings]):
+            prefix = self._prefix(tuple(writings[members[0]].prompt[:shared]), advance)
+            left = deque(writings[row] for row in members)
+            while left:
+                yield self._job(prefix, shared, left)
+
+    def _job(self, prefix: Layers, shared: int, left: deque[Writing]) -> _Job:
+        """For the first few of those that are left."""
+        own: dict[int, Writing] = {}
+        reading: list[Token] = []
+        room = 0
+        while left and len(own) < self._rows:
+            writing = left[0]
+            needed = len(writing.prompt) - shared + writing.room
+            # Each block has a copy of the prefix, so a long one is worth sharing more widely.
+            if own and room + needed > max(_BLOCK_TOKENS, shared):
+                break
+            own[writing.row] = left.popleft()
+            reading += writing.begin(shared)
+            room += needed
+        return _Job(Block(prefix, shared, room), own, reading)
 
     def _prefix(self, ids: tuple[int, ...], advance: Callable[[int], None]) -> Layers:
         """Computed alone, so that its bits are the same whichever screen needed it first."""
@@ -204,7 +224,7 @@ class PackedDecoder:
         if key in self._prefixes:
             return self._prefixes[key]
         held_tokens = sum(len(held) for _, held in self._prefixes)
-        if (held_tokens + len(ids)) * self._token_bytes > _PREFIX_BYTES:
+        if held_tokens + len(ids) > _PREFIX_TOKENS:
             self._prefixes.clear()
         block = Block({}, 0, len(ids))
         tokens = [Token(token, position, SHARED) for position, token in enumerate(ids)]
