@@ -90,6 +90,7 @@ def check(
     tolerance: Tolerance = None,
     improve: Sequence[str] = (),
     advisory: Sequence[str] = (),
+    max_tasks: int | None = None,
     protocol: str | None = None,
     band: float | None = None,
     redraw: bool = False,
@@ -128,6 +129,7 @@ def check(
         score_range=f"{score_range[0]}:{score_range[1]}" if score_range else None,
         engine=engine,
         devices=texts(devices or ()),
+        max_tasks=max_tasks,
         protocol=protocol,
         band=band,
         redraw=redraw,
@@ -172,6 +174,7 @@ def gate(
     tolerance: Tolerance = None,
     improve: Sequence[str] = (),
     advisory: Sequence[str] = (),
+    max_tasks: int | None = None,
     protocol: str | None = None,
     band: float | None = None,
     redraw: bool = False,
@@ -197,7 +200,7 @@ def gate(
         launch.Launch(study, "add_arm", authenticated_composites=weights).run()
     elif base is not None:
         raise RetcalError("`base` goes with `source`.")
-    rule = {"protocol": protocol, "band": band, "redraw": redraw} | policy_options(
+    rule = {"protocol": protocol, "band": band, "max_tasks": max_tasks, "redraw": redraw} | policy_options(
         tolerance, improve, advisory
     )
     (verdict,), _ = launch.gate(study, arms=[arm], against=texts(against), screens=texts(screens), **rule)

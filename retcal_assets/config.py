@@ -25,8 +25,10 @@ DEVICE_PATTERN = r"^(cpu|mps|cuda:[0-9]+(,[0-9]+)*)$"
 
 
 def _protocol(name: str) -> str:
-    if not re.fullmatch(r"calibrated|sequential|single_screen|pooled_k[1-9][0-9]?", name):
-        raise ValueError(f"{name!r} is not calibrated, sequential, single_screen or pooled_kN (N up to 99)")
+    if not re.fullmatch(r"anytime|calibrated|sequential|single_screen|pooled_k[1-9][0-9]?", name):
+        raise ValueError(
+            f"{name!r} is not anytime, calibrated, sequential, single_screen or pooled_kN (N up to 99)"
+        )
     return name
 
 
@@ -116,6 +118,7 @@ class GateConfig(Section):
     band: Positive | None = None
     fail_on_skill_loss: bool | None = None
     screens_per_look: Literal[1, 2] = 1
+    max_tasks: Annotated[int, Field(ge=1, le=100_000)] = 2000
     tolerance: Points | dict[str, Points] | None = None
     improve: list[str] = []
     advisory: list[str] = []
@@ -124,7 +127,7 @@ class GateConfig(Section):
     def skills_bind(self) -> bool:
         """Whether a lost skill fails. The published study's protocols judge the total alone, unless told to."""
         if self.fail_on_skill_loss is None:
-            return self.protocol in ("calibrated", "sequential")
+            return self.protocol in ("anytime", "calibrated", "sequential")
         return self.fail_on_skill_loss
 
 

@@ -60,6 +60,7 @@ def own_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("RETCAL_HOME", raising=False)
         patch.setenv("RETCAL_LOCK_DIR", str(tmp_path_factory.mktemp("device-locks")))
+        patch.setenv("RETCAL_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("PYTHONPATH", str(ROOT))
         yield
 

@@ -94,11 +94,12 @@ def pool_power(catalog: Catalog, suite: Suite) -> str | None:
     band = gate_band(catalog.config, suite.size)
     noise = noise_from_sd(REFERENCE_SD * (suite.size / REFERENCE_SIZE) ** 0.5, suite.size)
     rates = error_rates(Rule("calibrated", band), noise)
+    undecided = max(rates.undecided_no_loss or 0, rates.undecided_at_loss or 0)
     return (
         f"The pool has tasks for about {suite.screens_left(taken_prompts(catalog))} more screens of {suite.size}. "
         f"If about 18% of tasks flip, a gate takes {rates.screens_no_loss:.1f} of them on average, fails a "
         f"harmless arm {rates.false_fail:.1%} of the time, misses a loss of {rates.loss:.3g} tasks "
         f"{rates.missed_loss:.1%} of the time, and is undecided up to "
-        f"{max(rates.undecided_no_loss, rates.undecided_at_loss):.0%} of the time. "
+        f"{undecided:.0%} of the time. "
         "`retcal plan` uses the measured noise."
     )

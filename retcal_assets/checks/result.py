@@ -46,6 +46,8 @@ class CheckResult:
     """The change in score or, for health, in the share of replies that misbehave."""
     low: float | None = None
     high: float | None = None
+    confidence: int = 95
+    """Of the interval from `low` to `high`, in percent."""
     cause: Cause | None = None
     """Why it does not pass. A built-in check's advice follows from it."""
     advice: str | None = None

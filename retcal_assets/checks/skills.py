@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from retcal_assets.checks.evidence import Evidence
 from retcal_assets.checks.result import UNJUDGED, CheckResult, in_points
+from retcal_assets.stats.rules import SKILL_MARGIN
 from retcal_assets.stats.skills import Skill
+from retcal_assets.stats.tally import SKILL_CONFIDENCE
 from retcal_assets.stats.verdict import Cause, Status
 
 _REMARKS = {
@@ -13,6 +15,7 @@ _REMARKS = {
     Cause.FELL_WITH_THE_REST: ", and fell with the other skills",
     Cause.SEEMS_GONE: ": most of it seems gone, on too few tasks to be sure",
     Cause.MAY_HAVE_FALLEN: ": it may have fallen, on too few tasks to tell",
+    Cause.TOO_FEW_TASKS: f": too few tasks to rule out a loss of {SKILL_MARGIN} points",
     Cause.TOO_SMALL: ": too little to judge",
 }
 _STATUS: dict[Cause | None, Status] = {None: "pass", Cause.SKILL_LOST: "fail"}
@@ -26,6 +29,10 @@ def check(evidence: Evidence) -> Iterator[CheckResult]:
         if cause is Cause.SKILL_LOST and name not in judgement.standing_out and _fails_anyway(evidence):
             cause = Cause.FELL_WITH_THE_REST
         decides = judgement.rule.fail_on_skill_loss and cause not in (*UNJUDGED, Cause.FELL_WITH_THE_REST)
+        figures = in_points(skill.differences)
+        bounds = judgement.skill_bounds.get(name)
+        if bounds:
+            figures = figures._replace(low=100 * bounds[0], high=100 * bounds[1])
         yield CheckResult(
             name=name,
             kind="skill",
@@ -33,7 +40,8 @@ def check(evidence: Evidence) -> Iterator[CheckResult]:
             reason=_reason(skill, cause, evidence.base),
             advisory=not decides,
             cause=cause,
-            **in_points(skill.differences)._asdict(),
+            confidence=SKILL_CONFIDENCE if bounds else 95,
+            **figures._asdict(),
         )
 
 

@@ -29,6 +29,7 @@ def gate(
     tolerance: Tolerance = None,
     improve: Improve = None,
     advisory: Advisory = None,
+    max_tasks: options.MaxTasks = None,
     protocol: Protocol = None,
     band: Band = None,
     redraw: Redraw = False,
@@ -57,7 +58,9 @@ def gate(
     names |= {"tolerance": tolerance or [], "improve": improve or [], "advisory": advisory or []}
     try:
         study = study_of(context)
-        results, error = launch.gate(study, **names, protocol=protocol, band=band, redraw=redraw, floor=floor)
+        results, error = launch.gate(
+            study, **names, protocol=protocol, band=band, max_tasks=max_tasks, redraw=redraw, floor=floor
+        )
     except RetcalError as failure:
         results, error = [], failure
     errors = arm_errors(error, arms)

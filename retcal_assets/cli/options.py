@@ -8,8 +8,18 @@ import typer
 from retcal_assets.cli.app import Names
 from retcal_assets.errors import RetcalError
 
-Band = Annotated[float | None, typer.Option(help="Tasks per screen that an arm may lose. Default: 5 in 104.")]
-Protocol = Annotated[str | None, typer.Option(help="calibrated, sequential, single_screen or pooled_kN.")]
+Band = Annotated[
+    float | None,
+    typer.Option(
+        help="Tasks per screen that an arm may lose, under the protocols with a band. Default: 5 in 104."
+    ),
+]
+Protocol = Annotated[
+    str | None, typer.Option(help="anytime, calibrated, sequential, single_screen or pooled_kN.")
+]
+MaxTasks = Annotated[
+    int | None, typer.Option(metavar="N", help="Be undecided after so many fresh tasks. Default: 2000.")
+]
 Redraw = Annotated[
     bool, typer.Option("--redraw", help="Make a new attempt. The earlier ones stay on record.")
 ]

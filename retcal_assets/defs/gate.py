@@ -13,7 +13,8 @@ from retcal_assets.defs.launchpad import markdown_with_field_names, messages_sho
 from retcal_assets.defs.metadata import PARENTS, Events, Summary, stored_as
 from retcal_assets.defs.runs import cancellable
 from retcal_assets.errors import ArmError
-from retcal_assets.evaluation.looks import Gated, run_gate
+from retcal_assets.evaluation.gating import run_gate
+from retcal_assets.evaluation.looks import Gated
 from retcal_assets.evaluation.plans.gate_request import checked_request
 from retcal_assets.evaluation.running.cells import raise_failures
 from retcal_assets.evaluation.tasks.task_sets import fix_files, layout_for
@@ -37,10 +38,13 @@ class GateQuestion(TaskLayout):
         default=[], description="Stored screens to judge. By default, fresh ones are drawn and run."
     )
     protocol: str | None = Field(
-        default=None, description="calibrated, sequential, single_screen or pooled_kN."
+        default=None, description="anytime, calibrated, sequential, single_screen or pooled_kN."
     )
     band: float | None = Field(
         default=None, description="Tasks per screen that an arm may lose. By default, 5 in 104."
+    )
+    max_tasks: int | None = Field(
+        default=None, description="Under anytime, be undecided after so many fresh tasks. By default, 2000."
     )
     redraw: bool = Field(default=False, description="Make a new attempt. The earlier ones stay on record.")
     suite: str | None = Field(

@@ -6,11 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from retcal_assets.config import GateConfig
 from retcal_assets.errors import ArmError, RetcalError, arm_errors
 from retcal_assets.evaluation.answer import Answer, answer_for_candidates, answer_for_run
+from retcal_assets.evaluation.gating import run_gate
 from retcal_assets.evaluation.imports.runs import import_runs, shared_screens
 from retcal_assets.evaluation.inputs import Inputs
-from retcal_assets.evaluation.looks import Gated, run_gate
+from retcal_assets.evaluation.looks import Gated
 from retcal_assets.evaluation.picks import pick_and_confirm
 from retcal_assets.evaluation.plans.gate_request import GateRequest, ReadCalibration, checked_request
 from retcal_assets.evaluation.request import CheckRequest
@@ -18,6 +20,7 @@ from retcal_assets.evaluation.sources import add_sources, plain_name, study_for
 from retcal_assets.evaluation.tasks.task_sets import fix_files, layout_for
 from retcal_assets.importers.bundle import ImportOptions
 from retcal_assets.importers.scores import read_range
+from retcal_assets.stats.rules import ANYTIME
 from retcal_assets.store.study import Study
 
 log = logging.getLogger(__name__)
@@ -67,15 +70,12 @@ def _gate_request(
     study: Study, request: CheckRequest, inputs: Inputs, read_calibration: ReadCalibration, **subject: Any
 ) -> GateRequest:
     """`subject` names the arms and their tasks. The rule is the request's."""
-    protocol = request.protocol or None
-    # What study.toml sets stands. Where it is silent, fresh screens are drawn only until the evidence decides.
-    if not protocol and inputs.draws_fresh_tasks and "protocol" not in study.config.gate.model_fields_set:
-        protocol = "sequential"
     return checked_request(
         study.catalog(),
         read_calibration,
-        protocol=protocol,
+        protocol=request.protocol or _default_protocol(study.config.gate, request, inputs),
         band=request.band,
+        max_tasks=request.max_tasks,
         redraw=request.redraw,
         floor=request.floor or None,
         tolerance=request.tolerance,
@@ -83,6 +83,15 @@ def _gate_request(
         advisory=request.advisory,
         **subject,
     )
+
+
+def _default_protocol(settings: GateConfig, request: CheckRequest, inputs: Inputs) -> str:
+    if "protocol" in settings.model_fields_set:
+        return settings.protocol
+    if request.band is None and settings.band is None:
+        return ANYTIME
+    # A band asks for one of the protocols that have one.
+    return "sequential" if inputs.draws_fresh_tasks else settings.protocol
 
 
 def _built_in_suite(study: Study, inputs: Inputs) -> str | None:

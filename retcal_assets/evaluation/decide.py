@@ -61,7 +61,7 @@ class _Against:
 
     @property
     def lacks_cells(self) -> bool:
-        return any(part.evidence.judgement.more for part in self.parts)
+        return not all(part.evidence.judgement.is_final for part in self.parts)
 
 
 def decide(catalog: Catalog, plan: Plan, uses: Mapping[str, int]) -> Record:
@@ -172,9 +172,11 @@ def _screens_used(plan: Plan, outcomes: Mapping[str, Outcome]) -> list[str]:
     if plan.retrospective:
         return plan.screens
     used: set[str] = set()
+    follow_ups: list[str] = []
     for outcome in outcomes.values():
         used.update(outcome.screens)
-    return [name for name in plan.screens if name in used]
+        follow_ups += outcome.follow_ups
+    return [*(name for name in plan.screens if name in used), *dict.fromkeys(follow_ups)]
 
 
 def _file_differences(plan: Plan) -> list[FileDifference]:

@@ -6,12 +6,14 @@ from dataclasses import replace
 from itertools import product
 
 from retcal_assets.checks.running import advisory_names
-from retcal_assets.evaluation.looks import Gated, require_policy, run_gate
+from retcal_assets.evaluation.gating import require_policy, run_gate
+from retcal_assets.evaluation.looks import Gated
 from retcal_assets.evaluation.plans.gate_request import GateRequest
 from retcal_assets.evaluation.plans.plan import Plan, party
 from retcal_assets.evaluation.plans.planning import benchmarks_and_policy
 from retcal_assets.evaluation.plans.policy import EVERY, TOTAL, standing_policy
 from retcal_assets.evaluation.verdicts.history import History
+from retcal_assets.stats.rules import ANYTIME
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.study import Study
 from retcal_assets.suites import everyday
@@ -82,7 +84,9 @@ def _questions(catalog: Catalog, request: GateRequest) -> list[GateRequest]:
         request,
         redraw=False,
         policy=policy.only(own | (policy.names & advisory_names())),
-        settings=settings.model_copy(update={"protocol": catalog.config.gate.protocol}),
+        settings=settings.model_copy(
+            update={"protocol": ANYTIME if request.anytime else catalog.config.gate.protocol}
+        ),
     )
     benchmarks_and_policy(
         catalog, replace(request, policy=policy.only({*policy.improve} - {TOTAL})), None, warn=False

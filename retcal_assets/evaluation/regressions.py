@@ -54,7 +54,7 @@ def worse_replies(
     screens: list[str] = []
     exchanges: list[Exchange] = []
     for names in benchmarks.values():
-        chosen, _ = choose_screens(catalog, control, [arm], names)
+        chosen = catalog.require_screens(names) or choose_screens(catalog, control, [arm])[0]
         pairing = pair(catalog, arm, control, chosen)
         screens += [screen.screen for screen, _, _ in pairing.cells]
         exchanges += pairing.exchanges
@@ -111,7 +111,7 @@ def _latest_gate(catalog: Catalog, arm: str, against: str | None) -> _Subject | 
         if not record or plan.arm.name != arm or not plan.arm.same_as(party(catalog, arm, stored)):
             continue
         used = catalog.screens.keys() & record.screens
-        benchmarks = {part.part: sorted(used.intersection(part.screens)) for part in plan.parts()}
+        benchmarks = {part.part: part.screens_among(used) for part in plan.parts()}
         benchmarks = {name: screens for name, screens in benchmarks.items() if screens}
         for control in plan.controls:
             if against in (None, control.name) and control.name in catalog.grid and benchmarks:

@@ -23,6 +23,7 @@ class CheckRequest:
     tolerance: Sequence[str] = ()
     improve: Sequence[str] = ()
     advisory: Sequence[str] = ()
+    max_tasks: int | None = None
     protocol: str | None = None
     band: float | None = None
     redraw: bool = False

@@ -41,6 +41,11 @@ def compare_adapters(ours: Adapter | None, theirs: Adapter | None, base: Tensors
     old = theirs.tensors if theirs else {}
     yield from unusable_tensors(new, old)
 
+    if ours and _is_dead(ours, base) and not (theirs and _is_dead(theirs, base)):
+        detail = "Its LoRA adapter changes nothing: the lora_B weights are zero or absent. It is untrained, or was saved wrongly."
+        yield Difference("weights", detail, "broken")
+        return
+
     changed_config = []
     if ours and theirs:
         for detail in changes(new, old):
@@ -76,6 +81,11 @@ def compare_adapter_settings(ours: Settings, theirs: Settings, since: str = "") 
         note = f"So the adapter's update is multiplied by {round(new_scale, 3):g} in place of {round(old_scale, 3):g}."
     where = f"{ADAPTER_CONFIG}, since {since}" if since else ADAPTER_CONFIG
     yield settings_difference("config", where, changed, note)
+
+
+def _is_dead(adapter: Adapter, base: Tensors) -> bool:
+    # DoRA also trains each row's length, which needs no B.
+    return not adapter.settings.get("use_dora") and not _effective(adapter.tensors, base)
 
 
 def _describe(adapter: Adapter) -> str:

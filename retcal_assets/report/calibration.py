@@ -42,7 +42,7 @@ def delta_figures(evidence: Evidence) -> list[Figure]:
 def rate_figures(evidence: Evidence) -> list[Figure]:
     """At the calibration's noise, or else at that of the latest gate."""
     catalog, readout = evidence.catalog, evidence.readout
-    gate = next((gate for gate in evidence.gates if gate.pairings), None)
+    gate = next((gate for gate in evidence.gates if gate.pairings and not gate.plan.rule.anytime), None)
     of_study = noise_from_pairs(list(readout.pairs.values())) if readout else None
     if readout and of_study:
         noise: Noise | None = of_study

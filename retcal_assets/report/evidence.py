@@ -174,7 +174,7 @@ def _gate(catalog: Catalog, history: History, plan: Plan) -> Gate:
     controls = [] if replaced else [control for control in plan.controls if still_named(control)]
     pairings = []
     for part in plan.parts():
-        screens = [catalog.screens[name] for name in part.screens if name in used]
+        screens = [catalog.screens[name] for name in part.screens_among(used)]
         pairings += [pair(catalog, plan.arm.name, control.name, screens) for control in controls]
     return Gate(
         plan=plan,

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+from retcal_assets.checks.result import CheckResult
 from retcal_assets.evaluation.evidence.comparison import PairFigures
 from retcal_assets.evaluation.verdicts.record import Outcome
 from retcal_assets.evaluation.verdicts.verdict import Verdict
 from retcal_assets.stats.planning import ErrorRates
+from retcal_assets.stats.rules import ANYTIME
 
 CHECK_HEADER = ("check", "verdict", "points", "95% interval")
 SKILL_HEADER = ("skill", "tasks", "lost", "gained", "p", "Holm p")
@@ -21,7 +23,7 @@ def check_rows(verdict: Verdict, every: bool = False) -> list[list[str]]:
         if len(verdict.against) > 1:
             name += f" against {check.against}"
         status = f"{check.verdict} (advisory)" if check.advisory else check.verdict
-        rows.append([name, status, in_points(check.points), interval_in_points(check.low, check.high)])
+        rows.append([name, status, in_points(check.points), interval_of(check)])
     return rows
 
 
@@ -31,6 +33,11 @@ def in_points(points: float | None) -> str:
 
 def interval_in_points(low: float | None, high: float | None) -> str:
     return "" if low is None or high is None else f"{low:+.1f} to {high:+.1f}"
+
+
+def interval_of(check: CheckResult) -> str:
+    interval = interval_in_points(check.low, check.high)
+    return interval if check.confidence == 95 else f"{interval} at {check.confidence}%"
 
 
 def skill_rows(figures: PairFigures, *, flipped_only: bool = False) -> list[list[str]]:
@@ -93,7 +100,11 @@ def side_notes(figures: PairFigures) -> list[str]:
 def rate_line(outcome: Outcome) -> str:
     rates = outcome.error_rates
     if not rates:
+        if not outcome.screens:
+            return "No error rate applies, since no task was answered."
         return "Error rates are unknown: one screen's totals do not show the noise."
+    if rates.undecided_no_loss is None or rates.undecided_at_loss is None:
+        return _bounds(rates, outcome.tolerance)
     if outcome.benchmarks or outcome.tolerance is not None:
         return _rates_of_a_policy(rates, {part.tolerance for part in outcome.parts})
     if min(rates.undecided_no_loss, rates.undecided_at_loss) > 0.95:
@@ -108,6 +119,14 @@ def rate_line(outcome: Outcome) -> str:
     return line
 
 
+def _bounds(rates: ErrorRates, tolerance: float | None) -> str:
+    missed = f"a loss of {tolerance:g} points" if tolerance else "one that gained nothing"
+    return (
+        f"At any noise, the rule fails a harmless model at most {percent(rates.false_fail)} of the time, and passes "
+        f"{missed} at most {percent(rates.missed_loss)} of the time."
+    )
+
+
 def _rates_of_a_policy(rates: ErrorRates, tolerances: set[float | None]) -> str:
     limits = []
     if tolerances != {None}:
@@ -117,7 +136,7 @@ def _rates_of_a_policy(rates: ErrorRates, tolerances: set[float | None]) -> str:
     why = " (it shows no gain)" if 0 in tolerances else ""
     return (
         f"At this pair's noise, the built-in checks together fail a harmless arm {percent(rates.false_fail)} of the "
-        f"time and leave it undecided {percent(rates.undecided_no_loss)}{why}. "
+        f"time and leave it undecided {percent(rates.undecided_no_loss or 0)}{why}. "
         f"A score that falls by {' or '.join(limits)} passes {percent(rates.missed_loss)} of the time."
     )
 
@@ -125,7 +144,9 @@ def _rates_of_a_policy(rates: ErrorRates, tolerances: set[float | None]) -> str:
 def family_lines(verdicts: Sequence[Verdict]) -> list[str]:
     """The chance of a wrong verdict among all gates against the same controls."""
     latest = max(verdicts, key=lambda verdict: verdict.gates_against_controls, default=None)
-    if not latest or latest.gates_against_controls < 2 or latest.policy or latest.chance_any_wrong is None:
+    if not latest or latest.gates_against_controls < 2 or latest.chance_any_wrong is None:
+        return []
+    if latest.policy or latest.protocol == ANYTIME:
         return []
     return [
         f"There are {latest.gates_against_controls} gates so far against these controls. If each arm had "

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from retcal_assets.checks.result import CheckResult
 from retcal_assets.evaluation.verdicts.verdict import Verdict
-from retcal_assets.report.figures import in_points, interval_in_points
+from retcal_assets.report.figures import in_points, interval_of
 from retcal_assets.stats.health import LEAST_RISE
+from retcal_assets.stats.rules import ANYTIME, SKILL_MARGIN
 
 _MOST_PASSING = 30
 _KINDS = ("total", "benchmark", "packaging", "weights", "custom", "health", "skill")
@@ -65,7 +66,7 @@ def _bar(verdict: Verdict, check: CheckResult, reach: float) -> Bar:
     figures = in_points(check.points)
     if "low" in places and "high" in places:
         places["low"], places["high"] = sorted((places["low"], places["high"]))
-        figures += f" ({interval_in_points(check.low, check.high)})"
+        figures += f" ({interval_of(check)})"
     name = check.label
     if len(verdict.against) > 1:
         name += f" against {check.against}"
@@ -75,6 +76,8 @@ def _bar(verdict: Verdict, check: CheckResult, reach: float) -> Bar:
 def _limit(verdict: Verdict, check: CheckResult) -> _Limit:
     if check.kind == "health":
         return _Limit(LEAST_RISE, f"a rise of {LEAST_RISE}, or a tripling")
+    if check.kind == "skill" and verdict.protocol == ANYTIME:
+        return _Limit(-SKILL_MARGIN, f"a loss of {SKILL_MARGIN}")
     if not check.is_total:
         return _Limit(None, "a significant loss" if check.kind == "skill" else "")
     whole = verdict.against[check.against]

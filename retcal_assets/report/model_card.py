@@ -64,6 +64,7 @@ def _verdict_blocks(verdict: Verdict) -> Iterator[str]:
     lines = wording.finding_lines(verdict)
     lines += [figures.rate_line(outcome) for outcome in verdict.against.values() if outcome.screens]
     lines += wording.attempt_lines(verdict)
-    lines += [f"Tasks: {verdict.suite or 'stored screens'}.", *wording.method_lines(verdict)]
+    tasks = verdict.suite or ("stored screens" if verdict.screens else "none")
+    lines += [f"Tasks: {tasks}.", *wording.method_lines(verdict)]
     yield bullets([wording.Line(text) for text in lines])
     yield table(figures.CHECK_HEADER, figures.check_rows(verdict, every=True))

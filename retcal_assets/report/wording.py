@@ -6,6 +6,7 @@ from typing import NamedTuple
 from retcal_assets.evaluation.plans.policy import describe
 from retcal_assets.evaluation.verdicts.verdict import Attempt, Question, Verdict
 from retcal_assets.names import counted, listing
+from retcal_assets.stats.rules import ANYTIME, MARGIN
 
 _QUOTED = 200
 
@@ -76,6 +77,8 @@ def headline(verdict: Verdict) -> str:
 def rule_text(question: Question) -> str:
     if question.policy:
         return describe(question.policy)
+    if question.protocol == ANYTIME:
+        return f"{ANYTIME}, tolerance {MARGIN}"
     if len(question.benchmarks) > 1:
         return f"{question.protocol}, a band for each benchmark"
     return f"{question.protocol}, band {question.band:.4g}"
@@ -169,4 +172,4 @@ def attempt_lines(verdict: Verdict) -> list[str]:
 def _subject(attempt: Attempt) -> str:
     if attempt.retrospective:
         return f"screen {listing(attempt.screens, 4)}"
-    return f"fresh screens of {attempt.suite}"
+    return f"fresh screens of {attempt.suite}" if attempt.suite else "its files"

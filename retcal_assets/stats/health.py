@@ -81,11 +81,17 @@ def judge_health(symptoms: Mapping[str, Symptom], several_looks: bool, benchmark
             continue
         if symptom.p_value <= _tarone(symptoms, alpha / benchmarks):
             causes[name] = Cause.RISEN
-        elif symptom.large or symptom.p_value <= _tarone(symptoms, _ALPHA_SEEMS / benchmarks):
-            causes[name] = Cause.SEEMS_RISEN
         else:
-            causes[name] = Cause.MAY_HAVE_RISEN
+            causes[name] = unproven_cause(name, symptoms, benchmarks)
     return causes
+
+
+def unproven_cause(name: str, symptoms: Mapping[str, Symptom], benchmarks: int = 1) -> Cause:
+    """For a check that is over its limit, though not significantly."""
+    symptom = symptoms[name]
+    if symptom.large or symptom.p_value <= _tarone(symptoms, _ALPHA_SEEMS / benchmarks):
+        return Cause.SEEMS_RISEN
+    return Cause.MAY_HAVE_RISEN
 
 
 def _tarone(symptoms: Mapping[str, Symptom], alpha: float) -> float:

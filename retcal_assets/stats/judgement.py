@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from retcal_assets.names import counted
+from retcal_assets.names import counted, listing
 from retcal_assets.stats.health import Symptom, judge_health, pooled_symptoms
 from retcal_assets.stats.looks import Look, take_look
 from retcal_assets.stats.pairs import PairedScreen
@@ -11,6 +11,20 @@ from retcal_assets.stats.rules import Rule, looks, protocol_screens
 from retcal_assets.stats.skills import Skill, lost_skills, skill_causes, stands_out, with_control_scores
 from retcal_assets.stats.total import Total, judge_total
 from retcal_assets.stats.verdict import Cause, Status
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """Where an unfinished check stands, for whoever waits."""
+
+    tasks: int
+    tasks_left: int
+    """A forecast."""
+    points: float
+    settled: Sequence[str]
+    in_doubt: Sequence[str]
+    fails: bool
+    """The tasks that are left only serve to name the cause."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +36,11 @@ class Judgement:
     rule: Rule
     """As it applied: the pair's own noise may have replaced the calibration's."""
     more: int = 0
-    """Screens to draw before judging again. Zero means that the verdict is final."""
+    """Screens to draw before judging again."""
+    follow_ups: Mapping[str, int] = field(default_factory=dict)
+    more_follow_ups: Mapping[str, int] = field(default_factory=dict)
+    """By skill, as `used` and `more`: small screens of that skill alone."""
+    outlook: Outlook | None = None
     low: float | None = None
     high: float | None = None
     interval_method: str | None = None
@@ -32,9 +50,15 @@ class Judgement:
     skills: Mapping[str, Skill] = field(default_factory=dict)
     skill_causes: Mapping[str, Cause] = field(default_factory=dict)
     """For those that do not hold. They count only under `fail_on_skill_loss`."""
+    skill_bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """Each skill's confidence sequence, as a share of its tasks. Empty where the usual interval holds."""
     standing_out: Sequence[str] = ()
     symptoms: Mapping[str, Symptom] = field(default_factory=dict)
     health_causes: Mapping[str, Cause] = field(default_factory=dict)
+
+    @property
+    def is_final(self) -> bool:
+        return not self.more and not self.more_follow_ups
 
     @property
     def tasks_needed(self) -> int | None:
@@ -42,7 +66,7 @@ class Judgement:
 
     def binding_skills(self, cause: Cause) -> list[str]:
         found = [name for name, own in self.skill_causes.items() if own is cause]
-        return [name for name in found if _binds(self.rule, name)]
+        return [name for name in found if self.rule.binds(name)]
 
     def binding_health(self, cause: Cause) -> list[str]:
         found = [name for name, own in self.health_causes.items() if own is cause]
@@ -50,12 +74,13 @@ class Judgement:
 
 
 @dataclass(frozen=True)
-class _Findings:
+class Findings:
     """All that one look finds."""
 
     look: Look
     skills: Mapping[str, Skill]
     lost: Sequence[str]
+    skill_causes: Mapping[str, Cause]
     symptoms: Mapping[str, Symptom]
     health_causes: Mapping[str, Cause]
 
@@ -76,28 +101,29 @@ def judge(rule: Rule, screens: Sequence[PairedScreen], *, stored: bool, doomed: 
         findings = _find(take_look(rule, screens[:count], stored, several_looks=len(counts) > 1))
         if doomed or _fails(findings) or _is_clear(findings):
             break
+    return conclude(findings, stored)
+
+
+def conclude(findings: Findings, stored: bool) -> Judgement:
     return _with_health(_with_skills(_of_total(findings, stored)))
 
 
-def _binds(rule: Rule, skill: str) -> bool:
-    return rule.fail_on_skill_loss and skill not in rule.advisory
-
-
-def _find(look: Look) -> _Findings:
+def _find(look: Look) -> Findings:
     skills = with_control_scores(look.skills, look.screens)
     symptoms = pooled_symptoms(look.screens)
     health_causes = judge_health(symptoms, look.several_looks, look.rule.benchmarks or 1)
-    return _Findings(look, skills, lost_skills(skills, look.rule), symptoms, health_causes)
+    lost = lost_skills(skills, look.rule)
+    return Findings(look, skills, lost, _skill_causes(look, skills, lost), symptoms, health_causes)
 
 
-def _fails(findings: _Findings) -> bool:
+def _fails(findings: Findings) -> bool:
     rule = findings.look.rule
     risen = {name for name, cause in findings.health_causes.items() if cause is Cause.RISEN}
-    lost = [name for name in findings.lost if _binds(rule, name)]
+    lost = [name for name in findings.lost if rule.binds(name)]
     return bool(risen - rule.advisory or lost or findings.look.fails)
 
 
-def _is_clear(findings: _Findings) -> bool:
+def _is_clear(findings: Findings) -> bool:
     """A total that passes says nothing of one skill, or of a fault in one reply of ten."""
     look, rule = findings.look, findings.look.rule
     if not look.stands or look.share_in_doubt:
@@ -105,10 +131,10 @@ def _is_clear(findings: _Findings) -> bool:
     for name, symptom in findings.symptoms.items():
         if symptom.worth_another_look and name not in rule.advisory:
             return False
-    return all(skill.cleared for name, skill in findings.skills.items() if _binds(rule, name))
+    return all(skill.cleared for name, skill in findings.skills.items() if rule.binds(name))
 
 
-def _of_total(findings: _Findings, stored: bool) -> Judgement:
+def _of_total(findings: Findings, stored: bool) -> Judgement:
     look, rule = findings.look, findings.look.rule
     total = judge_total(look, stored)
     standing_out = [name for name in findings.lost if stands_out(name, findings.skills)]
@@ -130,19 +156,19 @@ def _of_total(findings: _Findings, stored: bool) -> Judgement:
         interval_method=method,
         total=total,
         skills=findings.skills,
-        skill_causes=_skill_causes(findings),
+        skill_causes=findings.skill_causes,
         standing_out=standing_out,
         symptoms=findings.symptoms,
         health_causes=findings.health_causes,
     )
 
 
-def _skill_causes(findings: _Findings) -> dict[str, Cause]:
-    rule = findings.look.rule
-    causes = skill_causes(findings.skills, findings.lost, rule)
+def _skill_causes(look: Look, skills: Mapping[str, Skill], lost: Sequence[str]) -> dict[str, Cause]:
+    rule = look.rule
+    causes = skill_causes(skills, lost, rule)
     # A protocol of so many screens fails nothing on fewer.
-    if rule.fail_on_skill_loss and len(findings.look.screens) < (protocol_screens(rule.protocol) or 0):
-        causes |= dict.fromkeys(findings.lost, Cause.SEEMS_GONE)
+    if rule.fail_on_skill_loss and len(look.screens) < (protocol_screens(rule.protocol) or 0):
+        causes |= dict.fromkeys(lost, Cause.SEEMS_GONE)
     return causes
 
 
@@ -154,6 +180,10 @@ def _with_skills(judged: Judgement) -> Judgement:
     gone = judged.binding_skills(Cause.SEEMS_GONE)
     if gone:
         reason = f"{judged.reason} But most of {', '.join(gone)} seems gone."
+        return replace(judged, verdict="undecided", reason=reason)
+    still_open = judged.binding_skills(Cause.TOO_FEW_TASKS)
+    if still_open:
+        reason = f"{judged.reason} Too few tasks to rule out that a skill is lost: {listing(still_open)}."
         return replace(judged, verdict="undecided", reason=reason)
     return judged
 

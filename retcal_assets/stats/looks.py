@@ -36,6 +36,8 @@ class Look:
     """Whether the deltas' own spread is taken as the noise."""
     stands: bool
     """Whether there are enough screens for the total to decide."""
+    sequence: Interval | None = None
+    """The confidence sequence's interval, where the gate looked as often as it liked."""
 
     @property
     def tasks(self) -> int:
@@ -48,24 +50,29 @@ class Look:
 
     @property
     def allowed(self) -> float:
-        """The tolerance, in tasks per screen."""
-        return (self.rule.tolerance or 0) * fmean(screen.size for screen in self.screens) / 100
+        """The margin, in tasks per screen."""
+        return (self.rule.margin or 0) * fmean(screen.size for screen in self.screens) / 100
 
     @cached_property
     def interval(self) -> Interval | None:
-        """Of the mean delta. Under a tolerance there is always one."""
+        """Of the mean delta. Under a margin there is always one."""
+        if self.sequence:
+            return self.sequence
         flips = None if self.variance is None else self.skills
         found = delta_interval(self.screens, flips, adaptive=self.several_looks)
-        if found is None and self.rule.tolerance is not None:
+        if found is None and self.rule.margin is not None:
             return from_one_total(self.screens[0])
         return found
 
     @property
     def beyond_limit(self) -> bool:
-        """Whether it shows a loss beyond the tolerance or, without one, the band."""
-        if self.rule.tolerance is not None and self.interval:
-            return self.interval.high < -self.allowed
-        return self.stands and self.total < -self.rule.band * len(self.screens)
+        """Whether it shows a loss beyond the tolerance or the band, or a real one that measures the margin."""
+        if self.rule.margin is None or not self.interval:
+            return self.stands and self.total < -self.rule.band * len(self.screens)
+        if self.interval.high < -self.allowed:
+            return True
+        measures_the_margin = -100 * self.total >= self.rule.margin * self.tasks
+        return self.rule.tolerance is None and measures_the_margin and self._loss_is_real
 
     @property
     def share_in_doubt(self) -> bool:
@@ -74,8 +81,10 @@ class Look:
 
     @property
     def share_lost(self) -> bool:
-        if not self.share_in_doubt:
-            return False
+        return self.share_in_doubt and self._loss_is_real
+
+    @property
+    def _loss_is_real(self) -> bool:
         if self.variance is None or not self.skills:
             return self.interval is not None and self.interval.high < 0
         alpha = _SHARE_ALPHA_A_LOOK if self.several_looks else SHARE_FALSE_FAIL
@@ -107,6 +116,6 @@ def take_look(rule: Rule, screens: Sequence[PairedScreen], stored: bool, several
     if skills is not None and variance is None:
         enough &= len(screens) >= (rule.screens_needed or 0)
     look = Look(rule, screens, several_looks, total, skills, variance, by_spread, enough)
-    if rule.tolerance is not None:
+    if rule.margin is not None:
         look.stands = decides(look.interval, look.allowed)
     return look

@@ -8,8 +8,10 @@ from functools import lru_cache
 import numpy as np
 
 from retcal_assets.errors import RetcalError
+from retcal_assets.stats import tally
 from retcal_assets.stats.health import FALSE_FAIL as HEALTH_FALSE_FAIL
 from retcal_assets.stats.intervals import Interval
+from retcal_assets.stats.looks import SHARE_FALSE_FAIL
 from retcal_assets.stats.mcnemar import ALPHA
 from retcal_assets.stats.noise import Noise, loss_models
 from retcal_assets.stats.power import MOST_SCREENS, Detection, detect, false_alert
@@ -44,10 +46,11 @@ class ErrorRates:
     missed_loss: float
     """The chance of passing an arm that lost `loss` tasks per screen."""
     loss: float
-    undecided_no_loss: float
-    undecided_at_loss: float
-    screens_no_loss: float
-    screens_at_loss: float
+    undecided_no_loss: float | None
+    undecided_at_loss: float | None
+    screens_no_loss: float | None
+    screens_at_loss: float | None
+    """These four are None where the first two are bounds that hold at any noise."""
     method: str
 
 
@@ -106,10 +109,15 @@ def error_rates(
 def tolerance_rates(
     rule: Rule, interval: Interval, size: float, screens: int, stored: bool, health: bool
 ) -> ErrorRates:
-    """Under a tolerance, the loss that must not pass is the tolerance itself."""
-    allowed = (rule.tolerance or 0) * size / 100
+    """Under a margin, the loss that must not pass is the margin itself."""
+    allowed = (rule.margin or 0) * size / 100
+    if rule.anytime and not stored:
+        method = "bounds that hold at any noise and after any number of looks"
+        return ErrorRates(tally.FALSE_FAIL, tally.FALSE_PASS, allowed, None, None, None, None, method)
     false_fail, undecided, missed = harmless_chances(interval, allowed, 1 if stored else len(looks(rule)))
     other_checks = HEALTH_FALSE_FAIL if health else 0.0
+    if rule.tolerance is None:
+        other_checks += SHARE_FALSE_FAIL
     if rule.fail_on_skill_loss:
         other_checks += GROSS_FALSE_FAIL if rule.benchmarks else ALPHA / 2
     return ErrorRates(

@@ -12,6 +12,12 @@ from typing import Any
 from retcal_assets.errors import RetcalError
 from retcal_assets.stats.thresholds import check_positive
 
+ANYTIME = "anytime"
+MARGIN = 5
+SKILL_MARGIN = 25
+"""The losses, in points, that a pass under `anytime` rules out: in all, and in any one skill."""
+USUAL_TASKS = 400
+"""What a pass under it takes where a tenth of the tasks flip. It serves only a forecast."""
 CALIBRATED_MOST = 8
 SEQUENTIAL_MOST = 5
 TOTALS_FEWEST = 3
@@ -37,10 +43,14 @@ class Rule:
     """Skills and health checks that only report."""
     own_band: bool = False
     """Whether the user chose a wider band than the default, and so said what loss is acceptable."""
+    max_tasks: int = 0
+    follow_up_size: int = 0
+    """Only `anytime` reads these two. Without follow-ups, a skill in doubt calls for a whole screen."""
 
     def __post_init__(self) -> None:
         protocol_screens(self.protocol)
-        check_positive(self.band, "The band")
+        if not self.anytime:
+            check_positive(self.band, "The band")
         for name, value, most in (
             ("start_screens", self.start_screens, CALIBRATED_MOST),
             ("screens_per_look", self.screens_per_look, SEQUENTIAL_MOST),
@@ -52,6 +62,19 @@ class Rule:
     def published(self) -> bool:
         """Whether it is one of the published study's protocols, which hold the total against the band alone."""
         return protocol_screens(self.protocol) is not None
+
+    @property
+    def anytime(self) -> bool:
+        return self.protocol == ANYTIME
+
+    @property
+    def margin(self) -> float | None:
+        """The loss in points that a pass must rule out. None leaves it to the band."""
+        return MARGIN if self.tolerance is None and self.anytime else self.tolerance
+
+    def binds(self, skill: str) -> bool:
+        """Whether losing it fails."""
+        return self.fail_on_skill_loss and skill not in self.advisory
 
     @property
     def guards_share(self) -> bool:
@@ -66,7 +89,7 @@ def is_large_share(loss: float, score: float) -> bool:
 
 def protocol_screens(protocol: str) -> int | None:
     """The k of `single_screen` and `pooled_kN`. None for the protocols that decide as they go."""
-    if protocol in ("calibrated", "sequential"):
+    if protocol in (ANYTIME, "calibrated", "sequential"):
         return None
     if protocol == "single_screen":
         return 1
@@ -75,14 +98,19 @@ def protocol_screens(protocol: str) -> int | None:
         return int(match[1])
     raise RetcalError(
         f"{protocol!r} is not a protocol. "
-        f"Choose calibrated, sequential, single_screen or pooled_kN (N from 1 to 99)."
+        f"Choose anytime, calibrated, sequential, single_screen or pooled_kN (N from 1 to 99)."
     )
 
 
 def looks(rule: Rule, stored_screens: int | None = None) -> list[int]:
-    """The numbers of screens at which the gate looks. Stored ones all count, so it looks once."""
+    """The numbers of screens at which the gate looks. Stored ones all count, so it looks once.
+
+    After its first look, `anytime` goes by its tally.
+    """
     if stored_screens is not None:
         return [stored_screens]
+    if rule.anytime:
+        return [1]
     fixed = protocol_screens(rule.protocol)
     if fixed:
         return [fixed]

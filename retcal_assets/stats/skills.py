@@ -1,5 +1,6 @@
 """What became of single skills: which held, which were lost, and which cannot be judged."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -7,17 +8,21 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from retcal_assets.stats.intervals import TAIL, paired_interval
 from retcal_assets.stats.mcnemar import ALPHA, holm, skill_alerts
 from retcal_assets.stats.pairs import Differences, PairedScreen
-from retcal_assets.stats.rules import Rule, is_large_share
+from retcal_assets.stats.rules import SKILL_MARGIN, Rule, is_large_share
 from retcal_assets.stats.verdict import Cause
 
 _ONE_SIDED_95 = 1.645
 FEWEST_HELD = 4
 """With this much to lose, a skill that keeps a quarter seems gone whatever became of the others."""
 _FEWEST_TO_JUDGE = 3
+_LEAST_LOSS = 2
 _GONE_ALPHA = 0.01
 """How often, at most, chance makes one of a harmless arm's small skills seem gone."""
+_OPEN_ALPHA = 0.04
+"""How often, at most, chance leaves open whether one of a harmless arm's skills is within its margin."""
 _GROSS_POINTS = 10
 _GROSS_ALPHA = 0.02
 GROSS_FALSE_FAIL = _GROSS_ALPHA / 2
@@ -36,6 +41,12 @@ class Skill(NamedTuple):
     @property
     def net_loss(self) -> float:
         return -self.differences.total
+
+    @property
+    def looks_lost(self) -> bool:
+        """Whether the margin, or half of the control's score, is gone, significantly or not."""
+        beyond_margin = 100 * self.net_loss >= SKILL_MARGIN * self.differences.tasks
+        return self.net_loss >= _LEAST_LOSS and (beyond_margin or 2 * self.kept <= self.held)
 
     @property
     def cleared(self) -> bool:
@@ -90,11 +101,38 @@ def skill_causes(skills: Mapping[str, Skill], lost: Sequence[str], rule: Rule) -
             causes[name] = Cause.BASE_SCORES_NOTHING
         elif _seems_gone(name, skills, rule):
             causes[name] = Cause.SEEMS_GONE
+        elif rule.anytime and not _within_margin(skill):
+            causes[name] = _open_cause(name, skills, rule)
         elif skill.held < _FEWEST_TO_JUDGE:
             causes[name] = Cause.TOO_SMALL
         elif is_large_share(skill.net_loss, skill.held) or (skill.net_loss > 0 and not skill.cleared):
             causes[name] = Cause.MAY_HAVE_FALLEN
     return causes
+
+
+def _within_margin(skill: Skill) -> bool:
+    return 100 * paired_interval(skill.differences, 1).low > -SKILL_MARGIN * skill.differences.tasks
+
+
+def _open_cause(name: str, skills: Mapping[str, Skill], rule: Rule) -> Cause:
+    """A loss of the margin is not ruled out. One that is too small for that holds back a pass only if it seems lost."""
+    skill = skills[name]
+    alpha = _OPEN_ALPHA / len(skills) / (rule.benchmarks or 1)
+    seems_lost = skill.looks_lost and _chance_of_its_loss(name, skills) <= alpha
+    if seems_lost or _is_large_enough(skill, skills, alpha):
+        return Cause.TOO_FEW_TASKS
+    return Cause.MAY_HAVE_FALLEN if skill.net_loss > 0 else Cause.TOO_SMALL
+
+
+def _is_large_enough(skill: Skill, skills: Mapping[str, Skill], alpha: float) -> bool:
+    """Whether a harmless arm would rule out the margin there, at the flip rate of all skills, but for `alpha`."""
+    overall = Differences.pooled(other.differences for other in skills.values())
+    tasks = skill.differences.tasks
+    error = math.sqrt(tasks * overall.squares / overall.tasks)
+    reach = -float(scipy.special.ndtri(TAIL))
+    bad_luck = -float(scipy.special.ndtri(alpha))
+    # Even without a flip, a score interval reaches that many tasks.
+    return SKILL_MARGIN * tasks / 100 >= reach**2 + (reach + bad_luck) * error
 
 
 def _seems_gone(name: str, skills: Mapping[str, Skill], rule: Rule) -> bool:
@@ -104,13 +142,17 @@ def _seems_gone(name: str, skills: Mapping[str, Skill], rule: Rule) -> bool:
         return False
     if skill.held >= FEWEST_HELD and not rule.benchmarks:
         return True
-    # Among many small skills one will seem gone by chance, so ask how often the others lose a task.
+    return _chance_of_its_loss(name, skills) <= _GONE_ALPHA / len(skills) / (rule.benchmarks or 1)
+
+
+def _chance_of_its_loss(name: str, skills: Mapping[str, Skill]) -> float:
+    """Among many small skills one will seem lost by chance, so ask how often the others lose a task."""
+    skill = skills[name]
     others = [skills[other] for other in skills if other != name]
     lost_by_rest = sum(other.differences.lost for other in others)
     held_by_rest = sum(other.held for other in others)
     rate = (1 + lost_by_rest) / (2 + held_by_rest)  # Laplace's rule, which never gives 0.
-    chance = scipy.special.bdtrc(round(skill.net_loss) - 1, round(skill.held), min(rate, 1))
-    return bool(chance <= _GONE_ALPHA / len(skills) / (rule.benchmarks or 1))
+    return float(scipy.special.bdtrc(round(skill.net_loss) - 1, round(skill.held), min(rate, 1)))
 
 
 def stands_out(name: str, skills: Mapping[str, Skill]) -> bool:

@@ -22,8 +22,8 @@ class Total:
 
 
 def judge_total(look: Look, stored: bool) -> Total:
-    if look.rule.tolerance is not None:
-        return _by_tolerance(look, look.rule.tolerance)
+    if look.rule.margin is not None:
+        return _by_margin(look, look.rule.margin)
     if decides(look.interval, float(look.rule.band)) and _interval_is_enough(look, stored):
         return _by_band(replace(look, stands=True))
     return _by_band(look)
@@ -38,25 +38,32 @@ def _interval_is_enough(look: Look, stored: bool) -> bool:
     return look.by_spread and can_judge and len(look.screens) >= (fixed or TOTALS_FEWEST)
 
 
-def _by_tolerance(look: Look, tolerance: float) -> Total:
+def _by_margin(look: Look, margin: float) -> Total:
     assert look.interval
-    if tolerance and 100 * look.level <= tolerance * look.tasks:
-        reason = (
-            f"The control scores no more than the tolerance of {tolerance:g}, so it has too little to lose."
-        )
+    # A margin that nobody chose must be small beside the score.
+    least = 2 * margin if look.rule.tolerance is None else margin
+    if look.share_lost and not look.beyond_limit:
+        return Total("fail", f"{_share(look)} That is significant, and a fifth or more.", Cause.SHARE_LOST)
+    if margin and 100 * look.level <= least * look.tasks and not look.beyond_limit:
+        reason = f"The control scores no more than {least:g} points of 100, so it has too little to lose."
         return Total("undecided", reason, Cause.TOO_LITTLE_TO_LOSE)
 
     low, high = (100 * end * len(look.screens) / look.tasks for end in look.interval[:2])
     points = float(100 * look.total / look.tasks)
     found = f"The score changed by {points:+.2f} points (95% interval {low:+.2f} to {high:+.2f})"
-    if tolerance:
-        limit = f"a loss of more than {tolerance:g} {'point' if tolerance == 1 else 'points'}"
+    if margin:
+        limit = f"a loss of more than {margin:g} {'point' if margin == 1 else 'points'}"
         fails, passes, cause = f"shows {limit}", f"rules out {limit}", Cause.TOO_FEW_TASKS
+        if high >= -margin:
+            fails = f"is a real loss, and most likely one of {margin:g} points or more"
     else:
         limit = "a gain"
         fails, passes, cause = "shows a loss, where a gain is required", "shows a gain", Cause.NO_GAIN_SHOWN
     if look.beyond_limit:
         return Total("fail", f"{found}, which {fails}.", Cause.LOSS)
+    if look.stands and look.share_in_doubt:
+        reason = f"{_share(look)} That is a fifth or more, on too few tasks to be sure."
+        return Total("undecided", reason, Cause.TOO_FEW_TASKS)
     if look.stands:
         return Total("pass", f"{found}, which {passes}.")
 

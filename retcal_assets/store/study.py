@@ -25,6 +25,7 @@ from retcal_assets.store.machine import Machine, choose_automatic
 from retcal_assets.store.records import PinnedArm
 from retcal_assets.store.setup import Automatic
 from retcal_assets.system import require_supported_system
+from retcal_assets.waiting import Wait
 
 log = logging.getLogger(__name__)
 
@@ -74,6 +75,8 @@ class Study:
         self.opened_at = ""
         """The last batch when the current run began."""
         self.engines = Sessions()
+        self.wait: Wait | None = None
+        """Where a check reports its progress as a whole."""
         self.watched: dict[Tree, WatchedTree] = {}
         """Files that were hashed while the engines have been kept."""
         self._catalog: Catalog | None = None

@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 
 from pydantic import JsonValue
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.hashing import digest
-from retcal_assets.suites.corpora import Corpus
+from retcal_assets.suites.corpora import Corpus, file_sha256
 from retcal_assets.suites.hashes import screen_hash
 from retcal_assets.suites.suite import Candidate, Suite
 from retcal_assets.tasks import Task
@@ -25,11 +27,26 @@ def draw_screens(
     suite: Suite, seeds: Sequence[int], taken: Mapping[str, str], corpora: Sequence[Path]
 ) -> list[Screen]:
     """Draw one screen per seed. `taken` maps each prompt hash in the study to the name of its screen."""
-    if not seeds:
-        return []
-    indexed = [Corpus(path) for path in corpora]
+    return draw_each(dict.fromkeys(seeds, suite), taken, corpora) if seeds else []
+
+
+def draw_each(
+    sources: Mapping[int, Suite], taken: Mapping[str, str], corpora: Sequence[Path]
+) -> list[Screen]:
+    """The same, where each seed has a suite of its own."""
+    indexed = [_indexed(path) for path in corpora]
     owners = dict(taken)
-    return [_draw(suite, seed, owners, indexed) for seed in seeds]
+    return [_draw(suite, seed, owners, indexed) for seed, suite in sources.items()]
+
+
+def _indexed(path: Path) -> Corpus:
+    """A check draws at each look, and a large corpus takes minutes to index."""
+    return _index(path, file_sha256(path)) if path.is_file() else Corpus(path)
+
+
+@lru_cache(maxsize=8)
+def _index(path: Path, _sha256: str) -> Corpus:
+    return Corpus(path)
 
 
 def freeze_tasks(
@@ -59,8 +76,8 @@ def _draw(suite: Suite, seed: int, owners: dict[str, str], corpora: Sequence[Cor
     checked = _checked(owners)
     tasks: list[Task] = []
     redrawn: list[JsonValue] = []
-    for skill in suite.quotas:
-        for candidates in suite.source(seed, skill, owners):
+    for skill, quota in suite.quotas.items():
+        for candidates in islice(suite.source(seed, skill, owners), quota):
             for candidate in candidates:
                 collision = _collision(candidate, owners, corpora)
                 if not collision:

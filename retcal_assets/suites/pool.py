@@ -48,7 +48,7 @@ def load_pool(path: Path, config: SuiteConfig) -> Suite:
 
     def source(seed: int, skill: str, taken: Container[str]) -> Iterator[Iterator[Candidate]]:
         # Every place takes from the one stream, so none gets a task that another has.
-        return repeat(offer(seed, skill, taken), quotas[skill])
+        return repeat(offer(seed, skill, taken))
 
     def screens_left(taken: Container[str]) -> int:
         return _screens({skill: len(unused(skill, taken)) for skill in by_skill}, quotas)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 from typing import Any, Self
 
 from retcal_assets import files
@@ -84,8 +85,8 @@ class Candidate:
 
 
 Source = Callable[[int, str, Container[str]], Iterator[Iterator[Candidate]]]
-"""Given a seed, a skill and the prompt hashes in use, yields a stream of candidates for each place in the
-skill's quota. A stream that has no more to offer raises RetcalError."""
+"""Given a seed, a skill and the prompt hashes in use, yields a stream of candidates for each of the skill's
+places in turn, without end. A stream that has no more to offer raises RetcalError."""
 
 
 @dataclass(frozen=True)
@@ -104,10 +105,17 @@ class Suite:
     """For the tasks that name none."""
     whole: Sequence[Candidate] = ()
     """For a pool: all of its tasks, which serve as a fixed set once fresh ones run out."""
+    is_glance: bool = False
+    """Whether it is `everyday` before its pilot."""
 
     @property
     def size(self) -> int:
         return sum(self.quotas.values())
+
+    @property
+    def is_pool(self) -> bool:
+        """Only a pool of the user's own tasks can run out."""
+        return self.screens_left is not None
 
 
 def identity(base: str, config: SuiteConfig, quotas: Mapping[str, int], all_skills: Sequence[str]) -> str:
@@ -184,6 +192,6 @@ def generated(
         )
 
     def source(seed: int, skill: str, _taken: Container[str]) -> Iterator[Iterator[Candidate]]:
-        return (attempts(seed, skill, place) for place in range(quotas[skill]))
+        return (attempts(seed, skill, place) for place in count())
 
     return Suite(name, identity(base, config, quotas, skills), quotas, source, scorer=config.scorer)

@@ -1,5 +1,6 @@
 """An arm's chat template, tokenizer and stop tokens, ready for trials. No weights are loaded."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -69,6 +70,31 @@ class ChatFormat:
 
     def length(self, prompt: Prompt) -> int:
         return len(self.encode(self.writer.render(prompt)))
+
+    def writes_alike(self, other: "ChatFormat", prompts: Sequence[Prompt]) -> bool:
+        """Whether both models would get the same tokens for these prompts, and have their replies read alike."""
+        if self._tokenizing is None or self._tokenizing != other._tokenizing:
+            return False
+        try:
+            return all(self.writer.render(prompt) == other.writer.render(prompt) for prompt in prompts)
+        except RetcalError:
+            return False
+
+    @cached_property
+    def _tokenizing(self) -> list[object] | None:
+        """All that it depends on. None for a tokenizer whose steps are code."""
+        tokenizer = self.tokenizer
+        backend = getattr(tokenizer, "backend_tokenizer", None)
+        if backend is None:
+            return None
+        parser = getattr(tokenizer, "response_template", None)
+        return [
+            type(tokenizer),
+            backend.to_str(),
+            tokenizer.eos_token_id,
+            tokenizer.split_special_tokens,
+            parser,
+        ]
 
     def text_setting(self, name: str) -> Any:
         return getattr(self.config.get_text_config(), name, None) if self.config else None

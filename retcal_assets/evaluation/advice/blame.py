@@ -13,7 +13,7 @@ REPAIRS = {
     "tokenizer_config.json, to the token that ends a turn",
     "config": "restore those settings in config.json",
     "generation": "correct generation_config.json",
-    "weights": "save the weights again, from a checkpoint before the overflow or in a wider dtype",
+    "weights": "save the weights again, from a checkpoint that is trained and has not overflowed, or in a wider dtype",
 }
 _MOST_SHOWN = 3
 

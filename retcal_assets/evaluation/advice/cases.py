@@ -61,4 +61,4 @@ def score_change(check: CheckResult) -> str:
         moved = f"the score {'fell' if points < 0 else 'rose'} by {abs(points):.1f} points"
     if check.low is None:
         return moved
-    return f"{moved} (95% interval {check.low:+.1f} to {check.high:+.1f})"
+    return f"{moved} ({check.confidence}% interval {check.low:+.1f} to {check.high:+.1f})"

@@ -13,6 +13,7 @@ from retcal_assets.evaluation.verdicts.record import Example, Explanation
 from retcal_assets.names import listing
 from retcal_assets.scoring import health
 from retcal_assets.scoring.prose import is_data, words
+from retcal_assets.stats.health import LEAST_RISE
 from retcal_assets.stats.verdict import Cause
 
 _GENTLER = "try an earlier checkpoint, a lower learning rate, a smaller merge weight or a finer quantization"
@@ -91,7 +92,9 @@ def _is_example_of(check: CheckResult, exchange: Exchange) -> bool:
 
 def _symptoms(case: Case) -> Iterator[_Finding]:
     for check in case.of_kind("health"):
-        if check.verdict == "fail" and not check.advisory:
+        # A model that fails on its score is asked no further tasks, which would have proved the symptom.
+        is_plain = check.cause is Cause.SEEMS_RISEN and (check.low or 0) >= LEAST_RISE
+        if (check.verdict == "fail" or is_plain) and not check.advisory:
             shows = partial(_misbehaves, check.name)
             fault, advice = health.CHECKS[check.name].FAULT, health.CHECKS[check.name].ADVICE
             worse = list(filter(shows, case.evidence.exchanges))

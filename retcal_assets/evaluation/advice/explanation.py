@@ -12,6 +12,7 @@ from retcal_assets.evaluation.advice.next_steps import next_step
 from retcal_assets.evaluation.verdicts.record import Example, Explanation
 from retcal_assets.models.packaging import UNSEEN
 from retcal_assets.names import listing
+from retcal_assets.stats.rules import MARGIN
 from retcal_assets.stats.verdict import Cause, Status
 
 _MOST_OF_A_CAUSE, _MOST_STEPS = 3, 2
@@ -104,9 +105,10 @@ def _quoted_example(cases: Sequence[Case]) -> Example | None:
 def _real_losses(cases: Sequence[Case]) -> Iterator[str]:
     for case in cases:
         if case.rule.tolerance is None and case.total in case.deciding("pass") and (case.total.high or 0) < 0:
+            limit = f"under {MARGIN} points" if case.rule.anytime else "inside the band"
             yield (
                 f"A real loss: {case.where[0].lower()}{case.where[1:]}, {score_change(case.total)}. It passes because "
-                "that is inside the band. --tolerance sets a limit of your own."
+                f"that is {limit}. --tolerance sets a limit of your own."
             )
 
 
@@ -172,7 +174,7 @@ def _not_covered(cases: Sequence[Case]) -> Iterator[str]:
     left_out = [f"{skill} ({reason})" for skill, reason in cases[0].skills_left_out.items()]
     reasons = {
         Cause.BASE_SCORES_NOTHING: f"{cases[0].evidence.base} scores nothing there",
-        Cause.TOO_SMALL: "too few right answers to judge",
+        Cause.TOO_SMALL: "too few tasks, or right answers, to judge",
         Cause.NOT_APPLICABLE: "nothing here for it to judge",
     }
     for cause, reason in reasons.items():

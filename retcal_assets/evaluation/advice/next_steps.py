@@ -39,7 +39,7 @@ def next_step(case: Case, check: CheckResult) -> str:
     if check.kind == "custom":
         return as_next_step(check.advice or f"settle what the check {check.name} leaves open")
     if check.cause is None or check.cause is Cause.TOO_FEW_TASKS:
-        return _MORE_STORED_TASKS if case.stored else _MORE_FRESH_TASKS
+        return _more_tasks(case, check)
     return _STEPS[check.cause].format(
         arm=case.evidence.model,
         control=case.evidence.base,
@@ -47,3 +47,15 @@ def next_step(case: Case, check: CheckResult) -> str:
         quoted=shlex.quote(check.name),
         show=f"`retcal show {shlex.quote(case.evidence.model)}",
     )
+
+
+def _more_tasks(case: Case, check: CheckResult) -> str:
+    if case.stored:
+        return (
+            f"Add tasks of {check.name}, so that it can be judged."
+            if check.kind == "skill"
+            else _MORE_STORED_TASKS
+        )
+    if case.rule.anytime:
+        return f"Check again with --max-tasks above {case.rule.max_tasks}. It goes on from the tasks so far."
+    return _MORE_FRESH_TASKS

@@ -57,7 +57,7 @@ class PairFigures(BaseModel, frozen=True):
     @property
     def share(self) -> float:
         """The mean delta as a share of a screen, by which benchmarks of different sizes are ranked."""
-        return (self.pooled_delta or 0) / self.screen_size
+        return self.pooled_delta / self.screen_size if self.pooled_delta else 0
 
 
 def describe(pairing: Pairing, rule: GradingRule) -> PairFigures:

@@ -1,5 +1,6 @@
 """Gathering the evidence on one suite or benchmark, against one control."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from retcal_assets.checks.evidence import Evidence, Gap
@@ -20,10 +21,11 @@ def gather(catalog: Catalog, part: Plan, control: str) -> tuple[Evidence, Pairin
     judgement = judge_pairing(part, pairing)
     if not part.retrospective:
         # Another arm's gate may have drawn more of the shared screens than this verdict rests on.
-        pairing = replace(pairing, cells=pairing.cells[: judgement.used])
+        used = {*part.screens[: judgement.used], *_follow_ups_used(part, judgement)}
+        pairing = replace(pairing, cells=[cells for cells in pairing.cells if cells[0].screen in used])
     screens = pairing.screens(part.grading)
     tasks = sum(screen.size for screen in screens)
-    answered = bool(screens) and not judgement.more
+    answered = bool(screens) and judgement.is_final
     change = Figures()
     if answered:
         delta = sum(screen.delta for screen in screens) / len(screens)
@@ -34,12 +36,18 @@ def gather(catalog: Catalog, part: Plan, control: str) -> tuple[Evidence, Pairin
         benchmark=_benchmark(part, pairing),
         exchanges=pairing.exchanges if answered else [],
         differences=part.differences.get(control),
-        tasks=tasks,
+        tasks=tasks + part.follow_up_size * sum(judgement.follow_ups.values()),
         change=change,
         judgement=judgement,
         gaps=_gaps(part, pairing, judgement) if answered else [],
     )
     return evidence, pairing
+
+
+def _follow_ups_used(part: Plan, judgement: Judgement) -> Iterator[str]:
+    for skill, used in judgement.follow_ups.items():
+        for index in range(used):
+            yield part.follow_up(skill, index)
 
 
 def _benchmark(part: Plan, pairing: Pairing) -> str | None:

@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
+from itertools import count, takewhile
 
 from retcal_assets.checks.replies import Exchange, Place
 from retcal_assets.errors import RetcalError
@@ -11,18 +13,29 @@ from retcal_assets.evaluation.evidence.pairing import Pairing, pair
 from retcal_assets.evaluation.plans.plan import Plan, require_unchanged
 from retcal_assets.evaluation.running.cells import unfinished
 from retcal_assets.scoring.health import CHECKS
+from retcal_assets.stats.anytime import FollowUps, judge_anytime
 from retcal_assets.stats.judgement import Judgement, judge
 from retcal_assets.stats.pairs import Differences, PairedScreen
+from retcal_assets.stats.total import Total
+from retcal_assets.stats.verdict import Cause
 from retcal_assets.store.catalog import Catalog
+
+_NOT_ASKED = Total("undecided", "No task was asked, since its files are broken.", Cause.NOT_RUN)
 
 
 def pair_so_far(catalog: Catalog, plan: Plan, control: str) -> Pairing:
-    """Fresh screens count in order, up to the first that either arm lacks."""
+    """Fresh screens count in order, up to the first that either arm lacks, and so do each skill's follow-ups."""
     require_unchanged(catalog, plan)
     arm, names = plan.arm.name, plan.screens
+
+    def is_answered(screen: str) -> bool:
+        return not unfinished(catalog, arm, [screen]) and not unfinished(catalog, control, [screen])
+
     if not plan.retrospective:
-        lacking = {*unfinished(catalog, arm, names), *unfinished(catalog, control, names)}
-        names = names[: min(map(names.index, lacking), default=len(names))]
+        names = list(takewhile(is_answered, names))
+    if names and plan.follow_up_size:
+        for skill in catalog.screens[names[0]].skill_masks:
+            names += takewhile(is_answered, map(partial(plan.follow_up, skill), count()))
     pairing = pair(catalog, arm, control, [catalog.screens[name] for name in names])
     if pairing.refusals:
         raise RetcalError(pairing.refusals[0])
@@ -30,7 +43,14 @@ def pair_so_far(catalog: Catalog, plan: Plan, control: str) -> Pairing:
 
 
 def judge_pairing(plan: Plan, pairing: Pairing, without: Collection[Place] = ()) -> Judgement:
-    screens, rule = _with_details(pairing, plan, without), plan.rule
+    rule = plan.rule
+    if plan.on_files_alone:
+        return Judgement("undecided", _NOT_ASKED.reason, 0, rule, total=_NOT_ASKED)
+    screens = pairing.screens(plan.grading, without)
+    follow_ups = pairing.follow_ups(plan.grading)
+    _add_details([*screens, *follow_ups], pairing, plan, without)
+    if rule.anytime and not plan.retrospective:
+        return judge_anytime(rule, screens, _by_skill(follow_ups))
     if screens:
         # The band is a share of a screen, so it shrinks where repeated or doubtful tasks are left out.
         kept = Fraction(sum(screen.size for screen in screens), plan.size * len(screens))
@@ -38,9 +58,19 @@ def judge_pairing(plan: Plan, pairing: Pairing, without: Collection[Place] = ())
     return judge(rule, screens, stored=plan.retrospective, doomed=plan.doomed)
 
 
-def _with_details(pairing: Pairing, plan: Plan, without: Collection[Place]) -> list[PairedScreen]:
-    """The screens, with what only a gate asks of them: the control's score on each skill, and health."""
-    screens = {screen.screen: screen for screen in pairing.screens(plan.grading, without)}
+def _by_skill(follow_ups: Sequence[PairedScreen]) -> FollowUps:
+    by_skill = defaultdict(list)
+    for screen in follow_ups:
+        for skill in screen.skills or ():
+            by_skill[skill].append(screen)
+    return by_skill
+
+
+def _add_details(
+    paired: Sequence[PairedScreen], pairing: Pairing, plan: Plan, without: Collection[Place]
+) -> None:
+    """What only a gate asks of its screens: the control's score on each skill, and health."""
+    screens = {screen.screen: screen for screen in paired}
     left_out = {*without, *pairing.repeats}
     exchanges = defaultdict(list)
     for exchange in pairing.exchanges:
@@ -58,7 +88,6 @@ def _with_details(pairing: Pairing, plan: Plan, without: Collection[Place]) -> l
         screen.held = held
         if exchanges[stored.screen]:
             _add_health(screen, exchanges[stored.screen])
-    return list(screens.values())
 
 
 def _add_health(screen: PairedScreen, exchanges: Sequence[Exchange]) -> None:

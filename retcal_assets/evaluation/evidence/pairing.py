@@ -19,6 +19,7 @@ from retcal_assets.stats.pairs import PairedScreen
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import Cell, StoredScreen
 from retcal_assets.suites.hashes import MARKER
+from retcal_assets.suites.portions import is_follow_up
 
 
 @dataclass
@@ -32,9 +33,14 @@ class Pairing:
     refusals: list[str] = field(default_factory=list)
 
     def screens(self, rule: GradingRule, without: Collection[Place] = ()) -> list[PairedScreen]:
+        """Those that a total rests on. Follow-ups would tilt it towards the skills that were in doubt."""
+        whole = [cells for cells in self.cells if not is_follow_up(cells[0].suite)]
         if without or self.repeats:
-            return task_by_task(self.cells, rule, self.repeats, without)
-        return [paired(*cells, rule) for cells in self.cells]
+            return task_by_task(whole, rule, self.repeats, without)
+        return [paired(*cells, rule) for cells in whole]
+
+    def follow_ups(self, rule: GradingRule) -> list[PairedScreen]:
+        return [paired(*cells, rule) for cells in self.cells if is_follow_up(cells[0].suite)]
 
     @cached_property
     def repeats(self) -> dict[Place, Place]:

@@ -12,6 +12,7 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.plans.policy import Policy, read_policy
 from retcal_assets.evaluation.running.arms import require_weights, warn_of_stray_settings
 from retcal_assets.evaluation.running.floor import require_floor
+from retcal_assets.stats.rules import ANYTIME
 from retcal_assets.store.catalog import Catalog
 
 ScreenKind = tuple[str | None, int]
@@ -47,6 +48,10 @@ class GateRequest:
     """0 while a pick is being chosen, and then the number of its confirmation. None where nothing is picked."""
     read_calibration: ReadCalibration
 
+    @property
+    def anytime(self) -> bool:
+        return self.settings.protocol == ANYTIME
+
 
 def checked_request(
     catalog: Catalog,
@@ -57,6 +62,7 @@ def checked_request(
     screens: Sequence[str] = (),
     protocol: str | None = None,
     band: float | None = None,
+    max_tasks: int | None = None,
     redraw: bool = False,
     suite: str | None = None,
     fail_on_skill_loss: bool | None = None,
@@ -69,7 +75,15 @@ def checked_request(
     pick: bool = False,
 ) -> GateRequest:
     """Refuse what cannot be answered, before any model runs."""
-    settings = _settings(catalog, protocol=protocol, band=band, fail_on_skill_loss=fail_on_skill_loss)
+    settings = _settings(
+        catalog, protocol=protocol, band=band, max_tasks=max_tasks, fail_on_skill_loss=fail_on_skill_loss
+    )
+    if band is not None and settings.protocol == ANYTIME:
+        raise RetcalError("The protocol anytime has no --band. Set its limit in points, with --tolerance.")
+    if max_tasks is not None and (settings.protocol != ANYTIME or (screens and not pick)):
+        raise RetcalError(
+            "--max-tasks limits the fresh tasks of the protocol anytime, and this gate draws none."
+        )
     damage = list(catalog.lake.damage.values())
     if damage:
         raise RetcalError(
@@ -112,9 +126,8 @@ def _settings(catalog: Catalog, **asked: object) -> GateConfig:
         return GateConfig.model_validate(catalog.config.gate.model_dump() | given)
     except ValidationError as error:
         problem = error.errors()[0]
-        raise RetcalError(
-            f"--{problem['loc'][0]}: {problem['msg'].removeprefix('Value error, ')}."
-        ) from error
+        option = str(problem["loc"][0]).replace("_", "-")
+        raise RetcalError(f"--{option}: {problem['msg'].removeprefix('Value error, ')}.") from error
 
 
 def _require_runnable(catalog: Catalog, arms: Sequence[str]) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from fractions import Fraction
 from functools import cached_property
 from itertools import chain
@@ -13,13 +13,15 @@ from pydantic import BaseModel, Field
 from retcal_assets.config import GradingRule
 from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.plans.policy import TOTAL, Policy
+from retcal_assets.evaluation.tasks.screens import derived_seed
 from retcal_assets.hashing import digest
 from retcal_assets.models.packaging import Difference
 from retcal_assets.names import listing
-from retcal_assets.stats.rules import Rule
+from retcal_assets.stats.rules import ANYTIME, Rule, most_screens
 from retcal_assets.stats.thresholds import default_band
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import Cell
+from retcal_assets.suites.portions import is_portion, whole
 
 QUESTION = ("protocol", "band", "fail_on_skill_loss", "grading", "retrospective", "evidence", "policy")
 
@@ -103,6 +105,34 @@ class Plan(Terms):
     """Those that packages add, each with its fingerprint."""
     confirms: int = 0
     """1 for the gate that confirms the pick of a run, and 2 for the second that an earlier failure calls for."""
+    max_tasks: int = 0
+    follow_up_size: int = 0
+    """Under `anytime`, on fresh tasks."""
+    glance: bool = False
+    """It is the one screen before a pilot."""
+
+    @property
+    def on_files_alone(self) -> bool:
+        """Its files are broken, so it asks no task."""
+        return not self.size
+
+    @property
+    def most_screens(self) -> int:
+        return self.max_tasks // self.size if self.max_tasks else most_screens(self.rule)
+
+    def screens_among(self, used: Collection[str]) -> list[str]:
+        """Those of an attempt's screens that are this part's, with any follow-ups last."""
+        own = [name for name in self.screens if name in used]
+        return own if self.retrospective else [*own, *sorted(set(used) - set(own))]
+
+    def follow_up(self, skill: str, index: int) -> str:
+        """The name of a screen of one skill. Attempts that share their screens share these too."""
+        return str(derived_seed([self.screens[0], skill, index]))
+
+    @property
+    def skills_asked(self) -> set[str]:
+        """Of `everyday`, with those that were left out."""
+        return {*self.fit["levels"], *self.fit["left_out"]} if self.fit else set()
 
     @property
     def origin(self) -> str:
@@ -137,7 +167,9 @@ class Plan(Terms):
             benchmarks=len(self.benchmarks) or int(self.lone_screen),
             # A benchmark's name means that benchmark, even where a health check or another's skill has it too.
             advisory=frozenset(self.policy.advisory).difference(self.benchmarks),
-            own_band=Fraction(self.band) > default_band(self.size),
+            own_band=self.protocol != ANYTIME and Fraction(self.band) > default_band(self.size),
+            max_tasks=self.max_tasks,
+            follow_up_size=self.follow_up_size,
         )
 
     @property
@@ -171,10 +203,19 @@ class Plan(Terms):
     def same_series(self, other: "Plan") -> bool:
         """Same model, controls, suite and settings: the two are numbered and shown together."""
         return (
-            (self.suite, self.size, self.conditions) == (other.suite, other.size, other.conditions)
+            self.conditions == other.conditions
+            and self._same_suite(other)
             and self.arm.same_model(other.arm)
             and self.same_controls(other)
         )
+
+    def _same_suite(self, other: "Plan") -> bool:
+        """Neither smaller screens nor a glance make it another."""
+        if self.glance or other.glance:
+            return self.skills_asked == other.skills_asked
+        if is_portion(self.suite) or is_portion(other.suite):
+            return whole(self.suite) == whole(other.suite)
+        return (self.suite, self.size) == (other.suite, other.size)
 
     def related(self, other: "Plan") -> bool:
         """The same model, the same weights at another precision, or other results under the same name."""
@@ -189,6 +230,8 @@ class Plan(Terms):
     def same_question(self, other: "Plan") -> bool:
         """Within one series. An attempt that let a lost skill pass is judged again, and not drawn again."""
         fields = set(QUESTION) - {"fail_on_skill_loss"} if other.fail_on_skill_loss else set(QUESTION)
+        if self.protocol == ANYTIME:
+            fields.remove("band")  # It only follows the screen's size.
         return all(getattr(self, field) == getattr(other, field) for field in fields)
 
 

@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
-from itertools import count, islice
+from fractions import Fraction
+from itertools import chain, count, islice
 
 from retcal_assets.checks.running import BUILT_IN_NAMES, added_checks
 from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.decide import status_now
 from retcal_assets.evaluation.evidence.pairing import missing_cells, pair
-from retcal_assets.evaluation.plans.gate_request import GateRequest, ScreenKind
+from retcal_assets.evaluation.plans.gate_request import GateRequest, ScreenKind, ScreensToRun
 from retcal_assets.evaluation.plans.plan import QUESTION, Plan, Terms, evidence, party, runs_here
 from retcal_assets.evaluation.plans.policy import (
     EVERY,
@@ -24,10 +25,11 @@ from retcal_assets.evaluation.tasks.screens import derived_seed, reserved_names
 from retcal_assets.evaluation.verdicts.history import History
 from retcal_assets.hashing import digest
 from retcal_assets.models.packaging import Difference
-from retcal_assets.stats.rules import most_screens
+from retcal_assets.stats.rules import MARGIN
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import StoredScreen
 from retcal_assets.suites import Suite, built_in_skills
+from retcal_assets.suites.portions import follow_up_size
 
 log = logging.getLogger(__name__)
 
@@ -38,12 +40,16 @@ Diffs = Mapping[str, dict[str, list[Difference]]]
 def open_plans(
     catalog: Catalog, request: GateRequest, fresh: Suite | None, diffs: Diffs
 ) -> tuple[list[Plan], list[Plan]]:
-    """Each arm's attempt, and those of them that are new. `fresh` is the suite to draw from."""
+    """Each arm's attempt, and those of them that are new. `fresh` is the suite to draw from.
+
+    With neither that nor stored screens, the attempts are on the files alone.
+    """
     history = History(catalog)
     known, plans = list(history.plans), []
     # A skill that the pilot left out is no misspelling.
     skills = [*fresh.quotas, *(fresh.fit or {}).get("left_out", ())] if fresh else None
-    benchmarks, policy = benchmarks_and_policy(catalog, request, skills)
+    on_files_alone = not fresh and not request.screens
+    benchmarks, policy = ({}, Policy()) if on_files_alone else benchmarks_and_policy(catalog, request, skills)
     for arm in request.arms:
         asked = _draft(catalog, request, arm, fresh, benchmarks, policy)
         asked.differences = diffs[arm]
@@ -60,7 +66,7 @@ def open_plans(
             known.append(plan)
         plans.append(plan)
     new = known[len(history.plans) :]
-    _place(catalog, request, [plan for plan in new if not plan.screens])
+    _place(catalog, request, [plan for plan in new if not plan.screens and not plan.on_files_alone])
     return plans, new
 
 
@@ -87,19 +93,29 @@ def _repeated(
 ) -> Plan | None:
     """The attempt that answers a question which was asked before. None calls for a new one on new screens."""
     record = history.by_origin.get(earlier.origin)
+    same_limit = earlier.max_tasks == asked.max_tasks or earlier.glance
     # An unfinished attempt is always resumed: giving up on a bad start would be a free second roll.
-    if not record and earlier.fail_on_skill_loss == asked.fail_on_skill_loss:
+    if not record and same_limit and earlier.fail_on_skill_loss == asked.fail_on_skill_loss:
         return earlier
     if record and request.redraw:
         return None
     served = not asked.retrospective and any(catalog.pinned[name].files.fleeting for name in asked.names)
     if record and record.void:
         return None if served else earlier
-    if record and not served and _still_holds(catalog, earlier, asked, record.verdict):
+    goes_on = record and record.verdict == "undecided" and asked.max_tasks > earlier.max_tasks
+    if record and not served and not goes_on and _still_holds(catalog, earlier, asked, record.verdict):
         return earlier
-    # A server is asked again, and a corrected rule judges again. Neither is a new roll of the dice.
-    asked.screens = earlier.screens
+    # A server is asked again, a corrected rule judges again, and a higher limit goes on. None is a new roll of the dice.
+    if asked.suite == earlier.suite:
+        asked.screens = _continued(earlier.screens, asked)
     return None
+
+
+def _continued(screens: list[str], asked: Plan) -> list[str]:
+    if not asked.max_tasks:
+        return screens
+    further = map(str, count(int(screens[-1]) + 1))
+    return list(islice(chain(screens, further), asked.most_screens))
 
 
 def _still_holds(catalog: Catalog, earlier: Plan, asked: Plan, verdict: str) -> bool:
@@ -126,21 +142,21 @@ def _place(catalog: Catalog, request: GateRequest, plans: Sequence[Plan]) -> Non
     own = _gate_screens(catalog, plans) if plans else []
     for plan in plans:
         names = _shared_screens(plan) if request.share_screens and not plan.confirms else own
-        plan.screens = names[: most_screens(plan.rule)]
+        plan.screens = names[: plan.most_screens]
 
 
 def _gate_screens(catalog: Catalog, plans: Sequence[Plan]) -> list[str]:
     first = derived_seed(sorted({plan.origin for plan in plans}))
     used = reserved_names(catalog) | catalog.screens.keys()
     free = (name for name in map(str, count(first)) if name not in used)
-    return list(islice(free, max(most_screens(plan.rule) for plan in plans)))
+    return list(islice(free, max(plan.most_screens for plan in plans)))
 
 
 def _shared_screens(plan: Plan) -> list[str]:
     """The same for every arm's attempt of this number, so that the controls answer them once."""
     controls = sorted(control.identity for control in plan.controls)
     first = derived_seed([controls, plan.suite, plan.conditions, plan.attempt])
-    return [str(first + index) for index in range(most_screens(plan.rule))]
+    return [str(first + index) for index in range(plan.most_screens)]
 
 
 def benchmarks_and_policy(
@@ -194,7 +210,7 @@ def _draft(
         whole = {
             "suite": ", ".join(parts),
             "size": size,
-            "band": str(gate_band(catalog.config, size, settings.band)),
+            "band": _band(catalog, request, size),
         }
         whole |= {
             "screens": screens,
@@ -211,20 +227,43 @@ def _draft(
         fail_on_skill_loss=settings.skills_bind,
         grading=catalog.config.grading.rule,
         screens_per_look=settings.screens_per_look,
-        retrospective=fresh is None,
+        retrospective=bool(screens),
         policy=policy,
         benchmarks=parts,
         added_checks={name: plugin.fingerprint() for name, plugin in added_checks().items()},
         confirms=request.confirms or 0,
         fit=dict(fresh.fit) if fresh and fresh.fit else None,
+        max_tasks=_max_tasks(request, fresh),
+        follow_up_size=_follow_up_size(request, fresh),
+        glance=bool(fresh and fresh.is_glance),
     )
+
+
+def _max_tasks(request: GateRequest, fresh: Suite | None) -> int:
+    """One screen is always asked."""
+    if not request.anytime or not fresh:
+        return 0
+    return fresh.size if fresh.is_glance else max(request.settings.max_tasks, fresh.size)
+
+
+def _follow_up_size(request: GateRequest, fresh: Suite | None) -> int:
+    """A pool has none, since one skill could use up the tasks that later screens need."""
+    if not request.anytime or not fresh or fresh.is_pool or fresh.is_glance:
+        return 0
+    return follow_up_size(len(fresh.quotas))
+
+
+def _band(catalog: Catalog, request: GateRequest, size: int) -> str:
+    if request.anytime:
+        return str(Fraction(MARGIN * size, 100))
+    return str(gate_band(catalog.config, size, request.settings.band))
 
 
 def _terms(
     catalog: Catalog, request: GateRequest, arm: str, fresh: Suite | None, screens: list[str]
 ) -> Terms:
-    if fresh:
-        kind: ScreenKind = (fresh.identity, fresh.size)
+    if fresh or not screens:
+        kind: ScreenKind = (fresh.identity, fresh.size) if fresh else (None, 0)
         conditions = catalog.setup.conditions
     else:
         named = catalog.require_screens(screens)
@@ -239,14 +278,16 @@ def _terms(
                 )
         kind, conditions = named[0].kind, catalog.grid[arm][screens[0]].conditions
     parent = catalog.config.parent if catalog.config.parent in catalog.grid else request.controls[0]
-    to_run = request.read_calibration(catalog, parent, kind, request.settings.band)
+    to_run = ScreensToRun(1, None)
+    if not request.anytime:
+        to_run = request.read_calibration(catalog, parent, kind, request.settings.band)
     return Terms(
         suite=kind[0],
         size=kind[1],
         conditions=conditions,
-        band=str(gate_band(catalog.config, kind[1], request.settings.band)),
+        band=_band(catalog, request, kind[1]),
         start_screens=to_run.start,
         screens_needed=to_run.needed,
         screens=screens,
-        evidence=None if fresh else evidence(catalog, arm, request.controls, screens),
+        evidence=evidence(catalog, arm, request.controls, screens) if screens else None,
     )

@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain
 from multiprocessing.pool import ThreadPool
 from typing import NamedTuple
 
@@ -59,6 +60,10 @@ def _calibration_screens(catalog: Catalog) -> list[str]:
 
 def unfinished(catalog: Catalog, arm: str, screens: Sequence[str]) -> list[str]:
     return [name for name in screens if catalog.lacks(arm, name) or needs_grading(catalog.grid[arm][name])]
+
+
+def tasks_in(catalog: Catalog, work: Work) -> int:
+    return sum(catalog.screens[name].size for name in chain.from_iterable(work.values()))
 
 
 def parallel_arms(study: Study) -> int:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import asdict, fields, replace
-from itertools import chain
+from itertools import chain, islice
 
 from retcal_assets import engines
 from retcal_assets.engines import placement
@@ -14,17 +14,17 @@ from retcal_assets.engines.protocol import LLAMA_CPP, EngineSpec, Generation
 from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.running.arms import authenticate_arm, require_weights
 from retcal_assets.evaluation.running.changed_weights import noting_changes
-from retcal_assets.evaluation.running.grades import completions_hash
 from retcal_assets.evaluation.running.progress import Progress
+from retcal_assets.evaluation.running.reuse import Replies, add_cell, new_cell
 from retcal_assets.evaluation.tasks.screens import frozen_tasks
 from retcal_assets.hashing import canonical_json, digest
 from retcal_assets.models import Authenticated
-from retcal_assets.store import lake_tables as tables
+from retcal_assets.names import listing
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.machine import ENGINES, size_of
-from retcal_assets.store.records import Cell
 from retcal_assets.store.schema import Row
 from retcal_assets.store.study import Study
+from retcal_assets.suites.portions import is_portion
 from retcal_assets.tasks import Prompt
 
 log = logging.getLogger(__name__)
@@ -95,9 +95,8 @@ def loaded(
         try:
             if load:
                 placement.require_fit(load, device, study.engines.room)
-            engine = session.load(
-                identity, spec, engine_log, lambda: log.info("%s: %s.", name, _doing(spec, device))
-            )
+            say = study.wait.say_once if study.wait else log.info
+            engine = session.load(identity, spec, engine_log, lambda: say(f"{name}: {_doing(spec, device)}."))
             yield engine, weights, _provenance(catalog, name, spec, device)
         except RetcalError as error:
             raise RetcalError(f"Arm {name}: {error}") from error
@@ -154,52 +153,65 @@ def _generate(
     study: Study, name: str, prompts: dict[str, list[Prompt]], wanted: Wanted, devices: Sequence[str]
 ) -> None:
     catalog = study.catalog()
-    settings = study.config.engine
-    setup = catalog.setup
     arm = catalog.pinned[name]
     all_prompts = list(chain.from_iterable(prompts.values()))
-    progress = Progress(name, settings.repeats * len(all_prompts), wanted)
+    progress = Progress(name, study.config.engine.repeats * len(all_prompts), wanted, study.wait)
     with loaded(study, name, devices, lambda: progress.advance(0)) as (engine, weights, provenance):
         engine.check(all_prompts)
         progress.start()
-        for index, (screen, screen_prompts) in enumerate(prompts.items()):
+        load_seconds = engine.load_seconds or None
+        for screens in _asked_together(catalog, list(prompts)):
             started = time.monotonic()
-            rows = []
-            for epoch in range(1, settings.repeats + 1):
-                asked = [_seeded(prompt, settings.seed, epoch) for prompt in screen_prompts]
-                if arm.files.floor == "order":
-                    generations = engine.generate(asked[::-1], progress.advance)[::-1]
-                else:
-                    generations = engine.generate(asked, progress.advance)
-                rows += _completion_rows(asked, generations, epoch)
-            seconds = time.monotonic() - started
+            rows = _answer(study, name, engine, {screen: prompts[screen] for screen in screens}, progress)
+            seconds_a_row = (time.monotonic() - started) / sum(map(len, rows.values()))
             with noting_changes(study, arm):
                 weights.check_unchanged()
             versions = engine.versions
             if arm.files.server:
                 versions = engine.versions_now()
                 _require_same_model(catalog, name, versions)
-            is_first_of_a_load = index == 0 and engine.load_seconds > 0
-            screen_sha256 = catalog.screens[screen].screen_sha256
-            cell = Cell(
-                cell=setup.cell_key(arm, screen_sha256),
-                arm=name,
-                screen=screen,
-                size=len(screen_prompts),
-                answered=screen_sha256,
-                identity=setup.identity(arm),
-                detail="completions",
-                total_correct=None,
-                text_sha256=completions_hash(rows),
-                conditions=setup.conditions_of(arm),
-                provenance=canonical_json(provenance | {"versions": versions}),
-                load_seconds=engine.load_seconds if is_first_of_a_load else None,
-                generate_seconds=seconds,
-            )
             with study.writing() as (_, batch):
-                batch.add(tables.CELLS, [cell._asdict()])
-                batch.add(tables.COMPLETIONS, [{**row, "cell": cell.cell} for row in rows])
-            progress.report(f"screen {screen} stored")
+                for screen, own in rows.items():
+                    replies = Replies(
+                        rows=own, provenance=canonical_json(provenance | {"versions": versions})
+                    )
+                    cell = new_cell(catalog, name, screen, replies)
+                    timed = cell._replace(
+                        load_seconds=load_seconds, generate_seconds=seconds_a_row * len(own)
+                    )
+                    add_cell(batch, timed, replies)
+                    load_seconds = None
+            progress.report(f"screen {listing(screens)} stored")
+
+
+def _asked_together(catalog: Catalog, screens: Sequence[str]) -> list[list[str]]:
+    """An engine answers several small screens at once much sooner than in turn."""
+    small = [screen for screen in screens if is_portion(catalog.screens[screen].suite)]
+    groups = [[screen] for screen in screens if screen not in small]
+    return [*groups, small] if small else groups
+
+
+def _answer(
+    study: Study,
+    name: str,
+    engine: engines.EngineHandle,
+    prompts: dict[str, list[Prompt]],
+    progress: Progress,
+) -> dict[str, list[Row]]:
+    """Each screen's completions."""
+    settings = study.config.engine
+    reordered = study.catalog().pinned[name].files.floor == "order"
+    rows: dict[str, list[Row]] = {screen: [] for screen in prompts}
+    for epoch in range(1, settings.repeats + 1):
+        asked = [_seeded(prompt, settings.seed, epoch) for prompt in chain.from_iterable(prompts.values())]
+        if reordered:
+            generations = engine.generate(asked[::-1], progress.advance)[::-1]
+        else:
+            generations = engine.generate(asked, progress.advance)
+        answered = iter(_completion_rows(asked, generations, epoch))
+        for screen, own in prompts.items():
+            rows[screen] += islice(answered, len(own))
+    return rows
 
 
 def _require_same_model(catalog: Catalog, name: str, versions: dict[str, str]) -> None:

@@ -19,12 +19,15 @@ from retcal_assets.evaluation.running.arms import authenticate_arm, require_weig
 from retcal_assets.evaluation.running.cells import fill, raise_failures
 from retcal_assets.evaluation.running.generation import engine_spec
 from retcal_assets.evaluation.running.grades import grade_cells
+from retcal_assets.evaluation.running.reuse import PilotCache
 from retcal_assets.evaluation.tasks import screens
 from retcal_assets.models import Authenticated
 from retcal_assets.names import listing
 from retcal_assets.scoring.reply import has_thought
+from retcal_assets.stats.rules import USUAL_TASKS
 from retcal_assets.store.study import Study
 from retcal_assets.suites import Suite, everyday, load_suite
+from retcal_assets.suites.portions import small_screens
 from retcal_assets.suites.suite import chosen_skills
 
 log = logging.getLogger(__name__)
@@ -52,6 +55,14 @@ def suite_for(
     require_weights(catalog, [catalog.require_parent(parent, "--against")])
     with study.running():
         return _Pilot(study, parent, config, weights or authenticate_arm(study, parent)).run()
+
+
+def unfitted_suite(study: Study, parent: str, name: str | None) -> Suite | None:
+    """Small screens of `everyday` at the levels where its pilot would start. None unless that is still to run."""
+    config = _settings(study, name)
+    if config.name != everyday.NAME or config.is_own:
+        return None
+    return _Pilot(study, parent, config, authenticate_arm(study, parent)).first_guess()
 
 
 def skills_of(study: Study, name: str | None = None) -> list[str]:
@@ -106,7 +117,7 @@ class _Climb:
         return [highest, highest + 1] if highest + 1 in in_reach else [highest]
 
 
-def _lacked_room(reply: Reply) -> bool:
+def lacked_room(reply: Reply) -> bool:
     """A reply that loops would fill any room."""
     return bool(reply.written.cut) and reply.score < 1 and "looping" not in reply.flags
 
@@ -116,6 +127,7 @@ class _Pilot:
         self._study = study
         self._parent = parent
         self._config = config
+        self._cache = PilotCache(study, parent)
         self._format: Any = None
         spec = engine_spec(study, parent, weights)
         # An engine from elsewhere writes chats in its own way.
@@ -154,6 +166,18 @@ class _Pilot:
             notes=tuple(notes),
             fit={"levels": levels, "left_out": self._left_out},
         )
+
+    def first_guess(self) -> Suite | None:
+        climbs = self._start()
+        levels = {skill: [climb.level] for skill, climb in climbs.items()}
+        if not levels:
+            return None
+        fit = self._fit(climbs, levels, {})
+        _, seed = self._screen_of(1, fit)
+        if str(seed) in self._study.catalog().screens or self._cache.holds(str(seed)):
+            return None
+        suite = small_screens(everyday.fitted(self._config, fit))
+        return replace(suite, fit={"levels": levels, "left_out": self._left_out}, is_glance=True)
 
     def _start(self) -> dict[str, _Climb]:
         composite = self._study.catalog().pinned[self._parent].files
@@ -222,7 +246,7 @@ class _Pilot:
         for skill, own in by_skill.items():
             climb = climbs[skill]
             climb.scores[climb.level] = fmean(reply.score for reply in own)
-            cramped = sum(_lacked_room(reply) for reply in own)
+            cramped = sum(lacked_room(reply) for reply in own)
             # Above a level that it has mastered, room is worth a try only if something was right.
             promising = climb.scores[climb.level] > 0 or climb.level == min(climb.scores)
             if 3 * cramped >= _TASKS and promising and not climb.extra_tokens:
@@ -240,17 +264,26 @@ class _Pilot:
             needed = max(_LEAST_THINKING, 2 * (reply.tokens or _THINKING_TOKENS))
             self._thought[reply.skill] = max(self._thought.get(reply.skill, 0), needed)
 
+    def _screen_of(self, number: int, fit: everyday.Fit) -> tuple[Suite, int]:
+        """A round's suite and seed."""
+        catalog = self._study.catalog()
+        config = self._config.model_copy(update={"size": _TASKS * len(fit.levels)})
+        suite = everyday.fitted(config, fit)
+        identity = catalog.setup.lasting_identity(catalog.pinned[self._parent])
+        return suite, screens.derived_seed(["pilot", identity, suite.identity, number])
+
     def _ask(self, number: int, fit: everyday.Fit) -> list[Reply]:
         study = self._study
         parent = self._parent
-        catalog = study.catalog()
-        config = self._config.model_copy(update={"size": _TASKS * len(fit.levels)})
-        suite = everyday.fitted(config, fit)
-        identity = catalog.setup.lasting_identity(catalog.pinned[parent])
-        seed = screens.derived_seed(["pilot", identity, suite.identity, number])
+        suite, seed = self._screen_of(number, fit)
         (name,) = screens.draw(study, suite, [seed], "pilot", "pilot")
         if study.catalog().lacks(parent, name):
+            self._cache.restore(name)
+        if study.catalog().lacks(parent, name):
             log.info("Fitting the suite to %s, round %d: %s.", parent, number, listing(fit.levels, 10))
+            if study.wait:
+                study.wait.begin(f"Fitting the suite to {parent}", suite.size + 2 * USUAL_TASKS)
             raise_failures(fill(study, {parent: [name]}))
+            self._cache.keep(name)
         grade_cells(study)
         return read_replies(study.catalog(), study.catalog().grid[parent][name])

@@ -1,7 +1,7 @@
 """Putting screens into a study, and reading their tasks back."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from itertools import count, islice
 from pathlib import Path
@@ -38,12 +38,16 @@ def reserved_names(catalog: Catalog) -> set[str]:
     return names
 
 
+def _is_derived(screen: StoredScreen) -> bool:
+    return screen.origin in ("pilot", "gate")
+
+
 def next_seeds(catalog: Catalog, how_many: int) -> list[int]:
     """The free ones after the highest so far. The derived seeds of gates and pilots do not count."""
     reserved = reserved_names(catalog)
     highest = 0
     for screen in catalog.screens.values():
-        if screen.seed is not None and screen.screen not in reserved and screen.role != "pilot":
+        if screen.seed is not None and screen.screen not in reserved and not _is_derived(screen):
             highest = max(highest, screen.seed)
     taken = reserved | catalog.screens.keys()
     free = (seed for seed in count(highest + 1) if str(seed) not in taken)
@@ -54,26 +58,42 @@ def draw(study: Study, suite: suites.Suite, seeds: Sequence[int] | int, role: st
     """Draw those of these screens that the study lacks, or that many at the next unused seeds. Name them all."""
     with study.writing() as (catalog, batch):
         seeds = next_seeds(catalog, seeds) if isinstance(seeds, int) else seeds
-        if max(seeds) > MAX_SEED:
-            raise RetcalError(f"A seed is at most {MAX_SEED}.")
-        if role != "gate":
-            _refuse_reserved(catalog, seeds)
-        for seed in seeds:
-            known = catalog.screens.get(str(seed))
-            if known and (known.seed, known.suite, known.role) != (seed, suite.identity, role):
-                raise RetcalError(
-                    f"The study already has a screen {seed} ({known.role}, {known.suite or known.origin}). "
-                    "Choose another seed."
-                )
-        new = [seed for seed in seeds if str(seed) not in catalog.screens]
-        if new:
-            drawn = suites.draw_screens(suite, new, taken_prompts(catalog), corpora(study))
-            for seed, screen in zip(new, drawn, strict=True):
-                add_screen(batch, str(seed), screen, role, origin, suite.identity, seed)
-        scorer = checked_scorer(suite.scorer, study.home)
-        for seed in seeds:
-            set_scorer(catalog, batch, str(seed), scorer, study.home)
+        _add_drawn(study, catalog, batch, dict.fromkeys(seeds, suite), role, origin)
     return [str(seed) for seed in seeds]
+
+
+def draw_each(study: Study, sources: Mapping[int, suites.Suite], role: str, origin: str) -> None:
+    """The same, where each seed has a suite of its own."""
+    with study.writing() as (catalog, batch):
+        _add_drawn(study, catalog, batch, sources, role, origin)
+
+
+def _add_drawn(
+    study: Study,
+    catalog: Catalog,
+    batch: Changes,
+    sources: Mapping[int, suites.Suite],
+    role: str,
+    origin: str,
+) -> None:
+    if max(sources) > MAX_SEED:
+        raise RetcalError(f"A seed is at most {MAX_SEED}.")
+    if role != "gate":
+        _refuse_reserved(catalog, list(sources))
+    for seed, suite in sources.items():
+        known = catalog.screens.get(str(seed))
+        if known and (known.seed, known.suite, known.role) != (seed, suite.identity, role):
+            raise RetcalError(
+                f"The study already has a screen {seed} ({known.role}, {known.suite or known.origin}). "
+                "Choose another seed."
+            )
+    new = {seed: suite for seed, suite in sources.items() if str(seed) not in catalog.screens}
+    if new:
+        drawn = suites.draw_each(new, taken_prompts(catalog), corpora(study))
+        for (seed, suite), screen in zip(new.items(), drawn, strict=True):
+            add_screen(batch, str(seed), screen, role, origin, suite.identity, seed)
+    for seed, suite in sources.items():
+        set_scorer(catalog, batch, str(seed), checked_scorer(suite.scorer, study.home), study.home)
 
 
 def _refuse_reserved(catalog: Catalog, seeds: Sequence[int]) -> None:
@@ -160,7 +180,7 @@ def remove_screen(study: Study, name: str) -> None:
     """Take a screen out of the results. Its files, and the verdicts that rest on it, stay in the lake."""
     with study.writing() as (catalog, batch):
         (screen,) = catalog.require_screens([name])
-        if name in reserved_names(catalog) or screen.role == "pilot":
+        if name in reserved_names(catalog) or _is_derived(screen):
             raise RetcalError(
                 f"Screen {name} was drawn for a gate, whose record needs it. --redraw draws others."
             )

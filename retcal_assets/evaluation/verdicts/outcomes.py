@@ -26,9 +26,9 @@ _MOST_GAPS_TOLD = 3
 def outcome_of(part: Plan, pairing: Pairing, evidence: Evidence, checks: Sequence[CheckResult]) -> Outcome:
     """On one suite or benchmark."""
     judgement = evidence.judgement
-    if judgement.more:
+    if not judgement.is_final or not judgement.used:
         return _without_replies(part, judgement.total.reason)
-    low, high, tolerance = judgement.low, judgement.high, judgement.rule.tolerance
+    low, high, tolerance = judgement.low, judgement.high, judgement.rule.margin
     figures = describe(pairing, part.grading).model_copy(
         update={
             "empty_replies": empty_counts(pairing),
@@ -55,6 +55,7 @@ def outcome_of(part: Plan, pairing: Pairing, evidence: Evidence, checks: Sequenc
         tolerance=tolerance,
         sampling=sampling_of(pairing),
         subjects=subjects_of(part, pairing),
+        follow_ups=[screen.screen for screen in pairing.follow_ups(part.grading)],
     )
 
 
@@ -102,7 +103,7 @@ def _joint_rates(deciding: Outcome, outcomes: Collection[Outcome]) -> ErrorRates
     return replace(
         deciding.error_rates,
         false_fail=min(1.0, sum(rate.false_fail for rate in rates)),
-        undecided_no_loss=1 - prod(1 - rate.undecided_no_loss for rate in rates),
+        undecided_no_loss=1 - prod(1 - (rate.undecided_no_loss or 0) for rate in rates),
         missed_loss=max(rate.missed_loss for rate in rates),
     )
 
@@ -114,7 +115,7 @@ def _rates(part: Plan, pairing: Pairing, judgement: Judgement) -> ErrorRates | N
     if judgement.interval_method == "student_t":
         # The verdict rests on the spread between screens, so its rates must too.
         screens = [replace(screen, skills=None) for screen in screens]
-    if rule.tolerance is not None and judgement.low is not None and judgement.high is not None:
+    if rule.margin is not None and judgement.low is not None and judgement.high is not None:
         size = fmean(screen.size for screen in screens)
         interval = Interval(judgement.low, judgement.high, "")
         return tolerance_rates(rule, interval, size, len(screens), part.retrospective, health)
@@ -135,6 +136,7 @@ def _without_replies(part: Plan, reason: str) -> Outcome:
         grading=part.grading,
         verdict="undecided",
         reason=reason,
+        tolerance=part.rule.margin,
         subjects=[],
         unavailable={"pooled_delta": reason},
     )

@@ -43,6 +43,8 @@ class Outcome(PairFigures, frozen=True):
     tolerance: float | None = None
     sampling: str | None = None
     subjects: list[Subject] | None = None
+    follow_ups: list[str] = Field(default=[], exclude_if=absent)
+    """Screens of one skill that was in doubt. The figures here leave them out, as the total does."""
     benchmark: str | None = Field(default=None, exclude_if=absent)
     benchmarks: dict[str, "Outcome"] = Field(default={}, exclude_if=absent)
 

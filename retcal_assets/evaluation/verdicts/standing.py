@@ -21,9 +21,18 @@ class Answer:
     screens: Sequence[str]
     added_checks: Sequence[CheckResult]
     """The results of those that packages add."""
+    plan: Plan
 
     def replaces(self, earlier: "Answer") -> bool:
-        if not self.control.same_model(earlier.control) or earlier.subjects.keys() - self.subjects.keys():
+        if not self.control.same_model(earlier.control):
+            return False
+        if earlier.plan.on_files_alone:
+            return self.control.name in self.plan.differences
+        # A glance also asks the skills that the pilot then leaves out.
+        if earlier.plan.glance:
+            if not earlier.plan.skills_asked <= self.plan.skills_asked:
+                return False
+        elif earlier.subjects.keys() - self.subjects.keys():
             return False
         judged = {check.added_by for check in self.added_checks if check.cause is not Cause.NOT_APPLICABLE}
         if any(check.blocks and check.added_by not in judged for check in earlier.added_checks):
@@ -34,7 +43,7 @@ class Answer:
         if not _agree(self.sampling, earlier.sampling):
             return False
         for name, then in earlier.subjects.items():
-            now = self.subjects[name]
+            now = self.subjects.get(name, then)
             if now.tasks < then.tasks or not _agree(now.prompts, then.prompts):
                 return False
         return True
@@ -93,13 +102,14 @@ def _answers(plan: Plan, record: Record) -> Iterator[Answer]:
                 "pass" if part.advisory else verdict,
                 part.screens if part.retrospective else [],
                 [check for check in added if not part.benchmarks or check.benchmark == part.part],
+                plan,
             )
 
 
 def _subjects(part: Plan, outcome: Outcome) -> list[Subject]:
     if not part.retrospective:
         # A built-in suite is the same question at another version, size or fit.
-        suite = re.sub(r"@\d{1,3}\b| (fit|size)=\w+", "", part.suite or "")
+        suite = re.sub(r"@\d{1,3}\b| (fit|size|each)=\w+", "", part.suite or "")
         return [Subject(name=f"{suite}/{skill}") for skill in ("", *outcome.skills)]
     if outcome.subjects is None:  # They were not recorded in format 1, or at first in format 2.
         return [Subject(name=screen, tasks=part.size) for screen in part.screens]

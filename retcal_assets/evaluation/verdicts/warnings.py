@@ -1,7 +1,10 @@
 """What a reader of a verdict should know of how its two sides were paired."""
 
+import json
+
 from retcal_assets.evaluation.evidence.pairing import Pairing
 from retcal_assets.evaluation.plans.plan import Party, Plan
+from retcal_assets.evaluation.running.reuse import REPLIES_OF
 
 
 def pairing_warnings(plan: Plan, control: Party, pairing: Pairing) -> list[str]:
@@ -15,5 +18,10 @@ def pairing_warnings(plan: Plan, control: Party, pairing: Pairing) -> list[str]:
         warnings.append(
             f"{plan.arm.name} has the same weights, dtype and quantization as {control.name}, so the two "
             "share their cells and cannot differ."
+        )
+    if any(REPLIES_OF in json.loads(ours.provenance) for _, ours, _ in pairing.cells):
+        warnings.append(
+            f"{plan.arm.name} has the weights of {control.name} and gets the same prompts, so it was not run: "
+            f"the replies of {control.name} are its own."
         )
     return warnings

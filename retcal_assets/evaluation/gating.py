@@ -1,0 +1,115 @@
+"""A gate, from what costs least to what costs most: the files, a glance, and then looks at fresh or stored tasks."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from retcal_assets.errors import RetcalError
+from retcal_assets.evaluation.comparing import Compared, compare_files
+from retcal_assets.evaluation.glance import take_a_glance
+from retcal_assets.evaluation.looks import Gated, take_looks, unanswered_screens
+from retcal_assets.evaluation.plans.gate_request import GateRequest
+from retcal_assets.evaluation.plans.planning import benchmarks_and_policy
+from retcal_assets.evaluation.plans.policy import TOTAL, standing_policy
+from retcal_assets.evaluation.running.arms import authenticate_arm, renew_visits, require_distinct_servers
+from retcal_assets.evaluation.running.cells import tasks_in
+from retcal_assets.evaluation.running.floor import run_floor
+from retcal_assets.evaluation.tasks.pilot import skills_of, suite_for
+from retcal_assets.evaluation.tasks.task_sets import fix_pool
+from retcal_assets.evaluation.verdicts.history import History
+from retcal_assets.store.study import Study
+from retcal_assets.suites.portions import small_screens
+from retcal_assets.waiting import Wait
+
+log = logging.getLogger(__name__)
+
+
+def run_gate(study: Study, request: GateRequest) -> Gated:
+    with study.running():
+        require_policy(study, request)
+        require_distinct_servers(study.catalog(), [*request.controls, *request.arms])
+        renew_visits(study, [*request.arms, *request.controls])
+        compared = compare_files(study, request)
+        with _one_wait(study, request):
+            gated = _judge(study, request, compared)
+        gated.finished.sort(key=lambda plan: request.arms.index(plan.arm.name))
+        if request.floor:
+            _measure_floor(study, request.controls, request.floor, gated)
+        return gated
+
+
+def require_policy(study: Study, request: GateRequest) -> None:
+    """Raise for a name that matches nothing, before any model runs."""
+    if request.policy or standing_policy(request.settings):
+        skills = None if request.screens else skills_of(study, request.suite)
+        benchmarks_and_policy(study.catalog(), request, skills, warn=False)
+
+
+@contextmanager
+def _one_wait(study: Study, request: GateRequest) -> Iterator[None]:
+    """The other protocols report each arm and screen on its own."""
+    study.wait = Wait() if request.anytime else None
+    try:
+        yield
+    finally:
+        if study.wait:
+            study.wait.end()
+        study.wait = None
+
+
+def _judge(study: Study, request: GateRequest, compared: Compared) -> Gated:
+    broken = compared.broken if request.anytime else []
+    sound = replace(request, arms=[arm for arm in request.arms if arm not in broken])
+    gated = Gated()
+    if broken:
+        gated = take_looks(study, replace(request, arms=broken, screens=[]), None, compared)
+    if not sound.arms:
+        return gated
+    on_tasks = _on_stored_screens if request.screens else _on_fresh_screens
+    return gated.plus(on_tasks(study, sound, compared))
+
+
+def _on_fresh_screens(study: Study, request: GateRequest, compared: Compared) -> Gated:
+    at_a_glance = take_a_glance(study, request, compared)
+    if at_a_glance:
+        return at_a_glance
+    parent = request.controls[0]
+    suite = suite_for(study, parent, request.suite, authenticate_arm(study, parent))
+    if suite.fit:
+        for note in suite.notes:
+            log.info("%s", note)
+    gated = take_looks(study, request, small_screens(suite) if request.anytime else suite, compared)
+
+    judged = {plan.arm.name for plan in gated.finished}
+    out_of_tasks = [arm for arm in request.arms if arm not in judged and arm not in gated.failures]
+    if not out_of_tasks or gated.failures.keys() & request.controls:
+        return gated
+    log.warning("The pool has too few fresh tasks left, so all of it serves as a fixed set.")
+    fixed_set = fix_pool(study, suite)
+    policy = request.policy.over(standing_policy(request.settings)).renamed(TOTAL, fixed_set)
+    on_pool = replace(request, arms=out_of_tasks, screens=[fixed_set], redraw=False, policy=policy)
+    return gated.plus(_on_stored_screens(study, on_pool, compared))
+
+
+def _on_stored_screens(study: Study, request: GateRequest, compared: Compared) -> Gated:
+    work = unanswered_screens(study.catalog(), [*request.controls, *request.arms], request.screens)
+    if work and study.wait:
+        study.wait.begin("Asking the stored tasks", tasks_in(study.catalog(), work))
+    failures = compared.fill(study, work) if work else {}
+    arms = [arm for arm in request.arms if failures.keys().isdisjoint([arm, *request.controls])]
+    if not arms:
+        return Gated([], failures)
+    return Gated(take_looks(study, replace(request, arms=arms), None, compared).finished, failures)
+
+
+def _measure_floor(study: Study, controls: Sequence[str], way: str, gated: Gated) -> None:
+    records = History(study.catalog()).records
+    used: set[str] = set()
+    for plan in gated.finished:
+        used.update(records[plan.attempt_id].screens)
+    for control in controls if used else ():
+        try:
+            run_floor(study, control, sorted(used), way)
+        except RetcalError as error:
+            log.warning("The floor could not be measured. %s", error)
