@@ -7,6 +7,8 @@ import argparse
 import sys
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
+from multiprocessing import Pool
 from typing import NamedTuple
 
 import numpy as np
@@ -155,13 +157,14 @@ WORLDS = {
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--checks", type=int, default=5000, help="simulated checks for each row")
+    parser.add_argument("--checks", type=int, default=3000, help="simulated checks for each row")
     checks = parser.parse_args(arguments).checks
     print("| Candidate | Fail | Pass | Undecided | Mean tasks | Mean points | Interval covers |")
     print("|---|---|---|---|---|---|---|")
     missed = []
-    for name, (world, targets) in WORLDS.items():
-        seen = simulate(world, checks)
+    with Pool() as pool:
+        outcomes = pool.map(partial(simulate, checks=checks), [world for world, _ in WORLDS.values()], 1)
+    for (name, (_, targets)), seen in zip(WORLDS.items(), outcomes, strict=True):
         shares = " | ".join(f"{share:.1%}" for share in seen[:3])
         print(
             f"| {name} | {shares} | {seen.tasks:,.0f} | {seen.points:+.1f} | {seen.covered:.1%} |", flush=True

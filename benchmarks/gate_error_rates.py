@@ -214,7 +214,7 @@ def delta_coverage(gates):
 
 
 def all_checks(gates):
-    """`check`'s rule, with health and skills on. The parent gets 60% of each skill right."""
+    """`sequential`, with health and skills on. The parent gets 60% of each skill right."""
     rule, rows, targets = Rule("sequential", BAND, fail_on_skill_loss=True), [], []
     cases = {
         "Harmless, at the published flip rates": {},
@@ -233,7 +233,7 @@ def all_checks(gates):
             targets.append(at_most(f"{name}, false fail", fail, 0.025))
         elif world.get("wiped") == 1:
             targets.append(at_most(f"{name}, pass", passed, 0.01))
-    table("Every check on", ["Arm", "Fail", "Pass", "Undecided", "Screens"], rows)
+    table("`sequential`, with every check on", ["Arm", "Fail", "Pass", "Undecided", "Screens"], rows)
     return targets
 
 

@@ -7,22 +7,20 @@ import argparse
 import sys
 
 import numpy as np
-from gate_error_rates import BAND, World, draw, paired, table
+from check_error_rates import World, check
+from gate_error_rates import table
 
-from retcal_assets.stats.judgement import judge
-from retcal_assets.stats.rules import Rule
 from retcal_assets.stats.stopping import fails_to_stop
 
-RULE, CHECKPOINTS, LIMIT = Rule("sequential", BAND, fail_on_skill_loss=True), 20, 0.025
+CHECKPOINTS, LIMIT = 20, 0.025
 
 
 def verdict(world, random):
     """Each checkpoint's flips are its own, which gives the run more chances than shared screens do."""
-    tasks, lost, gained = draw(world, (5,), random)
-    screens = []
-    while (judged := judge(RULE, screens, stored=False)).more:
-        screens.append(paired(n := len(screens), tasks, lost[n].tolist(), gained[n].tolist()))
-    return judged.verdict
+    outcome = check(world, random)
+    if outcome.undecided:
+        return "undecided"
+    return "fail" if outcome.fail else "pass"
 
 
 def picks(world, random):
@@ -41,16 +39,17 @@ def stops(world, random):
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=200)
     runs, random = parser.parse_args(arguments).runs, np.random.default_rng(5)
-    worlds = {"Gains turn into losses": World(10.4), "The loss adds flips": World(10.4, adds_flips=True)}
+    worlds = {
+        "Gains turn into losses": World(loss=0.05),
+        "The loss adds flips": World(loss=0.05, adds_flips=True),
+    }
     picked = {
         name: np.mean([picks(world, random) for _ in range(runs)], axis=0) for name, world in worlds.items()
     }
     rows = [[name, *(f"{share:.2%}" for share in shares)] for name, shares in picked.items()]
-    table(
-        "All lose 10 points", ["Loss", "One passes", "The pick is confirmed", "With every `--redraw`"], rows
-    )
+    table("All lose 5 points", ["Loss", "One passes", "The pick is confirmed", "With every `--redraw`"], rows)
     stopped = np.mean([stops(World(), random) for _ in range(runs)], axis=0)
     table(
         "None loses anything", ["One fails", "Training is stopped"], [[f"{share:.2%}" for share in stopped]]

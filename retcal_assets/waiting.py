@@ -10,6 +10,7 @@ log = logging.getLogger(__name__)
 
 _QUIET_SECONDS = 45
 _SECONDS_BETWEEN_LINES = 15
+_SHORTEST_ESTIMATE = 10
 
 
 class Wait:
@@ -59,7 +60,8 @@ class Wait:
     def _time_left(self) -> str:
         left = self._replies_at_the_end - self._replies
         pace = self._seconds_a_reply or self._first_pace()
-        if not pace or left <= 0:
+        # A few replies take longer than their share, since they fill no batch.
+        if not pace or left * pace < _SHORTEST_ESTIMATE:
             return ""
         return f", and about {duration(left * pace)} left in all"
 

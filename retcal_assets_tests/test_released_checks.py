@@ -44,7 +44,7 @@ def test_its_verdicts_are_whole_and_gain_their_coverage(home):
 
 def test_asking_again_repeats_its_verdicts_and_runs_no_model(retcal, home):
     models = [home / "models" / name for name in ("base", "same", "forgetful", "endless")]
-    results = retcal("check", *models, "--json", code=1).json["results"]
+    results = retcal("check", *models, "--protocol", "sequential", "--json", code=1).json["results"]
     verdicts = [(result["verdict"], result["attempt"]) for result in results]
     assert verdicts == [("pass", 1), ("fail", 1), ("fail", 1)]
     assert events(home) == []

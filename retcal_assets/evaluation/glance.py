@@ -16,6 +16,9 @@ from retcal_assets.evaluation.tasks.pilot import lacked_room, unfitted_suite
 from retcal_assets.scoring.reply import has_thought
 from retcal_assets.store.study import Study
 
+FEWEST_SKILLS = 4
+"""With fewer, each has enough tasks to fail alone, which a glance's share of the false fails does not cover."""
+
 
 def take_a_glance(study: Study, request: GateRequest, compared: Compared) -> Gated | None:
     """None unless it ends the check."""
@@ -25,7 +28,7 @@ def take_a_glance(study: Study, request: GateRequest, compared: Compared) -> Gat
         return None
     (arm,), (control,) = request.arms, request.controls
     suite = None if arm in compared.originals else unfitted_suite(study, control, request.suite)
-    if not suite:
+    if not suite or len(suite.quotas) < FEWEST_SKILLS:
         return None
     (plan,), new = open_plans(study.catalog(), request, suite, compared.diffs)
     if not new:

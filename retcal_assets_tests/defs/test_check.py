@@ -154,7 +154,7 @@ def test_a_parent_that_thinks_gets_room_and_files_that_are_broken_fail(tmp_path)
     base, broken = (write(tmp_path / "models" / name, **thinker) for name in ("base", "broken"))
     (broken / "generation_config.json").write_text(json.dumps({"do_sample": True, "temperature": 0}))
     edit_json(broken / "config.json", dies_on=0, needs="no number")
-    (result,) = retcal("check", base, broken, "--json", code=1).json["results"]
+    (result,) = retcal("check", base, broken, "--protocol", "sequential", "--json", code=1).json["results"]
     assert (result["screens"], failing(result), result["explanation"]["cause"]) == (
         [],
         ["packaging"],

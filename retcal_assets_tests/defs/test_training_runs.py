@@ -53,7 +53,7 @@ def test_the_latest_pass_is_confirmed_on_screens_that_no_checkpoint_saw(checked)
     )
     assert seen == [("checkpoint-10",), ("parent",)]
     onsets = {each["name"]: (each["step"], each["after"]) for each in answer["onsets"]}
-    assert (onsets["red"], onsets["green"]) == ((20, 10), (100, 20))
+    assert onsets["red"] == onsets["total"] == (20, 10)
     firsts = [(event["arm"], event["first"]) for event in events(retcal.home, "generate")]
     assert len(firsts) == len(set(firsts))
 
@@ -82,7 +82,7 @@ def test_files_for_ci_tell_of_the_pick(checked):
     )
     card = (retcal.home / "card.md").read_text()
     digests = [answer["confirmation"]["tree_sha256"], answer["confirmation"]["against_sha256"]["parent"]]
-    assert all(each in card for each in ("# Mine\n", *digests, "Covered: ", "fails a harmless arm"))
+    assert all(each in card for each in ("# Mine\n", *digests, "Covered: ", "fails a harmless model"))
     (retcal.home / "card.md").write_text(card + "\n## Licence\n")
     retcal("check", base, run, "--model-card", retcal.home / "card.md")
     assert (retcal.home / "card.md").read_text() == card + "\n## Licence\n"
@@ -91,8 +91,9 @@ def test_files_for_ci_tell_of_the_pick(checked):
 def test_compare_and_sql_find_a_gates_screens(checked):
     retcal, _, _, answer = checked
     compared = retcal("compare", "checkpoint-20", "--json").json
-    assert compared["screens"] == answer["results"][2]["screens"]
-    flips = "SELECT skill, count(*) FROM flipped_from_parent WHERE arm = 'checkpoint-20' GROUP BY ALL"
+    assert compared["screens"] == answer["results"][2]["against"]["parent"]["screens"]
+    flips = "SELECT skill, count(*) FROM flipped_from_parent WHERE arm = 'checkpoint-20'"
+    flips += f" AND screen IN {compared['screens']} GROUP BY ALL"
     assert retcal.sql(flips) == [("red", compared["lost"])]
 
 

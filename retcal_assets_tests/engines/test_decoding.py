@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 from transformers import AutoModelForCausalLM
 
 from retcal_assets.engines.transformers import packed
+from retcal_assets.engines.transformers.drafts import Draft
 from retcal_assets.engines.transformers.engine import TransformersEngine
 from retcal_assets.engines.transformers.prefixes import find_families
 from retcal_assets.errors import RetcalError
@@ -156,3 +157,46 @@ def test_each_prompt_is_in_one_family_whose_prefix_it_continues(runs):
     for shared, rows in families:
         assert len({tuple(prompts[row][:shared]) for row in rows}) == 1
         assert all(len(prompts[row]) > shared for row in rows)
+
+
+@pytest.mark.parametrize("same", [True, False])
+def test_the_last_models_replies_save_passes_and_change_no_reply(tmp_path, monkeypatch, same):
+    first = spec_for(write_model(tmp_path / "first"), max_new_tokens=40)
+    second = spec_for(write_model(tmp_path / "second", seed=0 if same else 1), max_new_tokens=40)
+    passes = []
+    monkeypatch.setattr(packed, "check_scores", passes.append)
+    engine = TransformersEngine(first, "cpu")
+    engine.generate(screen(), lambda count: None)
+    assert engine.swap(second)
+    passes.clear()
+    assert engine.generate(screen(), lambda count: None) == answer_one_by_one(second)
+    assert len(passes) < 12 or not same
+
+
+@pytest.mark.parametrize("wrong_at", [0, 1, 4])
+def test_a_wrong_guess_leaves_no_trace(model, monkeypatch, wrong_at):
+    spec = spec_for(stop_often(model), max_new_tokens=30)
+    engine = TransformersEngine(spec, "cpu")
+    engine.generate(screen(), lambda count: None)
+    honest = Draft.next_tokens
+
+    def spoilt(draft, overhead, most):
+        return [*honest(draft, 1000, most)[:wrong_at], 50, 51, 52][:most]
+
+    monkeypatch.setattr(Draft, "next_tokens", spoilt)
+    assert engine.generate(screen(), lambda count: None) == answer_one_by_one(spec)
+
+
+def test_the_cache_is_bounded_by_tokens(model, monkeypatch):
+    monkeypatch.setattr(packed, "_ACTIVE_TOKENS", 1000)
+    held = []
+    forward = packed.PackedDecoder._forward
+
+    def counting(decoder, batch, ends):
+        held.append(sum(block.capacity for block, _ in batch))
+        return forward(decoder, batch, ends)
+
+    monkeypatch.setattr(packed.PackedDecoder, "_forward", counting)
+    prompts = screen(size=60)
+    assert answer(spec_for(model), prompts) == answer_one_by_one(spec_for(model), prompts)
+    assert 500 < max(held) <= 1000

@@ -55,11 +55,12 @@ def test_a_lost_skill_is_the_cause_where_both_reply_in_one_way(retcal, server, t
 def test_no_row_passes_unless_it_held(retcal, server, tmp_path):
     tasks = doubling(200) + doubling(5, "gone", tuned=wrong)
     tasks += doubling(6, "halved", tuned=lambda n, right: right if n % 2 else wrong(n, right))
+    tasks += doubling(6, "dented", tuned=lambda n, right: right if n % 6 else wrong(n, right))
     suite, card = server.suite(tmp_path / "t.csv", tasks), tmp_path / "card.md"
     done = retcal("check", *server.pair, *suite, "--model-card", card, code=UNDECIDED)
     rows = dict(line.strip("| ").split(" | ")[:2] for line in card.read_text().splitlines() if " | " in line)
-    verdicts = [rows[f"{skill} in t"] for skill in ("doubling", "gone", "halved")]
-    assert verdicts == ["pass", "undecided", "undecided (advisory)"]
+    verdicts = [rows[f"{skill} in t"] for skill in ("doubling", "gone", "halved", "dented")]
+    assert verdicts == ["pass", "undecided", "undecided", "undecided (advisory)"]
     assert "Add tasks of gone" in done.out
 
 
