@@ -1,16 +1,19 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from transformers import AutoModelForCausalLM
 
-from retcal_assets.engines.transformers import packed
+from retcal_assets.engines import runaway
+from retcal_assets.engines.transformers import continuous, engine, packed
 from retcal_assets.engines.transformers.drafts import Draft
 from retcal_assets.engines.transformers.engine import TransformersEngine
 from retcal_assets.engines.transformers.prefixes import find_families
 from retcal_assets.errors import RetcalError
 from retcal_assets.tasks import Message, Prompt
 from retcal_assets_tests.engines.support import answer, answer_one_by_one, screen, spec_for, stop_often
-from retcal_assets_tests.models import edit_json, edit_tensors, write_model
+from retcal_assets_tests.models import edit_json, edit_tensors, write_adapter, write_model
 
 MIXED_WINDOWS = {"sliding_window": 20, "layer_types": ["sliding_attention", "full_attention"]}
 WINDOWS = {
@@ -39,10 +42,52 @@ UNSHARED = {
 }
 
 
-@pytest.fixture(params=["packed", "plain"])
+def decode_as_on_a_gpu(monkeypatch):
+    monkeypatch.setattr(engine, "can_pack", lambda model: False)
+    monkeypatch.setattr(continuous, "DEVICE_TYPES", {"cpu"})
+
+
+@pytest.fixture(params=["packed", "plain", "continuous"])
 def either_decoder(request, monkeypatch):
     if request.param == "plain":
         monkeypatch.setattr(packed, "MODEL_TYPES", frozenset())
+    if request.param == "continuous":
+        decode_as_on_a_gpu(monkeypatch)
+
+
+@pytest.mark.parametrize("model_type", sorted(packed.MODEL_TYPES))
+def test_continuous_batching_answers_as_generate_does(tmp_path, monkeypatch, model_type):
+    decode_as_on_a_gpu(monkeypatch)
+    config = WINDOWS["granitemoehybrid"] if model_type == "granitemoehybrid" else {}
+    if model_type == "mistral":
+        config = {"sliding_window": None}
+    spec = spec_for(stop_often(write_model(tmp_path, model_type=model_type, **config)), batch_size=3)
+    assert continuous.can_refill(AutoModelForCausalLM.from_pretrained(tmp_path)) == (
+        model_type != "gemma3_text"
+    )
+    assert answer(spec) == answer_one_by_one(spec)
+
+
+def test_continuous_batching_serves_adapters_in_turn(base, tmp_path, monkeypatch):
+    specs = [spec_for(base, adapter=write_adapter(tmp_path / str(seed), base, seed=seed)) for seed in (1, 2)]
+    specs.append(spec_for(base))
+    expected = [answer(spec) for spec in specs]
+    decode_as_on_a_gpu(monkeypatch)
+    swapped = TransformersEngine(specs[0], "cpu")
+    for spec, replies in zip(specs, expected, strict=True):
+        assert swapped.swap(spec)
+        assert swapped.generate(screen(), lambda count: None) == replies
+
+
+def test_a_loop_is_ended_at_the_same_token_however_it_is_decoded(model, either_decoder, monkeypatch):
+    monkeypatch.setattr(runaway, "SHORTEST", 1)
+    monkeypatch.setattr(runaway, "TIMES", 2)
+    spec = spec_for(model, max_new_tokens=40)
+    whole = answer_one_by_one(spec)
+    cut = answer(spec, [replace(prompt, max_new_tokens=40) for prompt in screen()])
+    assert any(short.n_tokens < long.n_tokens for short, long in zip(cut, whole, strict=True))
+    for prompt, short in zip(screen(), cut, strict=True):
+        assert [short] == answer_one_by_one(replace(spec, max_new_tokens=short.n_tokens), [prompt])
 
 
 @pytest.mark.parametrize(
@@ -106,11 +151,11 @@ def test_a_screen_gets_the_same_scores_whatever_ran_before(base, monkeypatch):
     scores, computed = [], []
     monkeypatch.setattr(packed, "check_scores", lambda best: scores.extend(best.tolist()))
     for earlier in ([], [screen(1), screen(2, size=7)]):
-        engine = TransformersEngine(spec_for(base, dtype="bfloat16"), "cpu")
+        loaded = TransformersEngine(spec_for(base, dtype="bfloat16"), "cpu")
         for prompts in earlier:
-            engine.generate(prompts, lambda count: None)
+            loaded.generate(prompts, lambda count: None)
         scores.clear()
-        computed.append((engine.generate(screen(3), lambda count: None), list(scores)))
+        computed.append((loaded.generate(screen(3), lambda count: None), list(scores)))
     assert computed[0] == computed[1]
 
 
@@ -165,26 +210,26 @@ def test_the_last_models_replies_save_passes_and_change_no_reply(tmp_path, monke
     second = spec_for(write_model(tmp_path / "second", seed=0 if same else 1), max_new_tokens=40)
     passes = []
     monkeypatch.setattr(packed, "check_scores", passes.append)
-    engine = TransformersEngine(first, "cpu")
-    engine.generate(screen(), lambda count: None)
-    assert engine.swap(second)
+    loaded = TransformersEngine(first, "cpu")
+    loaded.generate(screen(), lambda count: None)
+    assert loaded.swap(second)
     passes.clear()
-    assert engine.generate(screen(), lambda count: None) == answer_one_by_one(second)
+    assert loaded.generate(screen(), lambda count: None) == answer_one_by_one(second)
     assert len(passes) < 12 or not same
 
 
 @pytest.mark.parametrize("wrong_at", [0, 1, 4])
 def test_a_wrong_guess_leaves_no_trace(model, monkeypatch, wrong_at):
     spec = spec_for(stop_often(model), max_new_tokens=30)
-    engine = TransformersEngine(spec, "cpu")
-    engine.generate(screen(), lambda count: None)
+    loaded = TransformersEngine(spec, "cpu")
+    loaded.generate(screen(), lambda count: None)
     honest = Draft.next_tokens
 
     def spoilt(draft, overhead, most):
         return [*honest(draft, 1000, most)[:wrong_at], 50, 51, 52][:most]
 
     monkeypatch.setattr(Draft, "next_tokens", spoilt)
-    assert engine.generate(screen(), lambda count: None) == answer_one_by_one(spec)
+    assert loaded.generate(screen(), lambda count: None) == answer_one_by_one(spec)
 
 
 def test_the_cache_is_bounded_by_tokens(model, monkeypatch):

@@ -15,6 +15,7 @@ from retcal_assets.engines.loading import auto_class, load_model, read_config
 from retcal_assets.engines.private_torch import times_written
 from retcal_assets.engines.protocol import EngineSpec, Generation, Reading
 from retcal_assets.engines.runaway import is_watched
+from retcal_assets.engines.transformers.continuous import ContinuousDecoder, can_refill
 from retcal_assets.engines.transformers.drafts import Drafts
 from retcal_assets.engines.transformers.linear import fold_adapter, prepack, unfold_adapter
 from retcal_assets.engines.transformers.packed import PackedDecoder, Prefixes, can_pack
@@ -94,6 +95,8 @@ class TransformersEngine:
             self._decoder = PackedDecoder(
                 model, chat.stop_ids, spec.batch_size, self._prefixes, digest, self._drafts
             )
+        elif can_refill(model):
+            self._decoder = ContinuousDecoder(model, chat.stop_ids, spec.batch_size)
         else:
             self._decoder = PlainDecoder(model, chat.stop_ids, spec.batch_size)
 

@@ -53,12 +53,16 @@ Prefixes = dict[tuple[str | None, tuple[int, ...]], Layers]
 
 def can_pack(model: Any) -> bool:
     """Only on a CPU: a GPU would idle through the loop over blocks, and has vLLM."""
+    return model.device.type == "cpu" and attends_plainly(model)
+
+
+def attends_plainly(model: Any) -> bool:
+    """Whether several prompts can share one row of tokens."""
     config = model.config
     # These rotary embeddings depend on the longest prompt of a pass, so a prefix has no one value.
     rotary = str(getattr(config, "rope_parameters", ""))
     return (
-        model.device.type == "cpu"
-        and config.model_type in MODEL_TYPES
+        config.model_type in MODEL_TYPES
         and type(model).__module__.startswith("transformers.models.")
         and not any(kind in rotary for kind in ("dynamic", "longrope"))
         and not getattr(config, "use_bidirectional_attention", False)
