@@ -7,7 +7,7 @@ PROGRAMS := PATH="$(CURDIR)/.venv-programs/bin:$$PATH"
 # The tests with a mark. Only their files are collected, since the others take a while to import.
 marked = -m $(1) $$(grep -rl --include='test_*.py' 'mark.$(1)' retcal_assets_tests)
 
-.PHONY: demo test test-gpu test-vllm test-kills test-cluster test-servers test-slow lint format docs bench bench-adapters bench-checkpoints bench-vllm bench-llama bench-scale bench-overhead bench-demo bench-verdicts bench-small-loss bench-injuries
+.PHONY: demo test test-gpu test-vllm test-kills test-cluster test-servers test-slow lint format docs bench bench-adapters bench-checkpoints bench-vllm bench-llama bench-scale bench-overhead bench-demo bench-verdicts bench-memory bench-small-loss bench-injuries
 
 .venv/.ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -82,6 +82,9 @@ bench-llama: .venv/.ready
 
 bench-verdicts: .venv/.ready
 	$(BIN)/python benchmarks/speed/against_release.py
+
+bench-memory: .venv/.ready
+	$(BIN)/python benchmarks/check_memory.py
 
 bench-small-loss: .venv/.ready
 	$(BIN)/python benchmarks/injuries/small_loss.py build/small-loss

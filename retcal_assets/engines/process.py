@@ -31,6 +31,9 @@ TUNED = {
     "GLIBC_TUNABLES": (
         f"glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold={32 << 20}:glibc.malloc.trim_threshold={1 << 30}"
     ),
+    # oneDNN keeps a kernel for each shape of pass, and they seldom come again.
+    "LRU_CACHE_CAPACITY": "64",
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
     # OpenMP's threads spin while they wait. Beside any other busy process, its default is ten times slower.
     "GOMP_SPINCOUNT": "3000",
     # Overflow would otherwise read as wrong answers.

@@ -82,7 +82,9 @@ def compare_files(study: Study, request: GateRequest) -> Compared:
         for control, differences in diffs[arm].items():
             if request.anytime and _is_copy(files[arm], files[control], differences):
                 originals[arm] = control
-    return Compared(diffs, files, originals)
+    # A tokenizer can take a hundred megabytes, and only those of copies are used again.
+    of_copies = {name: files[name] for name in (*originals, *originals.values())}
+    return Compared(diffs, of_copies, originals)
 
 
 def _is_copy(ours: Files, theirs: Files, differences: Sequence[Difference]) -> bool:

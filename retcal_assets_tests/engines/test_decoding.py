@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from transformers import AutoModelForCausalLM
 
 from retcal_assets.engines import runaway
-from retcal_assets.engines.transformers import continuous, engine, packed
+from retcal_assets.engines.transformers import attention, continuous, engine, linear, packed
 from retcal_assets.engines.transformers.drafts import Draft
 from retcal_assets.engines.transformers.engine import TransformersEngine
 from retcal_assets.engines.transformers.prefixes import find_families
@@ -157,6 +157,16 @@ def test_a_screen_gets_the_same_scores_whatever_ran_before(base, monkeypatch):
         scores.clear()
         computed.append((loaded.generate(screen(3), lambda count: None), list(scores)))
     assert computed[0] == computed[1]
+
+
+def test_savings_of_memory_change_no_reply(base, tmp_path, monkeypatch):
+    tied = write_model(tmp_path / "tied", tie_word_embeddings=True)
+    specs = [spec_for(tied), spec_for(base, adapter=write_adapter(tmp_path / "adapter", base))]
+    expected = [answer(spec) for spec in specs]
+    monkeypatch.setattr(linear, "_MOST_HEAD_BYTES", 0)
+    monkeypatch.setattr(linear, "_MOST_FOLDED_BYTES", 0)
+    monkeypatch.setattr(attention, "_LEAST_GROWTH", 1)
+    assert [answer(spec) for spec in specs] == expected
 
 
 def test_the_checkpoints_own_decoding_settings_are_ignored(model, either_decoder):

@@ -12,6 +12,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 SHARED = -1
 _DISCARDED = -2
+_LEAST_GROWTH = 96
 
 Layers = dict[int, torch.Tensor]
 """Keys and values by layer, stacked in the shape (2, 1, heads, tokens, head size)."""
@@ -54,14 +55,22 @@ class Block:
 
     def store(self, layer: int, admitted: torch.Tensor) -> torch.Tensor:
         """Add the admitted tokens' keys and values, and return all so far."""
-        if layer not in self.layers:
-            _, _, heads, _, head_size = admitted.shape
-            self.layers[layer] = admitted.new_empty(2, 1, heads, self.capacity, head_size)
-            if self._prefix:
-                self.layers[layer][:, :, :, : self._start] = self._prefix[layer]
-        stored = self.layers[layer]
+        stored = self.layers.get(layer)
+        if stored is None or stored.shape[3] < self._end:
+            stored = self._grow(layer, admitted)
         stored.narrow(3, self._start, self.admitted).copy_(admitted)
         return stored.narrow(3, 0, self._end)
+
+    def _grow(self, layer: int, like: torch.Tensor) -> torch.Tensor:
+        """Most replies end long before their limit, so memory is taken as they need it."""
+        _, _, heads, _, head_size = like.shape
+        size = min(self.capacity, self._end + max(_LEAST_GROWTH, self._end // 4))
+        grown = like.new_empty(2, 1, heads, size, head_size)
+        earlier = self.layers.get(layer, self._prefix.get(layer))
+        if earlier is not None:
+            grown.narrow(3, 0, self._start).copy_(earlier.narrow(3, 0, self._start))
+        self.layers[layer] = grown
+        return grown
 
     def mask(self, window: int | None, dtype: torch.dtype, group: int) -> torch.Tensor:
         """A token sees the prefix and its own prompt, back to the edge of the sliding window.

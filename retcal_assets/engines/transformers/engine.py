@@ -18,6 +18,7 @@ from retcal_assets.engines.runaway import is_watched
 from retcal_assets.engines.transformers.continuous import ContinuousDecoder, can_refill
 from retcal_assets.engines.transformers.drafts import Drafts
 from retcal_assets.engines.transformers.linear import fold_adapter, prepack, unfold_adapter
+from retcal_assets.engines.transformers.memory import release_freed_memory
 from retcal_assets.engines.transformers.packed import PackedDecoder, Prefixes, can_pack
 from retcal_assets.engines.transformers.plain import PlainDecoder
 from retcal_assets.engines.transformers.sampling import Sampler
@@ -115,6 +116,8 @@ class TransformersEngine:
             return self._generate(prompts, advance)
         except torch.OutOfMemoryError as error:
             raise RetcalError("The device ran out of memory. Lower batch_size under [engine].") from error
+        finally:
+            release_freed_memory()
 
     @torch.inference_mode()
     def _generate(self, prompts: Sequence[Prompt], advance: Callable[[int], None]) -> list[Generation]:
@@ -184,5 +187,7 @@ def _device_map(device: str) -> str:
 def _empty_cache(device: str) -> None:
     if device == "mps":
         torch.mps.empty_cache()
+    elif device == "cpu":
+        release_freed_memory()
     else:
         torch.cuda.empty_cache()

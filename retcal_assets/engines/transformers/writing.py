@@ -21,7 +21,7 @@ class Writing:
         self._drafts = drafts
         self._draft: Draft | None = None
         self._guesses: list[int] = []
-        self._spare = _SPARE_TOKENS if drafts else 0
+        self._spare = min(_SPARE_TOKENS, limit) if drafts else 0
 
     @property
     def room(self) -> int:
