@@ -233,7 +233,7 @@ def all_checks(gates):
             targets.append(at_most(f"{name}, false fail", fail, 0.025))
         elif world.get("wiped") == 1:
             targets.append(at_most(f"{name}, pass", passed, 0.01))
-    table("`sequential`, with every check on", ["Arm", "Fail", "Pass", "Undecided", "Screens"], rows)
+    table("Every check on", ["Arm", "Fail", "Pass", "Undecided", "Screens"], rows)
     return targets
 
 

@@ -60,7 +60,9 @@ def describe(runs):
     seconds = [run.seconds for run in runs]
     verdicts = " and ".join(sorted({run.verdict for run in runs}))
     tasks = median(run.tasks for run in runs)
-    return f"{median(seconds):.0f} s ({min(seconds):.0f}–{max(seconds):.0f}) | {verdicts}, on {tasks:g} tasks"
+    return (
+        f"{median(seconds):.0f} s ({min(seconds):.0f} to {max(seconds):.0f}) | {verdicts}, on {tasks:g} tasks"
+    )
 
 
 def main():

@@ -110,6 +110,10 @@ def _latest_gate(catalog: Catalog, arm: str, against: str | None) -> _Subject | 
         stored = plan.screens if plan.retrospective else []
         if not record or plan.arm.name != arm or not plan.arm.same_as(party(catalog, arm, stored)):
             continue
+        if plan.on_files_alone:
+            raise RetcalError(
+                f"{arm} failed on its files, and was asked no task. `retcal diff {arm}` says why."
+            )
         used = catalog.screens.keys() & record.screens
         benchmarks = {part.part: part.screens_among(used) for part in plan.parts()}
         benchmarks = {name: screens for name, screens in benchmarks.items() if screens}

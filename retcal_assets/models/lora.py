@@ -42,7 +42,10 @@ def compare_adapters(ours: Adapter | None, theirs: Adapter | None, base: Tensors
     yield from unusable_tensors(new, old)
 
     if ours and _is_dead(ours, base) and not (theirs and _is_dead(theirs, base)):
-        detail = "Its LoRA adapter changes nothing: the lora_B weights are zero or absent. It is untrained, or was saved wrongly."
+        detail = (
+            "Its LoRA adapter changes nothing: the lora_B weights are zero or absent. "
+            "It is untrained, or was saved wrongly."
+        )
         yield Difference("weights", detail, "broken")
         return
 

@@ -73,7 +73,7 @@ class ChatFormat:
 
     def writes_alike(self, other: "ChatFormat", prompts: Sequence[Prompt]) -> bool:
         """Whether both models would get the same tokens for these prompts, and have their replies read alike."""
-        if self._tokenizing is None or self._tokenizing != other._tokenizing:
+        if self.tokenizing is None or self.tokenizing != other.tokenizing:
             return False
         try:
             return all(self.writer.render(prompt) == other.writer.render(prompt) for prompt in prompts)
@@ -81,7 +81,7 @@ class ChatFormat:
             return False
 
     @cached_property
-    def _tokenizing(self) -> list[object] | None:
+    def tokenizing(self) -> list[object] | None:
         """All that it depends on. None for a tokenizer whose steps are code."""
         tokenizer = self.tokenizer
         backend = getattr(tokenizer, "backend_tokenizer", None)

@@ -105,7 +105,8 @@ def _repeated(
     goes_on = record and record.verdict == "undecided" and asked.max_tasks > earlier.max_tasks
     if record and not served and not goes_on and _still_holds(catalog, earlier, asked, record.verdict):
         return earlier
-    # A server is asked again, a corrected rule judges again, and a higher limit goes on. None is a new roll of the dice.
+    # A server is asked again, a corrected rule judges again, and a higher limit goes on.
+    # None is a new roll of the dice.
     if asked.suite == earlier.suite:
         asked.screens = _continued(earlier.screens, asked)
     return None

@@ -28,11 +28,7 @@ class Answer:
             return False
         if earlier.plan.on_files_alone:
             return self.control.name in self.plan.differences
-        # A glance also asks the skills that the pilot then leaves out.
-        if earlier.plan.glance:
-            if not earlier.plan.skills_asked <= self.plan.skills_asked:
-                return False
-        elif earlier.subjects.keys() - self.subjects.keys():
+        if not self._asks_all_of(earlier):
             return False
         judged = {check.added_by for check in self.added_checks if check.cause is not Cause.NOT_APPLICABLE}
         if any(check.blocks and check.added_by not in judged for check in earlier.added_checks):
@@ -47,6 +43,12 @@ class Answer:
             if now.tasks < then.tasks or not _agree(now.prompts, then.prompts):
                 return False
         return True
+
+    def _asks_all_of(self, earlier: "Answer") -> bool:
+        # A glance also asks the skills that the pilot then leaves out.
+        if earlier.plan.glance:
+            return earlier.plan.skills_asked <= self.plan.skills_asked
+        return earlier.subjects.keys() <= self.subjects.keys()
 
 
 def standing_plans(
