@@ -10,6 +10,7 @@ from retcal_assets.engines.transformers.memory import release_freed_memory
 # A second copy of weights buys speed only up to these sizes.
 _MOST_HEAD_BYTES = 256 << 20
 _MOST_FOLDED_BYTES = 512 << 20
+_MOST_FREED_BYTES = 128 << 20
 
 
 class PackedLinear(torch.nn.Linear):
@@ -35,6 +36,7 @@ def prepack(model: Any, keep_weights: bool) -> None:
     if not can_pack_weights(model.dtype):
         return
     embeddings = model.get_input_embeddings().weight
+    freed = 0
     for name, layer in list(model.named_modules()):
         # Subclasses, such as a quantizer's, compute in ways of their own.
         if type(layer) is not torch.nn.Linear or type(layer.weight.data) is not torch.Tensor:
@@ -43,8 +45,12 @@ def prepack(model: Any, keep_weights: bool) -> None:
         laid_out = not is_tied or embeddings.nbytes <= _MOST_HEAD_BYTES
         model.set_submodule(name, PackedLinear(layer, layer.weight, laid_out))
         if not keep_weights and not is_tied:
+            freed += layer.weight.nbytes
             layer.weight.data = layer.weight.new_empty(0)
+        if freed > _MOST_FREED_BYTES:
             release_freed_memory()
+            freed = 0
+    release_freed_memory()
 
 
 def fold_adapter(model: Any) -> dict[str, torch.nn.Module]:

@@ -39,6 +39,7 @@ MODEL_TYPES = frozenset(
 _PASS_TOKENS = 768
 # Prompts in one block save calls, but each pays for attention over the others' tokens.
 _BLOCK_TOKENS = 768
+_BLOCK_PROMPTS = 7
 _DEFAULT_ROWS = 128
 # The cache holds so many tokens, or one block and one prefix that need more.
 _ACTIVE_TOKENS = 16_384
@@ -215,7 +216,8 @@ class PackedDecoder:
             writing = left[0]
             needed = len(writing.prompt) - shared + writing.room
             # Each block has a copy of the prefix, so a long one is worth sharing more widely.
-            if own and room + needed > max(_BLOCK_TOKENS, shared):
+            is_full = room + needed > _BLOCK_TOKENS or len(own) >= _BLOCK_PROMPTS
+            if own and is_full and room + needed > shared:
                 break
             own[writing.row] = left.popleft()
             reading += writing.begin(shared)

@@ -8,6 +8,8 @@ from retcal_assets.engines.transformers.drafts import Draft, Drafts
 
 _SPARE_TOKENS = 48
 """The room in the cache for a reply's wrong guesses."""
+_SHORT_REPLY = 16
+"""Up to this many tokens, guessing costs more than it saves."""
 
 
 class Writing:
@@ -18,10 +20,10 @@ class Writing:
         self.finished = False
         self._limit = limit
         self._watched = watched
-        self._drafts = drafts
+        self._drafts = drafts if limit > _SHORT_REPLY else None
         self._draft: Draft | None = None
         self._guesses: list[int] = []
-        self._spare = min(_SPARE_TOKENS, limit) if drafts else 0
+        self._spare = min(_SPARE_TOKENS, limit) if self._drafts else 0
 
     @property
     def room(self) -> int:
