@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from transformers import AutoModelForCausalLM
 
 from retcal_assets.engines import runaway
-from retcal_assets.engines.transformers import attention, continuous, engine, linear, packed
+from retcal_assets.engines.transformers import attention, continuous, engine, linear, packed, writing
 from retcal_assets.engines.transformers.drafts import Draft
 from retcal_assets.engines.transformers.engine import TransformersEngine
 from retcal_assets.engines.transformers.prefixes import find_families
@@ -95,7 +95,8 @@ def test_a_loop_is_ended_at_the_same_token_however_it_is_decoded(model, either_d
     [(name, WINDOWS.get(name, {}), True) for name in sorted(packed.MODEL_TYPES)]
     + [(name, config, False) for name, config in UNSHARED.items()],
 )
-def test_every_architecture_answers_as_generate_does(tmp_path, model_type, config, packs):
+def test_every_architecture_answers_as_generate_does(tmp_path, monkeypatch, model_type, config, packs):
+    monkeypatch.setattr(writing, "_SHORT_REPLY", 0)  # So that these short replies are guessed at too.
     spec = spec_for(stop_often(write_model(tmp_path, model_type=model_type, **config)))
     assert packed.can_pack(AutoModelForCausalLM.from_pretrained(tmp_path)) == packs
     expected = answer_one_by_one(spec)

@@ -10,6 +10,7 @@ from retcal_assets.engines.transformers.memory import release_freed_memory
 # A second copy of weights buys speed only up to these sizes.
 _MOST_HEAD_BYTES = 256 << 20
 _MOST_FOLDED_BYTES = 512 << 20
+# Plain weights that were replaced are given back to the machine whenever they add up to this.
 _MOST_FREED_BYTES = 128 << 20
 
 

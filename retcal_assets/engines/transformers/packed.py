@@ -215,8 +215,8 @@ class PackedDecoder:
         while left and len(own) < self._rows:
             writing = left[0]
             needed = len(writing.prompt) - shared + writing.room
-            # Each block has a copy of the prefix, so a long one is worth sharing more widely.
             is_full = room + needed > _BLOCK_TOKENS or len(own) >= _BLOCK_PROMPTS
+            # Each block has a copy of the prefix, so a long one is worth sharing more widely.
             if own and is_full and room + needed > shared:
                 break
             own[writing.row] = left.popleft()
