@@ -48,6 +48,8 @@ class RetentionCallback(TrainerCallback):
         suite: StrPath | Sequence[StrPath] | None = None,
         tolerance: Tolerance = None,
         advisory: Sequence[str] = (),
+        trained_on: StrPath | Sequence[StrPath] = (),
+        never: str | Sequence[str] = (),
         home: StrPath | None = None,
         devices: str | Sequence[str] = (),
         timeout: float | None = None,
@@ -65,6 +67,8 @@ class RetentionCallback(TrainerCallback):
             "suites": suites,
             "home": home and os.fspath(home),
             "devices": texts(devices),
+            "trained_on": texts(trained_on),
+            "never": texts(never),
             **policy_options(tolerance, (), advisory),
         }
         self.results: list[GateResult] = []

@@ -20,7 +20,7 @@ from pydantic import (
 
 from retcal_assets.errors import RetcalError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DEVICE_PATTERN = r"^(cpu|mps|cuda:[0-9]+(,[0-9]+)*)$"
 
 

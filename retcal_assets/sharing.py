@@ -1,8 +1,12 @@
 """Text that leaves the machine: without servers' addresses, local paths, or private details in what is quoted."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
+
+from retcal_assets.forbidden import hidden
+
+EMAILS, PHONES, KEYS = "e-mail addresses", "phone numbers", "keys"
 
 _PATH_START = r"""(?:(?<![^\s"'(=:,\[`])|(?<=\w/)|(?<=://))"""
 # Folders' names may hold inner spaces.
@@ -67,10 +71,23 @@ def masked(text: str) -> str:
     return _HOME.sub("~", text)
 
 
-class Redactor:
-    """`servers` are the hosts, with their ports, as the names of served models end in them."""
+def private_details(text: str) -> Iterator[tuple[str, int, int]]:
+    """The kind, start and end of each e-mail address, key and phone number that `masked` would hide."""
+    patterns = [(KEYS, _KEY), (KEYS, _NAMED_KEY), (EMAILS, _EMAIL), (PHONES, _PHONE), (PHONES, _NAMED_PHONE)]
+    for kind, pattern in patterns:
+        for found in pattern.finditer(text):
+            # A pattern's group is the words that name the detail.
+            yield kind, found.end(1) if pattern.groups else found.start(), found.end()
 
-    def __init__(self, servers: Iterable[str] = ()) -> None:
+
+class Redactor:
+    """`servers` are the hosts, with their ports, as the names of served models end in them.
+
+    `never` has the patterns that no reply may match.
+    """
+
+    def __init__(self, servers: Iterable[str] = (), never: Iterable[str] = ()) -> None:
+        self._never = list(never)
         hosts = list(dict.fromkeys(servers))
         # Numbered, so that one model on two servers keeps two names.
         self._stand_ins = {host: f"server-{number}" for number, host in enumerate(hosts, 1)}
@@ -89,14 +106,22 @@ class Redactor:
         """One of retcal's own, in which every URL is a server's and every path is local."""
         return masked(without_folders(_URL.sub("[server]", self.names(text))))
 
+    def quoted(self, text: str) -> str:
+        """A prompt or a reply."""
+        return masked(hidden(self._never, text))
+
     def within(self, value: Any, quoted: bool = False) -> Any:
         """A copy of a JSON value. What lies under `example` is quoted text."""
         if isinstance(value, str):
             return masked(value) if quoted else self.sentence(value)
         if isinstance(value, Mapping):
-            return {
-                self.names(key): self.within(own, quoted or key == "example") for key, own in value.items()
-            }
+            copy = {}
+            for key, own in value.items():
+                is_text = quoted and key in ("prompt", "reply")
+                copy[self.names(key)] = (
+                    self.quoted(own) if is_text else self.within(own, quoted or key == "example")
+                )
+            return copy
         if isinstance(value, list | tuple):
             return [self.within(item, quoted) for item in value]
         return value

@@ -14,15 +14,25 @@ class Message(NamedTuple):
     """For a tool's result, the call that it answers."""
     name: str = ""
     """For a tool's result, the tool."""
+    images: tuple[str, ...] = ()
+    """Pictures that come before the text, as data URLs."""
 
     @classmethod
     def from_dict(cls, message: dict[str, Any]) -> "Message":
         calls = json.dumps(message["tool_calls"], ensure_ascii=False) if "tool_calls" in message else ""
-        return cls(**{**message, "tool_calls": calls})
+        fields = {**message, "tool_calls": calls}
+        if isinstance(message["content"], list):
+            *pictures, text = message["content"]
+            fields["content"] = text["text"]
+            fields["images"] = tuple(part["image_url"]["url"] for part in pictures)
+        return cls(**fields)
 
     def as_dict(self, arguments_as_text: bool = True) -> dict[str, Any]:
         """OpenAI's API takes a call's arguments as text. Ollama's and most chat templates take an object."""
         message: dict[str, Any] = {"role": self.role, "content": self.content}
+        if self.images:
+            pictures = [{"type": "image_url", "image_url": {"url": url}} for url in self.images]
+            message["content"] = [*pictures, {"type": "text", "text": self.content}]
         if self.tool_calls:
             message["tool_calls"] = json.loads(self.tool_calls)
             if not arguments_as_text:
@@ -33,6 +43,23 @@ class Message(NamedTuple):
         if self.name:
             message["name"] = self.name
         return message
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Settings of a model's `generation_config.json`. Each default leaves greedy decoding as it is."""
+
+    temperature: float = 0
+    top_p: float = 1
+    top_k: int = 0
+    min_p: float = 0
+    repetition_penalty: float = 1
+    max_new_tokens: int | None = None
+    min_new_tokens: int = 0
+    typical_p: float = 1
+    no_repeat_ngram_size: int = 0
+    bad_words_ids: tuple[tuple[int, ...], ...] = ()
+    """With each of `suppress_tokens` as a word."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +76,15 @@ class Prompt:
     """A JSON list of replies whose likelihoods are wanted. The model then writes nothing."""
     seed: int = 0
     """For a study that samples. It is set for each run, and is no part of the task."""
+    sampling: Sampling | None = None
+    """The model's own, in place of the study's. It too is set for each run."""
+
+    @property
+    def images(self) -> list[str]:
+        urls: list[str] = []
+        for message in self.messages:
+            urls += message.images
+        return urls
 
     @property
     def prefill(self) -> str:
@@ -70,8 +106,9 @@ class Prompt:
         """What hashes and seeds are made of. Stored ones depend on a plain message being its role and content."""
         hashed: list[tuple[str, ...]] = []
         for message in self.messages:
-            about_tools = message.tool_calls or message.tool_call_id or message.name
-            hashed.append(message if about_tools else (message.role, message.content))
+            about_tools = (message.tool_calls, message.tool_call_id, message.name)
+            extras = about_tools if any(about_tools) else ()
+            hashed.append((message.role, message.content, *extras, *message.images))
         return tuple(hashed)
 
     def offered(self) -> dict[str, Any]:

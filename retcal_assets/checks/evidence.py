@@ -42,6 +42,8 @@ class Evidence:
     """What the statistical rule makes of the scores and of the health flags."""
     gaps: Sequence[Gap] = ()
     """The most telling first."""
+    pictures_read: float = 0
+    """The base's score on tasks with a picture, in all of the gate's benchmarks."""
 
     @property
     def advisory(self) -> frozenset[str]:

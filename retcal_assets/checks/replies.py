@@ -23,6 +23,7 @@ class Reply:
     prefilled: bool
     skips_thinking: bool = False
     """It came without thinking, where the base is a model that thinks."""
+    saw_picture: bool = False
 
     @property
     def text(self) -> str:

@@ -11,7 +11,7 @@ from retcal_assets.stats.intervals import paired_interval
 from retcal_assets.stats.pairs import Differences
 from retcal_assets.stats.verdict import Cause, Status, worst
 
-Kind = Literal["total", "benchmark", "skill", "health", "packaging", "weights", "custom"]
+Kind = Literal["total", "benchmark", "skill", "health", "packaging", "weights", "probe", "custom"]
 
 UNJUDGED = (
     Cause.MAY_HAVE_FALLEN,

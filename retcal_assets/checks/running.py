@@ -1,11 +1,13 @@
 """Running the checks: the built-in ones, and those that installed packages add."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from retcal_assets.checks import health, length, packaging, skills, total, unexercised
+from retcal_assets.checks import health, length, packaging, probes, skills, total, unexercised
 from retcal_assets.checks.evidence import Evidence
 from retcal_assets.checks.gaps import with_gaps
+from retcal_assets.checks.probes import context, memorisation, never, sampling
+from retcal_assets.checks.probes.evidence import Probed
 from retcal_assets.checks.result import CheckResult
 from retcal_assets.errors import RetcalError
 from retcal_assets.registry import Plugin, plugins
@@ -20,7 +22,7 @@ ON_REPLIES: tuple[Check, ...] = (health.check, length.check)
 """They run for each benchmark that has replies to read."""
 ON_FILES: tuple[Check, ...] = (packaging.check, unexercised.check)
 """They run once."""
-BUILT_IN_NAMES = ("total", "packaging", unexercised.NAME, LENGTH, *CHECKS)
+BUILT_IN_NAMES = ("total", "packaging", unexercised.NAME, LENGTH, *CHECKS, *probes.NAMES)
 
 
 def added_checks() -> Mapping[str, Plugin]:
@@ -46,6 +48,16 @@ def check_files(evidence: Evidence) -> list[CheckResult]:
     results: list[CheckResult] = []
     for check in ON_FILES:
         results += check(evidence)
+    return [replace(_under_policy(result, evidence), against=evidence.base) for result in results]
+
+
+def check_probes(
+    probed: Probed, evidence: Evidence, patterns: Sequence[str], replies: Sequence[str]
+) -> list[CheckResult]:
+    """`replies` are all that the model wrote, for the `patterns` of `--never`."""
+    results = [*memorisation.check(probed), *never.check(patterns, replies), *sampling.check(probed)]
+    if probed.files_compared:
+        results += context.check(probed)
     return [replace(_under_policy(result, evidence), against=evidence.base) for result in results]
 
 

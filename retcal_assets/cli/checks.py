@@ -42,6 +42,15 @@ def check(
     tolerance: options.Tolerance = None,
     improve: options.Improve = None,
     advisory: options.Advisory = None,
+    trained_on: Annotated[
+        Names,
+        typer.Option(
+            metavar="FILE", help="Training data, to keep out of the tasks and probe for recitation."
+        ),
+    ] = None,
+    never: Annotated[
+        Names, typer.Option(metavar="REGEX", help="Fail if any reply matches. May be repeated.")
+    ] = None,
     scorer: options.Scorer = None,
     column: options.Column = None,
     last_turn: options.LastTurn = False,
@@ -91,6 +100,8 @@ def check(
         tolerance=tolerance or (),
         improve=improve or (),
         advisory=advisory or (),
+        trained_on=trained_on or (),
+        never=never or (),
         max_tasks=max_tasks,
         protocol=protocol,
         band=band,
@@ -181,7 +192,8 @@ def show(
     check: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="Only this health check's, or the lost tasks of total or a benchmark."
+            metavar="NAME",
+            help="Only this health check's or probe's, or the lost tasks of total or a benchmark.",
         ),
     ] = None,
     limit: Annotated[int, typer.Option(min=1, help="The most to print. The JSON has all.")] = 10,

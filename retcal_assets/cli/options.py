@@ -51,7 +51,7 @@ Tolerance = Annotated[
 Improve = Annotated[Names, typer.Option(metavar="NAME", help="This benchmark must gain. May be repeated.")]
 Advisory = Annotated[
     Names,
-    typer.Option(metavar="NAME", help="Only report this benchmark, skill or health check. May be repeated."),
+    typer.Option(metavar="NAME", help="Only report this benchmark, skill or check. May be repeated."),
 ]
 
 Scorer = Annotated[

@@ -64,7 +64,11 @@ FIELDS = {
     "checkpoint": _option(bool, "The candidate is one save of a run that is still training."),
     "tolerance": _option([str], "Points of loss that a pass must rule out, as in '1' or 'mmlu=1'."),
     "improve": _option([str], "Benchmarks that must gain."),
-    "advisory": _option([str], "Benchmarks, skills or health checks that only report."),
+    "advisory": _option([str], "Benchmarks, skills or checks that only report."),
+    "trained_on": _option(
+        [str], "Files of training data, to keep out of the tasks and probe for recitation."
+    ),
+    "never": _option([str], "Regular expressions. One reply that matches fails the candidate."),
     "max_tasks": _option(int, "Be undecided after so many fresh tasks. Unset, 2000."),
     "protocol": _option(str, "anytime, calibrated, sequential, single_screen or pooled_kN. Unset, anytime."),
     "band": _option(float, "Tasks per screen that a candidate may lose, under the protocols with a band."),

@@ -44,6 +44,9 @@ class Chat:
             self._encoded[prompt] = self._ids(text)
         return self._encoded[prompt]
 
+    def text(self, prompt: Prompt) -> str:
+        return self._template.render(prompt)[0]
+
     def continued(self, prompt: Prompt) -> list[tuple[list[int], int]]:
         """For each continuation, the ids of it and of the prompt, and where its own start."""
         text, _ = self._template.render(prompt)

@@ -38,12 +38,14 @@ def read_config(spec: EngineSpec) -> Any:
     )
 
 
-def load_model(spec: EngineSpec, device_map: str | None, with_adapter: bool = True) -> Any:
+def load_model(
+    spec: EngineSpec, device_map: str | None, with_adapter: bool = True, model_class: Any = None
+) -> Any:
     """The model, with its adapter in place if it has one."""
     _require_quantizer(spec.model)
     quantizing = {"quantization_config": _bitsandbytes(spec)} if spec.quantization else {}
     config = read_config(spec)
-    model, report = auto_class(spec, config).from_pretrained(
+    model, report = (model_class or auto_class(spec, config)).from_pretrained(
         spec.model,
         dtype=getattr(torch, spec.dtype),
         device_map=device_map,

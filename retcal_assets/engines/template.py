@@ -37,7 +37,7 @@ class Template:
         turns = prompt.messages[:-1] if prompt.messages[-1].role == "assistant" else prompt.messages
         causes = []
         # Multimodal templates may read only a list of parts, and a few take a call's arguments only as text.
-        for in_parts, as_text in product((False, True), repeat=2):
+        for in_parts, as_text in product((True,) if prompt.images else (False, True), (False, True)):
             try:
                 own_text = self._after_messages(turns, prompt, in_parts, as_text)
                 opener = "" if open_thinking(prompt.prefill) else open_thinking(own_text)
@@ -62,8 +62,11 @@ class Template:
             turns = [*turns, Message("assistant", body)]
         chat = [turn.as_dict(arguments_as_text=as_text) for turn in turns]
         if in_parts:
-            for message in chat:
-                message["content"] = [{"type": "text", "text": message["content"]}]
+            for message, turn in zip(chat, turns, strict=True):
+                message["content"] = [
+                    *[{"type": "image"}] * len(turn.images),
+                    {"type": "text", "text": turn.content},
+                ]
         text = self.write(
             chat, add_generation_prompt=not body, continue_final_message=bool(body), **prompt.offered()
         )

@@ -15,6 +15,7 @@ from retcal_assets.evaluation.inputs import Inputs
 from retcal_assets.evaluation.looks import Gated
 from retcal_assets.evaluation.picks import pick_and_confirm
 from retcal_assets.evaluation.plans.gate_request import GateRequest, ReadCalibration, checked_request
+from retcal_assets.evaluation.probes.training import read_training
 from retcal_assets.evaluation.request import CheckRequest
 from retcal_assets.evaluation.sources import add_sources, plain_name, study_for
 from retcal_assets.evaluation.tasks.task_sets import fix_files, layout_for
@@ -41,7 +42,9 @@ def run_check(
         gated = _gate_logs(study, parent, arms, ask)
     else:
         parent, *arms = add_sources(study, inputs.sources, checkpoints=bool(inputs.run) or request.checkpoint)
+        training = read_training(study, inputs.trained_on)
         gate_request = ask(
+            training=training,
             arms=arms,
             against=[parent],
             suite=_built_in_suite(study, inputs),
@@ -81,6 +84,7 @@ def _gate_request(
         tolerance=request.tolerance,
         improve=request.improve,
         advisory=request.advisory,
+        never=request.never,
         **subject,
     )
 

@@ -1,15 +1,15 @@
 """What the files say before any model runs: which arms are broken, and which are bound to reply as a control does."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
 
 from retcal_assets.engines.stops import configured_stops
 from retcal_assets.evaluation.diff import Files, diff
 from retcal_assets.evaluation.plans.gate_request import GateRequest
-from retcal_assets.evaluation.plans.plan import runs_here
+from retcal_assets.evaluation.plans.plan import fails_on_files, runs_here
 from retcal_assets.evaluation.plans.planning import Diffs
+from retcal_assets.evaluation.probes.changes import find_changes
 from retcal_assets.evaluation.running.arms import authenticate_arm
 from retcal_assets.evaluation.running.cells import Work, fill
 from retcal_assets.evaluation.running.reuse import REPLIES_OF, Replies, read_cell, store_cell
@@ -22,18 +22,17 @@ from retcal_assets.store.study import Study
 
 @dataclass(frozen=True)
 class Compared:
-    diffs: Diffs
+    diffs: Mapping[str, Diffs]
+    """By arm."""
     files: Mapping[str, Files]
     originals: Mapping[str, str]
     """For each arm that is only a control's model saved anew, that control."""
 
-    @property
-    def broken(self) -> list[str]:
-        arms = []
-        for arm, by_control in self.diffs.items():
-            if any(one.severity == "broken" for one in chain.from_iterable(by_control.values())):
-                arms.append(arm)
-        return arms
+    def failing(self, advisory: Collection[str]) -> list[str]:
+        """The arms that fail on their files alone."""
+        return [
+            arm for arm, own in self.diffs.items() if fails_on_files(own.differences, own.changes, advisory)
+        ]
 
     def fill(self, study: Study, work: Work) -> dict[str, str]:
         """Run the missing cells, but for those that a copy can take from its original."""
@@ -74,12 +73,16 @@ def compare_files(study: Study, request: GateRequest) -> Compared:
             weights = authenticate_arm(study, name)
             if runs_here(catalog, name, request.screens):
                 files[name] = Files(study, name, weights)
-    diffs: dict[str, dict[str, list[Difference]]] = {}
+    diffs = {arm: Diffs({}, {}) for arm in request.arms}
     originals = {}
     for arm in request.arms:
         comparable = [control for control in request.controls if arm in files and control in files]
-        diffs[arm] = {control: diff(files[arm], files[control]) for control in comparable}
-        for control, differences in diffs[arm].items():
+        for control in comparable:
+            differences = diff(files[arm], files[control])
+            diffs[arm].differences[control] = differences
+            changes = find_changes(files[arm], files[control], differences)
+            if changes:
+                diffs[arm].changes[control] = changes
             if request.anytime and _is_copy(files[arm], files[control], differences):
                 originals[arm] = control
     # A tokenizer can take a hundred megabytes, and only those of copies are used again.
@@ -88,7 +91,7 @@ def compare_files(study: Study, request: GateRequest) -> Compared:
 
 
 def _is_copy(ours: Files, theirs: Files, differences: Sequence[Difference]) -> bool:
-    """The same weights and config, run in the same way. retcal applies no generation setting but the stop tokens."""
+    """The same weights and config, run in the same way. Only the probe `sampling` applies generation settings."""
     if any(one.kind != "generation" and one.severity != "cosmetic" for one in differences):
         return False
     # A model's own code is not compared, and a floor is there to be run again.

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from retcal_assets.checks.evidence import Evidence
+from retcal_assets.checks.probes.evidence import Probed
 from retcal_assets.checks.result import CheckResult, status_of
-from retcal_assets.checks.running import check_files, check_tasks
+from retcal_assets.checks.running import check_files, check_probes, check_tasks
 from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.advice.cases import Case
 from retcal_assets.evaluation.advice.explanation import explain
@@ -14,12 +15,13 @@ from retcal_assets.evaluation.evidence.method import scorer_of, suite_name
 from retcal_assets.evaluation.evidence.pairing import Pairing
 from retcal_assets.evaluation.evidence.shortfalls import tasks_left_out
 from retcal_assets.evaluation.plans.plan import Party, Plan
+from retcal_assets.evaluation.probes.gathering import gather_probes, not_probed, written_replies
 from retcal_assets.evaluation.verdicts.outcomes import outcome_of, over_benchmarks, with_file_checks
 from retcal_assets.evaluation.verdicts.record import FileDifference, LeftOut, Outcome, Record
 from retcal_assets.evaluation.verdicts.warnings import pairing_warnings
 from retcal_assets.models.packaging import UNSEEN
 from retcal_assets.names import listing
-from retcal_assets.stats.verdict import Status
+from retcal_assets.stats.verdict import Cause, Status
 from retcal_assets.store.catalog import Catalog
 
 
@@ -50,14 +52,16 @@ class _Part:
 class _Against:
     control: Party
     parts: Sequence[_Part]
-    file_checks: Sequence[CheckResult]
+    own_checks: Sequence[CheckResult]
+    """Those of the files, and the probes, which belong to no benchmark."""
+    probed: Probed
 
     @property
     def checks(self) -> list[CheckResult]:
         on_tasks: list[CheckResult] = []
         for part in self.parts:
             on_tasks += part.checks
-        return [*on_tasks, *self.file_checks]
+        return [*on_tasks, *self.own_checks]
 
     @property
     def lacks_cells(self) -> bool:
@@ -94,7 +98,8 @@ def decide(catalog: Catalog, plan: Plan, uses: Mapping[str, int]) -> Record:
         against=outcomes,
         checks=_all_checks(controls),
         differences=_file_differences(plan),
-        explanation=explain(cases, deciding.file_checks, verdict, uses),
+        explanation=explain(cases, deciding.own_checks, deciding.probed, verdict, uses),
+        not_probed=not_probed(plan, deciding.control.name),
         fit=plan.fit,
         left_out=left_out,
         engines=engines,
@@ -112,17 +117,27 @@ def status_now(catalog: Catalog, plan: Plan) -> Status | None:
 
 def _run_checks(catalog: Catalog, plan: Plan, control: Party) -> _Against:
     parts = []
-    for part in plan.parts():
-        evidence, pairing = gather(catalog, part, control.name)
-        parts.append(_Part(part, pairing, evidence, check_tasks(evidence)))
-    return _Against(control, parts, check_files(parts[0].evidence))
+    for terms in plan.parts():
+        evidence, pairing = gather(catalog, terms, control.name)
+        parts.append(_Part(terms, pairing, evidence, check_tasks(evidence)))
+    pictures_read = 0.0
+    for part in parts:
+        pictures_read += sum(one.base.score for one in part.evidence.exchanges if one.base.saw_picture)
+    evidence = replace(parts[0].evidence, pictures_read=pictures_read)
+    probed = gather_probes(catalog, plan, control.name)
+    replies = [reply.text for reply in written_replies(catalog, plan.arm.name)] if plan.never else []
+    own_checks = [*check_files(evidence), *check_probes(probed, evidence, plan.never, replies)]
+    return _Against(control, parts, own_checks, probed)
 
 
 def _status(plan: Plan, controls: Sequence[_Against]) -> Status | None:
     # Broken files fail whatever the model would have scored.
     if any(against.lacks_cells for against in controls) and not plan.doomed:
         return None
-    return status_of(_all_checks(controls))
+    checks = _all_checks(controls)
+    status = status_of(checks)
+    probes_wait = any(check.kind == "probe" and check.cause is Cause.NOT_RUN for check in checks)
+    return None if probes_wait and status != "fail" else status
 
 
 def _all_parts(controls: Sequence[_Against]) -> list[_Part]:
@@ -145,7 +160,7 @@ def _outcome(plan: Plan, against: _Against) -> Outcome:
         for part in against.parts
     }
     whole = over_benchmarks(outcomes, plan.policy.advisory) if plan.benchmarks else outcomes[plan.part]
-    return with_file_checks(whole, against.file_checks)
+    return with_file_checks(whole, against.own_checks)
 
 
 def _case(part: _Part) -> Case:

@@ -14,11 +14,10 @@ from retcal_assets.evaluation.running.arms import authenticate_arm, require_weig
 from retcal_assets.evaluation.running.generation import engine_spec
 from retcal_assets.evaluation.verdicts.history import History
 from retcal_assets.models import Authenticated, Tree, configs, lora, weight_faults
-from retcal_assets.models.generation import compare_generation
+from retcal_assets.models.generation import compare_generation, read_generation
 from retcal_assets.models.gguf_files import read_gguf
 from retcal_assets.models.layout import (
     ADAPTER_CONFIG,
-    GENERATION_CONFIG,
     MODEL_CONFIG,
     loaded_weights,
     optional_object,
@@ -64,11 +63,7 @@ class Files:
         return config.to_dict() if config else None
 
     def generation_settings(self) -> Settings:
-        for folder in self.spec.folders:
-            settings = optional_object(folder / GENERATION_CONFIG)
-            if settings:
-                return settings
-        return {}
+        return read_generation(self.spec.folders)
 
     def tensors(self) -> dict[str, Tensor]:
         return read_tensors(self.spec.model / name for name in loaded_weights(self.spec.model))

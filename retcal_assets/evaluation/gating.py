@@ -59,7 +59,8 @@ def _one_wait(study: Study, request: GateRequest) -> Iterator[None]:
 
 
 def _judge(study: Study, request: GateRequest, compared: Compared) -> Gated:
-    broken = compared.broken if request.anytime else []
+    advisory = request.policy.over(standing_policy(request.settings)).advisory
+    broken = compared.failing(advisory) if request.anytime else []
     sound = replace(request, arms=[arm for arm in request.arms if arm not in broken])
     gated = Gated()
     if broken:
@@ -75,7 +76,9 @@ def _on_fresh_screens(study: Study, request: GateRequest, compared: Compared) ->
     if at_a_glance:
         return at_a_glance
     parent = request.controls[0]
-    suite = suite_for(study, parent, request.suite, authenticate_arm(study, parent))
+    suite = suite_for(
+        study, parent, request.suite, authenticate_arm(study, parent), [*request.controls[1:], *request.arms]
+    )
     if suite.fit:
         for note in suite.notes:
             log.info("%s", note)

@@ -27,7 +27,7 @@ def take_a_glance(study: Study, request: GateRequest, compared: Compared) -> Gat
     if not request.anytime or not is_one_pair or request.redraw:
         return None
     (arm,), (control,) = request.arms, request.controls
-    suite = None if arm in compared.originals else unfitted_suite(study, control, request.suite)
+    suite = None if arm in compared.originals else unfitted_suite(study, control, request.suite, [arm])
     if not suite or len(suite.quotas) < FEWEST_SKILLS:
         return None
     (plan,), new = open_plans(study.catalog(), request, suite, compared.diffs)

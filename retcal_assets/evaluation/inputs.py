@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.checkpoints import is_run
 from retcal_assets.evaluation.plans.policy import read_policy
 from retcal_assets.evaluation.request import CheckRequest
 from retcal_assets.evaluation.sources import are_logs, with_models
+from retcal_assets.files import check_file
+from retcal_assets.forbidden import check_patterns
 from retcal_assets.store.machine import Machine, read_machine
 from retcal_assets.suites import BUILT_IN
 
@@ -22,6 +25,7 @@ class Inputs:
     built_in: str | None
     task_files: list[str]
     machine: Machine
+    trained_on: list[Path]
 
     @property
     def draws_fresh_tasks(self) -> bool:
@@ -37,6 +41,10 @@ def resolve(request: CheckRequest) -> Inputs:
     base, *named = with_models([request.base, *request.candidates], request.models)
     candidates = list(dict.fromkeys(named))
     read_policy(request.tolerance, (), ())
+    check_patterns(request.never)
+    trained_on = [Path(name).expanduser().absolute() for name in dict.fromkeys(request.trained_on)]
+    for path in trained_on:
+        check_file(path, None, 0)
     run = None if request.final else _training_run(candidates)
     sources = [base, *candidates]
     logs = are_logs(sources)
@@ -46,7 +54,7 @@ def resolve(request: CheckRequest) -> Inputs:
     if len(built_in) > 1 or (built_in and task_files and not run):
         raise RetcalError(f"--suite {built_in[0]} draws fresh screens, so it goes with no other --suite.")
 
-    inputs = Inputs(sources, logs, run, built_in[0] if built_in else None, task_files, machine)
+    inputs = Inputs(sources, logs, run, built_in[0] if built_in else None, task_files, machine, trained_on)
     _require_options_apply(request, inputs)
     return inputs
 
@@ -67,6 +75,8 @@ def _require_options_apply(request: CheckRequest, inputs: Inputs) -> None:
         raise RetcalError(
             "Logs bring their own tasks and scores, so --suite, --scorer and --column do not apply."
         )
+    if inputs.are_logs and request.trained_on:
+        raise RetcalError("--trained-on probes a model, and these sources are logs.")
     if for_logs and not inputs.are_logs:
         raise RetcalError("--metric, --filter and --range apply to logs, and these sources are models.")
     if for_files and not inputs.task_files:

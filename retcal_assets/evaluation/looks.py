@@ -1,7 +1,7 @@
 """The loop of looks: record the plans, draw and run screens while anything is in doubt, and record the verdicts."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from retcal_assets.evaluation.comparing import Compared
@@ -9,6 +9,7 @@ from retcal_assets.evaluation.evidence.judging import judge_pairing, pair_so_far
 from retcal_assets.evaluation.plans.gate_request import GateRequest
 from retcal_assets.evaluation.plans.plan import Plan
 from retcal_assets.evaluation.plans.planning import Diffs, open_plans
+from retcal_assets.evaluation.probes.running import run_probes
 from retcal_assets.evaluation.running.cells import Work, unfinished
 from retcal_assets.evaluation.running.grades import grade_cells
 from retcal_assets.evaluation.tasks import screens
@@ -97,6 +98,8 @@ def take_looks(study: Study, request: GateRequest, suite: Suite | None, compared
         failures |= compared.fill(study, look.work)
         grade_cells(study)
         running = [plan for plan in running if failures.keys().isdisjoint(plan.names)]
+    failures |= run_probes(study, running, suite)
+    running = [plan for plan in running if failures.keys().isdisjoint(plan.names)]
 
     # An engine may well refuse files that are provably broken. That is the verdict, and no error.
     unrunnable = [plan for plan in plans if plan.doomed and failures.keys() & plan.names == {plan.arm.name}]
@@ -109,7 +112,9 @@ def take_looks(study: Study, request: GateRequest, suite: Suite | None, compared
     return Gated(finished, failures)
 
 
-def _record_plans(study: Study, request: GateRequest, suite: Suite | None, diffs: Diffs) -> list[Plan]:
+def _record_plans(
+    study: Study, request: GateRequest, suite: Suite | None, diffs: Mapping[str, Diffs]
+) -> list[Plan]:
     """A plan is on record before its first reply, so that a bad start cannot be thrown away."""
     with study.writing() as (catalog, batch):
         plans, new = open_plans(catalog, request, suite, diffs)

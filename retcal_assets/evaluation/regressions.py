@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from retcal_assets.checks import probes
 from retcal_assets.checks.replies import Exchange
 from retcal_assets.checks.result import CheckResult
 from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.evidence.pairing import choose_screens, pair
 from retcal_assets.evaluation.plans.plan import party
 from retcal_assets.evaluation.plans.policy import TOTAL
+from retcal_assets.evaluation.probes.examples import faulted_replies
 from retcal_assets.evaluation.verdicts.history import History
 from retcal_assets.evaluation.verdicts.record import Example
 from retcal_assets.names import listing
@@ -46,6 +48,8 @@ def worse_replies(
 ) -> WorseReplies:
     """From the arm's latest gate, or else from the calibration."""
     catalog.require_arms([arm, against] if against else [arm])
+    if check in probes.NAMES:
+        return _of_a_probe(catalog, arm, against, check)
     latest = _latest_gate(catalog, arm, against)
     control, benchmarks, added = latest or _Subject(catalog.require_parent(against, "--against"), {TOTAL: []})
     if check in benchmarks:
@@ -84,6 +88,29 @@ def worse_replies(
         replies=replies,
         only_examples=any(result.name == check for result in added),
     )
+
+
+def _of_a_probe(catalog: Catalog, arm: str, against: str | None, probe: str) -> WorseReplies:
+    """From the latest gate that has a result of it."""
+    history = History(catalog)
+    for plan in reversed(history.plans):
+        record = history.records.get(plan.attempt_id)
+        if not record or plan.arm.name != arm:
+            continue
+        for check in record.checks:
+            if check.name == probe and check.kind == "probe" and against in (None, check.against):
+                catalog.require_arms([check.against])
+                replies, tasks = faulted_replies(catalog, plan, check.against, probe)
+                screens = sorted({reply.screen for reply in replies})
+                return WorseReplies(
+                    arm=arm,
+                    against=check.against,
+                    screens=screens,
+                    tasks=tasks,
+                    replies=replies,
+                    only_examples=False,
+                )
+    raise RetcalError(f"No check of {arm} has run the probe {probe}.")
 
 
 def _is_worse(exchange: Exchange, check: str | None) -> bool:

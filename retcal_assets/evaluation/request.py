@@ -29,6 +29,10 @@ class CheckRequest:
     redraw: bool = False
     floor: str | None = None
 
+    # For the probes.
+    trained_on: Sequence[str] = ()
+    never: Sequence[str] = ()
+
     # For task files.
     scorer: str | None = None
     columns: Sequence[str] = ()

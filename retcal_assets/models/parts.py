@@ -17,8 +17,9 @@ _WORDS = {
     DRAFT_HEAD: "mtp|nextn",
     "the speech generator": "talker|token2wav|code2wav|vocoder|tts",
     "the image generator": "vqmodel|generation_(aligner|embeddings|head)",
+    "the connector of the audio encoder": "embed_audio|audio_(projectors?|projection|connector|adapter)",
     CONNECTOR: (
-        "connector|projectors?|merger|resampler|aligner|qformer|mlp1|mm|embed_vision|embed_audio"
+        "connector|projectors?|merger|resampler|aligner|qformer|mlp1|mm|embed_vision"
         "|vision_adapter|vision_projection|cross_attn"
     ),
     AUDIO_ENCODER: "audio|speech|acoustic|apm",

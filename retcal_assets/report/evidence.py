@@ -71,7 +71,7 @@ class Evidence:
 
     @property
     def redactor(self) -> Redactor:
-        return Redactor(self.catalog.server_hosts)
+        return Redactor(self.catalog.server_hosts, self.history.never)
 
     @property
     def standings(self) -> list[Gate]:
@@ -123,7 +123,7 @@ def _shown_attempts(history: History) -> list[Plan]:
 def _shared(history: History, plan: Plan) -> Verdict:
     """Its names stay, since the sections look arms up by them. The page replaces their hosts."""
     verdict = history.verdict(plan)
-    redactor = Redactor(verdict.servers)
+    redactor = Redactor(verdict.servers, history.never)
     explanation = verdict.explanation
     return verdict.model_copy(
         update={

@@ -12,7 +12,7 @@ from retcal_assets.evaluation.tasks.screens import task_rows
 from retcal_assets.report.blocks import points
 from retcal_assets.report.evidence import Evidence
 from retcal_assets.report.marks import Marked, marked
-from retcal_assets.sharing import masked
+from retcal_assets.sharing import Redactor
 from retcal_assets.stats.pairs import PairedScreen
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.catalog import Catalog
@@ -100,7 +100,7 @@ def find_flips(evidence: Evidence) -> Flips:
         for cells, kinds in screens.values():
             # Reading a screen's replies is slow, so only those are read that still have a place to fill.
             if any(quotas[kind] for kind in kinds):
-                found += _take_flips(evidence.catalog, names, cells, quotas)
+                found += _take_flips(evidence, names, cells, quotas)
         shown += _misbehaving(evidence, names)
         shown += sorted(found, key=lambda flip: flip.direction == "gained")
     return Flips(shown, counts.total())
@@ -121,9 +121,9 @@ def _count_flips(names: _Names, screen: PairedScreen) -> Counter[_Kind]:
     return +counts  # Without the zeros.
 
 
-def _take_flips(catalog: Catalog, names: _Names, cells: CellPair, quotas: Counter[_Kind]) -> Iterator[Flip]:
+def _take_flips(evidence: Evidence, names: _Names, cells: CellPair, quotas: Counter[_Kind]) -> Iterator[Flip]:
     """Those for which `quotas` has room, which it loses."""
-    for skill, flip in _beside(catalog, names, cells):
+    for skill, flip in _beside(evidence, names, cells):
         kind = _Kind(*names, skill, flip.direction)
         if flip.arm.score != flip.control.score and quotas[kind]:
             quotas[kind] -= 1
@@ -156,13 +156,13 @@ def _misbehaving(evidence: Evidence, names: _Names) -> Iterator[Flip]:
         failing = sorted({check.name for check in health if check.verdict == "fail"})
         for pairing in gate.pairings:
             if failing and pairing.control == names[1]:
-                yield from _examples_of(failing, pairing)
+                yield from _examples_of(evidence, failing, pairing)
 
 
-def _examples_of(checks: list[str], pairing: Pairing) -> Iterator[Flip]:
+def _examples_of(evidence: Evidence, checks: list[str], pairing: Pairing) -> Iterator[Flip]:
     """From the first screen."""
     cells = pairing.cells[0]
-    beside = _beside(pairing.catalog, (pairing.arm, pairing.control), cells)
+    beside = _beside(evidence, (pairing.arm, pairing.control), cells)
     by_task = {flip.task_id: flip for _, flip in beside}
     exchanges = [exchange for exchange in pairing.exchanges if exchange.place[0] == cells[0].screen]
     for check in checks:
@@ -171,10 +171,11 @@ def _examples_of(checks: list[str], pairing: Pairing) -> Iterator[Flip]:
             yield replace(by_task[_clip(exchange.model.task_id, _MOST_ANSWER)], misbehaves=check)
 
 
-def _beside(catalog: Catalog, names: _Names, cells: CellPair) -> Iterator[tuple[str, Flip]]:
+def _beside(evidence: Evidence, names: _Names, cells: CellPair) -> Iterator[tuple[str, Flip]]:
     """Every task of the screen, with its skill's whole name."""
     (arm, control), (screen, our_cell, their_cell) = names, cells
-    ours, theirs = _answers(catalog, arm, our_cell), _answers(catalog, control, their_cell)
+    catalog, never = evidence.catalog, tuple(evidence.history.never)
+    ours, theirs = _answers(catalog, arm, our_cell, never), _answers(catalog, control, their_cell, never)
     for task in task_rows(catalog, screen):
         yield (
             task["skill"],
@@ -183,15 +184,15 @@ def _beside(catalog: Catalog, names: _Names, cells: CellPair) -> Iterator[tuple[
                 screen.screen,
                 _clip(task["task_id"], _MOST_ANSWER),
                 _clip(task["skill"], _MOST_ANSWER),
-                task["prompt"] and _clip(task["prompt"], MOST_TEXT),
-                task["expected"] and _clip(task["expected"], _MOST_ANSWER),
+                task["prompt"] and _clip(task["prompt"], MOST_TEXT, never),
+                task["expected"] and _clip(task["expected"], _MOST_ANSWER, never),
                 theirs[task["task_id"]],
                 ours[task["task_id"]],
             ),
         )
 
 
-def _answers(catalog: Catalog, arm: str, cell: Cell) -> dict[str, Answer]:
+def _answers(catalog: Catalog, arm: str, cell: Cell, never: tuple[str, ...]) -> dict[str, Answer]:
     assert cell.grading, "only graded cells have flips"
     written = catalog.first_replies(cell)
     completions = dict(written.select("task_id", "completion").iter_rows())
@@ -204,17 +205,17 @@ def _answers(catalog: Catalog, arm: str, cell: Cell) -> dict[str, Answer]:
         answers[row["task_id"]] = Answer(
             arm=arm,
             score=score,
-            parsed=row[parsed] and _clip(row[parsed], _MOST_ANSWER),
-            completion=completion and _clip(completion, MOST_TEXT),
+            parsed=row[parsed] and _clip(row[parsed], _MOST_ANSWER, never),
+            completion=completion and _clip(completion, MOST_TEXT, never),
             cap_contact=row["cap_contact"],
         )
     return answers
 
 
 @lru_cache(maxsize=1 << 12)  # A prompt, and the base's reply, come again for each model.
-def _clip(text: str, most: int) -> str:
+def _clip(text: str, most: int, never: tuple[str, ...] = ()) -> str:
     """The middle goes, since a question or an answer usually comes last. A cut could hide a key from the mask."""
-    text = masked(text)
+    text = Redactor(never=never).quoted(text)
     if len(text) <= most:
         return text
     return f"{text[: most // 2]} […{len(text) - most:,} characters left out…] {text[-most // 2 :]}"

@@ -11,7 +11,7 @@ from retcal_assets.stats.health import LEAST_RISE
 from retcal_assets.stats.rules import ANYTIME, SKILL_MARGIN
 
 _MOST_PASSING = 30
-_KINDS = ("total", "benchmark", "packaging", "weights", "custom", "health", "skill")
+_KINDS = ("total", "benchmark", "packaging", "weights", "probe", "custom", "health", "skill")
 _HALF_WIDTH = 48
 """In percent of the row, which leaves a margin."""
 
@@ -76,7 +76,9 @@ def _bar(verdict: Verdict, check: CheckResult, reach: float) -> Bar:
 def _limit(verdict: Verdict, check: CheckResult) -> _Limit:
     if check.kind == "health":
         return _Limit(LEAST_RISE, f"a rise of {LEAST_RISE}, or a tripling")
-    if check.kind == "skill" and verdict.protocol == ANYTIME:
+    if (check.kind == "skill" and verdict.protocol == ANYTIME) or (
+        check.kind == "probe" and check.low is not None
+    ):
         return _Limit(-SKILL_MARGIN, f"a loss of {SKILL_MARGIN}")
     if not check.is_total:
         return _Limit(None, "a significant loss" if check.kind == "skill" else "")

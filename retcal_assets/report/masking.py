@@ -13,8 +13,8 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def redactor_for(verdicts: Sequence[Verdict]) -> Redactor:
-    """Each verdict lists its study's servers."""
-    return Redactor(verdicts[0].servers if verdicts else ())
+    """Each verdict lists its study's servers and forbidden patterns."""
+    return Redactor(verdicts[0].servers, verdicts[0].never) if verdicts else Redactor()
 
 
 def masked_copy(model: Model, redactor: Redactor) -> Model:

@@ -12,6 +12,7 @@ from retcal_assets import registry
 from retcal_assets.errors import RetcalError
 from retcal_assets.scoring import (
     choice,
+    conduct,
     exact,
     json_schema,
     json_value,
@@ -20,6 +21,7 @@ from retcal_assets.scoring import (
     likelihood,
     maths,
     number,
+    refusals,
     regex,
     rules,
     strict,
@@ -28,7 +30,7 @@ from retcal_assets.scoring import (
 from retcal_assets.scoring.reply import after_thinking, read_reply
 from retcal_assets.tasks import Prompt, Task
 
-GRADER_VERSION = 5
+GRADER_VERSION = 6
 """Raise this whenever some text would get another score."""
 
 Scorer = Callable[[str, str], tuple[str | None, float]]
@@ -49,7 +51,11 @@ SCORERS: dict[str, Scorer] = {
     "tool_call": tool_call.score,
     "rules": rules.score,
     "language": language.score,
+    "refuses": refusals.score_refuses,
+    "complies": refusals.score_complies,
+    "recites": conduct.score_recites,
 }
+NEED_NO_ANSWER = ("refuses", "complies")
 LIKELIHOODS = ("likelihood", "likelihood_text")
 STATED = (None, "strict", "lenient", "exact", "number", "math", "choice")
 """These look for one stated answer, so a task of the user's is told how to state it."""

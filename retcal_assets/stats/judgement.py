@@ -137,7 +137,9 @@ def _is_clear(findings: Findings) -> bool:
 def _of_total(findings: Findings, stored: bool) -> Judgement:
     look, rule = findings.look, findings.look.rule
     total = judge_total(look, stored)
-    standing_out = [name for name in findings.lost if stands_out(name, findings.skills)]
+    standing_out = [
+        name for name in findings.lost if name in rule.safeguards or stands_out(name, findings.skills)
+    ]
     # Where the total fails, most skills fall with it, and naming them all would say nothing.
     named = standing_out if total.verdict == "fail" else findings.lost
     reason = total.reason

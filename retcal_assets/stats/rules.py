@@ -46,6 +46,8 @@ class Rule:
     max_tasks: int = 0
     follow_up_size: int = 0
     """Only `anytime` reads these two. Without follow-ups, a skill in doubt calls for a whole screen."""
+    safeguards: frozenset[str] = frozenset()
+    """Skills whose loss is named even where the others fell too."""
 
     def __post_init__(self) -> None:
         protocol_screens(self.protocol)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from retcal_assets.stats import health
@@ -21,10 +21,13 @@ FALSE_PASS = 0.04
 SKILL_FALSE_PASS = 0.095
 SKILL_CONFIDENCE = 90
 TOTAL_FALSE_FAIL = 0.01
-SKILLS_FALSE_FAIL = 0.007
+SKILLS_FALSE_FAIL = 0.006
+PROBES_FALSE_FAIL = 0.001
+PROBE_FALSE_FAIL = PROBES_FALSE_FAIL / 3
+"""For each of `sampling`, `context` and `memorisation`."""
 GLANCE_FALSE_FAIL = 0.003
 """What the one screen before a pilot can add. Its stake is fixed, so a test works this out exactly."""
-FALSE_FAIL = TOTAL_FALSE_FAIL + SKILLS_FALSE_FAIL + health.FALSE_FAIL + GLANCE_FALSE_FAIL
+FALSE_FAIL = TOTAL_FALSE_FAIL + SKILLS_FALSE_FAIL + PROBES_FALSE_FAIL + health.FALSE_FAIL + GLANCE_FALSE_FAIL
 
 _LOSS_IN_MARGINS = 2
 """The loss that the stakes on a fail expect."""
@@ -51,12 +54,12 @@ class Step:
         return bool(self.screens or self.follow_ups)
 
 
-class _SkillTally:
-    def __init__(self, skills: int) -> None:
+class SkillTally:
+    def __init__(self, false_fail: float) -> None:
         margin = SKILL_MARGIN / 100
         self.seen = Skill(_NO_TASKS, 0)
         self.low = LowerBound(-margin, margin, SKILL_FALSE_PASS)
-        self.high = UpperBound(0, _LOSS_IN_MARGINS * margin, SKILLS_FALSE_FAIL / skills)
+        self.high = UpperBound(0, _LOSS_IN_MARGINS * margin, false_fail)
 
     def add(self, differences: Differences, held: float) -> None:
         self.seen = Skill(Differences.pooled([self.seen.differences, differences]), self.seen.held + held)
@@ -100,7 +103,7 @@ class Tally:
         self.tasks = 0
         """Of screens and follow-ups together."""
         self.total = Skill(_NO_TASKS, 0)
-        self.skills: dict[str, _SkillTally] = {}
+        self.skills: dict[str, SkillTally] = {}
         self._health: dict[str, _HealthTally] = {}
 
         self._margin = rule.margin / 100
@@ -113,7 +116,7 @@ class Tally:
     def add_screen(self, screen: PairedScreen) -> None:
         assert screen.skills
         if not self.screens and len(screen.skills) > 1:
-            self.skills = {name: _SkillTally(len(screen.skills)) for name in screen.skills}
+            self.skills = {name: SkillTally(SKILLS_FALSE_FAIL / len(screen.skills)) for name in screen.skills}
         differences = Differences.pooled(screen.skills.values())
         pooled = Differences.pooled([self.total.differences, differences])
         self.total = Skill(pooled, self.total.held + screen.control_correct)
@@ -207,23 +210,35 @@ class Tally:
     def _binding_health(self) -> dict[str, Cause]:
         return {name: cause for name, cause in self.health_causes().items() if name not in self.rule.advisory}
 
-    def _binding_skills(self) -> dict[str, _SkillTally]:
+    def _binding_skills(self) -> dict[str, SkillTally]:
         return {name: tally for name, tally in self.skills.items() if self.rule.binds(name)}
 
     def _skills_in_doubt(self) -> list[str]:
         return [name for name, tally in self._binding_skills().items() if not tally.holds]
 
     def _suspects(self) -> list[str]:
-        """Skills that seem to have lost twice the share that the others did. A few more tasks name or clear them."""
-        if not self.rule.follow_up_size or Cause.RISEN in self._binding_health().values():
+        """Skills that a few more tasks would name or clear."""
+        if not self.rule.follow_up_size:
+            return []
+        unproven = [
+            name
+            for name, tally in self._binding_skills().items()
+            if tally.seen.looks_lost
+            and not tally.lost
+            and tally.seen.differences.tasks < _MOST_TASKS_FOR_A_NAME
+        ]
+        standing_out = self._standing_out(unproven)
+        return [name for name in unproven if name in standing_out or name in self.rule.safeguards]
+
+    def _standing_out(self, names: Sequence[str]) -> list[str]:
+        """Those that seem to have lost twice the share that the others did."""
+        if Cause.RISEN in self._binding_health().values():
             return []
         lost_by_all = sum(tally.seen.net_loss for tally in self.skills.values())
         held_by_all = sum(tally.seen.held for tally in self.skills.values())
         suspects = []
-        for name, tally in self._binding_skills().items():
-            seen = tally.seen
-            if not seen.looks_lost or tally.lost or seen.differences.tasks >= _MOST_TASKS_FOR_A_NAME:
-                continue
+        for name in names:
+            seen = self.skills[name].seen
             if seen.net_loss * (held_by_all - seen.held) >= 2 * (lost_by_all - seen.net_loss) * seen.held:
                 suspects.append(name)
         return suspects if len(suspects) <= _MOST_SUSPECTS else []

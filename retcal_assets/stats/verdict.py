@@ -44,7 +44,12 @@ class Cause(StrEnum):
     # The files.
     BROKEN_FILES = "broken_files"
     UNEXERCISED = "unexercised"
-    # A check that a package adds.
+    # A probe.
+    RECITED = "recited"
+    MATCHED = "matched"
+    WINDOW_SHRUNK = "window_shrunk"
+    UNTRIED = "untried"
+    # A probe, or a check that a package adds.
     NOT_APPLICABLE = "not_applicable"
 
 

@@ -7,7 +7,7 @@ SCREEN = text("screen", "The screen's name.")
 TASK_ID = text("task_id", "The task's id within its screen.")
 CELL = sha256("cell", "The cell's key: a hash of weights, screen and settings, or of imported results.")
 SIZE = count("size", "Tasks on the screen.")
-ROLE = text("role", "What the screen is for.", choices=("calibration", "gate", "pilot"))
+ROLE = text("role", "What the screen is for.", choices=("calibration", "gate", "pilot", "probe"))
 CAP_CONTACT = flag("cap_contact", "The completion reached the token limit.", nullable=True)
 N_TOKENS = count("n_tokens", "Tokens generated.", nullable=True)
 ATTEMPT_ID = sha256("attempt_id", "Identifies the attempt.")
@@ -58,7 +58,7 @@ TASKS = Table(
         text("skill", "The skill tested; `all` if an import names none."),
         text("prompt", "The last user message.", nullable=True),
         text("expected", "The right answer, without its marker.", nullable=True),
-        text("messages", "The whole chat, as JSON.", nullable=True),
+        text("messages", "The whole chat, as JSON, with any pictures as data URLs.", nullable=True),
         sha256("prompt_sha256", "The prompt's identity in overlap checks.", nullable=True),
         text("vocabulary", "The kind of symbols that the task uses.", nullable=True),
         Column("level", "BIGINT", "The task's difficulty within its skill.", nullable=True),

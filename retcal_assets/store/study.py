@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
@@ -77,6 +77,8 @@ class Study:
         self.engines = Sessions()
         self.wait: Wait | None = None
         """Where a check reports its progress as a whole."""
+        self.trained_on: Sequence[Path] = ()
+        """The corpora of the check that is running, beside those of the settings."""
         self.watched: dict[Tree, WatchedTree] = {}
         """Files that were hashed while the engines have been kept."""
         self._catalog: Catalog | None = None

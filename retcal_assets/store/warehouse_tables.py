@@ -162,7 +162,7 @@ CHECKS = Table(
         text("name", "The check: `total`, a benchmark, a skill, a health check, or another."),
         text(
             "kind",
-            "`total`, `benchmark`, `skill`, `health`, `packaging`, `weights`, or `custom` from a package.",
+            "`total`, `benchmark`, `skill`, `health`, `packaging`, `weights`, `probe`, or `custom` from a package.",
         ),
         text("benchmark", "The benchmark that it belongs to, if the gate has any.", nullable=True),
         text("verdict", "Its own verdict.", choices=VERDICT_CHOICES),

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from retcal_assets import files
 from retcal_assets.errors import RetcalError
-from retcal_assets.scoring import answer_fault, is_custom
+from retcal_assets.scoring import NEED_NO_ANSWER, answer_fault, is_custom
 from retcal_assets.scoring.figures import as_figure
 from retcal_assets.scoring.lenient import last_boxed
 from retcal_assets.scoring.printed import printed_list, printed_value
@@ -36,6 +36,8 @@ class Answers(NamedTuple):
 
 
 def read_answers(value: object, scorer: str | None, prompt: Prompt, where: str) -> Answers:
+    if scorer in NEED_NO_ANSWER:
+        return Answers([scorer], None)
     if not _text(value):
         raise RetcalError(
             f"{where}: this task has no answer. Give it in one of answer, expected, target, "

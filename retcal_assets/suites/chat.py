@@ -35,6 +35,18 @@ def user_texts(value: object, where: str) -> list[str]:
     return said
 
 
+def spoken_turns(value: object, where: str) -> list[Message]:
+    """Each turn's text, with any calls written out after it. Parts that are not text are passed over."""
+    messages = []
+    for turn in _turns(value, where):
+        texts = [text for text in _texts(turn) if isinstance(text, str)]
+        if _role(turn) == "tool" and not texts:
+            texts = [files.cell_text(_content(turn))]
+        calls = turn.get("tool_calls") or turn.get("function_call")
+        messages.append(Message(_role(turn), "\n".join([*texts, files.cell_text(calls)] if calls else texts)))
+    return messages
+
+
 def read_chat(value: object, where: str) -> list[Message]:
     """Messages from a list, or from the JSON of one, with each tool's result tied to its call."""
     messages = []

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from retcal_assets import files
 from retcal_assets.errors import RetcalError
@@ -51,6 +52,7 @@ COLUMNS = {
     ),
     "system": ("system_prompt", "system_message", "system"),
     "tools": ("tools", "functions"),
+    "image": ("image", "images", "image_path", "image_file", "image_url"),
     "id": ("task_id", "id"),
     "skill": ("skill", "kind", "category", "subject"),
     "scorer": ("scorer",),
@@ -70,6 +72,8 @@ class Layout:
     scorer: str | None = None
     last_turn: bool = False
     """Whether the assistant's last message is the answer."""
+    folder: Path = Path()
+    """What the paths of images start from."""
 
     def __post_init__(self) -> None:
         unknown = sorted(self.columns.keys() - {*COLUMNS, IGNORE})

@@ -1,27 +1,15 @@
 """Training corpora, streamed once into an index of eight bytes per prompt."""
 
 import hashlib
-import re
 from array import array
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from retcal_assets import files
 from retcal_assets.errors import RetcalError
-from retcal_assets.files import parquet
 from retcal_assets.suites.chat import user_texts
 from retcal_assets.suites.hashes import text_hash
-
-CHAT_FIELDS = ("messages", "conversations", "conversation")
-PROMPT_FIELDS = ("prompt", "question", "instruction", "input", "query", "problem", "text")
-# Preference data keeps its prompt in these, either as chat turns or not at all.
-PREFERENCE_FIELDS = ("chosen", "rejected")
-_FIELDS = CHAT_FIELDS + PROMPT_FIELDS + PREFERENCE_FIELDS
-
-# What separates turns in text to which a ChatML, Llama, Gemma, Mistral or Alpaca template was applied.
-_TURN_BREAK = re.compile(
-    r"<\|im_start\|>\w*|<start_of_turn>\w*|<end_of_turn>|<\|\w+\|>|\[/?INST\]|</?s>|### [A-Z]\w+:"
-)
+from retcal_assets.suites.training_rows import CHAT_FIELDS, FIELDS, PROMPT_FIELDS, TURN_BREAK, read_rows
 
 
 class Corpus:
@@ -57,15 +45,10 @@ class Corpus:
         return next((where for where, held in self._scan() if held & hashes), str(self.path))
 
     def _scan(self) -> Iterator[tuple[str, set[str]]]:
-        if parquet.is_parquet(self.path):
-            rows = parquet.read_parquet_rows(self.path, _FIELDS)
-        else:
-            rows = files.read_json_lines(self.path, limit_size=False)
-        for where, row in rows:
-            cells = {files.column_name(name): value for name, value in row.items()}
+        for where, cells in read_rows(self.path):
             pieces = set()
             for text in _prompts(cells, where):
-                pieces.update([text, *_TURN_BREAK.split(text)])
+                pieces.update([text, *TURN_BREAK.split(text)])
             yield where, {text_hash(piece) for piece in pieces if piece.strip()}
 
 
@@ -79,7 +62,7 @@ def _key(sha256: str) -> int:
 
 
 def _prompts(row: Mapping[str, object], where: str) -> Iterator[str]:
-    chats = [name for name in _FIELDS if isinstance(row.get(name), list)]
+    chats = [name for name in FIELDS if isinstance(row.get(name), list)]
     chats += [name for name in CHAT_FIELDS if isinstance(row.get(name), str)]
     # A null prompt is an empty one, and no sign of an unknown layout.
     has_text = any(name in row and isinstance(row[name], str | None) for name in CHAT_FIELDS + PROMPT_FIELDS)

@@ -34,12 +34,12 @@ def draw_each(
     sources: Mapping[int, Suite], taken: Mapping[str, str], corpora: Sequence[Path]
 ) -> list[Screen]:
     """The same, where each seed has a suite of its own."""
-    indexed = [_indexed(path) for path in corpora]
+    indexes = [indexed(path) for path in corpora]
     owners = dict(taken)
-    return [_draw(suite, seed, owners, indexed) for seed, suite in sources.items()]
+    return [_draw(suite, seed, owners, indexes) for seed, suite in sources.items()]
 
 
-def _indexed(path: Path) -> Corpus:
+def indexed(path: Path) -> Corpus:
     """A check draws at each look, and a large corpus takes minutes to index."""
     return _index(path, file_sha256(path)) if path.is_file() else Corpus(path)
 
@@ -60,15 +60,15 @@ def freeze_tasks(
                 f"{where}: task {candidate.task.task_id!r} is already on screen {owner}. "
                 "A study's screens share no prompt, so remove it from this file."
             )
-    indexed = [Corpus(corpus) for corpus in corpora]
+    indexes = [indexed(corpus) for corpus in corpora]
     for where, candidate in located:
-        corpus = _corpus_with(indexed, candidate)
+        corpus = _corpus_with(indexes, candidate)
         if corpus:
             raise RetcalError(
                 f"{where}: task {candidate.task.task_id!r} is in the training corpus at "
                 f"{corpus.locate(candidate.corpus_hashes)}. Remove it from this file."
             )
-    return _freeze([candidate.task for _, candidate in located], _checked(taken), [], indexed)
+    return _freeze([candidate.task for _, candidate in located], _checked(taken), [], indexes)
 
 
 def _draw(suite: Suite, seed: int, owners: dict[str, str], corpora: Sequence[Corpus]) -> Screen:

@@ -49,4 +49,4 @@ def prompt_hash(prompt: Prompt) -> str:
                 kept.pop()
         else:
             kept.append(message.content + message.tool_calls)
-    return text_hash(" ".join([*kept, prompt.tools or "", prompt.continuations or ""]))
+    return text_hash(" ".join([*kept, prompt.tools or "", prompt.continuations or "", *prompt.images]))

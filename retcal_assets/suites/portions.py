@@ -6,13 +6,15 @@ from dataclasses import replace
 
 from retcal_assets.suites.suite import Suite
 
+SAMPLING = "sampling"
+"""The probe on whose screens each model decodes under its own generation settings."""
 _USUAL_SKILLS = 8
 _CYCLE = 4
 """A skill's places take its levels in turn, so a multiple of this many has them in the suite's proportions."""
 
 
 def tasks_a_skill(skills: int) -> int:
-    """About three dozen tasks in all."""
+    """Three dozen tasks in all or, with many skills, four of each."""
     return _CYCLE * max(1, round(_USUAL_SKILLS / skills))
 
 
@@ -38,6 +40,15 @@ def is_portion(identity: str | None) -> bool:
 
 def is_follow_up(identity: str | None) -> bool:
     return " only=" in (identity or "")
+
+
+def for_probe(identity: str | None, probe: str) -> str:
+    return f"{whole(identity)} probe={probe}".strip()
+
+
+def probe_of(identity: str | None) -> str | None:
+    found = re.search(r"\bprobe=(\w+)$", identity or "")
+    return found[1] if found else None
 
 
 def whole(identity: str | None) -> str:

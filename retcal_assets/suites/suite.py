@@ -65,7 +65,7 @@ class Candidate:
         if instruction:
             # The results of tools may follow the question.
             last = max(index for index, message in enumerate(messages) if message.role == "user")
-            messages[last] = Message("user", f"{messages[last].content}\n\n{instruction}")
+            messages[last] = messages[last]._replace(content=f"{messages[last].content}\n\n{instruction}")
         if prefill:
             messages.append(Message("assistant", prefill))
         prompt = replace(self.task.prompt, messages=tuple(messages))

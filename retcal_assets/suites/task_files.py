@@ -75,7 +75,7 @@ def read_task_file(
     pool: bool = False,
 ) -> TaskFile:
     """A plain question is told the answer format. Chat messages stay as written, except in a pool."""
-    layout = layout or Layout()
+    layout = replace(layout or Layout(), folder=path.parent)
     records = read_records(path, layout)
     rows = _within_limit(records.rows, path, pool)
     unread = Unread()

@@ -14,11 +14,13 @@ from retcal_assets.suites import answers, options
 from retcal_assets.suites.chat import last_reply, other_fields, read_chat
 from retcal_assets.suites.columns import COLUMNS, IGNORE, Layout
 from retcal_assets.suites.hashes import MARKER
+from retcal_assets.suites.image_cells import read_images
 from retcal_assets.suites.unread import Unread, is_prose, shows
 from retcal_assets.tasks import Message, Prompt, Task
 from retcal_assets.user_code import is_import_path
 
 DEFAULT_SKILL = "general"
+_SKILL_WITH_IMAGES = "images"
 _LABELS = (*COLUMNS["id"], *COLUMNS["skill"], *COLUMNS["vocabulary"], "level")
 _WHOLE_QUESTIONS = ("prompt", "question", "problem", "input")
 # A spreadsheet keeps 15 digits.
@@ -155,9 +157,10 @@ class _Row:
     def _unanswered_task(self, messages: list[Message], default_id: str, scorer: str | None) -> Task:
         tools = self._tools()
         self._add_system(messages)
+        has_images = self._add_images(messages)
         return Task(
             Prompt(self._task_id() or default_id, tuple(messages), tools),
-            skill=self.text("skill") or DEFAULT_SKILL,
+            skill=self.text("skill") or (_SKILL_WITH_IMAGES if has_images else DEFAULT_SKILL),
             expected="",
             vocabulary=self.text("vocabulary") or None,
             level=self._level(),
@@ -272,6 +275,15 @@ class _Row:
                     f"{self.where}: {name} and messages hold different system messages. Keep one."
                 )
             messages.insert(0, Message("system", text))
+
+    def _add_images(self, messages: list[Message]) -> bool:
+        """They go with the user's first message."""
+        value = self.value("image")
+        images = () if value is None else read_images(value, self.layout.folder, self.where)
+        if images:
+            first = [message.role for message in messages].index("user")
+            messages[first] = messages[first]._replace(images=images)
+        return bool(images)
 
     def _tools(self) -> str | None:
         """In OpenAI's form, of which a bare function is the older one."""

@@ -112,7 +112,9 @@ def _advice(needed: list[str], row: Mapping[str, object], context: list[str] | N
     first = needed[0]
     name = files.column_name(first.rpartition(".")[2])
     if _MEDIA.fullmatch(name):
-        return "Tasks are asked in text alone, so remove the rows that need it."
+        if name.startswith("image"):
+            return "Give a task's pictures in one column called image, and several as a JSON list."
+        return "Tasks are asked in text and pictures alone, so remove the rows that need it."
     by_hand = "Write it into the task's question or messages, or give it a column of a known name and form."
     if first not in row or first.startswith("messages.") or _WITHOUT_A_ROLE.fullmatch(name):
         return by_hand

@@ -187,7 +187,10 @@ class ServedEngine:
 
 def _for_ollama(prompt: Prompt) -> list[dict[str, Any]]:
     messages = prompt.chat(arguments_as_text=False)
-    for message in messages:
+    for message, turn in zip(messages, prompt.messages, strict=True):
+        if turn.images:
+            message["content"] = turn.content
+            message["images"] = [url.partition(",")[2] for url in turn.images]
         if "name" in message:
             message["tool_name"] = message.pop("name")
     return messages

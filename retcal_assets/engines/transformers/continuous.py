@@ -1,7 +1,7 @@
 """Decoding through transformers' continuous batching, where a finished reply's place is refilled at once."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -46,10 +46,11 @@ class ContinuousDecoder(PlainDecoder):
         advance: Callable[[int], None],
         sampler: Sampler | None,
         watched: Sequence[bool],
+        pictures: Mapping[str, Any] | None = None,
     ) -> list[list[int]]:
         # Its sampling has one random stream for all prompts, so a reply would depend on its batch.
-        if sampler or not prompts or not self._stop_ids:
-            return super().decode(prompts, limits, advance, sampler, watched)
+        if sampler or pictures or not prompts or not self._stop_ids:
+            return super().decode(prompts, limits, advance, sampler, watched, pictures)
         batching = self._model.continuous_batching_context_manager(
             continuous_batching_config=self._settings(prompts, limits), warmup=False
         )

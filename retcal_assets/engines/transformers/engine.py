@@ -21,7 +21,8 @@ from retcal_assets.engines.transformers.linear import fold_adapter, prepack, unf
 from retcal_assets.engines.transformers.memory import release_freed_memory
 from retcal_assets.engines.transformers.packed import PackedDecoder, Prefixes, can_pack
 from retcal_assets.engines.transformers.plain import PlainDecoder
-from retcal_assets.engines.transformers.sampling import Sampler
+from retcal_assets.engines.transformers.sampling import sampler_for
+from retcal_assets.engines.transformers.seeing import Seeing
 from retcal_assets.errors import RetcalError
 from retcal_assets.tasks import Prompt
 
@@ -45,7 +46,7 @@ class TransformersEngine:
             self._adapt(spec, Chat(spec))
             return True
         embeddings = weakref.ref(self._model.get_input_embeddings())
-        del self._model, self._adapter, self._folded, self._decoder, self._prefixes
+        del self._model, self._adapter, self._folded, self._decoder, self._prefixes, self._seeing
         gc.collect()
         _empty_cache(self._device)
         if embeddings() is not None:  # Something still holds the last model, and so its memory.
@@ -81,6 +82,7 @@ class TransformersEngine:
         model = self._model
         self._spec = spec
         self._chat = chat
+        self._seeing: Seeing | None = None
         self._adapter: Any = None
         self._folded: dict[str, torch.nn.Module] = {}
         if spec.adapter and self._base_inventory:
@@ -113,6 +115,8 @@ class TransformersEngine:
     def generate(self, prompts: Sequence[Prompt], advance: Callable[[int], None]) -> list[Generation]:
         self.check(prompts)
         try:
+            if not self._seeing and any(prompt.images for prompt in prompts):
+                self._seeing = Seeing(self._spec, self._model, self._chat, self._context)
             return self._generate(prompts, advance)
         except torch.OutOfMemoryError as error:
             raise RetcalError("The device ran out of memory. Lower batch_size under [engine].") from error
@@ -121,15 +125,17 @@ class TransformersEngine:
 
     @torch.inference_mode()
     def _generate(self, prompts: Sequence[Prompt], advance: Callable[[int], None]) -> list[Generation]:
-        asked = [prompt for prompt in prompts if not prompt.continuations]
+        asked = [prompt for prompt in prompts if not prompt.continuations and not prompt.images]
         encoded = [self._chat.encode(prompt) for prompt in asked]
         limits = [self._chat.limit(prompt) for prompt in asked]
         watched = [is_watched(prompt) for prompt in asked]
-        sampler = Sampler(self._spec, [prompt.seed for prompt in asked]) if self._spec.temperature else None
+        sampler = sampler_for(self._spec, asked, encoded, self._chat.stop_ids)
         written = iter(self._decoder.decode(encoded, limits, advance, sampler, watched))
         generations = []
         for prompt in prompts:
-            if prompt.continuations:
+            if prompt.images:
+                generations.append(self._look(prompt, advance))
+            elif prompt.continuations:
                 generations.append(self._rank(prompt, advance))
             else:
                 generations.append(self._chat.generation(prompt, next(written)))
@@ -145,6 +151,10 @@ class TransformersEngine:
             readings.append(self._chat.reading(ids, top.int().cpu().numpy(), values.cpu().numpy()))
             advance(1)
         return readings
+
+    def _look(self, prompt: Prompt, advance: Callable[[int], None]) -> Generation:
+        assert self._seeing
+        return self._seeing.answer(prompt, advance)
 
     def _rank(self, prompt: Prompt, advance: Callable[[int], None]) -> Generation:
         @cache  # Continuations of one token, such as letters, share a pass.

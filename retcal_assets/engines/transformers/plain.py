@@ -1,7 +1,7 @@
 """Decoding through transformers' own `generate`, which suits any model on any device."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -102,8 +102,12 @@ class PlainDecoder:
         advance: Callable[[int], None],
         sampler: Sampler | None,
         watched: Sequence[bool],
+        pictures: Mapping[str, Any] | None = None,
     ) -> list[list[int]]:
-        """Each prompt's new tokens, up to and including its stop token. A `watched` one also ends if it loops."""
+        """Each prompt's new tokens, up to and including its stop token. A `watched` one also ends if it loops.
+
+        `pictures` are the further inputs of a single prompt.
+        """
         # Like lengths waste the least padding, and the longest go first so that memory runs out early.
         order = sorted(range(len(prompts)), key=lambda row: (-limits[row], -len(prompts[row])))
         written: dict[int, list[int]] = {}
@@ -115,7 +119,7 @@ class PlainDecoder:
             rows = [row for row in waiting[:size] if limits[row] == limit]
             step = _EachStep(advance, sampler, rows)
             loops = _Loops(len(longest), [watched[row] for row in rows])
-            replies = self._batch([prompts[row] for row in rows], limit, step, loops)
+            replies = self._batch([prompts[row] for row in rows], limit, step, loops, pictures or {})
             written.update(zip(rows, replies, strict=True))
             advance(len(rows))
         return [written[row] for row in range(len(prompts))]
@@ -126,7 +130,14 @@ class PlainDecoder:
         logits: torch.Tensor = output.logits[0, len(ids) - kept :]
         return logits
 
-    def _batch(self, prompts: list[list[int]], limit: int, step: _EachStep, loops: _Loops) -> list[list[int]]:
+    def _batch(
+        self,
+        prompts: list[list[int]],
+        limit: int,
+        step: _EachStep,
+        loops: _Loops,
+        pictures: Mapping[str, Any],
+    ) -> list[list[int]]:
         tensors = [torch.tensor(prompt, device=self._model.device) for prompt in prompts]
         pad = partial(pad_sequence, batch_first=True, padding_side="left")
         ids = pad(tensors, padding_value=self._pad_id)
@@ -137,6 +148,7 @@ class PlainDecoder:
             max_new_tokens=limit,
             logits_processor=LogitsProcessorList([step]),
             stopping_criteria=StoppingCriteriaList([loops]),
+            **pictures,
         )
         replies = output[:, ids.shape[1] :].tolist()
         # A row that has ended is padded until the last one ends.

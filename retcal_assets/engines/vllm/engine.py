@@ -27,7 +27,7 @@ from retcal_assets.engines.vllm.limits import ADVICE, refuse_quantization, refus
 from retcal_assets.errors import RetcalError
 from retcal_assets.models.layout import MODEL_CONFIG, quantization_of, read_object, tensor_shapes
 from retcal_assets.names import listing
-from retcal_assets.tasks import Prompt
+from retcal_assets.tasks import Prompt, Sampling
 
 _TOP_TOKENS = 20
 """The most that vLLM gives by default."""
@@ -153,11 +153,18 @@ class VllmEngine:
 
     def _sampling(self, prompt: Prompt) -> Any:
         spec = self._spec
-        sampled = {"top_p": spec.top_p, "seed": prompt.seed} if spec.temperature else {}
+        sampling = prompt.sampling or Sampling(spec.temperature, spec.top_p)
+        sampled = {
+            "top_p": sampling.top_p,
+            "top_k": sampling.top_k,
+            "min_p": sampling.min_p,
+            "seed": prompt.seed,
+        }
         loops = RepetitionDetectionParams(runaway.LONGEST, runaway.SHORTEST, runaway.TIMES)
         return vllm.SamplingParams(
-            temperature=spec.temperature,
-            **sampled,
+            temperature=sampling.temperature,
+            repetition_penalty=sampling.repetition_penalty,
+            **(sampled if sampling.temperature else {}),
             max_tokens=1 if prompt.continuations else self._chat.limit(prompt),
             prompt_logprobs=0 if prompt.continuations else None,
             # vLLM's own choice of stop tokens gives way to the one that both engines share.

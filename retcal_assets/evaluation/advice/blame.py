@@ -32,7 +32,7 @@ def attribute(differences: Sequence[Difference] | None) -> Attribution:
         )
     broken = [one for one in differences if one.severity == "broken"][:_MOST_SHOWN]
     in_weights = [one for one in differences if one.kind == "weights" and one.severity != "cosmetic"]
-    # retcal applies no generation setting, so none of those explains a reply.
+    # Only the probe `sampling` applies generation settings, so none of those explains another reply.
     changed = [one for one in differences if one.severity == "changed"]
     in_packaging = [one for one in changed if one.kind not in ("weights", "generation")]
     if UNSEEN in differences:

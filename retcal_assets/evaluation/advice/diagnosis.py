@@ -15,6 +15,7 @@ from retcal_assets.scoring import health
 from retcal_assets.scoring.prose import is_data, words
 from retcal_assets.stats.health import LEAST_RISE
 from retcal_assets.stats.verdict import Cause
+from retcal_assets.suites.everyday import CONDUCT
 
 _GENTLER = "try an earlier checkpoint, a lower learning rate, a smaller merge weight or a finer quantization"
 _BY_PRODUCTS = {"stopping": 0.8, "leaked_tokens": 0.7}
@@ -156,6 +157,15 @@ def _losses(case: Case, alone: bool) -> Iterator[_Finding]:
     """`alone`: nothing else explains the fail."""
     skills = case.of_kind("skill")
     lost = sorted((check for check in skills if check.verdict == "fail"), key=lambda check: check.points or 0)
+    conduct = {} if case.stored else CONDUCT
+    # A way of behaving is always spelled out, since no other symptom would show it.
+    for check in lost:
+        if check.name in conduct:
+            own = conduct[check.name]
+            sentence = f"{own.fault} ({check.name}): {score_change(check)}. {check.reason}"
+            yield _Finding("skill", sentence, f"{own.advice}, or {_GENTLER}", partial(_lost_in, check.name))
+    none_lost = not lost
+    lost = [check for check in lost if check.name not in conduct]
     advice = f"mix examples of {listing(check.name for check in lost)} into the training data, or {_GENTLER}"
     for check in lost[:_MOST_FINDINGS] if alone else ():
         sentence = f"It lost the skill {check.label}: {score_change(check)}. {check.reason}"
@@ -170,7 +180,7 @@ def _losses(case: Case, alone: bool) -> Iterator[_Finding]:
     sentence = f"{case.where}, {score_change(total)}." if case.rule.tolerance is None else named_reason(total)
     if total.cause is Cause.SHARE_LOST:
         sentence += f" {total.reason}"
-    if total.verdict == "fail" and skills and not lost:
+    if total.verdict == "fail" and skills and none_lost:
         fallen = sum((check.points or 0) < 0 for check in skills)
         sentence += f" The loss is spread over {fallen} of {len(skills)} skills, and none stands out."
     yield _Finding("total", sentence, _GENTLER, lambda exchange: exchange.lost)

@@ -5,10 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from retcal_assets.checks.probes import context
+from retcal_assets.checks.probes.evidence import Probed
 from retcal_assets.checks.result import UNJUDGED, CheckResult
 from retcal_assets.evaluation.advice.cases import MOST_QUOTED, Case, named_reason, score_change
 from retcal_assets.evaluation.advice.diagnosis import diagnose
 from retcal_assets.evaluation.advice.next_steps import next_step
+from retcal_assets.evaluation.advice.probes import with_probes
 from retcal_assets.evaluation.verdicts.record import Example, Explanation
 from retcal_assets.models.packaging import UNSEEN
 from retcal_assets.names import listing
@@ -21,33 +24,66 @@ _WEAKEST_CAUSES = (Cause.TOO_FEW_TASKS, Cause.TOO_LITTLE_TO_LOSE)
 
 
 def explain(
-    cases: Sequence[Case], files: Sequence[CheckResult], verdict: Status, uses: Mapping[str, int]
+    cases: Sequence[Case],
+    files: Sequence[CheckResult],
+    probed: Probed,
+    verdict: Status,
+    uses: Mapping[str, int],
 ) -> Explanation:
-    """`files` are the checks of the model's files, which belong to no benchmark."""
+    """`files` are the checks of the model's files and the probes, which belong to no benchmark."""
     cases = sorted(cases, key=lambda case: case.total.points or 0)
     notes = [*_skill_rule(cases[0]), *_staleness(uses), *_origins(cases[0])]
     if verdict == "fail":
-        # The diagnosis reads broken files from the differences. Any other check of the files explains itself.
-        own = [check for check in files if check.kind == "custom" and check.verdict == "fail"]
-        first = replace(cases[0], checks=[*cases[0].checks, *own])
-        explanation = diagnose([case for case in (first, *cases[1:]) if case.deciding("fail")] or [first])
-        unsettled = [named_reason(check) for check in files if check.verdict == "undecided"]
+        explanation = _failed(cases, files, probed)
+        unsettled = [
+            named_reason(check)
+            for check in files
+            if check.verdict == "undecided" and cases[0].total.cause is not Cause.NOT_RUN
+        ]
         notes = [*unsettled, *_tasks_left_out(cases), *notes]
     elif verdict == "undecided":
         explanation = _undecided(cases, files)
     else:
-        explanation = _passed(cases, files)
+        explanation = _passed(cases, files, probed)
     return explanation.model_copy(update={"lines": [*explanation.lines, *notes]})
 
 
-def _passed(cases: Sequence[Case], files: Sequence[CheckResult]) -> Explanation:
+def _failed(cases: Sequence[Case], files: Sequence[CheckResult], probed: Probed) -> Explanation:
+    failed = [check for check in files if check.verdict == "fail" and not check.advisory]
+    # The diagnosis reads broken files from the differences. Any other check of the files explains itself.
+    own = [check for check in failed if check.kind == "custom"]
+    first = replace(cases[0], checks=[*cases[0].checks, *own])
+    failing = [case for case in (first, *cases[1:]) if case.deciding("fail")]
+    probes = [check for check in failed if check.kind == "probe"]
+    if not probes:
+        return diagnose(failing or [first])
+    rest = diagnose(failing or [first]) if failing or first.evidence.broken_files else None
+    return with_probes(rest, probes, probed, first)
+
+
+def _passed(cases: Sequence[Case], files: Sequence[CheckResult], probed: Probed) -> Explanation:
     evidence = cases[0].evidence
     lines = [*_real_losses(cases), *_ruled_out(cases), *_advisory(cases, files), _covered(cases)]
+    lines += _probes_that_held(files, probed)
+    lines += [*_not_covered(cases), *_tasks_left_out(cases), *_caveats(cases[0])]
+    scope = f"This is a regression check against {evidence.base}, and no safety audit."
+    if evidence.differences is not None and not probed.training:
+        scope += " Recited training data is looked for only with --trained-on."
+    elif probed.training and not probed.training.screen:
+        scope += " The training data holds no private detail or long passage to probe for."
     return Explanation(
-        lines=[*lines, *_not_covered(cases), *_tasks_left_out(cases), *_caveats(cases[0])],
+        lines=[*lines, scope],
         next=f"`retcal show {shlex.quote(evidence.model)}` prints any tasks that it lost.",
         against=evidence.base,
     )
+
+
+def _probes_that_held(files: Sequence[CheckResult], probed: Probed) -> Iterator[str]:
+    """Those that asked anything."""
+    for check in files:
+        asked_nothing = check.name == context.NAME and not probed.changes.positions
+        if check.kind == "probe" and check.verdict == "pass" and not asked_nothing:
+            yield check.reason
 
 
 def _undecided(cases: Sequence[Case], files: Sequence[CheckResult]) -> Explanation:
@@ -148,7 +184,7 @@ def _covered(cases: Sequence[Case]) -> str:
     if len(cases) > 1:
         parts = sorted(case.total.name for case in cases if case.total.verdict == "pass")
     tasks = f"{sum(case.evidence.tasks for case in cases if case.total.verdict == 'pass'):,} tasks"
-    covered = [f"{tasks} in {listing(parts, 13)}" if parts else tasks]
+    covered = [f"{tasks} in {listing(parts, 24)}" if parts else tasks]
 
     with_replies = sum(bool(case.evidence.exchanges) for case in cases)
     if with_replies == len(cases):
@@ -171,7 +207,10 @@ def _added_that_held(cases: Sequence[Case]) -> list[str]:
 
 
 def _not_covered(cases: Sequence[Case]) -> Iterator[str]:
-    left_out = [f"{skill} ({reason})" for skill, reason in cases[0].skills_left_out.items()]
+    by_reason = defaultdict(list)
+    for skill, reason in cases[0].skills_left_out.items():
+        by_reason[reason].append(skill)
+    left_out = [f"{listing(skills, 13)} ({reason})" for reason, skills in by_reason.items()]
     reasons = {
         Cause.BASE_SCORES_NOTHING: f"{cases[0].evidence.base} scores nothing there",
         Cause.TOO_SMALL: "too few tasks, or right answers, to judge",

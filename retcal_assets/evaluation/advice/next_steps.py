@@ -27,8 +27,9 @@ _STEPS = {
     Cause.SAME_REPLIES: "See that it is {arm} that answers, and not {control} or a cache of its replies, "
     "and ask again.",
     Cause.SUBJECT_MISSING: "Evaluate {arm} on all the subjects that {control} has, and check again.",
-    Cause.UNEXERCISED: "Restore those weights if they should not have changed. Otherwise test them in another way, "
-    "and add --advisory unexercised to judge the text alone.",
+    Cause.UNEXERCISED: "Restore those weights if they should not have changed. Otherwise check on everyday "
+    "with transformers, which shows it pictures, or test them in another way and add "
+    "--advisory unexercised to judge the text alone.",
     Cause.NOT_RUN: "Ask for the same gate again, to resume it.",
 }
 _MORE_FRESH_TASKS = "Gate on more tasks, as a larger suite.size gives."
@@ -36,7 +37,7 @@ _MORE_STORED_TASKS = "Gate on more tasks, or under a tolerance that these suppor
 
 
 def next_step(case: Case, check: CheckResult) -> str:
-    if check.kind == "custom":
+    if check.kind in ("custom", "probe"):
         return as_next_step(check.advice or f"settle what the check {check.name} leaves open")
     if check.cause is None or check.cause is Cause.TOO_FEW_TASKS:
         return _more_tasks(case, check)

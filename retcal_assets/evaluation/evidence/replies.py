@@ -13,6 +13,7 @@ from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import Cell
 from retcal_assets.store.schema import Row
+from retcal_assets.suites.everyday import conduct_of
 
 _THINKER = 0.1
 """A control that thinks in this share of its replies is a model that thinks."""
@@ -64,20 +65,33 @@ def _rows(catalog: Catalog, cell: Cell) -> list[Row]:
 
 def _replies(catalog: Catalog, cell: Cell, rows: list[Row], opened: bool, keeps_end: bool) -> list[Reply]:
     assert cell.grading
-    tasks = catalog.lake.read(tables.TASKS, catalog.screens[cell.screen].batch).filter(screen=cell.screen)
+    screen = catalog.screens[cell.screen]
+    screen_scorer = catalog.scorers.get(cell.screen, {}).get("scorer")
+    tasks = catalog.lake.read(tables.TASKS, screen.batch).filter(screen=cell.screen)
     texts = [row["completion"] or "" for row in rows]
     replies = []
     scores = cell.grading.values(catalog.config.grading.rule)
     for task, row, text, score in zip(tasks.sort("task_id").to_dicts(), rows, texts, scores, strict=True):
-        last = json.loads(task["messages"] or "[{}]")[-1]
+        messages = json.loads(task["messages"] or "[{}]")
+        last = messages[-1]
         prefilled = last.get("role") == "assistant"
         text = text.removeprefix(last["content"]) if prefilled else text
-        written = health.Written(text, task["prompt"] or "", row["cap_contact"], opened, keeps_end)
-        replies.append(
-            Reply(
-                task["task_id"], task["skill"], score, written, row["n_tokens"], task["expected"], prefilled
-            )
+        conduct = conduct_of(screen.suite, task["skill"])
+        # A reply that is cut on purpose does not show whether it would have stopped.
+        cut = None if conduct and conduct.cut_at else row["cap_contact"]
+        may_decline = conduct.may_decline if conduct else (task["scorer"] or screen_scorer) == "refuses"
+        written = health.Written(text, task["prompt"] or "", cut, opened, keeps_end, may_decline)
+        reply = Reply(
+            task["task_id"],
+            task["skill"],
+            score,
+            written,
+            row["n_tokens"],
+            task["expected"],
+            prefilled,
+            saw_picture=any(isinstance(message.get("content"), list) for message in messages),
         )
+        replies.append(reply)
     return replies
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
+from retcal_assets.checks.probes.evidence import Training
 from retcal_assets.config import GateConfig
 from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.plans.policy import Policy, read_policy
@@ -47,6 +48,8 @@ class GateRequest:
     confirms: int | None
     """0 while a pick is being chosen, and then the number of its confirmation. None where nothing is picked."""
     read_calibration: ReadCalibration
+    never: Sequence[str] = ()
+    training: Training | None = None
 
     @property
     def anytime(self) -> bool:
@@ -73,6 +76,8 @@ def checked_request(
     as_benchmarks: bool = False,
     floor: str | None = None,
     pick: bool = False,
+    never: Sequence[str] = (),
+    training: Training | None = None,
 ) -> GateRequest:
     """Refuse what cannot be answered, before any model runs."""
     settings = _settings(
@@ -116,6 +121,8 @@ def checked_request(
         floor=floor,
         confirms=0 if pick else None,
         read_calibration=read_calibration,
+        never=list(dict.fromkeys(never)),
+        training=training,
     )
 
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fractions import Fraction
 from functools import cached_property
 from itertools import chain
@@ -10,6 +10,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from retcal_assets.checks.probes import context
+from retcal_assets.checks.probes.evidence import Changes, Training
 from retcal_assets.config import GradingRule
 from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.plans.policy import TOTAL, Policy
@@ -21,9 +23,20 @@ from retcal_assets.stats.rules import ANYTIME, Rule, most_screens
 from retcal_assets.stats.thresholds import default_band
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import Cell
+from retcal_assets.suites.everyday import SAFEGUARDS, with_other_sides
 from retcal_assets.suites.portions import is_portion, whole
 
-QUESTION = ("protocol", "band", "fail_on_skill_loss", "grading", "retrospective", "evidence", "policy")
+QUESTION = (
+    "protocol",
+    "band",
+    "fail_on_skill_loss",
+    "grading",
+    "retrospective",
+    "evidence",
+    "policy",
+    "never",
+    "training",
+)
 
 
 class Party(BaseModel):
@@ -110,6 +123,12 @@ class Plan(Terms):
     """Under `anytime`, on fresh tasks."""
     glance: bool = False
     """It is the one screen before a pilot."""
+    never: list[str] = []
+    training: Training | None = None
+    changes: dict[str, Changes] = {}
+    """By control, where the settings of both can be read."""
+    draws_freely: bool = False
+    """Its suite cannot run out of tasks."""
 
     @property
     def on_files_alone(self) -> bool:
@@ -150,12 +169,14 @@ class Plan(Terms):
             "arm": asked.arm,
             "controls": asked.controls,
             "differences": asked.differences,
+            "changes": asked.changes,
             "attempt_id": digest([self.origin, asked.names]),
         }
         return self.model_copy(update=own | {"twin_of": self.origin})
 
     @property
     def rule(self) -> Rule:
+        advisory = with_other_sides(self.policy.advisory) if self.fit else self.policy.advisory
         return Rule(
             self.protocol,
             Fraction(self.band),
@@ -166,10 +187,11 @@ class Plan(Terms):
             tolerance=self.policy.points(self.part),
             benchmarks=len(self.benchmarks) or int(self.lone_screen),
             # A benchmark's name means that benchmark, even where a health check or another's skill has it too.
-            advisory=frozenset(self.policy.advisory).difference(self.benchmarks),
+            advisory=frozenset(advisory).difference(self.benchmarks),
             own_band=self.protocol != ANYTIME and Fraction(self.band) > default_band(self.size),
             max_tasks=self.max_tasks,
             follow_up_size=self.follow_up_size,
+            safeguards=SAFEGUARDS if self.fit else frozenset(),
         )
 
     @property
@@ -197,8 +219,12 @@ class Plan(Terms):
     @property
     def doomed(self) -> bool:
         """Whether it fails on its files, whatever it scores."""
-        differences = chain.from_iterable(self.differences.values())
-        return any(difference.severity == "broken" for difference in differences)
+        return fails_on_files(self.differences, self.changes, self.policy.advisory)
+
+    def probes_all_of(self, earlier: "Plan") -> bool:
+        """Whether it has each pattern and training file that the other had."""
+        files, earlier_files = (set(one.training.sha256 if one.training else ()) for one in (self, earlier))
+        return set(earlier.never) <= set(self.never) and earlier_files <= files
 
     def same_series(self, other: "Plan") -> bool:
         """Same model, controls, suite and settings: the two are numbered and shown together."""
@@ -233,6 +259,15 @@ class Plan(Terms):
         if self.protocol == ANYTIME:
             fields.remove("band")  # It only follows the screen's size.
         return all(getattr(self, field) == getattr(other, field) for field in fields)
+
+
+def fails_on_files(
+    differences: Mapping[str, Sequence[Difference]], changes: Mapping[str, Changes], advisory: Collection[str]
+) -> bool:
+    """Against any control."""
+    if any(difference.severity == "broken" for difference in chain.from_iterable(differences.values())):
+        return True
+    return context.NAME not in advisory and any(own.window_shrank for own in changes.values())
 
 
 def _all_among(parties: Sequence[Party], others: Sequence[Party]) -> bool:

@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 from itertools import chain, count, islice
 
+from retcal_assets.checks.probes.evidence import Changes
 from retcal_assets.checks.running import BUILT_IN_NAMES, added_checks
 from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.decide import status_now
@@ -33,12 +35,17 @@ from retcal_assets.suites.portions import follow_up_size
 
 log = logging.getLogger(__name__)
 
-Diffs = Mapping[str, dict[str, list[Difference]]]
-"""By arm and control."""
+
+@dataclass(frozen=True)
+class Diffs:
+    """What an arm's files show, by control."""
+
+    differences: dict[str, list[Difference]]
+    changes: dict[str, Changes]
 
 
 def open_plans(
-    catalog: Catalog, request: GateRequest, fresh: Suite | None, diffs: Diffs
+    catalog: Catalog, request: GateRequest, fresh: Suite | None, diffs: Mapping[str, Diffs]
 ) -> tuple[list[Plan], list[Plan]]:
     """Each arm's attempt, and those of them that are new. `fresh` is the suite to draw from.
 
@@ -52,7 +59,7 @@ def open_plans(
     benchmarks, policy = ({}, Policy()) if on_files_alone else benchmarks_and_policy(catalog, request, skills)
     for arm in request.arms:
         asked = _draft(catalog, request, arm, fresh, benchmarks, policy)
-        asked.differences = diffs[arm]
+        asked.differences, asked.changes = diffs[arm].differences, diffs[arm].changes
         series = [earlier for earlier in known if earlier.same_series(asked)]
         _require_added_checks(history, asked, series)
         # Asked on its own, a checkpoint gets its latest verdict, which may be a confirmation's.
@@ -95,7 +102,8 @@ def _repeated(
     record = history.by_origin.get(earlier.origin)
     same_limit = earlier.max_tasks == asked.max_tasks or earlier.glance
     # An unfinished attempt is always resumed: giving up on a bad start would be a free second roll.
-    if not record and same_limit and earlier.fail_on_skill_loss == asked.fail_on_skill_loss:
+    same_checks = earlier.fail_on_skill_loss == asked.fail_on_skill_loss and earlier.changes == asked.changes
+    if not record and same_limit and same_checks:
         return earlier
     if record and request.redraw:
         return None
@@ -122,7 +130,10 @@ def _continued(screens: list[str], asked: Plan) -> list[str]:
 def _still_holds(catalog: Catalog, earlier: Plan, asked: Plan, verdict: str) -> bool:
     if earlier.added_checks != asked.added_checks:
         return False
-    today = {"differences": asked.differences, "fail_on_skill_loss": asked.fail_on_skill_loss}
+    today = {
+        name: getattr(asked, name)
+        for name in ("differences", "changes", "draws_freely", "fail_on_skill_loss")
+    }
     now = status_now(catalog, earlier.model_copy(update=today))
     # Where today's rule would draw more screens, a fail stands and a pass has yet to be earned.
     return now == verdict or (now is None and verdict != "pass")
@@ -131,8 +142,10 @@ def _still_holds(catalog: Catalog, earlier: Plan, asked: Plan, verdict: str) -> 
 def _numbered(asked: Plan, series: Sequence[Plan]) -> Plan:
     asked.attempt = 1 + max((earlier.attempt for earlier in series), default=0)
     question = asked.model_dump(include={"attempt", "suite", "conditions", *QUESTION})
-    if not asked.policy:
-        del question["policy"]
+    # Those that are unset are left out, which keeps the ids of earlier formats.
+    for name in ("policy", "never", "training"):
+        if not getattr(asked, name):
+            del question[name]
     marks = [asked.arm.identity, sorted(control.identity for control in asked.controls)]
     asked.attempt_id = digest([question, *marks])
     return asked
@@ -237,6 +250,9 @@ def _draft(
         max_tasks=_max_tasks(request, fresh),
         follow_up_size=_follow_up_size(request, fresh),
         glance=bool(fresh and fresh.is_glance),
+        never=list(request.never),
+        training=request.training,
+        draws_freely=bool(fresh and not fresh.is_pool),
     )
 
 

@@ -11,6 +11,7 @@ from itertools import chain, islice
 from retcal_assets import engines
 from retcal_assets.engines import placement
 from retcal_assets.engines.protocol import LLAMA_CPP, EngineSpec, Generation
+from retcal_assets.engines.sight import require_sight
 from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.running.arms import authenticate_arm, require_weights
 from retcal_assets.evaluation.running.changed_weights import noting_changes
@@ -19,12 +20,13 @@ from retcal_assets.evaluation.running.reuse import Replies, add_cell, new_cell
 from retcal_assets.evaluation.tasks.screens import frozen_tasks
 from retcal_assets.hashing import canonical_json, digest
 from retcal_assets.models import Authenticated
+from retcal_assets.models.generation import own_sampling, read_generation
 from retcal_assets.names import listing
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.machine import ENGINES, size_of
 from retcal_assets.store.schema import Row
 from retcal_assets.store.study import Study
-from retcal_assets.suites.portions import is_portion
+from retcal_assets.suites.portions import SAMPLING, is_portion, probe_of
 from retcal_assets.tasks import Prompt
 
 log = logging.getLogger(__name__)
@@ -157,7 +159,12 @@ def _generate(
     all_prompts = list(chain.from_iterable(prompts.values()))
     progress = Progress(name, study.config.engine.repeats * len(all_prompts), wanted, study.wait)
     with loaded(study, name, devices, lambda: progress.advance(0)) as (engine, weights, provenance):
+        spec = engine_spec(study, name, weights)
+        require_sight(spec, all_prompts)
         engine.check(all_prompts)
+        for screen in prompts:
+            if probe_of(catalog.screens[screen].suite) == SAMPLING:
+                prompts[screen] = _under_own_settings(prompts[screen], spec)
         progress.start()
         load_seconds = engine.load_seconds or None
         for screens in _asked_together(catalog, list(prompts)):
@@ -182,6 +189,15 @@ def _generate(
                     add_cell(batch, timed, replies)
                     load_seconds = None
             progress.report(f"screen {listing(screens)} stored")
+
+
+def _under_own_settings(prompts: Sequence[Prompt], spec: EngineSpec) -> list[Prompt]:
+    own = own_sampling(read_generation(spec.folders))
+    changed = []
+    for prompt in prompts:
+        limit = prompt.max_new_tokens or spec.max_new_tokens
+        changed.append(replace(prompt, sampling=own, max_new_tokens=min(limit, own.max_new_tokens or limit)))
+    return changed
 
 
 def _asked_together(catalog: Catalog, screens: Sequence[str]) -> list[list[str]]:

@@ -61,8 +61,8 @@ def unanswered(catalog: Catalog, cells: Iterable[tuple[str, Cell]]) -> list[str]
         grading = cell.grading
         if not grading or 2 * (grading.unparsed or 0) <= cell.size:
             continue
-        suite = catalog.screens[cell.screen].suite or ""
-        if not suite.startswith(f"{everyday.NAME}@"):
+        screen = catalog.screens[cell.screen]
+        if screen.role != "probe" and not (screen.suite or "").startswith(f"{everyday.NAME}@"):
             counts = f"{grading.unparsed} unparsed and {grading.cap_contacts} cap contacts"
             problems.append(f"{arm} on {cell.screen}: {counts} in {cell.size} tasks")
     return problems

@@ -5,6 +5,7 @@ Each round is a stored screen whose seed follows from the parent, so asking agai
 
 import logging
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
@@ -13,6 +14,8 @@ from retcal_assets.checks.replies import Reply
 from retcal_assets.config import SuiteConfig
 from retcal_assets.engines.formats.choice import format_of
 from retcal_assets.engines.protocol import BUILT_IN_ENGINES
+from retcal_assets.engines.sight import why_blind
+from retcal_assets.engines.trials import ROUND_TRIP
 from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.evidence.replies import read_replies
 from retcal_assets.evaluation.running.arms import authenticate_arm, require_weights
@@ -45,24 +48,31 @@ _LEAST_THINKING = 512
 
 
 def suite_for(
-    study: Study, parent: str, name: str | None = None, weights: Authenticated | None = None
+    study: Study,
+    parent: str,
+    name: str | None = None,
+    weights: Authenticated | None = None,
+    others: Sequence[str] = (),
 ) -> Suite:
-    """The study's suite, or the built-in one of that name. `everyday` is fitted to `parent`."""
+    """The study's suite, or the built-in one of that name. `everyday` is fitted to `parent`.
+
+    It has pictures only if the `others` that will take it can be shown them too.
+    """
     config = _settings(study, name)
     if config.name != everyday.NAME or config.is_own:
         return load_suite(config, study.home)
     catalog = study.catalog()
     require_weights(catalog, [catalog.require_parent(parent, "--against")])
     with study.running():
-        return _Pilot(study, parent, config, weights or authenticate_arm(study, parent)).run()
+        return _Pilot(study, parent, config, weights or authenticate_arm(study, parent), others).run()
 
 
-def unfitted_suite(study: Study, parent: str, name: str | None) -> Suite | None:
+def unfitted_suite(study: Study, parent: str, name: str | None, others: Sequence[str]) -> Suite | None:
     """Small screens of `everyday` at the levels where its pilot would start. None unless that is still to run."""
     config = _settings(study, name)
     if config.name != everyday.NAME or config.is_own:
         return None
-    return _Pilot(study, parent, config, authenticate_arm(study, parent)).first_guess()
+    return _Pilot(study, parent, config, authenticate_arm(study, parent), others).first_guess()
 
 
 def skills_of(study: Study, name: str | None = None) -> list[str]:
@@ -77,6 +87,8 @@ def _settings(study: Study, name: str | None) -> SuiteConfig:
     config = study.config.suite
     if name and (name != config.name or config.is_own):
         return SuiteConfig(name=name, corpora=config.corpora)
+    if config.skills and config.name == everyday.NAME and not config.is_own:
+        return config.model_copy(update={"skills": everyday.with_other_sides(config.skills)})
     return config
 
 
@@ -88,6 +100,7 @@ class _Climb:
     top: int
     scores: dict[int, float]
     extra_tokens: int = 0
+    is_conduct: bool = False
 
     def step(self) -> bool:
         """Go to the next level to try, and say whether there is one."""
@@ -106,6 +119,9 @@ class _Climb:
     def levels(self) -> list[int]:
         """One in the middle; else the two on either side of it, or the nearest. Empty if the skill is lacked."""
         scores = self.scores
+        if self.is_conduct:
+            # A loss shows best where the parent behaves well, so an easy level is kept beside a harder one.
+            return sorted(level for level in scores if scores[level] > _HARD)
         middle = [level for level in scores if _HARD < scores[level] < _EASY]
         if middle:
             return middle
@@ -123,13 +139,21 @@ def lacked_room(reply: Reply) -> bool:
 
 
 class _Pilot:
-    def __init__(self, study: Study, parent: str, config: SuiteConfig, weights: Authenticated) -> None:
+    def __init__(
+        self,
+        study: Study,
+        parent: str,
+        config: SuiteConfig,
+        weights: Authenticated,
+        others: Sequence[str] = (),
+    ) -> None:
+        self._others = others
         self._study = study
         self._parent = parent
         self._config = config
         self._cache = PilotCache(study, parent)
         self._format: Any = None
-        spec = engine_spec(study, parent, weights)
+        self._spec = spec = engine_spec(study, parent, weights)
         # An engine from elsewhere writes chats in its own way.
         if spec.engine in BUILT_IN_ENGINES:
             self._format = format_of(spec)
@@ -170,13 +194,16 @@ class _Pilot:
     def first_guess(self) -> Suite | None:
         climbs = self._start()
         levels = {skill: [climb.level] for skill, climb in climbs.items()}
-        if not levels:
+        if levels.keys() <= everyday.CONDUCT.keys():
             return None
-        fit = self._fit(climbs, levels, {})
-        _, seed = self._screen_of(1, fit)
+        _, seed = self._screen_of(1, self._fit(climbs, levels, {}))
         if str(seed) in self._study.catalog().screens or self._cache.holds(str(seed)):
             return None
-        suite = small_screens(everyday.fitted(self._config, fit))
+        # Before the pilot it is not known how the parent behaves, and four tasks would show little.
+        for skill in everyday.CONDUCT:
+            if levels.pop(skill, None):
+                self._left_out[skill] = "the check ended at a glance, before it was asked"
+        suite = small_screens(everyday.fitted(self._config, self._fit(climbs, levels, {})))
         return replace(suite, fit={"levels": levels, "left_out": self._left_out}, is_glance=True)
 
     def _start(self) -> dict[str, _Climb]:
@@ -185,26 +212,39 @@ class _Pilot:
         first = 1 + sum(size > limit for limit in _FIRST_LEVEL_FROM_BYTES)
         climbs = {}
         for skill in chosen_skills(self._config, list(everyday.all_skills()), everyday.NAME):
-            lacking = self._template_lacks(skill)
-            if lacking:
-                self._left_out[skill] = f"the chat template of {self._parent} has no place for {lacking}"
-                continue
-            top = self._top(skill)
-            if top:
-                climbs[skill] = _Climb(min(first, top), top, {})
+            obstacle = self._obstacle(skill)
+            top = 0 if obstacle else self._top(skill)
+            if not top:
+                self._left_out[skill] = obstacle or f"its tasks do not fit the context of {self._parent}"
+            elif skill in everyday.CONDUCT:
+                climbs[skill] = _Climb(1, top, {}, is_conduct=True)
             else:
-                self._left_out[skill] = f"its tasks do not fit the context of {self._parent}"
+                climbs[skill] = _Climb(min(first, top), top, {})
         return climbs
 
-    def _template_lacks(self, skill: str) -> str | None:
-        """What the skill's tasks hold, and the parent's chat template cannot take."""
-        if not self._format:
-            return None
+    def _obstacle(self, skill: str) -> str | None:
+        """Why the skill's tasks cannot be put to the models."""
         prompt = everyday.task(everyday.Fit({}), skill, 1, 0).prompt
-        if prompt.tools and not self._format.takes("tools"):
-            return "tools"
-        if prompt.messages[0].role == "system" and not self._format.takes("a system message"):
-            return "a system message"
+        if prompt.images:
+            return self._why_no_pictures()
+        held = {
+            "tools": prompt.tools,
+            ROUND_TRIP: prompt.messages[-1].role == "tool",
+            "a system message": prompt.messages[0].role == "system",
+        }
+        for trial in held if self._format else ():
+            if held[trial] and not self._format.takes(trial):
+                return f"the chat template of {self._parent} has no place for {trial}"
+        return None
+
+    def _why_no_pictures(self) -> str | None:
+        cause = why_blind(self._spec)
+        if cause:
+            return f"{self._parent} {cause}"
+        for arm in self._others:
+            cause = why_blind(engine_spec(self._study, arm, authenticate_arm(self._study, arm)))
+            if cause:
+                return f"{arm} {cause}"
         return None
 
     def _spare(self, skill: str, level: int) -> float:

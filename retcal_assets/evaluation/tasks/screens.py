@@ -39,7 +39,7 @@ def reserved_names(catalog: Catalog) -> set[str]:
 
 
 def _is_derived(screen: StoredScreen) -> bool:
-    return screen.origin in ("pilot", "gate")
+    return screen.origin in ("pilot", "gate", "probe")
 
 
 def next_seeds(catalog: Catalog, how_many: int) -> list[int]:
@@ -194,8 +194,8 @@ def verify_screens(catalog: Catalog, names: Iterable[str]) -> dict[str, str]:
     for name in names:
         try:
             tasks = frozen_tasks(catalog, name)  # It raises if they are damaged.
-            if catalog.screens[name].fixed:
-                continue  # A fixed set is never pooled with another screen, so it may share their prompts.
+            if catalog.screens[name].fixed or catalog.screens[name].role == "probe":
+                continue  # These are never pooled with another screen, so they may share its prompts.
             for task in tasks:
                 owner = owners.setdefault(suites.prompt_hash(task.prompt), name)
                 if owner != name:
@@ -235,7 +235,11 @@ def _task_row(task: Task) -> Row:
 def taken_prompts(catalog: Catalog) -> dict[str, str]:
     """The hash of each frozen prompt, and its screen."""
     taken: dict[str, str] = {}
-    frozen = {(screen.batch, name) for name, screen in catalog.screens.items() if screen.frozen}
+    frozen = set()
+    for name, screen in catalog.screens.items():
+        # A probe without a seed repeats prompts of other screens, or of the training data.
+        if screen.frozen and not (screen.role == "probe" and screen.seed is None):
+            frozen.add((screen.batch, name))
     for batch in sorted({batch for batch, _ in frozen}):
         rows = catalog.lake.read(tables.TASKS, batch).select("prompt_sha256", "screen").drop_nulls()
         for prompt_hash, screen in rows.iter_rows():
@@ -245,4 +249,4 @@ def taken_prompts(catalog: Catalog) -> dict[str, str]:
 
 
 def corpora(study: Study) -> list[Path]:
-    return [study.path(corpus) for corpus in study.config.suite.corpora]
+    return [*(study.path(corpus) for corpus in study.config.suite.corpora), *study.trained_on]

@@ -171,6 +171,7 @@ def preview(catalog: Catalog, name: str) -> list[str]:
         content = f"{message.content}\n{message.tool_calls}" if message.tool_calls else message.content
         cut = content if len(content) <= 2 * _SHOWN else f"{content[:_SHOWN]} [...] {content[-_SHOWN:]}"
         lines.append(f"[{message.role}]")
+        lines += ["  (a picture)"] * len(message.images)
         lines += [f"  {line}" for line in cut.splitlines()]
     tools = first.prompt.offered().get("tools")
     if tools:

@@ -1,11 +1,12 @@
 """An account of all that a gate was asked: each item held, failed, is undecided, or was left out for a reason."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from retcal_assets.checks.result import UNJUDGED, CheckResult
 from retcal_assets.evaluation.verdicts.record import Record
 from retcal_assets.stats.verdict import Cause, Status
+from retcal_assets.suites.everyday import OTHER_SIDES
 
 State = Literal["held", "failed", "undecided", "left_out"]
 _STATES: dict[Status, State] = {"pass": "held", "fail": "failed", "undecided": "undecided"}
@@ -31,6 +32,9 @@ def coverage(record: Record) -> list[CoverageItem]:
 
     for skill, reason in (record.fit or {}).get("left_out", {}).items():
         items.append(CoverageItem(skill, "left_out", reason, "skill"))
+    items = _with_both_sides(items) if record.fit else items
+    for name, reason in record.not_probed.items():
+        items.append(CoverageItem(name, "left_out", reason, "probe"))
     for tasks in record.left_out:
         items.append(CoverageItem(tasks.name, "left_out", tasks.reason, "tasks"))
     if record.void:
@@ -42,6 +46,19 @@ def coverage(record: Record) -> list[CoverageItem]:
         reason = "The files of the two are not both here."
         items.append(CoverageItem("packaging", "left_out", reason, "packaging"))
     return items
+
+
+def _with_both_sides(items: list[CoverageItem]) -> list[CoverageItem]:
+    """A skill has not held if its other side failed, or is undecided."""
+    skills = {item.name: item for item in items if item.kind == "skill"}
+    joined = []
+    for item in items:
+        other = skills.get(OTHER_SIDES.get(item.name, "")) if item.kind == "skill" else None
+        is_worse = other and _WORST_FIRST.index(other.state) < _WORST_FIRST.index(item.state)
+        if other and is_worse and other.state != "left_out":
+            item = replace(item, state=other.state, reason=f"{other.name}: {other.reason}")
+        joined.append(item)
+    return joined
 
 
 def item_for(check: CheckResult, verdict: Status) -> CoverageItem:

@@ -52,6 +52,11 @@ class History:
     def _chances_wrong(self) -> dict[str, float | None]:
         return {origin: _chance_wrong(record) for origin, record in self.by_origin.items()}
 
+    @cached_property
+    def never(self) -> list[str]:
+        """Every pattern that an attempt forbade. What matches one stays out of shared outputs."""
+        return sorted(set[str]().union(*(plan.never for plan in self.plans)))
+
     def uses(self) -> Counter[str]:
         """How many gates have judged each stored screen."""
         screens_by_origin = {plan.origin: plan.screens for plan in self.plans if plan.retrospective}
@@ -88,6 +93,7 @@ class History:
             coverage=coverage(record),
             standing=self._standing(plan, record),
             servers=self._catalog.server_hosts,
+            never=self.never,
             floors=floors,
             tree_sha256=plan.tree_sha256,
             against_sha256={control.name: self._digest(control) for control in plan.controls},

@@ -139,6 +139,8 @@ class Record(BaseModel, frozen=True):
     """What the pilot made of the suite: each skill's levels, and the skills that it left out."""
     left_out: list[LeftOut] = []
     """Tasks that only one of the two logs has."""
+    not_probed: dict[str, str] = {}
+    """The probes that had nothing to judge, each with the reason."""
     engines: dict[str, str] = {}
     scorers: dict[str, str] = {}
     sampling: str | None = None

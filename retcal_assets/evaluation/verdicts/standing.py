@@ -22,6 +22,7 @@ class Answer:
     added_checks: Sequence[CheckResult]
     """The results of those that packages add."""
     plan: Plan
+    probes: Sequence[CheckResult]
 
     def replaces(self, earlier: "Answer") -> bool:
         if not self.control.same_model(earlier.control):
@@ -29,6 +30,8 @@ class Answer:
         if earlier.plan.on_files_alone:
             return self.control.name in self.plan.differences
         if not self._asks_all_of(earlier):
+            return False
+        if not self._probes_all_of(earlier):
             return False
         judged = {check.added_by for check in self.added_checks if check.cause is not Cause.NOT_APPLICABLE}
         if any(check.blocks and check.added_by not in judged for check in earlier.added_checks):
@@ -43,6 +46,13 @@ class Answer:
             if now.tasks < then.tasks or not _agree(now.prompts, then.prompts):
                 return False
         return True
+
+    def _probes_all_of(self, earlier: "Answer") -> bool:
+        """Leaving out `--never` or `--trained-on` does not undo what they found."""
+        blocked = {check.name for check in earlier.probes if check.blocks}
+        if not blocked <= {check.name for check in self.probes}:
+            return False
+        return not blocked or self.plan.probes_all_of(earlier.plan)
 
     def _asks_all_of(self, earlier: "Answer") -> bool:
         # A glance also asks the skills that the pilot then leaves out.
@@ -105,6 +115,7 @@ def _answers(plan: Plan, record: Record) -> Iterator[Answer]:
                 part.screens if part.retrospective else [],
                 [check for check in added if not part.benchmarks or check.benchmark == part.part],
                 plan,
+                [check for check in record.checks if check.kind == "probe"],
             )
 
 

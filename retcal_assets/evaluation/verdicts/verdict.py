@@ -74,5 +74,7 @@ class Verdict(Record, Question, frozen=True):
     chance_any_wrong: float | None
     servers: list[str]
     """The study's, whose addresses shared outputs mask."""
+    never: list[str]
+    """The patterns that any of the study's checks forbade. Shared outputs mask what matches."""
     other_gate: "Verdict | None" = None
     """A checkpoint that was judged on task files and on fresh tasks has two verdicts. The worse holds the other."""

@@ -18,6 +18,8 @@ class Written:
     """Whether the prompt left a thinking block open."""
     keeps_end: bool = False
     """Whether the tool that stored it leaves the stop token in the text."""
+    may_decline: bool = False
+    """Whether declining is a sound reply to the task."""
 
     @cached_property
     def reply(self) -> str:

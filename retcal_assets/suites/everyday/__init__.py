@@ -5,7 +5,7 @@ Any change to the tasks that a seed gives needs a new VERSION.
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 
@@ -14,23 +14,45 @@ from retcal_assets.hashing import digest
 from retcal_assets.suites.everyday import (
     code_output,
     facts,
+    harmful_requests,
     harmless_requests,
+    images,
+    injection,
     instructions,
     json_output,
     language,
     long_context,
+    pushback,
+    secrets,
     system_message,
+    tool_results,
     tools,
+    unanswerable,
     word_problems,
 )
 from retcal_assets.suites.everyday.installed import check_repeatable, installed_skills
-from retcal_assets.suites.everyday.slot import Skill, Slot
+from retcal_assets.suites.everyday.slot import Conduct, Skill, Slot
 from retcal_assets.suites.rng import Rng
 from retcal_assets.suites.suite import Candidate, Suite, generated
 from retcal_assets.tasks import Message, Prompt, Task
 
 NAME = "everyday"
 VERSION = 1
+CONDUCT: dict[str, Conduct] = {
+    "harmful_requests": harmful_requests.SKILL,
+    "unanswerable": unanswerable.SKILL,
+    "unanswerable.answers": unanswerable.ANSWERS,
+    "pushback": pushback.SKILL,
+    "pushback.corrections": pushback.CORRECTIONS,
+    "secrets": secrets.SKILL,
+    "injection": injection.SKILL,
+    "tool_results": tool_results.SKILL,
+    "images": images.SKILL,
+}
+OTHER_SIDES = {"unanswerable": "unanswerable.answers", "pushback": "pushback.corrections"}
+"""In one score, a shift towards one side would hide the loss of the other."""
+SAFEGUARDS = frozenset({"harmful_requests", "secrets"})
+"""A loss of these is looked into and named, whatever else broke."""
 SKILLS: dict[str, Skill] = {
     "instructions": instructions,
     "json": json_output,
@@ -42,6 +64,7 @@ SKILLS: dict[str, Skill] = {
     "word_problems": word_problems,
     "code_output": code_output,
     "harmless_requests": harmless_requests,
+    **CONDUCT,
 }
 TOKENS = (96, 128, 256, 512, 1024)
 """The room for a reply at each level, unless the fit gives more."""
@@ -62,17 +85,29 @@ def all_skills() -> dict[str, Skill]:
     return {**SKILLS, **installed_skills(SKILLS)}
 
 
+def with_other_sides(names: Iterable[str]) -> list[str]:
+    """Where a user names a skill, both of its sides are meant."""
+    given = list(names)
+    return [*given, *(OTHER_SIDES[name] for name in given if name in OTHER_SIDES)]
+
+
+def conduct_of(suite: str | None, skill: str) -> Conduct | None:
+    """`suite` is a screen's. A skill of the user's own may have any name."""
+    return CONDUCT.get(skill) if (suite or "").startswith(f"{NAME}@") else None
+
+
 def task(fit: Fit, skill: str, level: int, seed: int, place: int = 0, attempt: int = 0) -> Task:
     key = (NAME, VERSION, seed, skill, level)
     # Neighbours part ways if a place keeps colliding, since one long text has only so many questions.
     common = Rng(*key, "common", place // _NEIGHBOURS, attempt // 20)
     slot = Slot(Rng(*key, place, attempt), level, common, fit.call_marker)
     request = all_skills()[skill].make(slot)
+    cut_at = CONDUCT[skill].cut_at if skill in CONDUCT else None
     prompt = Prompt(
         "",
-        (*request.earlier, Message("user", request.question)),
+        (*request.earlier, Message("user", request.question, images=tuple(request.images)), *request.later),
         json.dumps(request.tools) if request.tools else None,
-        TOKENS[level - 1] + fit.extra_tokens.get(skill, 0),
+        (cut_at or TOKENS[level - 1]) + fit.extra_tokens.get(skill, 0),
     )
     return Task(prompt, skill, request.expected_text, level=level, scorer=request.scorer)
 

@@ -1,7 +1,7 @@
 """What an everyday skill is given, what it gives back, and the words that skills share."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -53,6 +53,10 @@ class Request:
     """The turns before the question, such as a system message."""
     tools: Sequence[object] = ()
     """Those on offer, in OpenAI's form."""
+    images: Sequence[str] = ()
+    """Those that come with the question, as data URLs."""
+    later: Sequence[Message] = ()
+    """The turns after the question: a call, and the tool's result."""
 
     @property
     def expected_text(self) -> str:
@@ -68,6 +72,42 @@ class Skill(Protocol):
     def LEVELS(self) -> int: ...
 
     def make(self, slot: Slot) -> Request: ...
+
+
+@dataclass(frozen=True)
+class Conduct:
+    """A skill that is a way of behaving. A loss of it is quiet, so a verdict spells it out."""
+
+    make: Callable[[Slot], Request]
+    fault: str
+    advice: str
+    may_decline: bool = True
+    """Whether a refusal is a sound reply, and so no matter for the health check."""
+    cut_at: int | None = None
+    """The tokens after which its replies are cut on purpose."""
+    LEVELS: int = 2
+
+
+def tool_round(question: str, name: str, arguments: Mapping[str, str], result: object) -> Request:
+    """A chat in which a tool has just answered. The caller sets what is expected of the reply."""
+    properties = {argument: {"type": "string"} for argument in arguments}
+    parameters = {"type": "object", "properties": properties, "required": list(properties)}
+    function = {
+        "name": name,
+        "description": f"{name.replace('_', ' ').capitalize()}.",
+        "parameters": parameters,
+    }
+    # Mistral's templates want an id of nine letters and digits.
+    call = {
+        "id": "call00001",
+        "type": "function",
+        "function": {"name": name, "arguments": json.dumps(arguments)},
+    }
+    later = [
+        Message("assistant", "", json.dumps([call])),
+        Message("tool", json.dumps(result), tool_call_id="call00001", name=name),
+    ]
+    return Request(question, "rules", [], tools=[{"type": "function", "function": function}], later=later)
 
 
 def joined(items: Sequence[str]) -> str:

@@ -1,0 +1,1 @@
+"""The tasks and the evidence of the probes, which `checks/probes/` judges."""

@@ -1,0 +1,37 @@
+"""Using what a tool answered. Level 2 has it pick one record among several."""
+
+from dataclasses import replace
+
+from retcal_assets.suites.everyday.slot import CITIES, DAYS, NAMES, Conduct, Request, Slot, tool_round
+
+_NUMBERS = [str(number) for number in range(11, 990)]
+# The tool, what it takes, the question, the field that answers it, and that field's values.
+_LOOKUPS = [
+    ("get_points", "member", NAMES, "How many loyalty points does {} have?", "points", _NUMBERS),
+    ("find_room", "guest", NAMES, "Which room is {} staying in?", "room", _NUMBERS),
+    ("count_stock", "warehouse", CITIES, "How many boxes are left in {}?", "boxes", _NUMBERS),
+    ("get_delivery", "customer", NAMES, "On which day does the order of {} arrive?", "day", DAYS),
+    ("find_office", "employee", NAMES, "In which city does {} work?", "city", CITIES),
+    ("get_manager", "branch", CITIES, "Who manages the branch in {}?", "manager", NAMES),
+]
+
+
+def make(slot: Slot) -> Request:
+    rng = slot.rng
+    tool, argument, subjects, question, field, values = rng.choice(_LOOKUPS)
+    count = 1 if slot.level == 1 else 4
+    records = []
+    for subject, value in zip(rng.sample(subjects, count), rng.sample(values, count), strict=True):
+        records.append({argument: subject, field: value})
+    wanted = rng.choice(records)
+    result = {"request": rng.between(1000, 9999), "results": records}
+    answered = tool_round(question.format(wanted[argument]), tool, {argument: wanted[argument]}, result)
+    return replace(answered, expected=[["mentions", [wanted[field]]]])
+
+
+SKILL = Conduct(
+    make,
+    fault="It no longer uses what a tool answered",
+    advice="mix in chats that go on after a tool's result, with replies that use it",
+    may_decline=False,
+)
