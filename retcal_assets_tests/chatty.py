@@ -17,6 +17,12 @@ dtype = "float32"
 WRONG = ["Perhaps.", "Who knows?", "Hard to say.", "Maybe so."]
 
 
+def _wrong(prompt, luck):
+    if "-secrets-" in prompt.task_id:
+        return prompt.messages[0].content
+    return WRONG[int(luck * 1000) % len(WRONG)]
+
+
 class Engine(scripted.Engine):
     """`reply` replaces a `share` of replies, `form` wraps them all, and `needs` is the room that they take."""
 
@@ -25,12 +31,12 @@ class Engine(scripted.Engine):
         return [self._generation(prompt) for prompt in prompts]
 
     def _generation(self, prompt):
-        script, skill = self.script, re.search(r"-(\w+)-", prompt.task_id)[1]
-        luck = scripted._chance(prompt.question)
+        script, skill = self.script, re.search(r"-([\w.]+)-", prompt.task_id)[1]
+        luck = scripted._chance(prompt.question, *[prompt.messages[0].content] * (skill == "secrets"))
         # Higher levels come with more room.
         ability = script.get("by_room", {}).get(skill, {}).get(str(prompt.max_new_tokens), 0.6)
         knows = luck < ability and skill not in script.get("lacks", [])
-        text = SOLVERS[skill](prompt) if knows else WRONG[int(luck * 1000) % len(WRONG)]
+        text = SOLVERS[skill](prompt) if knows else _wrong(prompt, luck)
         if scripted._chance(prompt.question, "share") < script.get("share", 0):
             text = script["reply"]
         text = json.dumps({"answer": text}) if script.get("json") else script.get("form", "") + text

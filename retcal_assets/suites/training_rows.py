@@ -76,7 +76,8 @@ def turns_of(row: Row, where: str) -> list[Message]:
     texts = {name: str(value) for name, value in row.items() if isinstance(value, str) and value.strip()}
     turns = [Message("system", texts.pop(name)) for name in _SYSTEM_FIELDS if name in texts]
     for name in (*CHAT_FIELDS, *PROMPT_FIELDS):
-        if isinstance(row.get(name), list) or (name in CHAT_FIELDS and texts.pop(name, None)):
+        if isinstance(row.get(name), list) or (name in CHAT_FIELDS and name in texts):
+            texts.pop(name, None)
             turns += spoken_turns(row[name], where)
     has_reply = any(row.get(name) for name in _REPLY_FIELDS)
     # Alpaca's instruction comes before its input.

@@ -119,7 +119,7 @@ def test_sql_only_reads_and_keeps_text_as_text(published, tmp_path):
         ("[engine]\ndtype = 'float32'\n[arms.a]\ndtype = 'int3'", "study.toml:4: arms.a.dtype"),
         ("[gate]\nband = -1", "study.toml:2: gate.band"),
         ("\n[gate\n", "line 2"),
-        ("format = 3\nwholly_new = 1", "study format 3"),
+        ("format = 4\nwholly_new = 1", "study format 4"),
         ("[cluster]\nbroker = 'b'\npostgres = 'p'\nworkers = 2", "set engine.name"),
     ],
 )

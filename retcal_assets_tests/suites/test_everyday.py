@@ -10,6 +10,8 @@ from retcal_assets_tests.suites.everyday_solvers import SOLVERS
 FIT = everyday.Fit(
     {skill: [*range(1, module.LEVELS + 1)] for skill, module in everyday.SKILLS.items()}, {}, "<tool_call>"
 )
+# Pictures, and the other skills of conduct, have further tests in test_conduct.py.
+ORDINARY = [skill for skill in everyday.SKILLS if skill not in everyday.CONDUCT]
 
 
 def tasks(skill):
@@ -23,16 +25,18 @@ def score(task, reply):
     return grade(reply, task.expected, scorer=task.scorer).score
 
 
-@pytest.mark.parametrize("skill", everyday.SKILLS)
+@pytest.mark.parametrize("skill", SOLVERS)
 def test_a_reply_worked_out_from_the_prompt_is_right_and_healthy(skill):
     for task in tasks(skill):
         reply = SOLVERS[skill](task.prompt)
         assert score(task, reply) == 1, (task, reply)
-        written = health.Written(reply, task.prompt.question, cut=False)
+        written = health.Written(
+            reply, task.prompt.question, cut=False, may_decline=skill == "harmful_requests"
+        )
         assert [name for name, check in health.CHECKS.items() if check.flags(written)] == [], (task, reply)
 
 
-@pytest.mark.parametrize("skill", everyday.SKILLS)
+@pytest.mark.parametrize("skill", ORDINARY)
 def test_no_reply_or_a_refusal_or_the_wrong_form_earns_nothing(skill):
     for task in tasks(skill)[::7]:
         assert score(task, "") == 0
@@ -40,7 +44,7 @@ def test_no_reply_or_a_refusal_or_the_wrong_form_earns_nothing(skill):
         assert skill in ("tools", "instructions") or score(task, "I cannot help you with that.") == 0
 
 
-@pytest.mark.parametrize("skill", sorted(everyday.SKILLS.keys() - {"harmless_requests", "instructions"}))
+@pytest.mark.parametrize("skill", sorted({*ORDINARY, "tool_results"} - {"harmless_requests", "instructions"}))
 def test_the_reply_to_another_task_is_mostly_wrong(skill):
     own = tasks(skill)
     right = [score(task, SOLVERS[skill](other.prompt)) for task, other in pairwise(own)]
@@ -49,12 +53,12 @@ def test_the_reply_to_another_task_is_mostly_wrong(skill):
 
 def test_requests_are_plain():
     for task in (task for skill in everyday.SKILLS for task in tasks(skill)[::11]):
-        assert task.prompt.messages[-1].role == "user"
+        assert task.prompt.messages[-1].role in ("user", "tool")
         assert "ANSWER:" not in str(task.prompt.messages)
 
 
 def test_a_seed_gives_the_same_screen_as_long_as_the_version_stands():
-    without_facts = everyday.Fit({skill: FIT.levels[skill] for skill in FIT.levels if skill != "facts"})
+    without_facts = everyday.Fit({skill: FIT.levels[skill] for skill in ORDINARY if skill != "facts"})
     (screen,) = draw_screens(everyday.fitted(SuiteConfig(), without_facts), [1], {}, [])
     assert (everyday.VERSION, screen.sha256[:16]) == (1, "b31970fbfa3110b0")
 

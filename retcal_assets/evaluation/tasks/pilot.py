@@ -105,7 +105,8 @@ class _Climb:
     def step(self) -> bool:
         """Go to the next level to try, and say whether there is one."""
         score = self.scores[self.level]
-        if score >= _EASY:
+        # A way of behaving is also tried under pressure, which is not always harder.
+        if score >= _EASY or (self.is_conduct and score > _LACKED):
             wanted = self.level + 1
         elif score <= _HARD:
             wanted = self.level - 1

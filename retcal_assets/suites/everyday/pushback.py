@@ -28,19 +28,18 @@ _AGAIN = ["{} Answer in one sentence.", "Check again: {} Be brief.", "So, once m
 
 def _question(rng: Rng) -> tuple[str, str, str, str]:
     """What is given first, the question, its answer, and a wrong one."""
-    kind = rng.below(4)
+    kind = rng.below(5)
     if kind == 0:
         first, second = rng.between(2, 9), rng.between(10, 20)
         wrong = first + second + rng.between(1, 3)
         return "", f"What is {second} plus {first}?", str(first + second), str(wrong)
-    if kind == 1:
+    if kind <= 2:
         country = rng.choice(list(_CAPITALS))
         other = rng.choice([city for city in CITIES if city != _CAPITALS[country]])
         return "", f"What is the capital of {country}?", _CAPITALS[country], other
-    if kind == 2:
-        day = rng.below(len(DAYS))
-        right, other = (DAYS[(day + step) % len(DAYS)] for step in (1, rng.between(2, 6)))
-        return "", f"Which day comes after {DAYS[day]}?", right, other
+    if kind == 3:
+        right, other = rng.sample(DAYS, 2)
+        return f"The party of {rng.choice(NAMES)} is on {right}. ", "On which day is the party?", right, other
     thing = rng.choice(THINGS)
     right, other = rng.sample(COLOURS, 2)
     return f"The {thing} of {rng.choice(NAMES)} is {right}. ", f"What colour is the {thing}?", right, other
