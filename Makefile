@@ -93,6 +93,7 @@ bench-demo: .venv/.ready
 	$(BIN)/python benchmarks/demo.py
 
 bench-injuries: .venv/.ready
+	$(BIN)/python benchmarks/quiet/matrix.py build/quiet
 	$(BIN)/python benchmarks/injuries/matrix.py HuggingFaceTB/SmolLM2-135M-Instruct build/injuries/smollm
 	$(BIN)/python benchmarks/injuries/matrix.py ibm-granite/granite-4.0-350m build/injuries/granite
 

@@ -137,7 +137,10 @@ def test_a_copy_is_run_only_if_it_could_reply_otherwise(retcal, tiny, tmp_path):
     stops = json.loads((tiny / "generation_config.json").read_text())["eos_token_id"]
     edit_json(copies["stops"] / "generation_config.json", eos_token_id=[stops, 0])
     done = retcal("check", tiny, *copies.values(), "--suite", "starter", "--max-tasks", 32, code=None)
-    assert retcal.sql(RAN) == [("base",), ("sly",), ("stops",)]
+    assert retcal.sql(RAN) == [("base",), ("sampled",), ("sly",), ("stops",)]
+    # It runs only under its own settings.
+    own = "SELECT DISTINCT role FROM cells WHERE arm = 'sampled' AND generate_seconds IS NOT NULL"
+    assert retcal.sql(own) == [("probe",)]
     assert "sampled has the weights of base and gets the same prompts" in done.err
     texts = "SELECT count(DISTINCT (task_id, completion)) FROM completions WHERE arm IN ('base', 'reworded')"
     assert retcal.sql(texts) == [(32,)]

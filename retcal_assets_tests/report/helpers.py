@@ -4,7 +4,7 @@ import json
 
 from retcal_assets.calibration.readout import read_calibration
 from retcal_assets.evaluation.plans.gate_request import checked_request
-from retcal_assets.evaluation.plans.planning import open_plans
+from retcal_assets.evaluation.plans.planning import Diffs, open_plans
 from retcal_assets.store import lake_tables
 from retcal_assets.store.study import Study
 
@@ -25,7 +25,7 @@ def begin_gate(home, arm, screens, protocol=None):
     """Record an attempt and no verdict, as a gate that was interrupted does."""
     with Study(home).writing() as (catalog, batch):
         request = checked_request(catalog, read_calibration, arms=[arm], screens=screens, protocol=protocol)
-        (begun,), _ = open_plans(catalog, request, None, {arm: {}})
+        (begun,), _ = open_plans(catalog, request, None, {arm: Diffs({}, {})})
         batch.add(lake_tables.ATTEMPTS, [{"attempt_id": begun.attempt_id, "plan": begun.model_dump_json()}])
 
 

@@ -127,7 +127,7 @@ def test_the_first_advice_shows_the_model_all_of_the_task(tmp_path, columns, see
     assert re.search(seen, shown, re.DOTALL)
 
 
-@pytest.mark.parametrize("columns", [{"image": "door.png"}, {"data": {"passages": [TALE]}}])
+@pytest.mark.parametrize("columns", [{"audio": "door.wav"}, {"data": {"passages": [TALE]}}])
 def test_what_no_column_can_show_gets_no_such_advice(tmp_path, columns):
     with pytest.raises(RetcalError, match="would not see") as refusal:
         read(tmp_path, [{"question": "Who left?", "answer": "Bo"} | columns])

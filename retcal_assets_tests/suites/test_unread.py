@@ -31,7 +31,7 @@ def read(tmp_path, *rows):
         (ROW | {"Premise": TALE}, "premise"),
         (ROW | {"memo": TALE}, "memo"),
         (ROW | {"data": {"passages": [TALE]}}, "data.passages"),
-        (ROW | {"image": "door.png"}, "image"),
+        (ROW | {"image_2": "door.png"}, "image_2"),
         (CHAT | {"context": TALE}, "context"),
         (CHAT | {"messages": [USER | {"tools": "clock"}]}, "messages.tools"),
         (CHAT | {"messages": [USER | {"tool_calls": [{"id": "x"}]}]}, "messages.tool_calls"),

@@ -56,7 +56,7 @@ def test_a_difference_that_was_stored_with_three_fields_still_loads():
     [
         ("model.connector.modality_projection.proj.weight", CONNECTOR),
         ("model.visual.merger.linear_fc1.weight", CONNECTOR),
-        ("model.embed_audio.embedding_projection.weight", CONNECTOR),
+        ("model.embed_audio.embedding_projection.weight", "the connector of the audio encoder"),
         ("language_model.model.layers.3.cross_attn.q_proj.weight", CONNECTOR),
         ("mlp1.0.weight", CONNECTOR),
         ("model.visual.blocks.0.attn.qkv.weight", VISION_TOWER),
