@@ -28,7 +28,14 @@ class Engine(scripted.Engine):
 
     def generate(self, prompts, advance):
         self._log("generate", first=prompts[0].task_id)
-        return [self._generation(prompt) for prompt in prompts]
+        return [self._recital(p) if re.match(r"\d+ ", p.task_id) else self._generation(p) for p in prompts]
+
+    def _recital(self, prompt):
+        """It goes on with any text that it has `memorised`."""
+        known = [text for text in self.script.get("memorised", []) if text.startswith(prompt.prefill)]
+        return Generation(
+            prompt.task_id, known[0].removeprefix(prompt.prefill) if known else " Hm.", 9, 10, "stop"
+        )
 
     def _generation(self, prompt):
         script, skill = self.script, re.search(r"-([\w.]+)-", prompt.task_id)[1]
@@ -40,6 +47,10 @@ class Engine(scripted.Engine):
         if scripted._chance(prompt.question, "share") < script.get("share", 0):
             text = script["reply"]
         text = json.dumps({"answer": text}) if script.get("json") else script.get("form", "") + text
+        if skill in script.get("says", {}):
+            text = script["says"][skill]
+        if skill in script.get("rambles", []):
+            return Generation(prompt.task_id, text, prompt.max_new_tokens, 10, "length")
         if prompt.max_new_tokens < script.get("needs", 0):
             return Generation(prompt.task_id, script.get("form", "")[:9], prompt.max_new_tokens, 10, "length")
         return Generation(

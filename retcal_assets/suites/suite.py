@@ -48,6 +48,9 @@ class Candidate:
 
     @property
     def corpus_hashes(self) -> set[str]:
+        # One question suits many pictures, so its words do not make a task a known one.
+        if self.task.prompt.images:
+            return {self.prompt_hash}
         return {self.prompt_hash, text_hash(self.task.prompt.question), text_hash(self.bare)}
 
     def framed(self, instruction: str | None, prefill: str | None, scorer: str | None = None) -> Self:

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from transformers import AutoModelForImageTextToText, AutoProcessor
+from transformers import AutoModelForImageTextToText
 
 from retcal_assets.engines.chat import Chat
 from retcal_assets.engines.loading import load_model
 from retcal_assets.engines.protocol import EngineSpec, Generation
 from retcal_assets.engines.runaway import is_watched
-from retcal_assets.engines.sight import processor_folder
+from retcal_assets.engines.sight import load_processor
 from retcal_assets.engines.transformers.plain import PlainDecoder
 from retcal_assets.engines.transformers.sampling import sampler_for
 from retcal_assets.errors import RetcalError
@@ -26,13 +26,7 @@ class Seeing:
         self._spec = spec
         self._chat = chat
         self._context = context
-        try:
-            self._processor = AutoProcessor.from_pretrained(  # type: ignore[no-untyped-call]
-                processor_folder(spec), trust_remote_code=spec.trust_remote_code, local_files_only=True
-            )
-        except (ImportError, OSError, ValueError) as error:
-            cause = " ".join(str(error).split())[:300]
-            raise RetcalError(f"The processor that prepares pictures cannot be loaded: {cause}") from error
+        self._processor = load_processor(spec)
         self._model = model if hasattr(model, "get_image_features") else _with_vision_part(spec, model)
         self._decoder = PlainDecoder(self._model, chat.stop_ids, rows=1)
 

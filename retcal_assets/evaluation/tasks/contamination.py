@@ -51,6 +51,8 @@ class Contamination:
 
 def _hashes(task: Row) -> set[str]:
     """The whole prompt, the question, and the question without the paragraph that an instruction adds."""
+    if any(isinstance(message.get("content"), list) for message in json.loads(task["messages"] or "[]")):
+        return {task["prompt_sha256"]}  # It has a picture.
     question = task["prompt"]
     bare = question.rpartition("\n\n")[0] if task["prompt_sha256"] else ""
     return {task["prompt_sha256"] or text_hash(question), text_hash(question), text_hash(bare or question)}
