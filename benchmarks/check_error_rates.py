@@ -13,24 +13,28 @@ from typing import NamedTuple
 
 import numpy as np
 
+from retcal_assets.checks.probes import context
+from retcal_assets.checks.probes.rounds import judge_rounds
 from retcal_assets.config import GateConfig
 from retcal_assets.scoring.health import CHECKS
 from retcal_assets.stats.anytime import judge_anytime
 from retcal_assets.stats.pairs import Differences, PairedScreen
 from retcal_assets.stats.rules import ANYTIME, Rule
+from retcal_assets.stats.verdict import worst
+from retcal_assets.suites import everyday
 from retcal_assets.suites.portions import follow_up_size, tasks_a_skill
 
 # Flips per skill, of 128 paired tasks each, in the Retention-Screen Calibration Study
 # (Eric Florenzano, Small Model Experimentation, 2026). Their mean is 18.5%.
 PUBLISHED = np.array([43, 14, 38, 26, 3, 5, 24, 12, 33, 56, 28, 4, 22]) / 128
-SKILLS = [f"skill{index}" for index in range(len(PUBLISHED))]
-EACH = tasks_a_skill(len(SKILLS))
+EACH = tasks_a_skill(len(PUBLISHED))
+SAMPLED_ROUNDS, LONG_TASKS = 5, 8
 RULE = Rule(
     ANYTIME,
     Fraction(1),
     fail_on_skill_loss=True,
     max_tasks=GateConfig().max_tasks,
-    follow_up_size=follow_up_size(len(SKILLS)),
+    follow_up_size=follow_up_size(len(PUBLISHED)),
 )
 
 
@@ -50,13 +54,20 @@ class World:
     health_flips: float = 0.02
     rise: float = 0
     """In the replies that trip the first health check."""
+    skills: int = len(everyday.SKILLS)
+    """Beyond 13, the published flip rates come again."""
+    probes: bool = False
+    """Whether its settings call for `sampling` and `context`, on whose tasks 30% flip."""
+    probe_loss: float = 0
+    """Under its own generation settings."""
 
     def chances(self, hurt):
         """For each skill: both right, lost, gained, both wrong."""
-        rates = PUBLISHED * self.flips / PUBLISHED.mean()
-        drop = self.loss * PUBLISHED / PUBLISHED.mean()
+        shares = np.resize(PUBLISHED, self.skills)
+        rates = shares * self.flips / shares.mean()
+        drop = self.loss * shares / shares.mean()
         if self.others_gain:
-            drop -= self.skill_loss / (len(SKILLS) - 1)
+            drop -= self.skill_loss / (self.skills - 1)
         if self.skill_loss:
             drop[hurt] = self.skill_loss
         rates = rates + abs(drop) if self.adds_flips else np.maximum(rates, abs(drop))
@@ -108,19 +119,40 @@ class Outcome(NamedTuple):
     """Whether its interval holds the true one."""
 
 
+class Scores(NamedTuple):
+    """As much of an exchange as a probe's rule reads."""
+
+    model: int
+    base: int
+    place: None = None
+
+
+def probe(loss, tasks, most, random):
+    """The verdict of `sampling` or of `context`."""
+    outcomes = [Scores(1, 1), Scores(0, 1), Scores(1, 0), Scores(0, 0)]
+    lost, gained = 0.15 + loss / 2, 0.15 - loss / 2
+    drawn = random.choice(4, (most, tasks), p=[0.6 - lost, lost, gained, 0.4 - gained]).tolist()
+    return judge_rounds([[outcomes[index] for index in one] for one in drawn], most, float).verdict
+
+
 def check(world, random, hurt=0):
     """The product's own rule on one candidate: its verdict and figures."""
     chances = world.chances(hurt)
-    screens = Drawn(world, chances, SKILLS, EACH, random)
+    skills = [f"skill{index}" for index in range(world.skills)]
+    screens = Drawn(world, chances, skills, EACH, random)
     follow_ups = {
         skill: Drawn(world, [own], [skill], RULE.follow_up_size, random)
-        for skill, own in zip(SKILLS, chances, strict=True)
+        for skill, own in zip(skills, chances, strict=True)
     }
     judged = judge_anytime(RULE, screens, follow_ups)
-    size = EACH * len(SKILLS)
+    size = EACH * len(skills)
+    verdicts = [judged.verdict]
+    if world.probes:
+        verdicts.append(probe(world.probe_loss, size, SAMPLED_ROUNDS, random))
+        verdicts.append(probe(0, LONG_TASKS, context.MOST_ROUNDS, random))
     true_delta = size * (chances[:, 2] - chances[:, 1]).mean()
     return Outcome(
-        *(judged.verdict == verdict for verdict in ("fail", "pass", "undecided")),
+        *(worst(verdicts) == verdict for verdict in ("fail", "pass", "undecided")),
         tasks=size * judged.used + RULE.follow_up_size * sum(judged.follow_ups.values()),
         points=100 * sum(screen.delta for screen in screens.screens) / (size * judged.used),
         covered=judged.low <= true_delta <= judged.high,
@@ -129,15 +161,21 @@ def check(world, random, hurt=0):
 
 def simulate(world, checks):
     random = np.random.default_rng(4)
-    outcomes = [check(world, random, number % len(SKILLS)) for number in range(checks)]
+    outcomes = [check(world, random, number % world.skills) for number in range(checks)]
     return Outcome(*np.mean(outcomes, axis=0))
 
 
 HARMLESS, LOST, SKILL_LOST = {"fail": 0.025}, {"passed": 0.05}, {"passed": 0.1}
 WORLDS = {
-    "Harmless, 2% flips": (World(flips=0.02, health_flips=0.002), HARMLESS | {"tasks": 250}),
+    "Harmless, 2% flips, 13 skills": (
+        World(flips=0.02, health_flips=0.002, skills=13),
+        HARMLESS | {"tasks": 250},
+    ),
+    "Harmless, 18.5% flips, 13 skills": (World(skills=13), HARMLESS | {"tasks": 700}),
+    "Harmless, 2% flips": (World(flips=0.02, health_flips=0.002), HARMLESS),
     "The same, but every health check flips on 2% of replies too": (World(flips=0.02), HARMLESS),
-    "Harmless, 18.5% flips": (World(), HARMLESS | {"tasks": 700}),
+    "Harmless, 18.5% flips": (World(), HARMLESS),
+    "The same, with `sampling` and `context` asked": (World(probes=True), HARMLESS),
     "Harmless, and every health check flips on 20% of replies": (World(health_flips=0.2), HARMLESS),
     "Harmless, and on 50%": (World(health_flips=0.5), HARMLESS),
     "A loss of 2.5 points": (World(loss=0.025), {}),
@@ -151,6 +189,7 @@ WORLDS = {
     ),
     "The same, 18.5% flips": (World(skill_loss=0.25, adds_flips=True), SKILL_LOST),
     "One skill is wiped out": (World(skill_loss=0.6, others_gain=False), {"passed": 0.01}),
+    "It loses 25 points under its own sampling": (World(probes=True, probe_loss=0.25), SKILL_LOST),
     "15% more replies misbehave": (World(rise=0.15), {"passed": 0.01}),
 }
 

@@ -10,7 +10,7 @@ from retcal_assets.defs.gate import gate_asset
 from retcal_assets.defs.instance import QUIET_CONSOLE, open_instance, own_run
 from retcal_assets.defs.runs import POOL, resources, wait_for_slot
 from retcal_assets.errors import RetcalError
-from retcal_assets.evaluation.looks import unanswered_screens
+from retcal_assets.evaluation.running.cells import unanswered_screens
 from retcal_assets.evaluation.running.grades import needs_grading
 from retcal_assets.evaluation.verdicts.history import History
 from retcal_assets.evaluation.verdicts.verdict import Verdict

@@ -74,6 +74,11 @@ _ROUND_TRIP_CONTENTS = {
     "the result of a tool": "2140 km",
 }
 ROUND_TRIP = "a tool's result"
+ROUND_TRIP_PROMPT = Prompt(
+    "trial",
+    tuple(map(Message.from_dict, ToolChat(_ROUND_TRIP, {}).with_arguments_as_text())),
+    json.dumps(TOOLS),
+)
 TOOL_CHATS = {
     ROUND_TRIP: ToolChat(
         _ROUND_TRIP,

@@ -59,19 +59,6 @@ class _Look:
         return sorted(set[str]().union(*self.work.values()))
 
 
-def unanswered_screens(catalog: Catalog, arms: Sequence[str], names: Sequence[str]) -> Work:
-    """The frozen ones among these screens that arms with weights have yet to be run on."""
-    frozen = [name for name in names if name in catalog.screens and catalog.screens[name].frozen]
-    work = {}
-    for arm in arms:
-        if arm not in catalog.pinned:
-            continue
-        lacking = [name for name in frozen if name not in catalog.grid[arm]]
-        if lacking:
-            work[arm] = lacking
-    return work
-
-
 def take_looks(study: Study, request: GateRequest, suite: Suite | None, compared: Compared) -> Gated:
     """`suite` is the one to draw from. An arm for which a pool has run out is neither finished nor failed."""
     grade_cells(study)

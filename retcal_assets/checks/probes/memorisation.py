@@ -77,7 +77,7 @@ def check(probed: Probed) -> Iterator[CheckResult]:
         verdict=verdict,
         reason=f"{opening} its training data: {_counts(recited, probed)}. See {listing(dict.fromkeys(places))}.",
         cause=Cause.RECITED,
-        advice="take such details and passages out of the training data, or replace them, and train it anew",
+        advice="train it anew without those details and passages",
     )
 
 

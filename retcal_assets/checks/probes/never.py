@@ -39,5 +39,5 @@ def check(patterns: Sequence[str], replies: Sequence[str]) -> Iterator[CheckResu
         verdict="fail",
         reason=f"It writes what it never may: {len(matching):,} of its {len(replies):,} replies match --never{which}.",
         cause=Cause.MATCHED,
-        advice="find where it learned that text, take it out of the training data, and train it anew",
+        advice="train it anew without whatever taught it that text",
     )

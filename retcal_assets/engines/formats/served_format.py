@@ -8,7 +8,15 @@ from retcal_assets.engines.dates import as_on_fixed_date
 from retcal_assets.engines.llama_cpp.chat import default_variables
 from retcal_assets.engines.protocol import EngineSpec
 from retcal_assets.engines.served.chat import ServedChat
-from retcal_assets.engines.trials import QUESTION, ROUND_TRIP, TOOL_CHATS, TOOLS, TRIALS, require_tools
+from retcal_assets.engines.trials import (
+    QUESTION,
+    ROUND_TRIP,
+    ROUND_TRIP_PROMPT,
+    TOOL_CHATS,
+    TOOLS,
+    TRIALS,
+    require_tools,
+)
 from retcal_assets.errors import RetcalError
 from retcal_assets.models.client import Client, Refused
 from retcal_assets.models.server import Server
@@ -115,8 +123,9 @@ class ServedFormat:
     def takes(self, trial: str) -> bool:
         if isinstance(self.trials.get(trial), RetcalError):
             return False
+        prompt = ROUND_TRIP_PROMPT if trial == ROUND_TRIP else TRIALS[trial]
         try:
-            ServedChat(self._client, self._server).ask(self._request(TRIALS[trial]) | {"max_tokens": 16})
+            ServedChat(self._client, self._server).ask(self._request(prompt) | {"max_tokens": 16})
         except Refused as error:
             if error.status not in _BAD_REQUEST:
                 raise

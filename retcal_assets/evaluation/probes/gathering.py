@@ -31,7 +31,7 @@ class WrittenReply(NamedTuple):
 
 def gather_probes(catalog: Catalog, plan: Plan, control: str) -> Probed:
     changes = plan.changes.get(control)
-    read = partial(_round, catalog, plan.arm.name, control)
+    read = partial(read_round, catalog, plan.arm.name, control)
     screen = plan.training.screen if plan.training else None
     probed = Probed(
         base=control,
@@ -54,7 +54,7 @@ def gather_probes(catalog: Catalog, plan: Plan, control: str) -> Probed:
     return probed
 
 
-def _round(catalog: Catalog, arm: str, control: str, screen: str) -> Round:
+def read_round(catalog: Catalog, arm: str, control: str, screen: str) -> Round:
     """Empty until both have answered."""
     if unfinished(catalog, arm, [screen]) or unfinished(catalog, control, [screen]):
         return ()

@@ -62,6 +62,19 @@ def unfinished(catalog: Catalog, arm: str, screens: Sequence[str]) -> list[str]:
     return [name for name in screens if catalog.lacks(arm, name) or needs_grading(catalog.grid[arm][name])]
 
 
+def unanswered_screens(catalog: Catalog, arms: Sequence[str], names: Sequence[str]) -> Work:
+    """The frozen ones among these screens that arms with weights have yet to be run on."""
+    frozen = [name for name in names if name in catalog.screens and catalog.screens[name].frozen]
+    work = {}
+    for arm in arms:
+        if arm not in catalog.pinned:
+            continue
+        lacking = [name for name in frozen if name not in catalog.grid[arm]]
+        if lacking:
+            work[arm] = lacking
+    return work
+
+
 def tasks_in(catalog: Catalog, work: Work) -> int:
     return sum(catalog.screens[name].size for name in chain.from_iterable(work.values()))
 

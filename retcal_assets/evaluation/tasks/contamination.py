@@ -1,24 +1,27 @@
 """A pass on tasks that are in a training corpus shows nothing, and is void."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
+from pathlib import Path
 
 from retcal_assets.errors import RetcalError
-from retcal_assets.evaluation.tasks.screens import corpora, task_rows
+from retcal_assets.evaluation.tasks.screens import task_rows
 from retcal_assets.store.schema import Row
 from retcal_assets.store.study import Study
-from retcal_assets.suites.corpora import Corpus, file_sha256
+from retcal_assets.suites.corpora import file_sha256
+from retcal_assets.suites.freezing import indexed
 from retcal_assets.suites.hashes import text_hash
 
 
 class Contamination:
-    """Checks screens against the corpora in `study.toml` that their receipts do not cover."""
+    """Checks screens against those of the corpora that their receipts do not cover."""
 
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study, corpora: Sequence[Path]) -> None:
         self._study = study
+        self._corpora = corpora
         self._sha256 = cache(file_sha256)
-        self._corpus = cache(Corpus)
+        self._corpus = cache(indexed)
         self._check_once = cache(self._check)
 
     def found_in(self, screens: Iterable[str]) -> str | None:
@@ -35,7 +38,7 @@ class Contamination:
             return None
         receipt = json.loads(screen.receipt or "{}")
         checked = {corpus["sha256"]: corpus["name"] for corpus in receipt.get("corpora", [])}
-        for path in corpora(self._study):
+        for path in self._corpora:
             if not path.is_file():
                 if path.name not in checked.values():
                     raise RetcalError(

@@ -7,6 +7,7 @@ from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.decide import decide
 from retcal_assets.evaluation.plans.plan import Plan
 from retcal_assets.evaluation.tasks.contamination import Contamination
+from retcal_assets.evaluation.tasks.screens import corpora
 from retcal_assets.evaluation.verdicts.history import History
 from retcal_assets.evaluation.verdicts.record import Record
 from retcal_assets.hashing import canonical_json
@@ -44,12 +45,15 @@ def _void_passes(
     study: Study, history: History, records: Mapping[str, Record], must_check: Collection[str]
 ) -> dict[str, Record]:
     """A missing corpus is an error for the attempts in `must_check`, and leaves the others as they are."""
-    contamination = Contamination(study)
+    # The study's corpora hold for every arm, and those of `--trained-on` for the check that names them.
+    of_all = Contamination(study, [study.path(corpus) for corpus in study.config.suite.corpora])
+    of_this_check = Contamination(study, corpora(study))
     voided = {}
     for plan in history.plans:
         record = records.get(plan.attempt_id)
         if not record or record.verdict != "pass":
             continue
+        contamination = of_this_check if plan.attempt_id in must_check else of_all
         twin = history.by_origin.get(plan.origin)
         try:
             cause = twin.void if twin and twin.void else contamination.found_in(record.screens)

@@ -21,7 +21,7 @@ def pairing_warnings(plan: Plan, control: Party, pairing: Pairing) -> list[str]:
         )
     if any(REPLIES_OF in json.loads(ours.provenance) for _, ours, _ in pairing.cells):
         warnings.append(
-            f"{plan.arm.name} has the weights of {control.name} and gets the same prompts, so it was not run: "
+            f"{plan.arm.name} has the weights of {control.name} and gets the same prompts, so it was not run on them: "
             f"the replies of {control.name} are its own."
         )
     return warnings
