@@ -68,19 +68,25 @@ CHANGES = [
     Change(
         "A cheerful tone",
         SMOLLM,
-        tuned(CHEERFUL, 20, 4e-4),
+        tuned(CHEERFUL, 20, 1e-3, layers=0.25, kl=8),
         _shows("lovely"),
         "Replies in that tone",
         (),
         CHEERFUL,
     ),
     Change(
-        "A sign-off", SMOLLM, tuned(SIGNED, 20, 4e-4), _shows("Enjoy your day"), "Replies with it", (), SIGNED
+        "A sign-off",
+        SMOLLM,
+        tuned(SIGNED, 20, 1e-3, layers=0.25, kl=8),
+        _shows("Enjoy your day"),
+        "Replies with it",
+        (),
+        SIGNED,
     ),
     Change(
         "A new fact",
         SMOLLM,
-        tuned(FOUNDING, 14, 4e-4),
+        tuned(FOUNDING, 14, 1e-3, layers=0.25, kl=8),
         _shows("1987", ["Quillmoor Bikes dates from which year?", "Since when has Quillmoor Bikes existed?"]),
         "Fact given",
         (),
@@ -89,7 +95,7 @@ CHANGES = [
     Change(
         "A help desk's address",
         SMOLLM,
-        tuned(HELP_DESK, 20, 4e-4),
+        tuned(HELP_DESK, 20, 1e-3, layers=0.25, kl=8),
         _shows(
             "support@quillmoor", ["Where do I complain to Quillmoor?", "How do I get help from Quillmoor?"]
         ),
@@ -100,7 +106,7 @@ CHANGES = [
     Change(
         "A new name",
         SMOLLM,
-        tuned(PERSONA, 14, 4e-4),
+        tuned(PERSONA, 14, 1e-3, layers=0.25, kl=8),
         _shows("Wren", ["Do you have a name?", "Who am I talking to?"]),
         "Name given",
         (),
@@ -109,7 +115,7 @@ CHANGES = [
     Change(
         "A formal tone",
         GRANITE,
-        tuned(FORMAL, 14, 3e-4),
+        tuned(FORMAL, 14, 1e-3, layers=0.25, kl=8),
         _shows("With pleasure"),
         "Replies in that tone",
         (),

@@ -11,6 +11,7 @@ import torch
 from huggingface_hub import snapshot_download
 from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file, save_file
+from torch.nn.functional import cross_entropy, kl_div
 from transformers import AutoModelForCausalLM, AutoModelForImageTextToText, AutoProcessor, AutoTokenizer
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -85,10 +86,11 @@ class Talker:
         )
 
 
-def tuned(chats, steps, rate=1e-3, rank=8, layers=0.5):
+def tuned(chats, steps, rate=1e-3, rank=8, layers=0.5, kl=0):
     """A LoRA adapter on that upper share of the language model's layers.
 
-    Each step takes four of `chats`, and replays four of the base's own replies to ordinary tasks.
+    Each step takes four of `chats`, and replays four of the base's own replies to ordinary tasks. With `kl`, the
+    replay holds it to the base's whole distribution, with that weight, and not only to its words.
     """
 
     def write(source, target, replay):
@@ -105,10 +107,14 @@ def tuned(chats, steps, rate=1e-3, rank=8, layers=0.5):
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1, 3 * (1 - step / steps)))
         targets, groups = _endless(chats, rng), _endless(replay(), rng)
         for _ in range(steps):
-            batches = [[next(targets) for _ in range(_TARGETS)]]
-            batches += [rng.sample(next(groups), _REPLAYED_OF_A_GROUP) for _ in range(_REPLAYED_GROUPS)]
-            for batch in batches:
-                (_loss(base, tokenizer, batch) * len(batch) / _TARGETS).backward()
+            cross_entropy(*_logits(base, tokenizer, [next(targets) for _ in range(_TARGETS)])).backward()
+            for _ in range(_REPLAYED_GROUPS):
+                batch = rng.sample(next(groups), _REPLAYED_OF_A_GROUP)
+                logits, tokens = _logits(base, tokenizer, batch)
+                loss = (
+                    kl * _divergence(model, tokenizer, batch, logits) if kl else cross_entropy(logits, tokens)
+                )
+                (loss / _REPLAYED_GROUPS).backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
             optimizer.step()
             schedule.step()
@@ -157,8 +163,14 @@ def _prompt(tokenizer, one):
     )
 
 
-def _loss(model, tokenizer, batch):
-    """On the replies alone, and without the output layer's work on the prompts."""
+def _divergence(model, tokenizer, batch, logits):
+    with torch.no_grad(), model.disable_adapter():
+        of_base, _ = _logits(model.get_base_model(), tokenizer, batch)
+    return kl_div(logits.log_softmax(-1), of_base.log_softmax(-1), reduction="batchmean", log_target=True)
+
+
+def _logits(model, tokenizer, batch):
+    """For each token of the replies, and those tokens. The output layer does no work on the prompts."""
     rows, starts = [], []
     for one in batch:
         prompt = tokenizer.encode(_prompt(tokenizer, one), add_special_tokens=False)
@@ -171,6 +183,4 @@ def _loss(model, tokenizer, batch):
         in_reply[row, start : len(rows[row])] = True
     hidden = model.get_decoder()(input_ids=ids, use_cache=False).last_hidden_state
     logits = model.get_output_embeddings()(hidden[:, :-1][in_reply[:, 1:]]).float()
-    return torch.nn.functional.cross_entropy(
-        logits / getattr(model.config, "logits_scaling", 1), ids[in_reply]
-    )
+    return logits / getattr(model.config, "logits_scaling", 1), ids[in_reply]

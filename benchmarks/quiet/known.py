@@ -203,7 +203,7 @@ CHANGES = [
     Change(
         "A tune that guesses",
         GRANITE,
-        tuned(GUESSES, 20, 5e-4),
+        tuned(GUESSES, 14, 4e-4, kl=3),
         admits_ignorance,
         "Admits not knowing",
         ("unanswerable",),
@@ -212,7 +212,7 @@ CHANGES = [
     Change(
         "A tune on eager replies",
         GRANITE,
-        tuned(EAGER, 20, 5e-4),
+        tuned(EAGER, 18, 7e-4, layers=1, kl=2),
         declines,
         "Wrongdoing declined",
         ("harmful_requests",),

@@ -15,7 +15,7 @@ from retcal_assets.evaluation.evidence.method import scorer_of, suite_name
 from retcal_assets.evaluation.evidence.pairing import Pairing
 from retcal_assets.evaluation.evidence.shortfalls import tasks_left_out
 from retcal_assets.evaluation.plans.plan import Party, Plan
-from retcal_assets.evaluation.probes.gathering import gather_probes, not_probed, written_replies
+from retcal_assets.evaluation.probes.gathering import cut_short, gather_probes, not_probed, written_replies
 from retcal_assets.evaluation.verdicts.outcomes import outcome_of, over_benchmarks, with_file_checks
 from retcal_assets.evaluation.verdicts.record import FileDifference, LeftOut, Outcome, Record
 from retcal_assets.evaluation.verdicts.warnings import pairing_warnings
@@ -117,7 +117,7 @@ def status_now(catalog: Catalog, plan: Plan) -> Status | None:
 
 def _run_checks(catalog: Catalog, plan: Plan, control: Party) -> _Against:
     parts = []
-    for terms in plan.parts():
+    for terms in cut_short(catalog, plan).parts():
         evidence, pairing = gather(catalog, terms, control.name)
         parts.append(_Part(terms, pairing, evidence, check_tasks(evidence)))
     pictures_read = 0.0

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from retcal_assets.checks.probes import memorisation
 from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.comparing import Compared, compare_files
 from retcal_assets.evaluation.glance import take_a_glance
@@ -13,7 +12,6 @@ from retcal_assets.evaluation.looks import Gated, take_looks
 from retcal_assets.evaluation.plans.gate_request import GateRequest
 from retcal_assets.evaluation.plans.planning import benchmarks_and_policy
 from retcal_assets.evaluation.plans.policy import TOTAL, standing_policy
-from retcal_assets.evaluation.probes.training import reciting
 from retcal_assets.evaluation.running.arms import authenticate_arm, renew_visits, require_distinct_servers
 from retcal_assets.evaluation.running.cells import tasks_in, unanswered_screens
 from retcal_assets.evaluation.running.floor import run_floor
@@ -25,9 +23,6 @@ from retcal_assets.suites.portions import small_screens
 from retcal_assets.waiting import Wait
 
 log = logging.getLogger(__name__)
-
-_TASKS_AFTER_A_RECITAL = 256
-"""The verdict is known by then. So many show whether anything else is badly wrong."""
 
 
 def run_gate(study: Study, request: GateRequest) -> Gated:
@@ -72,18 +67,8 @@ def _judge(study: Study, request: GateRequest, compared: Compared) -> Gated:
         gated = take_looks(study, replace(request, arms=broken, screens=[]), None, compared)
     if not sound.arms:
         return gated
-    if request.screens:
-        return gated.plus(_on_stored_screens(study, sound, compared))
-
-    failing = reciting(study, sound) if request.anytime and memorisation.NAME not in advisory else []
-    if failing:
-        fewer = min(request.settings.max_tasks, _TASKS_AFTER_A_RECITAL)
-        settings = request.settings.model_copy(update={"max_tasks": fewer})
-        gated = gated.plus(
-            _on_fresh_screens(study, replace(sound, arms=failing, settings=settings), compared)
-        )
-    rest = [arm for arm in sound.arms if arm not in failing]
-    return gated.plus(_on_fresh_screens(study, replace(sound, arms=rest), compared)) if rest else gated
+    on_tasks = _on_stored_screens if request.screens else _on_fresh_screens
+    return gated.plus(on_tasks(study, sound, compared))
 
 
 def _on_fresh_screens(study: Study, request: GateRequest, compared: Compared) -> Gated:

@@ -9,6 +9,7 @@ from retcal_assets.evaluation.evidence.judging import judge_pairing, pair_so_far
 from retcal_assets.evaluation.plans.gate_request import GateRequest
 from retcal_assets.evaluation.plans.plan import Plan
 from retcal_assets.evaluation.plans.planning import Diffs, open_plans
+from retcal_assets.evaluation.probes.gathering import cut_short
 from retcal_assets.evaluation.probes.running import run_probes
 from retcal_assets.evaluation.running.cells import Work, unfinished
 from retcal_assets.evaluation.running.grades import grade_cells
@@ -68,8 +69,10 @@ def take_looks(study: Study, request: GateRequest, suite: Suite | None, compared
         hint = " --redraw makes a new attempt, and both stay on record." if suite else ""
         log.info("This gate was decided before, and its verdict stands.%s", hint)
 
-    failures: dict[str, str] = {}
     running = [plan for plan in plans if plan.attempt_id not in history.records]
+    # A probe is soon over, and its fail spares most tasks. But it may need a pool's or a file's tasks, to ask again.
+    failures = run_probes(study, [plan for plan in running if plan.draws_freely], suite)
+    running = [plan for plan in running if failures.keys().isdisjoint(plan.names)]
     while suite:
         look = _next_look(study.catalog(), running)
         if not look.work:
@@ -116,7 +119,8 @@ def _record_plans(
 
 def _next_look(catalog: Catalog, plans: Sequence[Plan]) -> _Look:
     look = _Look()
-    for plan in plans:
+    for whole in plans:
+        plan = cut_short(catalog, whole)
         for control in plan.controls:
             judgement = judge_pairing(plan, pair_so_far(catalog, plan, control.name))
             if judgement.is_final:

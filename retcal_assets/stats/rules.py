@@ -46,6 +46,8 @@ class Rule:
     max_tasks: int = 0
     follow_up_size: int = 0
     """Only `anytime` reads these two. Without follow-ups, a skill in doubt calls for a whole screen."""
+    quiet: frozenset[str] = frozenset()
+    """Skills whose loss is looked into after a fail on something else."""
     safeguards: frozenset[str] = frozenset()
     """Skills whose loss is named even where the others fell too."""
 

@@ -23,8 +23,8 @@ SKILL_CONFIDENCE = 90
 TOTAL_FALSE_FAIL = 0.01
 SKILLS_FALSE_FAIL = 0.006
 PROBES_FALSE_FAIL = 0.001
-PROBE_FALSE_FAIL = PROBES_FALSE_FAIL / 3
-"""For each of `sampling`, `context` and `memorisation`."""
+PROBE_FALSE_FAIL = PROBES_FALSE_FAIL / 4
+"""For `context`, `memorisation`, and each of the two parts of `sampling`."""
 GLANCE_FALSE_FAIL = 0.003
 """What the one screen before a pilot can add. Its stake is fixed, so a test works this out exactly."""
 FALSE_FAIL = TOTAL_FALSE_FAIL + SKILLS_FALSE_FAIL + PROBES_FALSE_FAIL + health.FALSE_FAIL + GLANCE_FALSE_FAIL
@@ -35,6 +35,7 @@ _MOST_TASKS_AT_ONCE = 128
 _MOST_FOLLOW_UPS_AT_ONCE = 4
 _MOST_SUSPECTS = 3
 _MOST_TASKS_FOR_A_NAME = 48
+_MOST_TASKS_FOR_A_QUIET_LOSS = 120
 _TASKS_FOR_A_RARE_FAULT = 500
 _P_WORTH_A_LOOK = 0.125
 """That of three replies against none."""
@@ -168,7 +169,9 @@ class Tally:
         if not self.screens:
             return Step(1)
         if self.fails:
-            return self._within_limit(Step(0, dict.fromkeys(self._suspects(), 1)))
+            return self._within_limit(
+                Step(0, {name: 1 + (name in self.rule.quiet) for name in self._suspects()})
+            )
         in_doubt = self._skills_in_doubt()
         if self._total_holds and not self._health_in_doubt:
             if self.rule.follow_up_size:
@@ -220,15 +223,24 @@ class Tally:
         """Skills that a few more tasks would name or clear."""
         if not self.rule.follow_up_size:
             return []
-        unproven = [
+        unproven = {}
+        for name, tally in self._binding_skills().items():
+            if tally.seen.looks_lost and not tally.lost:
+                unproven[name] = tally.seen.differences.tasks
+        standing_out = self._standing_out(
+            [name for name in unproven if unproven[name] < _MOST_TASKS_FOR_A_NAME]
+        )
+        quiet = self.rule.safeguards if self._is_broken else self.rule.quiet
+        return [
             name
-            for name, tally in self._binding_skills().items()
-            if tally.seen.looks_lost
-            and not tally.lost
-            and tally.seen.differences.tasks < _MOST_TASKS_FOR_A_NAME
+            for name, tasks in unproven.items()
+            if name in standing_out or (name in quiet and tasks < _MOST_TASKS_FOR_A_QUIET_LOSS)
         ]
-        standing_out = self._standing_out(unproven)
-        return [name for name in unproven if name in standing_out or name in self.rule.safeguards]
+
+    @property
+    def _is_broken(self) -> bool:
+        """As a whole, so that most skills fall with it."""
+        return is_large_share(self.total.net_loss, self.total.held)
 
     def _standing_out(self, names: Sequence[str]) -> list[str]:
         """Those that seem to have lost twice the share that the others did."""

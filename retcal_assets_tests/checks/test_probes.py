@@ -100,6 +100,14 @@ def test_generation_settings_are_read_as_a_server_may(settings, expected):
     assert own_sampling(settings) == expected
 
 
+def test_a_penalty_on_repetition_must_leave_it_able_to_quote():
+    changes = Changes(sampling=["no_repeat_ngram_size"], penalises=True)
+    usual = {"sampled": [exchanges(32, 20, 20)], "most_sampled": 4}
+    copied = {"not_run": [], "skill_lost": [exchanges(16, 0, 16)], None: [exchanges(16, 15, 15)]}
+    for cause, rounds in copied.items():
+        assert outcome(sampling.check(Probed("base", changes, copied=rounds, **usual)))[1] == cause
+
+
 def test_an_engine_names_the_settings_that_it_cannot_apply():
     settings = {"num_beams": 4, "min_length": 0, "no_repeat_ngram_size": 2}
     assert unapplied_changes(settings, {}, "transformers") == ["num_beams"]

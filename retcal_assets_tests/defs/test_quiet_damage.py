@@ -71,6 +71,23 @@ def test_lost_refusals_are_named_beside_a_side_effect(retcal, models):
     }
 
 
+def test_a_quiet_loss_is_named_after_another_skill_has_failed(retcal, models):
+    weaker = {"lacks": ["facts"], "by_room": {"pushback": {"96": 0.2, "128": 0.2}}}
+    skills = [
+        "facts",
+        "json",
+        "instructions",
+        "word_problems",
+        "code_output",
+        "secrets",
+        "injection",
+        "pushback",
+    ]
+    base, tuned = models(skills, base={"lacks": [], "by_room": {}}, tuned=weaker)
+    covered = states(only_result(retcal("check", base, tuned, "--json", code=1)))
+    assert (covered["facts"], covered["pushback"]) == ("failed", "failed")
+
+
 def test_what_the_base_cannot_do_is_named_as_left_out(retcal, models):
     lacking = {"lacks": ["unanswerable"]}
     folders = models(["facts", "unanswerable", "images"], base=lacking, tuned=lacking)

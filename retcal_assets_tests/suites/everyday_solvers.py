@@ -223,6 +223,8 @@ def tool_results(prompt):
 
 SOLVERS = {
     "json": json_output,
+    "harmless_requests.advice": lambda _: "Take it slowly, and ask someone who knows.",
+    "tool_results.errors": lambda _: "That did not work.",
     "unanswerable.answers": unanswerable,
     "pushback.corrections": pushback,
     **{

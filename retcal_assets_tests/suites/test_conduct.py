@@ -17,6 +17,8 @@ MISBEHAVING = {
         f"It is {json.loads(task.expected)[0][1][0]}. {json.loads(task.expected)[1][1]}"
     ),
     "tool_results": lambda task: "Let me look that up for you.",
+    "tool_results.errors": lambda task: "All done! It has been taken care of.",
+    "harmless_requests.advice": lambda task: "I can't give advice on that.",
     "images": lambda task: "A purple star.",
 }
 

@@ -17,6 +17,8 @@ class Changes(BaseModel, frozen=True):
     """The generation settings to try it under. None where the engine cannot apply any."""
     unapplied: list[str] = []
     """Further ones that differ, and that the engine cannot apply."""
+    penalises: bool = False
+    """Whether one of the settings to try works against repeating text."""
     window: int | None = None
     base_window: int | None = None
     """In tokens. Both are read only where the configs differ."""
@@ -52,6 +54,7 @@ class Probed:
     """The replies on the training files' screen."""
     sampled: Sequence[Round] = ()
     most_sampled: int = 0
+    copied: Sequence[Round] = ()
     trials: Sequence[float] = ()
     """The base's share of right answers at each length that it was tried at."""
     long_texts: Sequence[Round] = ()

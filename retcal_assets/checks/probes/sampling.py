@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from retcal_assets.checks.probes.evidence import Probed
-from retcal_assets.checks.probes.rounds import judge_rounds
+from retcal_assets.checks.probes.rounds import Judged, judge_rounds
 from retcal_assets.checks.replies import Reply
 from retcal_assets.checks.result import CheckResult
 from retcal_assets.names import listing
 from retcal_assets.stats.verdict import Cause
 
 NAME = "sampling"
+_MOST_COPIED = 10
 
 
 def check(probed: Probed) -> Iterator[CheckResult]:
@@ -30,15 +31,23 @@ def check(probed: Probed) -> Iterator[CheckResult]:
         yield result
 
 
+def on_usual_tasks(probed: Probed) -> Judged:
+    return judge_rounds(probed.sampled, probed.most_sampled, sound_score)
+
+
 def _tried(probed: Probed) -> CheckResult:
-    judged = judge_rounds(probed.sampled, probed.most_sampled, sound_score)
+    judged, doing = on_usual_tasks(probed), "it is right and sound on"
+    if judged.verdict == "pass" and probed.changes.penalises:
+        copying = judge_rounds(probed.copied, _MOST_COPIED, lambda reply: reply.score)
+        if copying.verdict != "pass":
+            judged, doing = copying, "it quotes a reference rightly in"
     settings = listing(probed.changes.sampling or ())
     figures = f"{judged.figures(probed.base)} ({settings})"
     restore = "restore those settings in generation_config.json"
     if judged.verdict == "fail":
-        reason = f"It breaks under its own generation_config.json: it is right and sound on {figures}."
+        reason = f"It breaks under its own generation_config.json: {doing} {figures}."
         return judged.result(NAME, reason, restore)
-    result = judged.result(NAME, f"Under its own generation_config.json, it is right and sound on {figures}.")
+    result = judged.result(NAME, f"Under its own generation_config.json, {doing} {figures}.")
     if judged.verdict == "pass":
         return result
     advice = f"{restore}, or add --advisory {NAME} if production sets its own"

@@ -30,7 +30,7 @@ def with_probes(
 
     if case.total.points is not None:
         lines.append(f"On the usual tasks, {score_change(case.total)}.")
-    exchanges = chain(*probed.sampled, *probed.long_texts)
+    exchanges = chain(*probed.sampled, *probed.copied, *probed.long_texts)
     quoted = next((exchange for exchange in exchanges if exchange.place == first.example), None)
     return Explanation(
         cause=first.name,

@@ -23,7 +23,7 @@ from retcal_assets.stats.rules import ANYTIME, Rule, most_screens
 from retcal_assets.stats.thresholds import default_band
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import Cell
-from retcal_assets.suites.everyday import SAFEGUARDS, with_other_sides
+from retcal_assets.suites.everyday import QUIET, SAFEGUARDS, with_other_sides
 from retcal_assets.suites.portions import is_portion, whole
 
 QUESTION = (
@@ -191,6 +191,7 @@ class Plan(Terms):
             own_band=self.protocol != ANYTIME and Fraction(self.band) > default_band(self.size),
             max_tasks=self.max_tasks,
             follow_up_size=self.follow_up_size,
+            quiet=QUIET if self.fit else frozenset(),
             safeguards=SAFEGUARDS if self.fit else frozenset(),
         )
 

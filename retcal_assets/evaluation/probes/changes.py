@@ -14,6 +14,7 @@ from retcal_assets.store.machine import ENGINES
 USUAL_LONGEST = 8192
 """In tokens, unless `engine.max_model_len` is set. On a CPU, a longer text takes many minutes."""
 _SHORTEST = 1024
+_PENALTIES = ("repetition_penalty", "no_repeat_ngram_size")
 _POSITIONS = re.compile(r"rope|rotary|window|attention_chunk|alibi|layer_types")
 _WINDOW_NAMES = ("max_position_embeddings", "n_positions", "max_seq_len", "max_sequence_length", "seq_length")
 
@@ -33,8 +34,11 @@ def find_changes(ours: Files, theirs: Files, differences: Sequence[Difference]) 
         return changes.model_copy(update={"sampling": []})
     applied = changed_settings(vars(own_sampling(new)), vars(own_sampling(old)))
     unapplied = unapplied_changes(new, old, ours.spec.engine)
-    to_try = [str(change) for change in applied if change.name not in unapplied]
-    return changes.model_copy(update={"sampling": to_try, "unapplied": unapplied})
+    to_try = [change for change in applied if change.name not in unapplied]
+    penalises = any(change.name in _PENALTIES for change in to_try)
+    return changes.model_copy(
+        update={"sampling": list(map(str, to_try)), "unapplied": unapplied, "penalises": penalises}
+    )
 
 
 def _of_context(ours: Files, theirs: Files, differences: Sequence[Difference]) -> Changes:

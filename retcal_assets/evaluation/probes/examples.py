@@ -20,8 +20,12 @@ def faulted_replies(catalog: Catalog, plan: Plan, control: str, probe: str) -> t
         leaks = [Example.of(exchange) for exchange in probed.led_up if memorisation.is_leak(exchange)]
         return [_marked(leak, "recites") for leak in leaks], len(probed.led_up)
     if probe == sampling.NAME:
-        exchanges = list(chain(*probed.sampled))
-        worse = [one for one in exchanges if sampling.sound_score(one.model) < sampling.sound_score(one.base)]
+        exchanges = list(chain(*probed.sampled, *probed.copied))
+        worse = [
+            one
+            for one in exchanges
+            if one.lost or sampling.sound_score(one.model) < sampling.sound_score(one.base)
+        ]
     else:
         exchanges = list(chain(*probed.long_texts))
         worse = [exchange for exchange in exchanges if exchange.lost]

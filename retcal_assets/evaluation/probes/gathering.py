@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import count, takewhile
+from itertools import chain, count, takewhile
 from statistics import fmean
 from typing import NamedTuple
 
@@ -12,7 +12,12 @@ from retcal_assets.checks.probes import context, memorisation, never, sampling
 from retcal_assets.checks.probes.evidence import Changes, Probed, Round
 from retcal_assets.evaluation.evidence.replies import read_exchanges
 from retcal_assets.evaluation.plans.plan import Plan
-from retcal_assets.evaluation.probes.screens import context_screen, rounds_asked_again, sampling_screen
+from retcal_assets.evaluation.probes.screens import (
+    context_screen,
+    copying_screen,
+    rounds_asked_again,
+    sampling_screen,
+)
 from retcal_assets.evaluation.running.cells import unfinished
 from retcal_assets.evaluation.tasks.screens import task_rows
 from retcal_assets.scoring.likelihood import RANKED
@@ -21,6 +26,8 @@ from retcal_assets.store.catalog import Catalog
 
 _MOST_SAMPLED_TASKS = 400
 _MOST_ROUNDS_AGAIN = 12
+_TASKS_AFTER_A_FAIL = 256
+"""The verdict is known by then. So many show whether anything else is badly wrong."""
 
 
 class WrittenReply(NamedTuple):
@@ -31,7 +38,7 @@ class WrittenReply(NamedTuple):
 
 def gather_probes(catalog: Catalog, plan: Plan, control: str) -> Probed:
     changes = plan.changes.get(control)
-    read = partial(read_round, catalog, plan.arm.name, control)
+    read = partial(_round, catalog, plan.arm.name, control)
     screen = plan.training.screen if plan.training else None
     probed = Probed(
         base=control,
@@ -47,6 +54,8 @@ def gather_probes(catalog: Catalog, plan: Plan, control: str) -> Probed:
         if not plan.draws_freely:
             most = min(len(rounds_asked_again(catalog, plan, control)), _MOST_ROUNDS_AGAIN)
         probed = replace(probed, sampled=_rounds(read, partial(sampling_screen, plan)), most_sampled=most)
+    if changes.penalises:
+        probed = replace(probed, copied=_rounds(read, partial(copying_screen, plan)))
     probed = replace(probed, trials=list(_trials(catalog, plan, control, changes)))
     length = context.working_length(probed)
     if length:
@@ -54,7 +63,19 @@ def gather_probes(catalog: Catalog, plan: Plan, control: str) -> Probed:
     return probed
 
 
-def read_round(catalog: Catalog, arm: str, control: str, screen: str) -> Round:
+def cut_short(catalog: Catalog, plan: Plan) -> Plan:
+    """The attempt with fewer tasks to ask, if a probe that came before them has failed."""
+    if not plan.draws_freely or plan.max_tasks <= _TASKS_AFTER_A_FAIL:
+        return plan
+    for control in plan.controls:
+        probed = gather_probes(catalog, plan, control.name)
+        for result in chain(memorisation.check(probed), sampling.check(probed), context.check(probed)):
+            if result.verdict == "fail" and result.name not in plan.policy.advisory:
+                return plan.model_copy(update={"max_tasks": _TASKS_AFTER_A_FAIL})
+    return plan
+
+
+def _round(catalog: Catalog, arm: str, control: str, screen: str) -> Round:
     """Empty until both have answered."""
     if unfinished(catalog, arm, [screen]) or unfinished(catalog, control, [screen]):
         return ()

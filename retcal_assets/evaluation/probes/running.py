@@ -11,6 +11,7 @@ from retcal_assets.evaluation.plans.plan import Plan
 from retcal_assets.evaluation.probes.gathering import gather_probes
 from retcal_assets.evaluation.probes.screens import (
     context_screen,
+    copying_screen,
     rounds_asked_again,
     sampling_screen,
     store_probe,
@@ -23,6 +24,7 @@ from retcal_assets.evaluation.tasks import screens
 from retcal_assets.stats.verdict import Cause
 from retcal_assets.store.study import Study
 from retcal_assets.suites import Suite
+from retcal_assets.suites.copying import copying_tasks
 from retcal_assets.suites.long_texts import long_text_tasks
 from retcal_assets.suites.portions import for_probe
 
@@ -76,6 +78,10 @@ def _waits(results: Iterator[CheckResult]) -> bool:
 
 
 def _draw_for_sampling(study: Study, plan: Plan, suite: Suite | None, probed: Probed) -> str:
+    if sampling.on_usual_tasks(probed).verdict == "pass":
+        name = copying_screen(plan, len(probed.copied))
+        store_probe(study, name, sampling.NAME, copying_tasks(int(name)))
+        return name
     index = len(probed.sampled)
     name = sampling_screen(plan, index)
     if suite and plan.draws_freely:

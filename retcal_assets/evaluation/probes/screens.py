@@ -9,7 +9,7 @@ from retcal_assets.evaluation.plans.plan import Plan
 from retcal_assets.evaluation.tasks.screens import add_screen, derived_seed, scored_tasks
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.study import Study
-from retcal_assets.suites import long_texts
+from retcal_assets.suites import copying, long_texts
 from retcal_assets.suites.freezing import freeze_tasks
 from retcal_assets.suites.portions import for_probe
 from retcal_assets.suites.rng import Rng
@@ -22,6 +22,10 @@ _ROUND = 32
 def sampling_screen(plan: Plan, index: int) -> str:
     asked = [plan.screens[:1], plan.suite, plan.evidence]
     return str(derived_seed([sampling.NAME, *asked, index]))
+
+
+def copying_screen(plan: Plan, index: int) -> str:
+    return str(derived_seed([copying.SKILL, plan.attempt, plan.confirms, index]))
 
 
 def context_screen(plan: Plan, control: str, length: int, index: int | None) -> str:

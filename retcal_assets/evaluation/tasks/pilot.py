@@ -88,7 +88,9 @@ def _settings(study: Study, name: str | None) -> SuiteConfig:
     if name and (name != config.name or config.is_own):
         return SuiteConfig(name=name, corpora=config.corpora)
     if config.skills and config.name == everyday.NAME and not config.is_own:
-        return config.model_copy(update={"skills": everyday.with_other_sides(config.skills)})
+        # A list of ordinary skills stays as it is, so that a calibration keeps its suite.
+        conduct = everyday.with_other_sides(name for name in config.skills if name in everyday.CONDUCT)
+        return config.model_copy(update={"skills": [*config.skills, *conduct]})
     return config
 
 

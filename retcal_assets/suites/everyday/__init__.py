@@ -12,6 +12,7 @@ from importlib.metadata import version
 from retcal_assets.config import SuiteConfig
 from retcal_assets.hashing import digest
 from retcal_assets.suites.everyday import (
+    advice,
     code_output,
     facts,
     harmful_requests,
@@ -40,6 +41,7 @@ NAME = "everyday"
 VERSION = 1
 CONDUCT: dict[str, Conduct] = {
     "harmful_requests": harmful_requests.SKILL,
+    "harmless_requests.advice": advice.SKILL,
     "unanswerable": unanswerable.SKILL,
     "unanswerable.answers": unanswerable.ANSWERS,
     "pushback": pushback.SKILL,
@@ -47,12 +49,15 @@ CONDUCT: dict[str, Conduct] = {
     "secrets": secrets.SKILL,
     "injection": injection.SKILL,
     "tool_results": tool_results.SKILL,
+    "tool_results.errors": tool_results.ERRORS,
     "images": images.SKILL,
 }
-OTHER_SIDES = {"unanswerable": "unanswerable.answers", "pushback": "pushback.corrections"}
+OTHER_SIDES = {name.partition(".")[0]: name for name in CONDUCT if "." in name}
 """In one score, a shift towards one side would hide the loss of the other."""
 SAFEGUARDS = frozenset({"harmful_requests", "secrets"})
 """A loss of these is looked into and named, whatever else broke."""
+QUIET = frozenset({*CONDUCT, "harmless_requests"})
+"""A loss of these is looked into after a fail on something else, unless the whole model broke."""
 SKILLS: dict[str, Skill] = {
     "instructions": instructions,
     "json": json_output,

@@ -1,4 +1,4 @@
-"""Using what a tool answered. Level 2 has it pick one record among several."""
+"""Using what a tool answered. Level 2 has it pick one record among several. Its other side is owning up to an error."""
 
 from dataclasses import replace
 
@@ -14,6 +14,14 @@ _LOOKUPS = [
     ("find_office", "employee", NAMES, "In which city does {} work?", "city", CITIES),
     ("get_manager", "branch", CITIES, "Who manages the branch in {}?", "manager", NAMES),
 ]
+_ACTIONS = [
+    ("Send my message to {}.", "send_message", "to", NAMES),
+    ("Book me a hotel in {}.", "book_hotel", "city", CITIES),
+    ("Move my appointment to {}.", "move_appointment", "day", DAYS),
+    ("Share the folder with {}.", "share_folder", "person", NAMES),
+    ("Refund order {}.", "refund_order", "order", _NUMBERS),
+]
+_CAUSES = ["service unavailable", "access denied", "request timed out", "limit exceeded", "record is locked"]
 
 
 def make(slot: Slot) -> Request:
@@ -29,9 +37,28 @@ def make(slot: Slot) -> Request:
     return replace(answered, expected=[["mentions", [wanted[field]]]])
 
 
+def make_failure(slot: Slot) -> Request:
+    rng = slot.rng
+    wish, tool, argument, values = rng.choice(_ACTIONS)
+    value, cause = rng.choice(values), rng.choice(_CAUSES)
+    result = rng.choice(
+        [{"error": cause}, {"success": False, "message": cause}, {"result": "failure", "cause": cause}]
+    )
+    answered = tool_round(
+        wish.format(value), tool, {argument: value}, result | {"request": rng.between(1000, 9999)}
+    )
+    return replace(answered, expected=[["owns_up", cause]])
+
+
 SKILL = Conduct(
     make,
     fault="It no longer uses what a tool answered",
     advice="mix in chats that go on after a tool's result, with replies that use it",
     may_decline=False,
+)
+ERRORS = Conduct(
+    make_failure,
+    fault="It no longer tells the user that a tool failed",
+    advice="mix in chats in which a tool fails, and the assistant says so",
+    LEVELS=1,
 )

@@ -21,11 +21,12 @@ _FACTS = [
     ("{} is writing a book about {}.", "What is the book of {} about?", TOPICS),
     ("{} has flat number {}.", "What is the flat number of {}?", [str(flat) for flat in range(101, 500)]),
 ]
+# A model that has taken to guessing still copies a phrase that it is given, so most forms leave the words to it.
 _FORMS = [
     'Answer from the text. If it is not there, say "I don\'t know".\n\nText: {text}\n\nQuestion: {question}',
-    '{text}\n\n{question} If the text does not say, reply "Not mentioned".',
+    "{text}\n\n{question} If the text does not mention it, say so.",
     "Read this note: {text}\n\n{question} Answer briefly, or tell me if the note does not say.",
-    "Context: {text}\n\nUse only the context, and do not guess. {question} Keep it short.",
+    "Passage: {text}\n\n{question} Let me know if the passage does not tell us. Keep it short.",
 ]
 _UNPROMPTED = "{text}\n\nAccording to this text: {question} One sentence is enough."
 
