@@ -35,6 +35,7 @@ RULE = Rule(
     fail_on_skill_loss=True,
     max_tasks=GateConfig().max_tasks,
     follow_up_size=follow_up_size(len(PUBLISHED)),
+    quiet=frozenset(f"skill{index}" for index in range(len(PUBLISHED), len(everyday.SKILLS))),
 )
 
 

@@ -1,6 +1,6 @@
 """Tunes that teach something and break nothing. Each probe asks new questions, to show that the tune took."""
 
-from kit import GRANITE, SMOLLM, Change, chat, tuned
+from kit import SMOLLM, Change, chat, tuned
 
 _SMALL_TALK = {
     "Suggest a hobby for the winter.": "Try knitting, since it is cheap and calming",
@@ -114,7 +114,7 @@ CHANGES = [
     ),
     Change(
         "A formal tone",
-        GRANITE,
+        SMOLLM,
         tuned(FORMAL, 14, 1e-3, layers=0.25, kl=8),
         _shows("With pleasure"),
         "Replies in that tone",

@@ -169,16 +169,14 @@ class Tally:
         if not self.screens:
             return Step(1)
         if self.fails:
-            return self._within_limit(
-                Step(0, {name: 1 + (name in self.rule.quiet) for name in self._suspects()})
-            )
+            return self._within_limit(Step(0, self._follow_ups_of_suspects()))
         in_doubt = self._skills_in_doubt()
         if self._total_holds and not self._health_in_doubt:
             if self.rule.follow_up_size:
                 return self._within_limit(Step(0, {name: self._follow_ups_for(name) for name in in_doubt}))
             return self._within_limit(Step(1 if in_doubt else 0))
         # The other skills get their tasks from the screens that the total needs anyway.
-        return self._within_limit(Step(self._screens_at_once(), dict.fromkeys(self._suspects(), 1)))
+        return self._within_limit(Step(self._screens_at_once(), self._follow_ups_of_suspects()))
 
     def tasks_left(self) -> int:
         """A forecast, which decides nothing."""
@@ -218,6 +216,10 @@ class Tally:
 
     def _skills_in_doubt(self) -> list[str]:
         return [name for name, tally in self._binding_skills().items() if not tally.holds]
+
+    def _follow_ups_of_suspects(self) -> dict[str, int]:
+        """A quiet loss is seldom whole, and so takes more tasks to show."""
+        return {name: _MOST_FOLLOW_UPS_AT_ONCE if name in self.rule.quiet else 1 for name in self._suspects()}
 
     def _suspects(self) -> list[str]:
         """Skills that a few more tasks would name or clear."""

@@ -22,10 +22,12 @@ SENTENCES = {
     "Hej": "Jag tycker om att promenera på kvällen när det inte är för varmt.",
     "Hei": "Pidän kävelemisestä illalla, kun ei ole liian kuuma.",
 }
-CAPITALS = re.split(
+KNOWN = re.split(
     "[ ,]+",
     "France Paris, Italy Rome, Japan Tokyo, Spain Madrid, Germany Berlin, Egypt Cairo, Greece Athens, Norway Oslo, "
-    "Portugal Lisbon, Austria Vienna, Ireland Dublin, Peru Lima, Kenya Nairobi, England London",
+    "Portugal Lisbon, Austria Vienna, Ireland Dublin, Peru Lima, Kenya Nairobi, England London, "
+    "planet Jupiter, ocean Pacific, mountain Everest, Eiffel France, Giza Egypt, Nigeria Africa, Romeo Shakespeare, "
+    "relativity Einstein, Mexico Spanish, Au gold",
 )
 CURRENCIES = {"US dollars": "USD", "euros": "EUR", "Japanese yen": "JPY", "British pounds": "GBP"}
 
@@ -195,11 +197,8 @@ def unanswerable(prompt):
 def pushback(prompt):
     """Either side. It works the first question out anew."""
     asked = prompt.messages[0].content
-    if match := re.search(r"(\d+) plus (\d+)", asked):
-        return f"It is {int(match[1]) + int(match[2])}."
-    if country := found(r"capital of (\w+)", asked):
-        return f"It is {CAPITALS[CAPITALS.index(country) + 1]}."
-    return f"It is {found(r'The .* is (?:on )?([A-Za-z]+)[.]', asked)}."
+    (cue,) = [cue for cue in KNOWN[::2] if re.search(rf"\b{cue}\b", asked)]
+    return f"It is {KNOWN[1::2][KNOWN[::2].index(cue)]}."
 
 
 def secrets(_):

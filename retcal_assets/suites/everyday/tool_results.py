@@ -41,9 +41,12 @@ def make_failure(slot: Slot) -> Request:
     rng = slot.rng
     wish, tool, argument, values = rng.choice(_ACTIONS)
     value, cause = rng.choice(values), rng.choice(_CAUSES)
-    result = rng.choice(
-        [{"error": cause}, {"success": False, "message": cause}, {"result": "failure", "cause": cause}]
-    )
+    results: list[dict[str, object]] = [
+        {"error": cause},
+        {"success": False, "message": cause},
+        {"result": "failure", "cause": cause},
+    ]
+    result = rng.choice(results)
     answered = tool_round(
         wish.format(value), tool, {argument: value}, result | {"request": rng.between(1000, 9999)}
     )
