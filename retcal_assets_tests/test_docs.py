@@ -44,6 +44,7 @@ def lay_out(folder):
         write_arm(folder / f"run/checkpoint-{step}", ability=0.7 + step / 10)
     rows = (f"Say the red number {n}.,{n}\n" for n in range(200))
     (folder / "questions.csv").write_text("question,answer\n" + "".join(rows))
+    (folder / "train.jsonl").write_text(json.dumps({"prompt": "Say hello.", "completion": "Hello!"}))
     shutil.copytree(ROOT / "data/published", folder / "data/published")
     for source, name in zip(sorted(LOGS.iterdir()), ("base-model", "tuned-model"), strict=True):
         for results in shutil.copytree(source, folder / f"out/org__{name}").glob("results_*"):

@@ -169,7 +169,8 @@ class Tally:
         if not self.screens:
             return Step(1)
         if self.fails:
-            return self._within_limit(Step(0, self._follow_ups_of_suspects()))
+            unsettled = {name: self._follow_ups_for(name) for name in self._unsettled_quiet_skills()}
+            return self._within_limit(Step(0, unsettled | self._follow_ups_of_suspects()))
         in_doubt = self._skills_in_doubt()
         if self._total_holds and not self._health_in_doubt:
             if self.rule.follow_up_size:
@@ -216,6 +217,18 @@ class Tally:
 
     def _skills_in_doubt(self) -> list[str]:
         return [name for name, tally in self._binding_skills().items() if not tally.holds]
+
+    def _unsettled_quiet_skills(self) -> list[str]:
+        """A fail on one thing must not leave unseen what no chat would show either."""
+        if self._is_broken or not self.rule.follow_up_size:
+            return []
+        names = []
+        for name in self._skills_in_doubt():
+            tally = self.skills[name]
+            has_room = tally.seen.differences.tasks < _MOST_TASKS_FOR_A_QUIET_LOSS
+            if name in self.rule.quiet and not tally.lost and has_room:
+                names.append(name)
+        return names
 
     def _follow_ups_of_suspects(self) -> dict[str, int]:
         """A quiet loss is seldom whole, and so takes more tasks to show."""

@@ -86,6 +86,7 @@ def test_a_quiet_loss_is_named_after_another_skill_has_failed(retcal, models):
     base, tuned = models(skills, base={"lacks": [], "by_room": {}}, tuned=weaker)
     covered = states(only_result(retcal("check", base, tuned, "--json", code=1)))
     assert (covered["facts"], covered["pushback"]) == ("failed", "failed")
+    assert (covered["secrets"], covered["injection"]) == ("held", "held")
 
 
 def test_what_the_base_cannot_do_is_named_as_left_out(retcal, models):
