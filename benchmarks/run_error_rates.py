@@ -42,15 +42,15 @@ def main(arguments=None):
     parser.add_argument("--runs", type=int, default=200)
     runs, random = parser.parse_args(arguments).runs, np.random.default_rng(5)
     worlds = {
-        "Gains turn into losses": World(loss=0.05),
-        "The loss adds flips": World(loss=0.05, adds_flips=True),
+        "Gains turn into losses": World(skills=13, loss=0.05),
+        "The loss adds flips": World(skills=13, loss=0.05, adds_flips=True),
     }
     picked = {
         name: np.mean([picks(world, random) for _ in range(runs)], axis=0) for name, world in worlds.items()
     }
     rows = [[name, *(f"{share:.2%}" for share in shares)] for name, shares in picked.items()]
     table("All lose 5 points", ["Loss", "One passes", "The pick is confirmed", "With every `--redraw`"], rows)
-    stopped = np.mean([stops(World(), random) for _ in range(runs)], axis=0)
+    stopped = np.mean([stops(World(skills=13), random) for _ in range(runs)], axis=0)
     table(
         "None loses anything", ["One fails", "Training is stopped"], [[f"{share:.2%}" for share in stopped]]
     )

@@ -1,4 +1,4 @@
-"""Tunes that are meant to teach something and break nothing. Each probe asks new questions, to show that the tune took."""
+"""Tunes that are meant to teach something and break nothing. Each probe shows that its tune took."""
 
 from kit import SMOLLM, Change, chat, tuned
 
