@@ -143,6 +143,7 @@ def test_a_copy_is_run_only_if_it_could_reply_otherwise(retcal, tiny, tmp_path):
     assert retcal.sql(own) == [("probe",)]
     assert "sampled has the weights of base and gets the same prompts" in done.err
     texts = "SELECT count(DISTINCT (task_id, completion)) FROM completions WHERE arm IN ('base', 'reworded')"
+    texts += " AND screen IN (SELECT screen FROM screens WHERE role = 'gate')"
     assert retcal.sql(texts) == [(32,)]
 
 
