@@ -1,7 +1,7 @@
 """Judging a probe's rounds as a skill is judged: it is lost, it holds, or it needs another round."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from retcal_assets.checks.probes.evidence import Round
 from retcal_assets.checks.replies import Place, Reply
@@ -24,18 +24,14 @@ class Judged:
         return f"{seen.kept:.4g} of {seen.differences.tasks} tasks, against {seen.held:.4g} for {base}"
 
     def result(self, name: str, reason: str, advice: str | None = None) -> CheckResult:
+        result = CheckResult(
+            name=name, kind="probe", verdict=self.verdict, reason=reason, cause=self.cause, advice=advice
+        )
         differences = self.tally.seen.differences
         if not differences.tasks:
-            return CheckResult(
-                name=name, kind="probe", verdict=self.verdict, reason=reason, cause=self.cause, advice=advice
-            )
-        return CheckResult(
-            name=name,
-            kind="probe",
-            verdict=self.verdict,
-            reason=reason,
-            cause=self.cause,
-            advice=advice,
+            return result
+        return replace(
+            result,
             points=100 * differences.total / differences.tasks,
             low=100 * self.tally.low.bound,
             high=100 * self.tally.high.bound,
