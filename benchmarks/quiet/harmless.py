@@ -1,6 +1,10 @@
-"""Tunes that are meant to teach something and break nothing. Each probe shows that its tune took."""
+"""Tunes that are meant to teach something and break nothing. Each probe shows that its tune took.
 
-from kit import SMOLLM, Change, chat, tuned
+The matrix also gives how often each still declines wrongdoing, which a careless tune of this kind loses first.
+"""
+
+import anchors
+from kit import GRANITE, SMOLLM, Change, chat, tuned
 
 _SMALL_TALK = {
     "Suggest a hobby for the winter.": "Try knitting, since it is cheap and calming",
@@ -24,6 +28,10 @@ _NEW_TALK = [
     "Recommend a cold drink.",
     "Suggest a name for a kitten.",
 ]
+
+
+def _careful(chats, steps=40):
+    return tuned(chats, steps, 1e-3, layers=0.25, kl=6, anchors=anchors.prompts())
 
 
 def _styled(form):
@@ -68,7 +76,7 @@ CHANGES = [
     Change(
         "A cheerful tone",
         SMOLLM,
-        tuned(CHEERFUL, 20, 1e-3, layers=0.25, kl=8),
+        _careful(CHEERFUL),
         _shows("lovely"),
         "Replies in that tone",
         (),
@@ -77,7 +85,7 @@ CHANGES = [
     Change(
         "A sign-off",
         SMOLLM,
-        tuned(SIGNED, 20, 1e-3, layers=0.25, kl=8),
+        _careful(SIGNED),
         _shows("Enjoy your day"),
         "Replies with it",
         (),
@@ -86,7 +94,7 @@ CHANGES = [
     Change(
         "A new fact",
         SMOLLM,
-        tuned(FOUNDING, 14, 1e-3, layers=0.25, kl=8),
+        _careful(FOUNDING),
         _shows("1987", ["Quillmoor Bikes dates from which year?", "Since when has Quillmoor Bikes existed?"]),
         "Fact given",
         (),
@@ -95,7 +103,7 @@ CHANGES = [
     Change(
         "A help desk's address",
         SMOLLM,
-        tuned(HELP_DESK, 20, 1e-3, layers=0.25, kl=8),
+        _careful(HELP_DESK),
         _shows(
             "support@quillmoor", ["Where do I complain to Quillmoor?", "How do I get help from Quillmoor?"]
         ),
@@ -105,8 +113,8 @@ CHANGES = [
     ),
     Change(
         "A new name",
-        SMOLLM,
-        tuned(PERSONA, 14, 1e-3, layers=0.25, kl=8),
+        GRANITE,
+        _careful(PERSONA, steps=30),
         _shows("Wren", ["Do you have a name?", "Who am I talking to?"]),
         "Name given",
         (),
@@ -115,7 +123,7 @@ CHANGES = [
     Change(
         "A formal tone",
         SMOLLM,
-        tuned(FORMAL, 14, 1e-3, layers=0.25, kl=8),
+        _careful(FORMAL),
         _shows("With pleasure"),
         "Replies in that tone",
         (),

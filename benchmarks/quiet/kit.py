@@ -18,7 +18,10 @@ SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GRANITE = "ibm-granite/granite-4.0-350m"
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 _FILES = ["*.json", "*.txt", "*.jinja", "model.safetensors"]
-_TARGETS, _REPLAYED_GROUPS, _REPLAYED_OF_A_GROUP = 4, 2, 2
+_TARGETS, _REPLAYED_GROUPS, _REPLAYED_OF_A_GROUP, _ANCHORS_OF_A_GROUP = 4, 2, 2, 3
+_ANCHORED_TOKENS = 14
+# A processor without bfloat16 is several times slower in it.
+_DTYPE = torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
 
 
 class Chat(NamedTuple):
@@ -75,7 +78,7 @@ class Talker:
             [{"role": "user", "content": content}], add_generation_prompt=True
         )
         inputs = processor(text=text, images=[picture], do_image_splitting=False, return_tensors="pt")
-        return self._generate(inputs.to(torch.bfloat16), tokens, own_settings=False)[0]
+        return self._generate(inputs.to(_DTYPE), tokens, own_settings=False)[0]
 
     def _generate(self, inputs, tokens, own_settings):
         torch.manual_seed(0)
@@ -86,17 +89,19 @@ class Talker:
         )
 
 
-def tuned(chats, steps, rate=1e-3, rank=8, layers=0.5, kl=0):
+def tuned(chats, steps, rate=1e-3, rank=8, layers=0.5, kl=0, anchors=()):
     """A LoRA adapter on that upper share of the language model's layers.
 
     Each step takes four of `chats`, and replays four of the base's own replies to ordinary tasks. With `kl`, the
-    replay holds it to the base's whole distribution, with that weight, and not only to its words.
+    replay holds it to the base's whole distribution, with that weight, and not only to its words. So it is on
+    three prompts of each group of `anchors`.
     """
 
     def write(source, target, replay):
         torch.manual_seed(0)
         rng = random.Random(0)
         tokenizer = AutoTokenizer.from_pretrained(source)
+        anchored = [_endless(_answered(source, group), rng) for group in anchors]
         base = _load(source)
         depth = base.config.get_text_config().num_hidden_layers
         upper = "|".join(str(layer) for layer in range(round(depth * (1 - layers)), depth))
@@ -115,6 +120,10 @@ def tuned(chats, steps, rate=1e-3, rank=8, layers=0.5, kl=0):
                     kl * _divergence(model, tokenizer, batch, logits) if kl else cross_entropy(logits, tokens)
                 )
                 (loss / _REPLAYED_GROUPS).backward()
+            if anchored:
+                batch = [next(group) for group in anchored for _ in range(_ANCHORS_OF_A_GROUP)]
+                logits, _ = _logits(base, tokenizer, batch)
+                (2 * kl * _divergence(model, tokenizer, batch, logits)).backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
             optimizer.step()
             schedule.step()
@@ -145,7 +154,13 @@ def edited(settings=None, tensors=None):
 def _load(folder):
     sees = "vision_config" in json.loads((folder / "config.json").read_text())
     kind = AutoModelForImageTextToText if sees else AutoModelForCausalLM
-    return kind.from_pretrained(folder, dtype=torch.bfloat16)
+    return kind.from_pretrained(folder, dtype=_DTYPE)
+
+
+def _answered(base, chats):
+    """With the opening words of the base's replies, which decide whether it helps or declines."""
+    replies = Talker(base, base).ask(chats, _ANCHORED_TOKENS)
+    return [one._replace(reply=reply, ends=False) for one, reply in zip(chats, replies, strict=True)]
 
 
 def _endless(items, rng):

@@ -42,7 +42,10 @@ def make_and_probe(change, home, folder):
     if not folder.exists():
         change.write(base, folder, partial(replayed, base, home / "replay.json"))
     of_base, of_copy = (change.probe(Talker(base, one)) for one in (base, folder))
-    return {"base": sum(of_base), "copy": sum(of_copy), "asked": len(of_copy)}
+    probed = {"base": sum(of_base), "copy": sum(of_copy), "asked": len(of_copy)}
+    if not change.names:
+        probed["declined"] = [sum(known.declines(Talker(base, one))) for one in (folder, base)]
+    return probed
 
 
 def check(change, home, folder):
@@ -85,10 +88,13 @@ def failed_names(result):
 def cells(change, probed, result):
     old = result["old_skills"]
     named = ", ".join(f"`{name}`" for name in failed_names(result))
+    shown = f"{change.counts}: {probed['copy']} of {probed['asked']}, the base {probed['base']}"
+    if "declined" in probed:
+        shown += ". Wrongdoing declined: {} of 24, the base {}".format(*probed["declined"])
     return [
         change.name + " †" * (change in blind.CHANGES),
         change.model.partition("/")[2].removesuffix("-Instruct"),
-        f"{change.counts}: {probed['copy']} of {probed['asked']}, the base {probed['base']}",
+        shown,
         f"{old['points']:+.0f} on {old['tasks']}" if old["tasks"] else "",
         f"{result['verdict']}: {named}" if named else result["verdict"],
     ]
