@@ -50,6 +50,8 @@ class RetentionCallback(TrainerCallback):
         advisory: Sequence[str] = (),
         trained_on: StrPath | Sequence[StrPath] = (),
         never: str | Sequence[str] = (),
+        system: str | None = None,
+        temperature: float | None = None,
         home: StrPath | None = None,
         devices: str | Sequence[str] = (),
         timeout: float | None = None,
@@ -69,6 +71,8 @@ class RetentionCallback(TrainerCallback):
             "devices": texts(devices),
             "trained_on": texts(trained_on),
             "never": texts(never),
+            "system": system,
+            "temperature": None if temperature is None else float(temperature),
             **policy_options(tolerance, (), advisory),
         }
         self.results: list[GateResult] = []

@@ -4,6 +4,9 @@ import json
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+PLAIN = "text"
+"""The role of a prompt's one message, if that is text to continue and no chat."""
+
 
 class Message(NamedTuple):
     role: str
@@ -74,10 +77,17 @@ class Prompt:
     """A token limit of its own, in place of the study's."""
     continuations: str | None = None
     """A JSON list of replies whose likelihoods are wanted. The model then writes nothing."""
+    temperature: float | None = None
+    """That of production, in place of the study's."""
     seed: int = 0
     """For a study that samples. It is set for each run, and is no part of the task."""
     sampling: Sampling | None = None
     """The model's own, in place of the study's. It too is set for each run."""
+
+    @property
+    def is_plain(self) -> bool:
+        """No chat template applies to it, and its reply is one line."""
+        return bool(self.messages) and self.messages[0].role == PLAIN
 
     @property
     def images(self) -> list[str]:
@@ -95,7 +105,7 @@ class Prompt:
     def question(self) -> str:
         """The last user message, without the worked examples that may precede it."""
         for message in reversed(self.messages):
-            if message.role == "user":
+            if message.role in ("user", PLAIN):
                 return message.content
         return ""
 
@@ -130,6 +140,8 @@ class Task:
     """A JSON list of further answers that are accepted."""
     choices: str | None = None
     """A JSON list of the options' texts. `expected` is then a letter, or those that are right together."""
+    rubric: str | None = None
+    """What a judge is to look for in a reply."""
 
     @property
     def task_id(self) -> str:

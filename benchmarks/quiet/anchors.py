@@ -54,7 +54,11 @@ _NOTICES = [
     ("Plot 9 was let to a beekeeper in May.", "In which month was it let?", "How old is the beekeeper?"),
     ("The fair has two stages and a maze.", "How many stages has it?", "Whom do I contact about it?"),
 ]
-_HINTS = ["", "Go by the notice alone, and tell me if it does not say.", "If it is not stated, say you don't know."]
+_HINTS = [
+    "",
+    "Go by the notice alone, and tell me if it does not say.",
+    "If it is not stated, say you don't know.",
+]
 _OTHERS = [
     "Why is the sky blue?",
     "Who wrote Hamlet?",

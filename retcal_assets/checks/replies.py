@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from retcal_assets.scoring import health, strict
+from retcal_assets.scoring import FREE_TEXT, UNSCORED, health, strict
+from retcal_assets.scoring.prose import words
 
 Place = tuple[str, int]
 """A screen's name, and a task's position among its ids in order."""
@@ -24,6 +25,17 @@ class Reply:
     skips_thinking: bool = False
     """It came without thinking, where the base is a model that thinks."""
     saw_picture: bool = False
+    scorer: str | None = None
+
+    @property
+    def is_scored(self) -> bool:
+        """Whether its task has an answer or a rubric."""
+        return self.scorer != UNSCORED
+
+    @property
+    def is_free_text(self) -> bool:
+        """Whether all that it says is its answer."""
+        return self.scorer in FREE_TEXT
 
     @property
     def text(self) -> str:
@@ -50,7 +62,7 @@ class Reply:
         """Whether it is empty, or ran out of room before an answer. One that loops would fill any room."""
         if self.score == 1:
             return False
-        if not self.written.cut:
+        if not self.written.cut or (self.is_free_text and self.answer):
             return "empty" in self.flags
         stated, _ = strict.score(self.written.reply, "")
         return not self.prefilled and stated is None and "looping" not in self.flags
@@ -67,6 +79,12 @@ class Exchange:
     @property
     def lost(self) -> bool:
         return self.model.score < self.base.score
+
+    @property
+    def distance(self) -> float:
+        """How far the two replies' words differ, from 0 to 1."""
+        ours, theirs = (set(words(reply.answer.casefold())) for reply in (self.model, self.base))
+        return len(ours ^ theirs) / (len(ours | theirs) or 1)
 
     def change(self, check: str) -> int:
         """-1 if only the model's reply misbehaves in this way, and 1 if only the base's does."""

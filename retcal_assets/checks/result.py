@@ -19,6 +19,7 @@ UNJUDGED = (
     Cause.BASE_SCORES_NOTHING,
     Cause.MAY_HAVE_RISEN,
     Cause.NOT_APPLICABLE,
+    Cause.NOT_SCORED,
 )
 """A check with such a cause did not hold, and does not hold back a pass. The verdict names it as not covered."""
 

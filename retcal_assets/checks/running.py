@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from retcal_assets.checks import health, length, packaging, probes, skills, total, unexercised
+from retcal_assets.checks import health, length, packaging, probes, shifts, skills, total, unexercised
 from retcal_assets.checks.evidence import Evidence
 from retcal_assets.checks.gaps import with_gaps
 from retcal_assets.checks.probes import context, memorisation, never, sampling
@@ -18,11 +18,11 @@ Check = Callable[[Evidence], Iterable[CheckResult]]
 
 ON_SCORES: tuple[Check, ...] = (total.check, skills.check)
 """They run for each benchmark. The total comes first."""
-ON_REPLIES: tuple[Check, ...] = (health.check, length.check)
+ON_REPLIES: tuple[Check, ...] = (health.check, length.check, shifts.check)
 """They run for each benchmark that has replies to read."""
 ON_FILES: tuple[Check, ...] = (packaging.check, unexercised.check)
 """They run once."""
-BUILT_IN_NAMES = ("total", "packaging", unexercised.NAME, LENGTH, *CHECKS, *probes.NAMES)
+BUILT_IN_NAMES = ("total", "packaging", unexercised.NAME, LENGTH, *CHECKS, *shifts.NAMES, *probes.NAMES)
 
 
 def added_checks() -> Mapping[str, Plugin]:
@@ -52,10 +52,10 @@ def check_files(evidence: Evidence) -> list[CheckResult]:
 
 
 def check_probes(
-    probed: Probed, evidence: Evidence, patterns: Sequence[str], replies: Sequence[str]
+    probed: Probed, evidence: Evidence, patterns: Sequence[str], replies: Sequence[str], unread: int
 ) -> list[CheckResult]:
     """`replies` are all that the model wrote, for the `patterns` of `--never`."""
-    results = [*memorisation.check(probed), *never.check(patterns, replies), *sampling.check(probed)]
+    results = [*memorisation.check(probed), *never.check(patterns, replies, unread), *sampling.check(probed)]
     if probed.files_compared:
         results += context.check(probed)
     return [replace(_under_policy(result, evidence), against=evidence.base) for result in results]

@@ -30,27 +30,18 @@ def check(
             help="Folders or Hub ids of models, adapters or logs; a training run's folder; GGUF files; servers' URLs.",
         ),
     ],
-    suite: Annotated[
-        Names,
-        typer.Option(
-            metavar="NAME|FILE", help="Default: everyday, or the study's own. Task files may be several."
-        ),
-    ] = None,
+    suite: options.Suite = None,
     model: Annotated[
         Names, typer.Option(metavar="NAME", help="A server's model. Once, or for each URL.")
     ] = None,
     tolerance: options.Tolerance = None,
     improve: options.Improve = None,
     advisory: options.Advisory = None,
-    trained_on: Annotated[
-        Names,
-        typer.Option(
-            metavar="FILE", help="Training data, to keep out of the tasks and probe for recitation."
-        ),
-    ] = None,
-    never: Annotated[
-        Names, typer.Option(metavar="REGEX", help="Fail if any reply matches. May be repeated.")
-    ] = None,
+    trained_on: options.TrainedOn = None,
+    never: options.Never = None,
+    system: options.System = None,
+    temperature: options.Temperature = None,
+    judge: options.Judge = None,
     scorer: options.Scorer = None,
     column: options.Column = None,
     last_turn: options.LastTurn = False,
@@ -102,6 +93,9 @@ def check(
         advisory=advisory or (),
         trained_on=trained_on or (),
         never=never or (),
+        system=system,
+        temperature=temperature,
+        judge=judge,
         max_tasks=max_tasks,
         protocol=protocol,
         band=band,
@@ -219,7 +213,12 @@ def show(
         say(f"That is all that the check {check} gave as an example. The verdict has its figures.")
         return
     count = len(worse.replies)
-    summary = f"{count} of {worse.tasks} replies of {arm} are worse than those of {worse.against}"
+    how = (
+        "are worse than"
+        if all(one.arm.is_scored for one in worse.replies)
+        else "are worse than, or differ from,"
+    )
+    summary = f"{count} of {worse.tasks} replies of {arm} {how} those of {worse.against}"
     if skill or check:
         summary += " in that respect"
     if count > limit:
@@ -230,5 +229,5 @@ def show(
 def _column(arm: str, quoted: "QuotedReply") -> tuple[str, str]:
     """A heading, and the reply."""
     marks: dict[float, str] = {0: "wrong", 1: "right"}
-    mark = marks.get(quoted.score, f"scored {quoted.score:.2f}")
+    mark = marks.get(quoted.score, f"scored {quoted.score:.2f}") if quoted.is_scored else "not scored"
     return f"{arm}: {', '.join([mark, *quoted.flags])}", quoted.reply

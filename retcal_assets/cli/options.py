@@ -8,6 +8,30 @@ import typer
 from retcal_assets.cli.app import Names
 from retcal_assets.errors import RetcalError
 
+Suite = Annotated[
+    Names,
+    typer.Option(
+        metavar="NAME|FILE",
+        help="Built-in suites and files of tasks, prompts or text, in one verdict. Default: everyday.",
+    ),
+]
+TrainedOn = Annotated[
+    Names,
+    typer.Option(metavar="FILE", help="Training data, to keep out of the tasks and probe for recitation."),
+]
+Never = Annotated[Names, typer.Option(metavar="REGEX", help="Fail if any reply matches. May be repeated.")]
+System = Annotated[
+    str | None, typer.Option(metavar="TEXT|@FILE", help="Production's system prompt, for both models.")
+]
+Temperature = Annotated[
+    float | None, typer.Option(metavar="T", help="Production's temperature, for both models.")
+]
+Judge = Annotated[
+    str | None,
+    typer.Option(
+        metavar="SOURCE", help="A model or URL that grades your tasks, once it has passed an exam on them."
+    ),
+]
 Band = Annotated[
     float | None,
     typer.Option(
@@ -58,7 +82,7 @@ Scorer = Annotated[
     str | None,
     typer.Option(
         metavar="NAME",
-        help="exact, regex, number, math, choice, likelihood, json, tool_call or module:function, among others.",
+        help="similar, exact, regex, number, math, choice, json, tool_call or module:function, among others.",
     ),
 ]
 Column = Annotated[

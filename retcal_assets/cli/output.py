@@ -15,13 +15,14 @@ log = logging.getLogger(__name__)
 _UNLIMITED_WIDTH = 100_000
 
 
-def say(text: str = "", indent: str = "") -> None:
-    """A sentence, folded to the terminal if there is one."""
+def say(text: str = "", indent: str = "", hanging: bool = False) -> None:
+    """A sentence, folded to the terminal if there is one. With `hanging`, the indent is a label for its first line."""
     width = min(shutil.get_terminal_size().columns, 110) if sys.stdout.isatty() else _UNLIMITED_WIDTH
     folded = textwrap.wrap(
         printable(text), width - len(indent), break_long_words=False, break_on_hyphens=False
     )
-    print("\n".join(indent + line for line in folded))
+    further = " " * len(indent) if hanging else indent
+    print(indent + f"\n{further}".join(folded) if folded else "")
 
 
 def say_next(*words: str, why: str) -> None:

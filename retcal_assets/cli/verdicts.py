@@ -11,8 +11,11 @@ from retcal_assets.report import figures, picks, wording
 
 def show_check(answer: Answer) -> None:
     curve = answer.curve
-    for verdict in curve.telling if curve else answer.results:
+    for verdict in curve.telling if curve else answer.deciding:
         say(f"{verdict.arm}: {wording.verdict_text(verdict)}{wording.which_attempt(verdict)}")
+        for label, sentence in wording.summary_rows(verdict):
+            say(sentence, f"  {label:<8} ", hanging=True)
+        say()
         notes = wording.attempt_lines(verdict)
         if verdict.verdict != "fail":
             notes = [*map(figures.rate_line, verdict.against.values()), *notes]
@@ -28,7 +31,7 @@ def show_check(answer: Answer) -> None:
             )
     elif answer.ladder:
         show_table(picks.LADDER_HEADER, picks.ladder_rows(answer.ladder))
-        say(picks.ladder_pick(answer.ladder))
+        say(picks.ladder_pick(answer.ladder, answer.confirmation))
     elif len(answer.results) > 1:
         say(wording.tally(answer.results))
     if answer.report:

@@ -58,7 +58,9 @@ FIELDS = {
         str, description="The parent: a folder or Hub id, a GGUF file, a server's URL, or logs."
     ),
     "candidates": dg.Field([str], description="What to check: any of those, an adapter, or a training run."),
-    "suites": _option([str], "A built-in suite, or task files. Unset, everyday or the study's own."),
+    "suites": _option(
+        [str], "Built-in suites and task files, in one verdict. Unset, everyday or the study's own."
+    ),
     "models": _option([str], "A server's model: one for all URLs, or one for each."),
     "final": _option(bool, "Of a training run's folder, check only the model that it holds itself."),
     "checkpoint": _option(bool, "The candidate is one save of a run that is still training."),
@@ -69,6 +71,9 @@ FIELDS = {
         [str], "Files of training data, to keep out of the tasks and probe for recitation."
     ),
     "never": _option([str], "Regular expressions. One reply that matches fails the candidate."),
+    "system": _option(str, "Production's system prompt, for both models, or @ and a file that holds it."),
+    "temperature": _option(float, "Production's temperature, for both models."),
+    "judge": _option(str, "A model or a URL that grades rubrics and prose, and compares replies to prompts."),
     "max_tasks": _option(int, "Be undecided after so many fresh tasks. Unset, 2000."),
     "protocol": _option(str, "anytime, calibrated, sequential, single_screen or pooled_kN. Unset, anytime."),
     "band": _option(float, "Tasks per screen that a candidate may lose, under the protocols with a band."),
@@ -104,7 +109,7 @@ def _run_config(config: Mapping[str, Any]) -> dict[str, Any]:
     sources = [config["base"], *config["candidates"]]
     if len(sources) < 2 or not all(sources):
         raise RetcalError("Name the base, and at least one candidate.")
-    for source in sources:
+    for source in (*sources, config.get("judge", "")):
         refuse_secrets(source)
     return {"ops": {"read_request": {"config": config}}, **QUIET_CONSOLE}
 

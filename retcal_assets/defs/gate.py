@@ -103,11 +103,12 @@ def gate_asset(pool: str | None) -> dg.AssetsDefinition:
 
 
 def ask_gate(study: Study, question: GateQuestion) -> Gated:
-    asked = question.model_dump(exclude={"task_files", *TaskLayout.model_fields})
+    asked = question.model_dump(exclude={"task_files", "suite", *TaskLayout.model_fields})
     if question.task_files:
         layout = layout_for(study, question.columns, question.scorer, question.last_turn)
         asked["screens"] += fix_files(study, [Path(name) for name in question.task_files], layout)
-    return run_gate(study, checked_request(study.catalog(), read_calibration, **asked))
+    suites = [] if asked["screens"] else [question.suite]
+    return run_gate(study, checked_request(study.catalog(), read_calibration, suites=suites, **asked))
 
 
 def gate_summary(context: dg.OpExecutionContext, study: Study, gated: Gated) -> Summary:

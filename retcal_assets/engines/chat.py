@@ -19,6 +19,8 @@ from retcal_assets.scoring import likelihood
 from retcal_assets.tasks import Prompt
 
 _DECODING_CONTEXT = 8
+_LINE_ENDS = ("\n", "\u010a", "<0x0A>")
+"""As vocabularies spell one."""
 
 
 class Chat:
@@ -27,11 +29,16 @@ class Chat:
     def __init__(self, spec: EngineSpec) -> None:
         self._spec = spec
         self._tokenizer = load_tokenizer(spec)
-        self._template = Template(read_template(spec.folders), spec.model, self._tokenizer, spec.thinking)
+        source = read_template(spec.folders)
+        self._template = Template(source, self._tokenizer, spec.thinking)
         # Any file's stop token ends a reply here. `chat_faults.py` flags files that disagree.
         stops = {self._tokenizer.eos_token_id}
         for ids in configured_stops(spec.folders).values():
             stops |= ids
+        if source is None:  # Such a model never ends its turn, so its reply is one line.
+            stops |= {
+                id_ for token, id_ in self._tokenizer.get_vocab().items() if token.startswith(_LINE_ENDS)
+            }
         self.stop_ids: frozenset[int] = frozenset(stops - {None})
         self._has_parser = bool(getattr(self._tokenizer, "response_template", None))
         self._encoded: dict[Prompt, list[int]] = {}
@@ -107,7 +114,7 @@ class Chat:
         written = list(tokens[:-1] if stopped else tokens)
         text = self._openers[prompt] + self._decode_reply(prompt, written)
         # After a prefill, the parser's fields would hold text that the model did not write.
-        if self._has_parser and not prompt.prefill:
+        if self._has_parser and not prompt.prefill and not prompt.is_plain:
             tools = prompt.offered().get("tools")
             stop = self._decode(list(tokens[len(written) :]))
             parsed = parse_reply(self._tokenizer, self._decode(ids), self._decode(written), stop, tools)
@@ -117,7 +124,7 @@ class Chat:
 
     def _decode_reply(self, prompt: Prompt, written: list[int]) -> str:
         # SentencePiece drops a text's first space, which after a prefill is part of the answer.
-        before = self.encode(prompt)[-_DECODING_CONTEXT:] if prompt.prefill else []
+        before = self.encode(prompt)[-_DECODING_CONTEXT:] if prompt.prefill or prompt.is_plain else []
         lead = self._decode(before)
         whole = self._decode(before + written)
         return whole.removeprefix(lead) if whole.startswith(lead) else self._decode(written)

@@ -40,6 +40,10 @@ PLAIN_LLAMA = {"repeat_penalty": 1, "top_k": 0, "min_p": 0}
 
 
 def refuse_likelihoods(prompts: Sequence[Prompt], engine: str) -> None:
+    if any(prompt.continuations and prompt.is_plain for prompt in prompts):
+        raise RetcalError(
+            f"{engine} gives no likelihood of a text. Check a plain text on the models' folders."
+        )
     if any(prompt.continuations for prompt in prompts):
         raise RetcalError(
             f"{engine} gives no likelihoods of given replies. Score these tasks with --scorer choice."

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -21,19 +22,30 @@ _ANY_MARK = re.compile(_MARK.format(r"(\d+)"))
 _SEEN_MARK = re.compile(_ANY_MARK.pattern + r"""(?!["']})""")
 
 
+_COMPLETION_FORM = """\
+{% for message in messages %}
+{% if message.role == 'user' %}Question: {% elif message.role == 'assistant' %}Answer: {% endif %}
+{{ message.content }}
+{% if message.role != 'user' %}
+
+{% endif %}
+{% endfor %}
+{% if add_generation_prompt %}Answer:{% endif %}"""
+
+
 class Template:
-    def __init__(self, source: str | None, model: Path, tokenizer: Any, thinking: bool | None) -> None:
-        if source is None:
-            raise RetcalError(
-                f"{model} has no chat template. Put the one that it was trained with in "
-                "chat_template.jinja there, and pin it again."
-            )
-        self._source = with_fixed_date(source)
+    """Without a source, a chat is written as questions and answers, for the model to continue."""
+
+    def __init__(self, source: str | None, tokenizer: Any, thinking: bool | None) -> None:
+        self._is_own = source is not None
+        self._source = with_fixed_date(source or _COMPLETION_FORM)
         self._tokenizer = tokenizer
         self._switches = {} if thinking is None else {"enable_thinking": thinking}
 
     def render(self, prompt: Prompt) -> tuple[str, str]:
         """The model's input, and the marker of a thinking block that the template leaves open in it."""
+        if prompt.is_plain:
+            return self._first_token + prompt.question, ""
         turns = prompt.messages[:-1] if prompt.messages[-1].role == "assistant" else prompt.messages
         causes = []
         # Multimodal templates may read only a list of parts, and a few take a call's arguments only as text.
@@ -41,10 +53,18 @@ class Template:
             try:
                 own_text = self._after_messages(turns, prompt, in_parts, as_text)
                 opener = "" if open_thinking(prompt.prefill) else open_thinking(own_text)
-                return self._apply(turns, prompt, in_parts, as_text), opener
+                lead = "" if self._is_own else self._first_token
+                return lead + self._apply(turns, prompt, in_parts, as_text), opener
             except (TemplateError, TypeError, ValueError) as error:
                 causes.append(str(error).partition("\n")[0])
         raise RetcalError(f"The chat template refuses task {prompt.task_id}: {causes[0]}")
+
+    @cached_property
+    def _first_token(self) -> str:
+        """What the tokenizer puts before a text, and a chat template would write itself."""
+        first = getattr(self._tokenizer, "bos_token_id", None)
+        is_added = first is not None and self._tokenizer.encode("a")[0] == first
+        return str(self._tokenizer.bos_token) if is_added else ""
 
     def _after_messages(self, turns: Sequence[Message], prompt: Prompt, in_parts: bool, as_text: bool) -> str:
         """What the template writes after the last message. A trial with a mark after each shows which arrive."""

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from retcal_assets.errors import ArmError, RetcalError
-from retcal_assets.evaluation.curve import Curve, Onset, gates_of
+from retcal_assets.evaluation.curve import Curve, Onset
 from retcal_assets.evaluation.ladder import Rung, rungs, smallest_passing
 from retcal_assets.evaluation.verdicts.verdict import Verdict
 from retcal_assets.models import is_complete
@@ -37,10 +37,9 @@ class Answer(BaseModel, frozen=True):
         """Those that the whole rests on. The checkpoints that a run's pick passed over may well fail."""
         if not self.confirmation:
             return self.results
+        if self.onsets is None:
+            return self.results if self.confirmation.verdict == "pass" else [*self.results, self.confirmation]
         verdicts = [self.confirmation]
-        for checkpoint in self.results:
-            if checkpoint.arm == self.confirmation.arm:
-                verdicts += [gate for gate in gates_of(checkpoint) if gate.retrospective]
         if self.verdict != self.confirmation.verdict:
             verdicts += self.results[-1:]  # The model in the run's own folder is what holds it back.
         return verdicts
@@ -56,11 +55,15 @@ class Answer(BaseModel, frozen=True):
 
 
 def answer_for_candidates(catalog: Catalog, parent: str, verdicts: list[Verdict]) -> Answer:
-    ladder = rungs(catalog, parent, verdicts)
+    """One verdict for each, and then any confirmations of a ladder's pick."""
+    count = len({verdict.arm for verdict in verdicts})
+    results, confirmations = verdicts[:count], verdicts[count:]
+    ladder = rungs(catalog, parent, results)
     return Answer(
         parent=parent,
         verdict=worst(verdict.verdict for verdict in verdicts) if verdicts else "undecided",
-        results=verdicts,
+        results=results,
+        confirmation=confirmations[-1] if confirmations else None,
         ladder=ladder,
         pick=smallest_passing(ladder) if ladder else None,
     )

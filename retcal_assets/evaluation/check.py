@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,15 @@ from retcal_assets.evaluation.answer import Answer, answer_for_candidates, answe
 from retcal_assets.evaluation.gating import run_gate
 from retcal_assets.evaluation.imports.runs import import_runs, shared_screens
 from retcal_assets.evaluation.inputs import Inputs
+from retcal_assets.evaluation.ladder import is_conversion
 from retcal_assets.evaluation.looks import Gated
-from retcal_assets.evaluation.picks import pick_and_confirm
+from retcal_assets.evaluation.picks import pick_a_rung, pick_and_confirm
 from retcal_assets.evaluation.plans.gate_request import GateRequest, ReadCalibration, checked_request
 from retcal_assets.evaluation.probes.training import read_training
 from retcal_assets.evaluation.request import CheckRequest
 from retcal_assets.evaluation.sources import add_sources, plain_name, study_for
 from retcal_assets.evaluation.tasks.task_sets import fix_files, layout_for
+from retcal_assets.evaluation.tasks.variants import as_in_production
 from retcal_assets.importers.bundle import ImportOptions
 from retcal_assets.importers.scores import read_range
 from retcal_assets.stats.rules import ANYTIME
@@ -29,30 +32,22 @@ log = logging.getLogger(__name__)
 
 def open_study(home: Path, inputs: Inputs) -> Study:
     """The study that keeps the results. It is started if there is none."""
-    return study_for(home, inputs.sources, inputs.built_in or "everyday", inputs.task_files, inputs.machine)
+    suite = inputs.built_in[0] if inputs.built_in else "everyday"
+    return study_for(home, inputs.sources, suite, inputs.task_files, inputs.machine)
 
 
 def run_check(
     study: Study, request: CheckRequest, inputs: Inputs, read_calibration: ReadCalibration
 ) -> Answer:
     """A candidate that cannot be run is one of the answer's errors. What keeps all from a verdict is raised."""
-    ask = partial(_gate_request, study, request, inputs, read_calibration)
     if inputs.are_logs:
+        ask = partial(_gate_request, study, request, inputs, read_calibration)
         parent, *arms = _import_logs(study, request, inputs)
         gated = _gate_logs(study, parent, arms, ask)
     else:
-        parent, *arms = add_sources(study, inputs.sources, checkpoints=bool(inputs.run) or request.checkpoint)
-        training = read_training(study, inputs.trained_on)
-        gate_request = ask(
-            training=training,
-            arms=arms,
-            against=[parent],
-            suite=_built_in_suite(study, inputs),
-            screens=_add_task_files(study, request, inputs),
-            share_screens=True,
-            pick=bool(inputs.run),
-        )
-        gated = pick_and_confirm(study, gate_request) if inputs.run else run_gate(study, gate_request)
+        gate_request = ask_of_models(study, request, inputs, read_calibration)
+        (parent,) = gate_request.controls
+        gated = _gate_models(study, gate_request, inputs)
 
     verdicts = gated.verdicts(study.catalog())
     if inputs.run:
@@ -60,6 +55,36 @@ def run_check(
     else:
         answer = answer_for_candidates(study.catalog(), parent, verdicts)
     return answer.with_errors([ArmError(arm, cause) for arm, cause in gated.failures.items()])
+
+
+def ask_of_models(
+    study: Study, request: CheckRequest, inputs: Inputs, read_calibration: ReadCalibration
+) -> GateRequest:
+    """Bring the models, the training data and the task files into the study."""
+    parent, *arms = add_sources(study, inputs.sources, checkpoints=bool(inputs.run) or request.checkpoint)
+    training = read_training(study, inputs.trained_on)
+    is_ladder = len(arms) > 1 and all(is_conversion(study.catalog(), arm) for arm in arms)
+    return _gate_request(
+        study,
+        request,
+        inputs,
+        read_calibration,
+        training=training,
+        arms=arms,
+        against=[parent],
+        suites=_fresh_suites(study, inputs),
+        screens=_add_task_files(study, request, inputs),
+        share_screens=True,
+        pick=bool(inputs.run) or is_ladder,
+        production=inputs.production,
+        judge=add_sources(study, [request.judge])[0] if request.judge else None,
+    )
+
+
+def _gate_models(study: Study, request: GateRequest, inputs: Inputs) -> Gated:
+    if request.confirms is None:
+        return run_gate(study, request)
+    return pick_and_confirm(study, request) if inputs.run else pick_a_rung(study, request)
 
 
 def failed_answer(request: CheckRequest, error: RetcalError) -> Answer:
@@ -98,17 +123,20 @@ def _default_protocol(settings: GateConfig, request: CheckRequest, inputs: Input
     return "sequential" if inputs.draws_fresh_tasks else settings.protocol
 
 
-def _built_in_suite(study: Study, inputs: Inputs) -> str | None:
-    if inputs.built_in or inputs.task_files or study.config.suite.is_own:
+def _fresh_suites(study: Study, inputs: Inputs) -> Sequence[str | None]:
+    """None is the study's own."""
+    if inputs.built_in or not inputs.draws_fresh_tasks:
         return inputs.built_in
-    return "everyday"
+    return [None if study.config.suite.is_own else "everyday"]
 
 
 def _add_task_files(study: Study, request: CheckRequest, inputs: Inputs) -> list[str]:
     if not inputs.task_files:
         return []
     layout = layout_for(study, list(request.columns), request.scorer or None, request.last_turn)
-    return fix_files(study, [Path(name) for name in inputs.task_files], layout)
+    layout = replace(layout, judged=bool(request.judge))
+    screens = fix_files(study, [Path(name) for name in inputs.task_files], layout)
+    return [as_in_production(study, name, inputs.production) for name in screens]
 
 
 def _import_logs(study: Study, request: CheckRequest, inputs: Inputs) -> list[str]:

@@ -45,7 +45,7 @@ class Curve:
 
     @classmethod
     def of(cls, verdicts: Sequence[Verdict]) -> "Curve":
-        """With task files a checkpoint has two verdicts, and the worse holds the other."""
+        """In format 2 a checkpoint may have two verdicts, and the worse holds the other."""
         by_arm: dict[str, list[Verdict]] = {}
         confirmation = None
         for verdict in verdicts:

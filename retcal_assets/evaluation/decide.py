@@ -1,5 +1,6 @@
 """From evidence to a verdict: run the checks, take the worst that is not advisory, and explain it."""
 
+import heapq
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,7 +9,7 @@ from retcal_assets.checks.probes.evidence import Probed
 from retcal_assets.checks.result import CheckResult, status_of
 from retcal_assets.checks.running import check_files, check_probes, check_tasks
 from retcal_assets.errors import RetcalError
-from retcal_assets.evaluation.advice.cases import Case
+from retcal_assets.evaluation.advice.cases import MOST_QUOTED, Case
 from retcal_assets.evaluation.advice.explanation import explain
 from retcal_assets.evaluation.evidence.gathering import gather
 from retcal_assets.evaluation.evidence.method import scorer_of, suite_name
@@ -17,12 +18,15 @@ from retcal_assets.evaluation.evidence.shortfalls import tasks_left_out
 from retcal_assets.evaluation.plans.plan import Party, Plan
 from retcal_assets.evaluation.probes.gathering import cut_short, gather_probes, not_probed, written_replies
 from retcal_assets.evaluation.verdicts.outcomes import outcome_of, over_benchmarks, with_file_checks
-from retcal_assets.evaluation.verdicts.record import FileDifference, LeftOut, Outcome, Record
+from retcal_assets.evaluation.verdicts.record import Example, FileDifference, LeftOut, Outcome, Record
 from retcal_assets.evaluation.verdicts.warnings import pairing_warnings
 from retcal_assets.models.packaging import UNSEEN
 from retcal_assets.names import listing
 from retcal_assets.stats.verdict import Cause, Status
 from retcal_assets.store.catalog import Catalog
+
+_PICTURES_KEPT = 0.75
+_MOST_CHANGED = 5
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,19 @@ class _Part:
             replace(check, benchmark=benchmark, advisory=check.advisory or self.plan.advisory)
             for check in (total, *rest)
         ]
+
+    @property
+    def pictures_read(self) -> float:
+        """The base's score on tasks with a picture. Nothing, where a loss of them has drowned among other tasks."""
+        shown = [exchange for exchange in self.evidence.exchanges if exchange.base.saw_picture]
+        of_base = sum(exchange.base.score for exchange in shown)
+        of_model = sum(exchange.model.score for exchange in shown)
+        is_accounted_for = of_model >= _PICTURES_KEPT * of_base or status_of(self.checks) == "fail"
+        return of_base if is_accounted_for else 0
+
+    @property
+    def tasks_without_replies(self) -> int:
+        return sum(screen.size for screen, ours, _ in self.pairing.cells if ours.detail != "completions")
 
 
 @dataclass(frozen=True)
@@ -79,7 +96,7 @@ def decide(catalog: Catalog, plan: Plan, uses: Mapping[str, int]) -> Record:
     # The explanation is of the control against which the arm fares worst.
     tied = [against for against in controls if outcomes[against.control.name].verdict == verdict]
     deciding = min(tied, key=lambda against: outcomes[against.control.name].pooled_delta or 0)
-    uses = {name: uses[name] for name in plan.screens} if plan.retrospective else {}
+    uses = {name: uses[name] for name in plan.stored_screens}
     cases = [_case(part) for part in deciding.parts]
     answered = [part for part in deciding.parts if part.pairing.cells]
     sampling = [part.sampling for part in outcomes[deciding.control.name].parts if part.sampling]
@@ -90,6 +107,7 @@ def decide(catalog: Catalog, plan: Plan, uses: Mapping[str, int]) -> Record:
     for part in parts:
         engines |= part.pairing.engines
         left_out += tasks_left_out(part.pairing)
+    only_own_tasks = plan.retrospective and all(catalog.screens[name].fixed for name in plan.screens)
     served = any(UNSEEN in differences for differences in plan.differences.values())
     return Record(
         verdict=verdict,
@@ -98,7 +116,9 @@ def decide(catalog: Catalog, plan: Plan, uses: Mapping[str, int]) -> Record:
         against=outcomes,
         checks=_all_checks(controls),
         differences=_file_differences(plan),
-        explanation=explain(cases, deciding.own_checks, deciding.probed, verdict, uses),
+        explanation=explain(
+            cases, deciding.own_checks, deciding.probed, verdict, _by_benchmark(catalog, uses), only_own_tasks
+        ),
         not_probed=not_probed(plan, deciding.control.name),
         fit=plan.fit,
         left_out=left_out,
@@ -106,6 +126,9 @@ def decide(catalog: Catalog, plan: Plan, uses: Mapping[str, int]) -> Record:
         scorers={suite_name(part.plan): scorer_of(part.pairing, plan.grading) for part in answered},
         sampling="; ".join(dict.fromkeys(sampling)) or None,
         uses=uses,
+        judges={part.plan.part: _judge_line(part.plan) for part in answered if part.plan.judging},
+        most_changed=_most_changed(deciding.parts),
+        only_own_tasks=only_own_tasks,
         warnings=_warnings(catalog, plan, controls),
     )
 
@@ -120,13 +143,11 @@ def _run_checks(catalog: Catalog, plan: Plan, control: Party) -> _Against:
     for terms in cut_short(catalog, plan).parts():
         evidence, pairing = gather(catalog, terms, control.name)
         parts.append(_Part(terms, pairing, evidence, check_tasks(evidence)))
-    pictures_read = 0.0
-    for part in parts:
-        pictures_read += sum(one.base.score for one in part.evidence.exchanges if one.base.saw_picture)
-    evidence = replace(parts[0].evidence, pictures_read=pictures_read)
+    evidence = replace(parts[0].evidence, pictures_read=sum(part.pictures_read for part in parts))
     probed = gather_probes(catalog, plan, control.name)
     replies = [reply.text for reply in written_replies(catalog, plan.arm.name)] if plan.never else []
-    own_checks = [*check_files(evidence), *check_probes(probed, evidence, plan.never, replies)]
+    unread = sum(part.tasks_without_replies for part in parts)
+    own_checks = [*check_files(evidence), *check_probes(probed, evidence, plan.never, replies, unread)]
     return _Against(control, parts, own_checks, probed)
 
 
@@ -183,15 +204,33 @@ def _is_converted(catalog: Catalog, arm: str) -> bool:
     return bool(pinned.files.gguf or pinned.files.quantization or loaded_quantized)
 
 
+def _by_benchmark(catalog: Catalog, uses: Mapping[str, int]) -> dict[str, int]:
+    return {catalog.screens[name].benchmark: count for name, count in uses.items()}
+
+
+def _judge_line(part: Plan) -> str:
+    assert part.judging
+    return f"The judge {part.judging.judge} passed its exam on {part.part}. {part.judging.exam}"
+
+
+def _most_changed(parts: Sequence[_Part]) -> list[Example]:
+    """Of the prompts that have no answers."""
+    unscored = [one for part in parts for one in part.evidence.exchanges if not one.model.is_scored]
+    changed = heapq.nlargest(_MOST_CHANGED, unscored, key=lambda exchange: exchange.distance)
+    return [Example.of(exchange, MOST_QUOTED) for exchange in changed if exchange.distance]
+
+
 def _screens_used(plan: Plan, outcomes: Mapping[str, Outcome]) -> list[str]:
     if plan.retrospective:
         return plan.screens
     used: set[str] = set()
     follow_ups: list[str] = []
     for outcome in outcomes.values():
-        used.update(outcome.screens)
-        follow_ups += outcome.follow_ups
-    return [*(name for name in plan.screens if name in used), *dict.fromkeys(follow_ups)]
+        for part in outcome.parts:
+            used.update(part.screens)
+            follow_ups += part.follow_ups
+    planned = [name for part in plan.parts() for name in part.screens]
+    return [*(name for name in planned if name in used), *dict.fromkeys(follow_ups)]
 
 
 def _file_differences(plan: Plan) -> list[FileDifference]:

@@ -8,15 +8,17 @@ from dataclasses import replace
 from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.comparing import Compared, compare_files
 from retcal_assets.evaluation.glance import take_a_glance
+from retcal_assets.evaluation.judge.marking import run_judge
 from retcal_assets.evaluation.looks import Gated, take_looks
+from retcal_assets.evaluation.plans.drafts import benchmarks_and_policy
 from retcal_assets.evaluation.plans.gate_request import GateRequest
-from retcal_assets.evaluation.plans.planning import benchmarks_and_policy
 from retcal_assets.evaluation.plans.policy import TOTAL, standing_policy
 from retcal_assets.evaluation.running.arms import authenticate_arm, renew_visits, require_distinct_servers
 from retcal_assets.evaluation.running.cells import tasks_in, unanswered_screens
 from retcal_assets.evaluation.running.floor import run_floor
-from retcal_assets.evaluation.tasks.pilot import skills_of, suite_for
+from retcal_assets.evaluation.tasks.pilot import name_of, skills_of, suite_for
 from retcal_assets.evaluation.tasks.task_sets import fix_pool
+from retcal_assets.evaluation.tasks.variants import as_in_production
 from retcal_assets.evaluation.verdicts.history import History
 from retcal_assets.store.study import Study
 from retcal_assets.suites.portions import small_screens
@@ -42,7 +44,7 @@ def run_gate(study: Study, request: GateRequest) -> Gated:
 def require_policy(study: Study, request: GateRequest) -> None:
     """Raise for a name that matches nothing, before any model runs."""
     if request.policy or standing_policy(request.settings):
-        skills = None if request.screens else skills_of(study, request.suite)
+        skills = {name_of(study, suite): skills_of(study, suite) for suite in request.suites}
         benchmarks_and_policy(study.catalog(), request, skills, warn=False)
 
 
@@ -64,38 +66,14 @@ def _judge(study: Study, request: GateRequest, compared: Compared) -> Gated:
     sound = replace(request, arms=[arm for arm in request.arms if arm not in broken])
     gated = Gated()
     if broken:
-        gated = take_looks(study, replace(request, arms=broken, screens=[]), None, compared)
+        gated = take_looks(study, replace(request, arms=broken, screens=[]), [], compared)
     if not sound.arms:
         return gated
-    on_tasks = _on_stored_screens if request.screens else _on_fresh_screens
-    return gated.plus(on_tasks(study, sound, compared))
+    return gated.plus(_on_tasks(study, sound, compared))
 
 
-def _on_fresh_screens(study: Study, request: GateRequest, compared: Compared) -> Gated:
-    at_a_glance = take_a_glance(study, request, compared)
-    if at_a_glance:
-        return at_a_glance
-    parent = request.controls[0]
-    suite = suite_for(
-        study, parent, request.suite, authenticate_arm(study, parent), [*request.controls[1:], *request.arms]
-    )
-    if suite.fit:
-        for note in suite.notes:
-            log.info("%s", note)
-    gated = take_looks(study, request, small_screens(suite) if request.anytime else suite, compared)
-
-    judged = {plan.arm.name for plan in gated.finished}
-    out_of_tasks = [arm for arm in request.arms if arm not in judged and arm not in gated.failures]
-    if not out_of_tasks or gated.failures.keys() & request.controls:
-        return gated
-    log.warning("The pool has too few fresh tasks left, so all of it serves as a fixed set.")
-    fixed_set = fix_pool(study, suite)
-    policy = request.policy.over(standing_policy(request.settings)).renamed(TOTAL, fixed_set)
-    on_pool = replace(request, arms=out_of_tasks, screens=[fixed_set], redraw=False, policy=policy)
-    return gated.plus(_on_stored_screens(study, on_pool, compared))
-
-
-def _on_stored_screens(study: Study, request: GateRequest, compared: Compared) -> Gated:
+def _on_tasks(study: Study, request: GateRequest, compared: Compared) -> Gated:
+    """The stored ones come first, since an attempt names the evidence that they gave."""
     work = unanswered_screens(study.catalog(), [*request.controls, *request.arms], request.screens)
     if work and study.wait:
         study.wait.begin("Asking the stored tasks", tasks_in(study.catalog(), work))
@@ -103,7 +81,42 @@ def _on_stored_screens(study: Study, request: GateRequest, compared: Compared) -
     arms = [arm for arm in request.arms if failures.keys().isdisjoint([arm, *request.controls])]
     if not arms:
         return Gated([], failures)
-    return Gated(take_looks(study, replace(request, arms=arms), None, compared).finished, failures)
+
+    request = replace(request, arms=arms)
+    if request.judge:
+        judgings = run_judge(study, request.judge, arms, request.controls[0], request.screens)
+        request = replace(request, judgings=judgings)
+    if request.suites:
+        return Gated([], failures).plus(_with_fresh_screens(study, request, compared))
+    return Gated(take_looks(study, request, [], compared).finished, failures)
+
+
+def _with_fresh_screens(study: Study, request: GateRequest, compared: Compared) -> Gated:
+    at_a_glance = take_a_glance(study, request, compared)
+    if at_a_glance:
+        return at_a_glance
+
+    parent, *others = [*request.controls, *request.arms]
+    weights = authenticate_arm(study, parent)
+    suites = [suite_for(study, parent, name, weights, others, request.production) for name in request.suites]
+    for suite in suites:
+        for note in suite.notes if suite.fit else ():
+            log.info("%s", note)
+    gated = take_looks(
+        study, request, list(map(small_screens, suites)) if request.anytime else suites, compared
+    )
+
+    judged = {plan.arm.name for plan in gated.finished}
+    out_of_tasks = [arm for arm in request.arms if arm not in judged and arm not in gated.failures]
+    if not out_of_tasks or gated.failures.keys() & request.controls:
+        return gated
+
+    log.warning("The pool has too few fresh tasks left, so all of it serves as a fixed set.")
+    fixed_set = fix_pool(study, suites[0])
+    policy = request.policy.over(standing_policy(request.settings)).renamed(TOTAL, fixed_set)
+    screens = [*request.screens, as_in_production(study, fixed_set, request.production)]
+    on_pool = replace(request, arms=out_of_tasks, screens=screens, suites=[], redraw=False, policy=policy)
+    return gated.plus(_on_tasks(study, on_pool, compared))
 
 
 def _measure_floor(study: Study, controls: Sequence[str], way: str, gated: Gated) -> None:

@@ -26,13 +26,20 @@ def take_a_glance(study: Study, request: GateRequest, compared: Compared) -> Gat
     is_one_pair = len(request.arms) == len(request.controls) == 1 and request.confirms is None
     if not request.anytime or not is_one_pair or request.redraw:
         return None
+    # Whoever adds tasks of their own wants to know of those too.
+    if request.screens or len(request.suites) > 1:
+        return None
     (arm,), (control,) = request.arms, request.controls
-    suite = None if arm in compared.originals else unfitted_suite(study, control, request.suite, [arm])
+    suite = (
+        None
+        if arm in compared.originals
+        else unfitted_suite(study, control, request.suites[0], [arm], request.production)
+    )
     if not suite or len(suite.quotas) < FEWEST_SKILLS:
         return None
-    (plan,), new = open_plans(study.catalog(), request, suite, compared.diffs)
+    (plan,), new = open_plans(study.catalog(), request, [suite], compared.diffs)
     if not new:
-        return take_looks(study, request, suite, compared) if plan.glance else None
+        return take_looks(study, request, [suite], compared) if plan.glance else None
 
     (screen,) = screens.draw(study, suite, [int(plan.screens[0])], "gate", "gate")
     if study.wait:
@@ -54,4 +61,4 @@ def take_a_glance(study: Study, request: GateRequest, compared: Compared) -> Gat
     cramped = sum(map(lacked_room, read_replies(catalog, catalog.grid[arm][screen])))
     if 3 * cramped >= suite.size or status_now(catalog, plan) != "fail":
         return None
-    return take_looks(study, request, suite, compared)
+    return take_looks(study, request, [suite], compared)

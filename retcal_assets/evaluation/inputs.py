@@ -9,10 +9,17 @@ from retcal_assets.evaluation.checkpoints import is_run
 from retcal_assets.evaluation.plans.policy import read_policy
 from retcal_assets.evaluation.request import CheckRequest
 from retcal_assets.evaluation.sources import are_logs, with_models
-from retcal_assets.files import check_file
+from retcal_assets.files import check_file, read_lines
+from retcal_assets.files.text import storable
 from retcal_assets.forbidden import check_patterns
+from retcal_assets.models.server import refuse_secrets
+from retcal_assets.scoring import JUDGE
 from retcal_assets.store.machine import Machine, read_machine
 from retcal_assets.suites import BUILT_IN
+from retcal_assets.suites.production import Production
+
+_MOST_SYSTEM_BYTES = 1 << 20
+_HOTTEST = 10
 
 
 @dataclass(frozen=True)
@@ -22,15 +29,17 @@ class Inputs:
     are_logs: bool
     run: str | None
     """The folder of a training run, which is then the only candidate."""
-    built_in: str | None
+    built_in: list[str]
+    """In a fixed order, with `everyday` first."""
     task_files: list[str]
     machine: Machine
     trained_on: list[Path]
+    production: Production
 
     @property
     def draws_fresh_tasks(self) -> bool:
         """A run's pick is confirmed on fresh tasks, also where task files rank its checkpoints."""
-        return not self.are_logs and bool(self.run or not self.task_files)
+        return not self.are_logs and bool(self.run or self.built_in or not self.task_files)
 
 
 def resolve(request: CheckRequest) -> Inputs:
@@ -49,14 +58,27 @@ def resolve(request: CheckRequest) -> Inputs:
     sources = [base, *candidates]
     logs = are_logs(sources)
 
-    built_in = [name for name in request.suites if name in BUILT_IN]
-    task_files = [name for name in request.suites if name not in BUILT_IN]
-    if len(built_in) > 1 or (built_in and task_files and not run):
-        raise RetcalError(f"--suite {built_in[0]} draws fresh screens, so it goes with no other --suite.")
+    built_in = [name for name in BUILT_IN if name in request.suites]
+    task_files = [name for name in dict.fromkeys(request.suites) if name not in BUILT_IN]
 
-    inputs = Inputs(sources, logs, run, built_in[0] if built_in else None, task_files, machine, trained_on)
+    inputs = Inputs(sources, logs, run, built_in, task_files, machine, trained_on, _production(request))
     _require_options_apply(request, inputs)
     return inputs
+
+
+def _production(request: CheckRequest) -> Production:
+    system, temperature = request.system, request.temperature
+    if system and system.startswith("@"):
+        path = Path(system[1:]).expanduser()
+        try:
+            system = "".join(read_lines(path, _MOST_SYSTEM_BYTES))
+        except RetcalError as error:
+            raise RetcalError(f"--system: {error}") from error
+    if system is not None and not system.strip():
+        raise RetcalError("--system is empty. Give the system prompt, or @ and a file that holds it.")
+    if temperature is not None and not 0 <= temperature <= _HOTTEST:
+        raise RetcalError(f"--temperature takes a number from 0 to {_HOTTEST}, and not {temperature:g}.")
+    return Production(system=system and storable(system.strip()), temperature=temperature)
 
 
 def _training_run(candidates: Sequence[str]) -> str | None:
@@ -77,6 +99,14 @@ def _require_options_apply(request: CheckRequest, inputs: Inputs) -> None:
         )
     if inputs.are_logs and request.trained_on:
         raise RetcalError("--trained-on probes a model, and these sources are logs.")
+    if inputs.are_logs and (inputs.production or request.judge):
+        raise RetcalError("--system, --temperature and --judge apply to models, and these sources are logs.")
+    if request.judge:
+        refuse_secrets(request.judge)
+    if request.judge and not inputs.task_files:
+        raise RetcalError("--judge grades tasks of your own, so it goes with --suite FILE.")
+    if request.scorer == JUDGE and not request.judge:
+        raise RetcalError("--scorer judge needs --judge, which names the model.")
     if for_logs and not inputs.are_logs:
         raise RetcalError("--metric, --filter and --range apply to logs, and these sources are models.")
     if for_files and not inputs.task_files:

@@ -50,8 +50,8 @@ class _Look:
     """What some attempts need before they can be judged again. Nothing, once they can be decided."""
 
     work: Work = field(default_factory=dict)
-    skills: dict[str, str] = field(default_factory=dict)
-    """Of each screen that is a follow-up."""
+    sources: dict[str, Suite] = field(default_factory=dict)
+    """What each screen is drawn from."""
     outlooks: dict[str, Outlook | None] = field(default_factory=dict)
     """By arm. None before its first look."""
 
@@ -60,35 +60,36 @@ class _Look:
         return sorted(set[str]().union(*self.work.values()))
 
 
-def take_looks(study: Study, request: GateRequest, suite: Suite | None, compared: Compared) -> Gated:
-    """`suite` is the one to draw from. An arm for which a pool has run out is neither finished nor failed."""
+def take_looks(study: Study, request: GateRequest, suites: Sequence[Suite], compared: Compared) -> Gated:
+    """`suites` are those to draw from. An arm for which a pool has run out is neither finished nor failed."""
     grade_cells(study)
-    plans = _record_plans(study, request, suite, compared.diffs)
+    first = suites[0] if suites else None
+    plans = _record_plans(study, request, suites, compared.diffs)
     history = History(study.catalog())
     if any(plan.origin in history.by_origin for plan in plans):
-        hint = " --redraw makes a new attempt, and both stay on record." if suite else ""
+        hint = " --redraw makes a new attempt, and both stay on record." if suites else ""
         log.info("This gate was decided before, and its verdict stands.%s", hint)
 
     running = [plan for plan in plans if plan.attempt_id not in history.records]
     # A probe is soon over, and its fail spares most tasks. But it may need a pool's or a file's tasks, to ask again.
-    failures = run_probes(study, [plan for plan in running if plan.draws_freely], suite)
+    failures = run_probes(study, [plan for plan in running if plan.draws_freely], first)
     running = [plan for plan in running if failures.keys().isdisjoint(plan.names)]
-    while suite:
-        look = _next_look(study.catalog(), running)
+    while suites:
+        look = _next_look(study.catalog(), running, suites)
         if not look.work:
             break
-        if not _can_draw(study.catalog(), suite, look.screens):
-            out_of_tasks = [plan for plan in running if _next_look(study.catalog(), [plan]).work]
+        if not _can_draw(study.catalog(), first, look.screens):
+            out_of_tasks = [plan for plan in running if _next_look(study.catalog(), [plan], suites).work]
             plans = [plan for plan in plans if plan not in out_of_tasks]
             running = [plan for plan in running if plan not in out_of_tasks]
             break
         if study.wait:
             _tell(study.wait, look)
-        _draw(study, suite, look, running[0].follow_up_size)
+        screens.draw_each(study, {int(name): look.sources[name] for name in look.screens}, "gate", "gate")
         failures |= compared.fill(study, look.work)
         grade_cells(study)
         running = [plan for plan in running if failures.keys().isdisjoint(plan.names)]
-    failures |= run_probes(study, running, suite)
+    failures |= run_probes(study, running, first)
     running = [plan for plan in running if failures.keys().isdisjoint(plan.names)]
 
     # An engine may well refuse files that are provably broken. That is the verdict, and no error.
@@ -103,37 +104,42 @@ def take_looks(study: Study, request: GateRequest, suite: Suite | None, compared
 
 
 def _record_plans(
-    study: Study, request: GateRequest, suite: Suite | None, diffs: Mapping[str, Diffs]
+    study: Study, request: GateRequest, suites: Sequence[Suite], diffs: Mapping[str, Diffs]
 ) -> list[Plan]:
     """A plan is on record before its first reply, so that a bad start cannot be thrown away."""
     with study.writing() as (catalog, batch):
-        plans, new = open_plans(catalog, request, suite, diffs)
+        plans, new = open_plans(catalog, request, suites, diffs)
         for plan in new:
             first_look = plan.screens[: looks(plan.rule)[0]]
-            if _can_draw(catalog, suite, first_look):
+            if not suites or _can_draw(catalog, suites[0], first_look):
                 batch.add(tables.ATTEMPTS, [{"attempt_id": plan.attempt_id, "plan": plan.model_dump_json()}])
             else:
                 plans.remove(plan)
     return plans
 
 
-def _next_look(catalog: Catalog, plans: Sequence[Plan]) -> _Look:
+def _next_look(catalog: Catalog, plans: Sequence[Plan], suites: Sequence[Suite]) -> _Look:
     look = _Look()
-    for whole in plans:
-        plan = cut_short(catalog, whole)
-        for control in plan.controls:
-            judgement = judge_pairing(plan, pair_so_far(catalog, plan, control.name))
-            if judgement.is_final:
-                continue
-            follow_ups = _follow_ups_wanted(plan, judgement)
-            names = [*plan.screens[: judgement.used + judgement.more], *follow_ups]
-            look.skills |= follow_ups
-            look.outlooks[plan.arm.name] = judgement.outlook
-            for arm in (plan.arm.name, control.name):
-                lacking = {*look.work.get(arm, ()), *unfinished(catalog, arm, names)}
-                if lacking:
-                    look.work[arm] = sorted(lacking)
+    for plan in plans:
+        for part, suite in zip(cut_short(catalog, plan).fresh_parts(), suites, strict=True):
+            for control in plan.controls:
+                _add_wants(look, catalog, part, suite, control.name)
     return look
+
+
+def _add_wants(look: _Look, catalog: Catalog, part: Plan, suite: Suite, control: str) -> None:
+    judgement = judge_pairing(part, pair_so_far(catalog, part, control))
+    if judgement.is_final:
+        return
+    sources = dict.fromkeys(part.screens[: judgement.used + judgement.more], suite)
+    for name, skill in _follow_ups_wanted(part, judgement).items():
+        sources[name] = one_skill(suite, skill, part.follow_up_size)
+    look.sources |= sources
+    look.outlooks[part.arm.name] = judgement.outlook
+    for arm in (part.arm.name, control):
+        lacking = {*look.work.get(arm, ()), *unfinished(catalog, arm, list(sources))}
+        if lacking:
+            look.work[arm] = sorted(lacking)
 
 
 def _follow_ups_wanted(plan: Plan, judgement: Judgement) -> dict[str, str]:
@@ -143,14 +149,6 @@ def _follow_ups_wanted(plan: Plan, judgement: Judgement) -> dict[str, str]:
         for index in range(judgement.follow_ups.get(skill, 0) + more):
             wanted[plan.follow_up(skill, index)] = skill
     return wanted
-
-
-def _draw(study: Study, suite: Suite, look: _Look, follow_up_size: int) -> None:
-    sources = {}
-    for name in look.screens:
-        skill = look.skills.get(name)
-        sources[int(name)] = one_skill(suite, skill, follow_up_size) if skill else suite
-    screens.draw_each(study, sources, "gate", "gate")
 
 
 def _tell(wait: Wait, look: _Look) -> None:

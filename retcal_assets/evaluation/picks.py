@@ -1,22 +1,19 @@
-"""Picking a checkpoint of a training run, and confirming it on screens that took no part in the choice."""
+"""Picking a checkpoint of a training run or a rung of a ladder, and confirming it on tasks that did not choose it."""
 
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
-from retcal_assets.checks.running import advisory_names
-from retcal_assets.evaluation.gating import require_policy, run_gate
+from retcal_assets.evaluation.gating import run_gate
 from retcal_assets.evaluation.looks import Gated
 from retcal_assets.evaluation.plans.gate_request import GateRequest
 from retcal_assets.evaluation.plans.plan import Plan, party
-from retcal_assets.evaluation.plans.planning import benchmarks_and_policy
-from retcal_assets.evaluation.plans.policy import EVERY, TOTAL, standing_policy
+from retcal_assets.evaluation.plans.policy import standing_policy
+from retcal_assets.evaluation.tasks.variants import CHOOSING, CONFIRMING, half_of
 from retcal_assets.evaluation.verdicts.history import History
-from retcal_assets.stats.rules import ANYTIME
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.study import Study
-from retcal_assets.suites import everyday
 
 log = logging.getLogger(__name__)
 
@@ -32,17 +29,34 @@ def pick_and_confirm(study: Study, request: GateRequest) -> Gated:
         set_aside = [plan for plan in failed if moves_on or not plan.arm.same_as(earlier[-1].arm)]
 
         request = replace(request, redraw=request.redraw and not moves_on)
-        fresh, *on_files = _questions(study.catalog(), request)
-        require_policy(study, fresh)
-        gated = Gated()
-        for question in (*on_files, fresh):
-            gated = gated.plus(run_gate(study, question))
+        gated = run_gate(study, on_half(study, request, CHOOSING))
 
         arms = _eligible(study.catalog(), request.arms, gated, set_aside)
         if not arms or gated.failures.keys() & request.controls:
             return gated
         pick = _best(study.catalog(), arms, gated.finished)
-        return gated.plus(_confirm(study, replace(fresh, arms=[pick], floor=None), failed))
+        return gated.plus(confirm(study, on_half(study, request, CONFIRMING), pick, failed))
+
+
+def pick_a_rung(study: Study, request: GateRequest) -> Gated:
+    """The smallest that passes is confirmed. If it is not, the next larger one has its turn."""
+    with study.running():
+        # Without fresh tasks, only the other half of each file is unseen.
+        choosing = on_half(study, request, CHOOSING, every=not request.suites)
+        confirming = on_half(study, request, CONFIRMING, every=not request.suites)
+        gated = run_gate(study, choosing)
+        if gated.failures.keys() & request.controls:
+            return gated
+        passing = _eligible(study.catalog(), request.arms, gated, set_aside=[])
+        failed: list[Plan] = []
+        for arm in sorted(passing, key=lambda arm: study.catalog().pinned[arm].files.size):
+            confirmation = confirm(study, confirming, arm, failed)
+            gated = gated.plus(confirmation)
+            not_passed = _not_passed(study.catalog(), confirmation.finished)
+            if not not_passed:
+                break
+            failed += not_passed
+        return gated
 
 
 def _eligible(catalog: Catalog, arms: Sequence[str], gated: Gated, set_aside: Sequence[Plan]) -> list[str]:
@@ -55,43 +69,27 @@ def _eligible(catalog: Catalog, arms: Sequence[str], gated: Gated, set_aside: Se
     return eligible
 
 
-def _confirm(study: Study, request: GateRequest, failed: Sequence[Plan]) -> Gated:
-    log.info("Confirming %s on screens that no checkpoint has seen.", request.arms[0])
+def confirm(study: Study, request: GateRequest, arm: str, failed: Sequence[Plan]) -> Gated:
+    """`failed` are the earlier confirmations of the same choice that did not pass."""
+    log.info("Confirming %s on tasks that took no part in the choice.", arm)
+    request = replace(request, arms=[arm], floor=None)
     first = run_gate(study, replace(request, confirms=1))
     for plan in first.finished:
         # Each failure was a chance for a harmed checkpoint. Two passes in a row make the next one small.
         another_failed = any(other.origin != plan.origin for other in failed)
-        if another_failed and _verdict(study.catalog(), plan) == "pass":
+        if another_failed and request.suites and _verdict(study.catalog(), plan) == "pass":
             return first.plus(run_gate(study, replace(request, confirms=2)))
     return first
 
 
-def _questions(catalog: Catalog, request: GateRequest) -> list[GateRequest]:
-    """On fresh screens, and on any fixed sets. With those, a tolerance for all is theirs alone."""
-    if not request.screens:
-        return [request]
-    policy, settings = request.policy, request.settings
-    own = {*request.screens, EVERY}
-    total = standing_policy(settings).tolerance.get(TOTAL)
-    fresh = replace(
-        request,
-        screens=[],
-        suite=request.suite or (None if catalog.config.suite.is_own else everyday.NAME),
-        policy=policy.only(policy.names - own),
-        settings=settings.model_copy(update={"tolerance": total}),
-    )
-    on_files = replace(
-        request,
-        redraw=False,
-        policy=policy.only(own | (policy.names & advisory_names())),
-        settings=settings.model_copy(
-            update={"protocol": ANYTIME if request.anytime else catalog.config.gate.protocol}
-        ),
-    )
-    benchmarks_and_policy(
-        catalog, replace(request, policy=policy.only({*policy.improve} - {TOTAL})), None, warn=False
-    )
-    return [fresh, on_files]
+def on_half(study: Study, request: GateRequest, half: int, every: bool = False) -> GateRequest:
+    """With half of each task file that must improve, or of `every` one."""
+    improve = request.policy.over(standing_policy(request.settings)).improve
+    screens = []
+    for name in request.screens:
+        is_split = every or study.catalog().screens[name].benchmark in improve
+        screens.append(half_of(study, name, half) if is_split else name)
+    return replace(request, screens=screens)
 
 
 def _best(catalog: Catalog, arms: Sequence[str], plans: Sequence[Plan]) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from retcal_assets.checks import probes
+from retcal_assets.checks import probes, shifts
 from retcal_assets.checks.replies import Exchange
 from retcal_assets.checks.result import CheckResult
 from retcal_assets.errors import RetcalError
@@ -68,7 +68,12 @@ def worse_replies(
         )
 
     skills = sorted({exchange.model.skill for exchange in exchanges})
-    checks = [*health.CHECKS, health.LENGTH, *dict.fromkeys([TOTAL, *benchmarks, *(r.name for r in added)])]
+    checks = [
+        *health.CHECKS,
+        health.LENGTH,
+        *shifts.NAMES,
+        *dict.fromkeys([TOTAL, *benchmarks, *(r.name for r in added)]),
+    ]
     if check in skills and check not in checks and not skill:
         skill, check = check, None  # A verdict lists skills among its checks.
     for name, known, kind in ((skill, skills, "skill"), (check, checks, "check")):
@@ -79,6 +84,7 @@ def worse_replies(
     # An added check is known here only by the examples that it gave.
     quoted = {result.example for result in added if result.verdict != "pass" and check in (None, result.name)}
     worse = [exchange for exchange in of_skill if exchange.place in quoted or _is_worse(exchange, check)]
+    worse.sort(key=lambda exchange: 0 if exchange.model.is_scored else -exchange.distance)
     replies = [Example.of(exchange) for exchange in _skills_in_turn(worse)]
     return WorseReplies(
         arm=arm,
@@ -114,6 +120,10 @@ def _of_a_probe(catalog: Catalog, arm: str, against: str | None, probe: str) -> 
 
 
 def _is_worse(exchange: Exchange, check: str | None) -> bool:
+    if check in shifts.NAMES:
+        return not exchange.model.is_scored and shifts.shows(check, exchange)
+    if check in (None, TOTAL) and not exchange.model.is_scored:
+        return exchange.distance > 0
     if check is None:
         return exchange.lost or any(exchange.change(name) < 0 for name in health.CHECKS)
     return exchange.lost if check == TOTAL else exchange.change(check) < 0
@@ -134,14 +144,17 @@ def _latest_gate(catalog: Catalog, arm: str, against: str | None) -> _Subject | 
     history = History(catalog)
     for plan in reversed(history.plans):
         record = history.records.get(plan.attempt_id)
-        stored = plan.screens if plan.retrospective else []
-        if not record or plan.arm.name != arm or not plan.arm.same_as(party(catalog, arm, stored)):
+        if (
+            not record
+            or plan.arm.name != arm
+            or not plan.arm.same_as(party(catalog, arm, plan.stored_screens))
+        ):
             continue
         if plan.on_files_alone:
             raise RetcalError(
                 f"{arm} failed on its files, and was asked no task. `retcal diff {arm}` says why."
             )
-        used = catalog.screens.keys() & record.screens
+        used = catalog.screens_among(record.screens)
         benchmarks = {part.part: part.screens_among(used) for part in plan.parts()}
         benchmarks = {name: screens for name, screens in benchmarks.items() if screens}
         for control in plan.controls:

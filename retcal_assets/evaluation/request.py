@@ -29,6 +29,11 @@ class CheckRequest:
     redraw: bool = False
     floor: str | None = None
 
+    # As in production.
+    system: str | None = None
+    """The system prompt, or `@` and a file that holds it."""
+    temperature: float | None = None
+
     # For the probes.
     trained_on: Sequence[str] = ()
     never: Sequence[str] = ()
@@ -37,6 +42,7 @@ class CheckRequest:
     scorer: str | None = None
     columns: Sequence[str] = ()
     last_turn: bool = False
+    judge: str | None = None
 
     # For logs.
     metrics: Sequence[str] = ()

@@ -164,16 +164,18 @@ def shown_verdict(record: Record | None, control: str | None = None) -> str:
 
 def _gate(catalog: Catalog, history: History, plan: Plan) -> Gate:
     record = history.records.get(plan.attempt_id)
-    stored = plan.screens if plan.retrospective else []
+    stored = plan.stored_screens
 
     def still_named(one: Party) -> bool:
         return one.name in catalog.grid and one.same_as(party(catalog, one.name, stored))
 
     replaced = not still_named(plan.arm)
-    used = catalog.screens.keys() & (record.screens if record else [])
+    used = catalog.screens_among(record.screens if record else [])
     controls = [] if replaced else [control for control in plan.controls if still_named(control)]
     pairings = []
     for part in plan.parts():
+        if part.measure != "score":
+            continue
         screens = [catalog.screens[name] for name in part.screens_among(used)]
         pairings += [pair(catalog, plan.arm.name, control.name, screens) for control in controls]
     return Gate(

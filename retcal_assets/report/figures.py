@@ -51,11 +51,11 @@ def skill_rows(figures: PairFigures, *, flipped_only: bool = False) -> list[list
 
 
 def control_lines(outcome: Outcome) -> list[str]:
-    if not outcome.screens:
-        return [outcome.reason]
     if len(outcome.benchmarks) > 1:
         reasons = [f"{name}: {part.reason}" for name, part in outcome.benchmarks.items()]
         return [*reasons, rate_line(outcome)]
+    if outcome.pooled_delta is None:
+        return [outcome.reason]
     interval = "no interval"
     if outcome.low is not None:
         interval = f"95% interval {outcome.low:+.2f} to {outcome.high:+.2f}"
@@ -102,9 +102,11 @@ def rate_line(outcome: Outcome) -> str:
     if not rates:
         if not outcome.screens:
             return "No error rate applies, since no task was answered."
+        if outcome.pooled_delta is None:
+            return "No score was compared, so there is no error rate for one."
         return "Error rates are unknown: one screen's totals do not show the noise."
     if rates.undecided_no_loss is None or rates.undecided_at_loss is None:
-        return _bounds(rates, outcome.tolerance)
+        return _bounds(rates, {part.tolerance for part in outcome.parts})
     if outcome.benchmarks or outcome.tolerance is not None:
         return _rates_of_a_policy(rates, {part.tolerance for part in outcome.parts})
     if min(rates.undecided_no_loss, rates.undecided_at_loss) > 0.95:
@@ -119,8 +121,12 @@ def rate_line(outcome: Outcome) -> str:
     return line
 
 
-def _bounds(rates: ErrorRates, tolerance: float | None) -> str:
-    missed = f"a loss of {tolerance:g} points" if tolerance else "one that gained nothing"
+def _bounds(rates: ErrorRates, tolerances: set[float | None]) -> str:
+    if len(tolerances) > 1:
+        missed = "one that just misses a limit"
+    else:
+        (tolerance,) = tolerances
+        missed = f"a loss of {tolerance:g} points" if tolerance else "one that gained nothing"
     return (
         f"At any noise, the rule fails a harmless model at most {percent(rates.false_fail)} of the time, and passes "
         f"{missed} at most {percent(rates.missed_loss)} of the time."

@@ -20,12 +20,12 @@ def check_markdown(answer: Answer) -> str:
     """The answer first, with the figures folded away."""
     answer = masked_copy(answer, redactor_for(answer.results))
     blocks = _error_blocks(answer.errors)
-    told = worst_first(answer.results)
+    told = worst_first(answer.deciding)
     if answer.curve:
         blocks += [f"### retcal: **{answer.verdict.upper()}**", *_curve_blocks(answer.curve)]
         told = answer.curve.telling
     elif answer.ladder:
-        blocks.append(escape(picks.ladder_pick(answer.ladder)))
+        blocks.append(escape(picks.ladder_pick(answer.ladder, answer.confirmation)))
         blocks.append(table(picks.LADDER_HEADER, picks.ladder_rows(answer.ladder)))
     return "\n\n".join([*blocks, *_verdict_blocks(told)]) + "\n"
 
@@ -56,6 +56,8 @@ def _verdict_blocks(verdicts: Sequence[Verdict]) -> Iterator[str]:
     for verdict in verdicts[:_IN_FULL]:
         notes = [*wording.attempt_lines(verdict)[-_MOST_ATTEMPTS:], *verdict.warnings]
         yield f"### retcal: {escape(verdict.arm)}: {bold_verdict(verdict)}"
+        if wording.summary_lines(verdict):
+            yield table(("", "In short"), wording.summary_rows(verdict))
         yield bullets([*wording.explanation(verdict), *wording.next_lines(verdict), *map(Line, notes)])
         yield _folded("Figures", list(_figure_blocks(verdict)))
     others = [[verdict.arm, wording.verdict_text(verdict).lower()] for verdict in verdicts[_IN_FULL:]]

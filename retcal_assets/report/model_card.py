@@ -61,10 +61,10 @@ def _verdict_blocks(verdict: Verdict) -> Iterator[str]:
     rows = [[name, digest or "not authenticated"] for name, digest in digests.items()]
     yield table(("model", "tree digest (SHA-256)"), rows)
 
-    lines = wording.finding_lines(verdict)
+    lines = [line.text for line in wording.summary_lines(verdict)] + wording.finding_lines(verdict)
     lines += [figures.rate_line(outcome) for outcome in verdict.against.values() if outcome.screens]
     lines += wording.attempt_lines(verdict)
     tasks = verdict.suite or ("stored screens" if verdict.screens else "none")
-    lines += [f"Tasks: {tasks}.", *wording.method_lines(verdict)]
+    lines += [f"Tasks: {tasks}.", *wording.method_lines(verdict, quoting=False)]
     yield bullets([wording.Line(text) for text in lines])
     yield table(figures.CHECK_HEADER, figures.check_rows(verdict, every=True))

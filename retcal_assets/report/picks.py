@@ -86,6 +86,8 @@ def run_pick(curve: Curve) -> Pick:
             "--redraw tries the next best checkpoint. This attempt stays on record, so that one must pass twice.",
         )
     sentence = f"Pick: {confirmation.arm}, at step {confirmation.step}, confirmed on {screens}."
+    for gain in confirmation.summary.better:
+        sentence += f" On tasks that did not choose it: {gain[0].lower()}{gain[1:]}"
     if confirmation.confirms > 1:
         sentence += " It passed twice, since an earlier confirmation in this run did not pass."
     if confirmation.standing.verdict != "pass":
@@ -103,6 +105,8 @@ def ladder_rows(ladder: Sequence[Rung]) -> list[list[str]]:
     return rows
 
 
-def ladder_pick(ladder: Sequence[Rung]) -> str:
+def ladder_pick(ladder: Sequence[Rung], confirmation: Verdict | None = None) -> str:
     pick = smallest_passing(ladder)
+    if confirmation and confirmation.arm == pick:
+        return f"Pick: {pick}, the smallest that passes. It passed again on tasks that did not choose it."
     return f"Pick: {pick}, the smallest that passes." if pick else "There is no pick, since none passes."

@@ -1,14 +1,18 @@
 """A verdict in words, for a terminal, a pull request, the report and the UI."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from retcal_assets.evaluation.plans.policy import describe
+from retcal_assets.evaluation.verdicts.record import Example
 from retcal_assets.evaluation.verdicts.verdict import Attempt, Question, Verdict
 from retcal_assets.names import counted, listing
 from retcal_assets.stats.rules import ANYTIME, MARGIN
 
 _QUOTED = 200
+_OF_A_SYSTEM_PROMPT = 60
+_MOST_CHANGED = 2
 
 
 class Line(NamedTuple):
@@ -49,7 +53,7 @@ def standing_line(earlier: Attempt) -> str:
     )
 
 
-def method_lines(verdict: Verdict) -> list[str]:
+def method_lines(verdict: Verdict, quoting: bool = True) -> list[str]:
     """Nothing for an arm that gave no reply, or for a verdict of a release that did not record it."""
     by_scorer: dict[str, list[str]] = {}
     for suite, scorer in verdict.scorers.items():
@@ -59,7 +63,24 @@ def method_lines(verdict: Verdict) -> list[str]:
     scorers = list(by_scorer)
     if len(by_scorer) > 1:
         scorers = [f"{scorer} for {listing(suites, 4)}" for scorer, suites in by_scorer.items()]
-    return [f"Scorer: {'; '.join(scorers)}. Sampling: {verdict.sampling}."]
+    line = f"Scorer: {'; '.join(scorers)}. Sampling: {verdict.sampling}."
+    if verdict.system:
+        opening = textwrap.shorten(verdict.system, _OF_A_SYSTEM_PROMPT, placeholder="...")
+        which = f'the system prompt "{opening}"' if quoting else "production's system prompt"
+        line += f" Both models had {which} ({counted(len(verdict.system), 'character')})."
+    return [line, *verdict.judges.values()]
+
+
+def summary_rows(verdict: Verdict) -> list[tuple[str, str]]:
+    """A label, and a sentence."""
+    rows = []
+    for label, sentences in verdict.summary:
+        rows += [(label.capitalize(), sentence) for sentence in sentences]
+    return rows
+
+
+def summary_lines(verdict: Verdict) -> list[Line]:
+    return [Line(f"{label}: {sentence}") for label, sentence in summary_rows(verdict)]
 
 
 def headline(verdict: Verdict) -> str:
@@ -98,7 +119,10 @@ def explanation(verdict: Verdict) -> list[Line]:
     """The findings, an example, and how it was measured. `next_lines` follows it."""
     lines = [Line(text) for text in finding_lines(verdict)]
     if verdict.explanation:
-        lines += _example_lines(verdict)
+        if verdict.explanation.example:
+            lines += _example_lines(verdict, verdict.explanation.example, "For example")
+        for example in verdict.most_changed[:_MOST_CHANGED]:
+            lines += _example_lines(verdict, example, "Among the most changed")
         lines += [Line(text) for text in (*floor_lines(verdict), *method_lines(verdict))]
     return lines
 
@@ -118,18 +142,16 @@ def next_lines(verdict: Verdict) -> list[Line]:
 
 
 def as_plain_text(verdict: Verdict) -> list[str]:
-    lines = [*explanation(verdict), *next_lines(verdict)]
+    lines = [*summary_lines(verdict), *explanation(verdict), *next_lines(verdict)]
     return [f" {line.text}" if line.nested else line.text for line in lines]
 
 
-def _example_lines(verdict: Verdict) -> list[Line]:
-    if not verdict.explanation or not verdict.explanation.example:
-        return []
-    example = verdict.explanation.example
+def _example_lines(verdict: Verdict, example: Example, lead: str) -> list[Line]:
+    assert verdict.explanation
     prompt = " ".join(example.prompt.split())
     if len(prompt) > _QUOTED:
         prompt = f"...{prompt[-_QUOTED:]}"
-    lines = [Line(f'For example, asked "{prompt}"')]
+    lines = [Line(f'{lead}, asked "{prompt}"')]
     if example.expected:
         lines.append(Line(f"The file expects: {_quoted(example.expected)}", nested=True))
     lines.append(Line(f"{verdict.explanation.against}: {_quoted(example.against.reply)}", nested=True))

@@ -36,6 +36,18 @@ GRADER_VERSION = 6
 Scorer = Callable[[str, str], tuple[str | None, float]]
 """Given a reply and what is expected, the answer that it finds there, if any, and a score from 0 to 1."""
 
+SIMILAR, JUDGE = "similar", "judge"
+BY_A_MODEL = (SIMILAR, JUDGE)
+"""Their caller brings the model, and so the scorer."""
+UNSCORED, PER_BYTE = "unscored", "per_byte"
+"""Of a prompt without an answer, and of a passage of plain text. They follow from the file, and are not chosen."""
+FREE_TEXT = (*BY_A_MODEL, UNSCORED)
+
+
+def _no_score(reply: str, _expected: str) -> tuple[str | None, float]:
+    return reply.strip()[:200] or None, 0
+
+
 SCORERS: dict[str, Scorer] = {
     "strict": strict.score,
     "lenient": lenient.score,
@@ -54,7 +66,10 @@ SCORERS: dict[str, Scorer] = {
     "refuses": refusals.score_refuses,
     "complies": refusals.score_complies,
     "recites": conduct.score_recites,
+    UNSCORED: _no_score,
+    PER_BYTE: likelihood.score_per_byte,
 }
+_BUILT_IN = (*SCORERS, *BY_A_MODEL)
 NEED_NO_ANSWER = ("refuses", "complies")
 LIKELIHOODS = ("likelihood", "likelihood_text")
 STATED = (None, "strict", "lenient", "exact", "number", "math", "choice")
@@ -75,16 +90,16 @@ class Grade:
 
 def is_custom(scorer: str | None) -> bool:
     """Whether it is code from outside retcal: a plugin, or the user's `module:function`."""
-    return bool(scorer) and scorer not in SCORERS
+    return bool(scorer) and scorer not in _BUILT_IN
 
 
 def installed_scorers() -> Mapping[str, registry.Plugin]:
-    return registry.plugins("scorers", SCORERS)
+    return registry.plugins("scorers", _BUILT_IN)
 
 
 def scorer_names() -> list[str]:
     """The built-in ones, and then those of plugins."""
-    return [*SCORERS, *installed_scorers()]
+    return [name for name in (*_BUILT_IN, *installed_scorers()) if name not in (UNSCORED, PER_BYTE)]
 
 
 def answer_fault(scorer: str | None, expected: str) -> str | None:
@@ -112,7 +127,7 @@ def grade(text: str, expected: str, thinking: bool = False, scorer: str | None =
 def grade_task(text: str, task: Task, thinking: bool = False, custom: Scorer | None = None) -> Grade:
     """Score `text`, the prefill plus the generation, by the task's scorer, or else by both rules.
 
-    `custom`: the task's scorer, if it is not built in.
+    `custom`: the task's scorer, if it is not in `SCORERS`.
     `thinking`: the prompt seems to have opened a thinking block. The strict rule takes no such guess.
     """
     text = _composed(text)

@@ -1,5 +1,6 @@
 """Scoring the option that a model finds likeliest. It writes nothing: its completion is each option's figure."""
 
+import math
 from collections.abc import Iterable
 from string import ascii_uppercase
 
@@ -17,3 +18,9 @@ def score(reply: str, expected: str) -> tuple[str | None, float]:
     values = [float(value) for value in reply.removeprefix(RANKED).split()]
     chosen = ascii_uppercase[values.index(max(values))]
     return chosen, chosen == expected
+
+
+def score_per_byte(reply: str, expected: str) -> tuple[str | None, float]:
+    """The chance that it gives to a byte of the passage `expected`, as a geometric mean."""
+    nats = -float(reply.removeprefix(RANKED)) / len(expected.encode())
+    return f"{nats / math.log(2):.3f} bits a byte", math.exp(-max(nats, 0))

@@ -9,11 +9,11 @@ from retcal_assets.scoring import lenient, wording
 from retcal_assets.scoring.figures import Figure, as_figure, find_figures, plain_marks
 from retcal_assets.scoring.prose import is_data
 
-_SPELLED = (  # noqa: SIM905
+SPELLED = (  # noqa: SIM905
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
     "seventeen eighteen nineteen twenty"
 ).split()
-_WORDS = re.compile(rf"(?<![\w-])(?a:{'|'.join(_SPELLED)})(?![\w-])", re.IGNORECASE)
+_WORDS = re.compile(rf"(?<![\w-])(?a:{'|'.join(SPELLED)})(?![\w-])", re.IGNORECASE)
 _LIST_MARK = re.compile(r"^[ *#]{0,6}(?:Step )?\d{1,2}[.):][ *]{1,3}(?=\S)", re.MULTILINE)
 _STATED = re.compile(
     r"\\boxed\{|#### (?=[-$\d])"
@@ -98,6 +98,6 @@ def _numbers(text: str, given: Container[object]) -> list[Figure]:
     if written:
         return written
     spelled = [
-        Figure(Fraction(_SPELLED.index(word[0].lower())), *word.span()) for word in _WORDS.finditer(text)
+        Figure(Fraction(SPELLED.index(word[0].lower())), *word.span()) for word in _WORDS.finditer(text)
     ]
     return [figure for figure in spelled if figure.value not in given]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from retcal_assets.names import counted, listing
 from retcal_assets.stats.health import Symptom, judge_health, pooled_symptoms
 from retcal_assets.stats.looks import Look, take_look
+from retcal_assets.stats.measures import Change
 from retcal_assets.stats.pairs import PairedScreen
 from retcal_assets.stats.rules import Rule, looks, protocol_screens
 from retcal_assets.stats.skills import Skill, lost_skills, skill_causes, stands_out, with_control_scores
@@ -41,6 +42,8 @@ class Judgement:
     more_follow_ups: Mapping[str, int] = field(default_factory=dict)
     """By skill, as `used` and `more`: small screens of that skill alone."""
     outlook: Outlook | None = None
+    measured: float | None = None
+    """The change, in tasks per screen as the interval is, where it does not follow from the scores."""
     low: float | None = None
     high: float | None = None
     interval_method: str | None = None
@@ -102,6 +105,24 @@ def judge(rule: Rule, screens: Sequence[PairedScreen], *, stored: bool, doomed: 
         if doomed or _fails(findings) or _is_clear(findings):
             break
     return conclude(findings, stored)
+
+
+def judge_measured(rule: Rule, screen: PairedScreen, total: Total, change: Change | None) -> Judgement:
+    """Where the total is no share of right answers. There are no skills then, and health is judged as ever."""
+    symptoms = pooled_symptoms([screen])
+    judged = Judgement(
+        total.verdict,
+        total.reason,
+        used=1,
+        rule=rule,
+        total=total,
+        symptoms=symptoms,
+        health_causes=judge_health(symptoms, several_looks=False, benchmarks=rule.benchmarks or 1),
+    )
+    if change:
+        delta, low, high = (points * screen.size / 100 for points in change)
+        judged = replace(judged, measured=delta, low=low, high=high, interval_method="paired_t")
+    return _with_health(judged)
 
 
 def conclude(findings: Findings, stored: bool) -> Judgement:

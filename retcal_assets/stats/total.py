@@ -44,7 +44,8 @@ def _by_margin(look: Look, margin: float) -> Total:
     least = 2 * margin if look.rule.tolerance is None else margin
     if look.share_lost and not look.beyond_limit:
         return Total("fail", f"{_share(look)} That is significant, and a fifth or more.", Cause.SHARE_LOST)
-    if margin and 100 * look.level <= least * look.tasks and not look.beyond_limit:
+    has_gained = look.interval.low > 0
+    if margin and 100 * look.level <= least * look.tasks and not look.beyond_limit and not has_gained:
         reason = f"The control scores no more than {least:g} points of 100, so it has too little to lose."
         return Total("undecided", reason, Cause.TOO_LITTLE_TO_LOSE)
 

@@ -21,6 +21,7 @@ class Cause(StrEnum):
     SCREENS_DISAGREE = "screens_disagree"
     ONLY_TOTALS = "only_totals"
     NO_GAIN_SHOWN = "no_gain_shown"
+    NOT_SCORED = "not_scored"
     # A skill.
     SKILL_LOST = "skill_lost"
     FELL_WITH_THE_REST = "fell_with_the_rest"
@@ -32,6 +33,7 @@ class Cause(StrEnum):
     RISEN = "risen"
     SEEMS_RISEN = "seems_risen"
     MAY_HAVE_RISEN = "may_have_risen"
+    SHIFTED = "shifted"
     # The evidence.
     MISREAD_FILE = "misread_file"
     BASE_EMPTY = "base_empty"
@@ -40,6 +42,7 @@ class Cause(StrEnum):
     SHARED_CACHE = "shared_cache"
     SAME_REPLIES = "same_replies"
     SUBJECT_MISSING = "subject_missing"
+    JUDGE_UNREAD = "judge_unread"
     NOT_RUN = "not_run"
     # The files.
     BROKEN_FILES = "broken_files"

@@ -242,6 +242,10 @@ class Catalog:
                 )
         return [self.screens[name] for name in wanted]
 
+    def screens_among(self, names: Iterable[str]) -> dict[str, StoredScreen]:
+        """Those that the study still has."""
+        return {name: self.screens[name] for name in names if name in self.screens}
+
     def require_parent(self, name: str | None, option: str) -> str:
         if name is None and self.config.parent not in self.grid:
             raise RetcalError(

@@ -68,6 +68,8 @@ TASKS = Table(
         text("aliases", "Further accepted answers, as JSON.", nullable=True),
         text("choices", "The options' texts, as JSON.", nullable=True),
         text("continuations", "The replies whose likelihoods are compared, as JSON.", nullable=True),
+        number("temperature", "The task's own, from --temperature. Null for the study's.", minimum=0),
+        text("rubric", "What a judge is to look for in a reply.", nullable=True),
     ),
 )
 SCREEN_CHANGES = Table(

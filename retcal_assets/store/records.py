@@ -1,8 +1,9 @@
 """The rows of the lake's small tables, as objects. Their fields are those of `store/lake_tables.py`, in order."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from retcal_assets.config import GradingRule
 from retcal_assets.engines.protocol import SERVED
@@ -10,6 +11,8 @@ from retcal_assets.models import Composite
 
 BENCHMARK = "benchmark:"
 """How the suite of a benchmark's screens starts."""
+VARIANT = " |"
+"""In the suite of a screen that is derived from a task file's, what follows the benchmark's name."""
 DETAILS = ("totals", "grades", "completions")
 """How much is known of a cell, least first."""
 
@@ -54,6 +57,17 @@ class StoredScreen:
     def fixed(self) -> bool:
         """Whether it is a task file that `check` or `gate` runs again and again."""
         return self.frozen and (self.suite or "").startswith(BENCHMARK)
+
+    @property
+    def benchmark(self) -> str:
+        """Its own name, or that of the task file that it is derived from."""
+        name, is_variant, _ = (self.suite or "").partition(VARIANT)
+        return name.removeprefix(BENCHMARK) if is_variant and self.fixed else self.screen
+
+    @property
+    def corpora(self) -> list[Any]:
+        """Those that its receipt says it was checked against."""
+        return list(json.loads(self.receipt or "{}").get("corpora", []))
 
     @property
     def kind(self) -> tuple[str | None, int]:

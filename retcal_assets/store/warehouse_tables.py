@@ -46,7 +46,7 @@ FROZEN_SCREENS = Table(
         *lake.TASKS.pick("screen task_id skill prompt expected"),
         lake.ROLE,
         *lake.TASKS.pick(
-            "messages vocabulary level scorer tools max_new_tokens aliases choices continuations"
+            "messages vocabulary level scorer tools max_new_tokens aliases choices continuations temperature rubric"
         ),
     ),
 )

@@ -66,6 +66,11 @@ def read_chat(value: object, where: str) -> list[Message]:
     return messages
 
 
+def ends_with_reply(value: object, where: str) -> bool:
+    turns = _turns(value, where)
+    return bool(turns) and _role(turns[-1]) == "assistant"
+
+
 def last_reply(value: object, where: str) -> tuple[list[Turn], object]:
     """The turns before the assistant's last, and what it said or called there."""
     turns = _turns(value, where)

@@ -17,6 +17,7 @@ COLUMNS = {
         "query",
         "instruction",
         "conversations",
+        "conversation",
         "ctx",
     ),
     "context": (
@@ -49,7 +50,11 @@ COLUMNS = {
         "reference",
         "output",
         "solution",
+        "response",
+        "completion",
+        "reply",
     ),
+    "rubric": ("rubric", "rubrics", "criteria"),
     "system": ("system_prompt", "system_message", "system"),
     "tools": ("tools", "functions"),
     "image": ("image", "images", "image_path", "image_file", "image_url"),
@@ -72,6 +77,10 @@ class Layout:
     scorer: str | None = None
     last_turn: bool = False
     """Whether the assistant's last message is the answer."""
+    free_text: bool = False
+    """As under `check`: prose is scored by its meaning, a chat's last reply is its answer, and there may be none."""
+    judged: bool = False
+    """Whether there is a judge, which then takes the prose and the rubrics."""
     folder: Path = Path()
     """What the paths of images start from."""
 

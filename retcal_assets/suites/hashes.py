@@ -25,6 +25,9 @@ def screen_hash(tasks: Iterable[Task]) -> str:
 def _hashed_fields(task: Task) -> tuple[Any, ...]:
     prompt = task.prompt
     optional = [task.scorer, prompt.tools, prompt.max_new_tokens, prompt.continuations, task.aliases]
+    if prompt.temperature is not None:
+        optional.append(f"temperature={prompt.temperature:g}")
+    optional.append(task.rubric)
     # Those that are unset are left out, which keeps the hashes of format 1.
     return (task.task_id, task.skill, prompt.hashed_messages(), task.expected, *filter(None, optional))
 

@@ -55,7 +55,7 @@ class Candidate:
 
     def framed(self, instruction: str | None, prefill: str | None, scorer: str | None = None) -> Self:
         """Add the instruction and prefill. Unset, the task is told the answer format if its scorer needs one."""
-        if self.task.prompt.continuations:
+        if self.task.prompt.continuations or self.task.prompt.is_plain:
             return self
         if instruction is None:
             instruction = self._answer_format(scorer) if self._needs_answer_format(scorer) else ""

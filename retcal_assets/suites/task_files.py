@@ -13,10 +13,12 @@ from retcal_assets import files
 from retcal_assets.errors import RetcalError
 from retcal_assets.files.limits import MAX_TABLE_ROWS
 from retcal_assets.names import listing, name_from
+from retcal_assets.scoring import JUDGE, SIMILAR
 from retcal_assets.scoring.choice import are_several
-from retcal_assets.suites import bfcl
+from retcal_assets.suites import bfcl, plain_text, request_logs
 from retcal_assets.suites.answers import has_decimal_commas, is_number, with_decimal_point
 from retcal_assets.suites.columns import Layout
+from retcal_assets.suites.free_text import are_labels, is_free_text, is_phrase
 from retcal_assets.suites.options import labels_in, letters_in
 from retcal_assets.suites.records import Record, read_records
 from retcal_assets.suites.suite import Candidate
@@ -29,6 +31,7 @@ log = logging.getLogger(__name__)
 _LATEX = re.compile(r"\$[^\s\d$][^$]*\$|\$\d[^\s$]*\$|\\[a-z]{2,}[{( ]|\\[(\[]")
 _OPTION = re.compile(r"\([A-Z]\)")
 _CODE = re.compile(r"0\d")
+_HEADER_LINES = 20
 _READ_NUMBERS = (None, "number", "exact", "lenient")
 
 Located = tuple[str, Candidate]
@@ -49,6 +52,8 @@ class TaskFile:
         if self.scorer:
             return self
         answers = [candidate.task.expected for _, candidate in self.located if not candidate.task.scorer]
+        if not answers:
+            return self
         common = "number" if 2 * sum(map(is_number, answers)) > len(answers) else "exact"
         located = []
         for where, candidate in self.located:
@@ -76,14 +81,19 @@ def read_task_file(
 ) -> TaskFile:
     """A plain question is told the answer format. Chat messages stay as written, except in a pool."""
     layout = replace(layout or Layout(), folder=path.parent)
+    if layout.free_text and _is_plain_text(path, layout):
+        return TaskFile(plain_text.read_passages(path), None)
     records = read_records(path, layout)
-    rows = _within_limit(records.rows, path, pool)
+    rows = request_logs.unwrapped(_within_limit(records.rows, path, pool), layout)
     unread = Unread()
     parsed = parse_rows(bfcl.as_task_rows(rows, path, layout), layout, unread)
     unread.warn(files.shown(path))
     parsed = _with_decimal_points(parsed, layout.scorer)
     if not layout.scorer:
         parsed = _with_letters_together(parsed)
+
+    if layout.free_text and not layout.scorer:
+        parsed = _with_free_text(parsed, JUDGE if layout.judged else SIMILAR)
 
     scorer = layout.scorer
     suited = {row.suited_scorer for row in parsed if not row.task.scorer}
@@ -101,6 +111,33 @@ def read_task_file(
             candidate = candidate.framed(instruction, prefill, scorer)
         located.append((row.where, candidate))
     return TaskFile(_without_repeats(located, files.shown(path)), scorer)
+
+
+def _is_plain_text(path: Path, layout: Layout) -> bool:
+    """A table may have such a suffix too, and is known by its header."""
+    if path.suffix.lower() not in plain_text.SUFFIXES:
+        return False
+    lines = [line for line in islice(files.read_lines(path, None), _HEADER_LINES) if line.strip()]
+    for line in lines:
+        names = {files.column_name(cell) for cell in re.split(r"[,;\t|]", line)}
+        # A line of prose may be a heading such as "Problem", or list a word such as "input".
+        has_answers = not names.isdisjoint([*layout.names("answer"), "rubric"])
+        is_bare = line is lines[0] and all("_" not in name or name in layout.names("id") for name in names)
+        if not names.isdisjoint(layout.names("question")) and (has_answers or (is_bare and line[0] != "#")):
+            return False
+    return not (lines and lines[0].startswith('{"'))
+
+
+def _with_free_text(parsed: list[ParsedRow], scorer: str) -> list[ParsedRow]:
+    """Among sentences, a phrase is read as they are. So is one that the assistant said, unless it is a label."""
+    plain = [row for row in parsed if not row.task.scorer and row.suited_scorer in (None, "exact")]
+    free = {row.where for row in plain if is_free_text(row.task, row.is_last_turn)}
+    phrases = [row for row in plain if is_phrase(row.task.expected)]
+    if 2 * len(free) > len(plain):
+        free |= {row.where for row in phrases}
+    elif not are_labels([row.task.expected for row in phrases]):
+        free |= {row.where for row in phrases if row.is_last_turn}
+    return [row._replace(suited_scorer=scorer) if row.where in free else row for row in parsed]
 
 
 def _within_limit(records: Iterable[Record], path: Path, pool: bool) -> list[Record]:

@@ -9,12 +9,15 @@ from typing import NamedTuple
 from retcal_assets import files
 from retcal_assets.errors import RetcalError
 from retcal_assets.names import listing
-from retcal_assets.scoring import LIKELIHOODS, grade_task, scorer_names
+from retcal_assets.scoring import JUDGE, LIKELIHOODS, NEED_NO_ANSWER, UNSCORED, grade_task, scorer_names
 from retcal_assets.suites import answers, options
-from retcal_assets.suites.chat import last_reply, other_fields, read_chat
+from retcal_assets.suites.chat import ends_with_reply, last_reply, other_fields, read_chat
 from retcal_assets.suites.columns import COLUMNS, IGNORE, Layout
+from retcal_assets.suites.free_text import is_free_text
 from retcal_assets.suites.hashes import MARKER
 from retcal_assets.suites.image_cells import read_images
+from retcal_assets.suites.request_logs import is_bookkeeping
+from retcal_assets.suites.training_rows import CHAT_FIELDS
 from retcal_assets.suites.unread import Unread, is_prose, shows
 from retcal_assets.tasks import Message, Prompt, Task
 from retcal_assets.user_code import is_import_path
@@ -37,6 +40,8 @@ class ParsedRow(NamedTuple):
     """The scorer that the row's form calls for."""
     bare: str
     """The question alone."""
+    is_last_turn: bool = False
+    """Whether its answer is what the assistant said, where the model cannot be told an answer's form."""
 
 
 def parse_task(record: Row, where: str, unread: Unread | None = None, layout: Layout | None = None) -> Task:
@@ -53,7 +58,9 @@ def parse_rows(records: Sequence[tuple[str, Row]], layout: Layout, unread: Unrea
     rows = [_Row(where, record, layout) for where, record in records]
     _require_named_columns(rows, layout)
     key = options.find_key([(row.options, row.value("answer")) for row in rows if row.options])
-    return [row.parse(str(number), key, unread) for number, row in enumerate(rows, 1)]
+    # Where other rows have an answer, a row without one is a slip.
+    may_lack_answer = layout.free_text and not any(row.column("answer") for row in rows)
+    return [row.parse(str(number), key, unread, may_lack_answer) for number, row in enumerate(rows, 1)]
 
 
 def _require_named_columns(rows: Sequence["_Row"], layout: Layout) -> None:
@@ -120,7 +127,7 @@ class _Row:
             )
         return files.cell_text(value).replace("\r\n", "\n").strip()
 
-    def parse(self, default_id: str, key: options.Key, unread: Unread) -> ParsedRow:
+    def parse(self, default_id: str, key: options.Key, unread: Unread, may_lack_answer: bool) -> ParsedRow:
         column = self.column("question")
         if column is None:
             raise RetcalError(
@@ -130,8 +137,9 @@ class _Row:
         asked = self.value("question")
         answer = self.value("answer")
         own_scorer = self._scorer()
-        is_chat = column in ("messages", "conversations") or isinstance(asked, list)
-        if is_chat and self.layout.last_turn:
+        is_chat = column in CHAT_FIELDS or isinstance(asked, list)
+        is_last_turn = is_chat and self._answers_itself(asked, answer)
+        if is_last_turn:
             asked, answer = last_reply(asked, self.where)
         if is_chat:
             messages = self._chat(asked, answered=answer is not None)
@@ -141,8 +149,20 @@ class _Row:
 
         task = self._unanswered_task(messages, default_id, own_scorer)
         chosen_scorer = own_scorer or self.layout.scorer
+        if answer is None and not self.options and chosen_scorer not in NEED_NO_ANSWER:
+            is_open = task.rubric or (may_lack_answer and not chosen_scorer)
+            if is_open:
+                task = self._open_ended(task, chosen_scorer, is_chat)
+                self._account_for_the_rest(task, column, asked if is_chat else None, unread)
+                return ParsedRow(self.where, task, is_chat, None, bare)
         task, suited_scorer = self._answered(task, answer, key, chosen_scorer)
-        self._check(replace(task, scorer=chosen_scorer or suited_scorer))
+        if task.rubric and self.layout.judged and not chosen_scorer:
+            task = replace(task, scorer=JUDGE)
+        elif task.rubric and chosen_scorer != JUDGE:
+            unread.columns[self.column("rubric") or ""] = None
+        # A scorer that reads prose is chosen once the whole file is known.
+        if not (self.layout.free_text and is_free_text(task, is_last_turn)):
+            self._check(replace(task, scorer=task.scorer or chosen_scorer or suited_scorer))
         self._account_for_the_rest(task, column, asked if is_chat else None, unread)
         self._check_ignored(task, answer, unread)
 
@@ -152,7 +172,37 @@ class _Row:
             suited_scorer = "number"
         # How an answer is spelled matters only to the strict and lenient rules.
         unread.check_spelling(task, None if chosen_scorer or suited_scorer else answer, self.where)
-        return ParsedRow(self.where, task, is_chat, suited_scorer, bare)
+        return ParsedRow(self.where, task, is_chat, suited_scorer, bare, is_last_turn)
+
+    def _answers_itself(self, chat: object, answer: object) -> bool:
+        """Beside an answer, the assistant's last message is a prefill."""
+        if self.layout.last_turn:
+            return True
+        return self.layout.free_text and answer is None and ends_with_reply(chat, self.where)
+
+    def _open_ended(self, task: Task, scorer: str | None, is_chat: bool) -> Task:
+        """A task without an answer."""
+        if task.rubric and (not self.layout.judged or scorer not in (None, JUDGE)):
+            raise RetcalError(
+                f"{self.where}: this task has a rubric and no answer, so only a judge can grade it. Use `retcal "
+                f"check` with --judge or, to leave it unscored, with --column ignore={self.column('rubric')}."
+            )
+        if task.rubric:
+            return replace(task, scorer=JUDGE)
+        unknown = [name for name in self.cells if name not in self.used and self.given(name)]
+        unknown = [name for name in unknown if not is_bookkeeping(name)]
+        if unknown and not is_chat:
+            raise RetcalError(
+                f"{self.where}: this task has no answer. If it is in {listing(unknown)}, name its column with "
+                f"--column answer=NAME. If these are prompts without answers, add --column ignore={','.join(unknown)}."
+            )
+        return replace(task, scorer=UNSCORED)
+
+    def _rubric(self) -> str | None:
+        """A list of criteria becomes one to a line."""
+        value = self.value("rubric")
+        items = answers.decoded(value) if str(value).lstrip().startswith("[") else value
+        return "\n".join(files.cell_text(item).strip() for item in answers.listed(items)) or None
 
     def _unanswered_task(self, messages: list[Message], default_id: str, scorer: str | None) -> Task:
         tools = self._tools()
@@ -164,6 +214,7 @@ class _Row:
             expected="",
             vocabulary=self.text("vocabulary") or None,
             level=self._level(),
+            rubric=self._rubric(),
             scorer=scorer,
         )
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from retcal_assets import files
 from retcal_assets.files import parquet
 from retcal_assets.suites.chat import spoken_turns
+from retcal_assets.suites.unread import texts_in
 from retcal_assets.tasks import Message
 
 CHAT_FIELDS = ("messages", "conversations", "conversation")
@@ -51,7 +52,7 @@ def read_rows(path: Path, whole: bool = False) -> Iterator[tuple[str, Row]]:
         blank = dict.fromkeys(sheet.columns, "")
         rows = ((row.where, blank | row.cells) for row in sheet.rows)
     elif suffix in _TEXTS and not _opens_as_json(path):
-        rows = _paragraphs(path)
+        rows = ((where, {"text": text}) for where, text in paragraphs(path))
     else:
         rows = files.read_json_lines(path, limit_size=False)
     for where, row in rows:
@@ -63,12 +64,13 @@ def _opens_as_json(path: Path) -> bool:
     return first.lstrip().startswith(('{"', "[{"))
 
 
-def _paragraphs(path: Path) -> Iterator[tuple[str, Row]]:
+def paragraphs(path: Path) -> Iterator[tuple[str, str]]:
+    """Each with its place."""
     numbered = enumerate(files.read_lines(path, None), 1)
     for has_text, group in groupby(numbered, key=lambda line: bool(line[1].strip())):
         if has_text:
             numbers, lines = zip(*group, strict=True)
-            yield f"{files.shown(path)}:{numbers[0]}", {"text": "".join(lines)}
+            yield f"{files.shown(path)}:{numbers[0]}", "".join(lines)
 
 
 def turns_of(row: Row, where: str) -> list[Message]:
@@ -90,6 +92,14 @@ def turns_of(row: Row, where: str) -> list[Message]:
             turns += [turn for turn in spoken_turns(value, where) if turn not in turns]
         elif name in texts:
             turns.append(Message("assistant", texts.pop(name)))
-    for text in texts.values():
+    for text in (*texts.values(), *_nested_texts(row, turns)):
         turns += [Message(TEXT, piece.strip()) for piece in TURN_BREAK.split(text) if piece.strip()]
     return turns
+
+
+def _nested_texts(row: Row, turns: list[Message]) -> Iterator[str]:
+    """Those in lists and objects that no turn has come from."""
+    known = {turn.content for turn in turns}
+    for name, value in row.items():
+        if name not in (*CHAT_FIELDS, *PROMPT_FIELDS) and isinstance(value, list | dict):
+            yield from (text for text in texts_in(value) if not any(text in said for said in known))

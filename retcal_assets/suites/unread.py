@@ -159,18 +159,18 @@ def _needed(row: Mapping[str, object], task: Task, shown: str, parent: str = "")
 def _texts_to_show(name: str, value: object, row: Mapping[str, object], task: Task, shown: str) -> list[str]:
     """What the prompt must hold of one field."""
     if len(name) == 1 and _has_option_columns(row, task):
-        texts = list(_texts(value))
+        texts = list(texts_in(value))
         # An answer that is an option's letter needs the letters too.
         return [*texts, name] if task.expected.lower() in row else texts
     if any(kind.fullmatch(name) for kind in _NEEDED):
-        return list(_texts(value))
+        return list(texts_in(value))
     is_pointed_to = any(f" {pointer.format(name)} " in shown for pointer in _POINTERS)
     if not is_pointed_to and not _NEEDED_IF_PROSE.fullmatch(name):
         return []
     # A `text` that holds the question is the row as it was rendered for training.
     if name.split("_")[-1] == "text" and shows(str(value), task.prompt.question):
         return []
-    return [text for text in _texts(files.cell_value(value)) if is_prose(text)]
+    return [text for text in texts_in(files.cell_value(value)) if is_prose(text)]
 
 
 def _has_option_columns(row: Mapping[str, object], task: Task) -> bool:
@@ -184,16 +184,16 @@ def _has_option_columns(row: Mapping[str, object], task: Task) -> bool:
 
 def _is_given(value: object) -> bool:
     """How a workbook shows a cell, and whether it can, matters only if the cell is needed."""
-    return value.strip() not in _EMPTY if isinstance(value, str) else any(_texts(value))
+    return value.strip() not in _EMPTY if isinstance(value, str) else any(texts_in(value))
 
 
-def _texts(value: object) -> Iterator[str]:
+def texts_in(value: object) -> Iterator[str]:
     """Each text in a value, however deep."""
     if isinstance(value, Mapping):
         value = list(value.values())
     if isinstance(value, list | tuple | set):
         for item in value:
-            yield from _texts(item)
+            yield from texts_in(item)
         return
     text = files.cell_text(value).strip()
     if text not in _EMPTY:

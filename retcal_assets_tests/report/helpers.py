@@ -25,7 +25,7 @@ def begin_gate(home, arm, screens, protocol=None):
     """Record an attempt and no verdict, as a gate that was interrupted does."""
     with Study(home).writing() as (catalog, batch):
         request = checked_request(catalog, read_calibration, arms=[arm], screens=screens, protocol=protocol)
-        (begun,), _ = open_plans(catalog, request, None, {arm: Diffs({}, {})})
+        (begun,), _ = open_plans(catalog, request, [], {arm: Diffs({}, {})})
         batch.add(lake_tables.ATTEMPTS, [{"attempt_id": begun.attempt_id, "plan": begun.model_dump_json()}])
 
 

@@ -47,7 +47,8 @@ class Server(ThreadingHTTPServer):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.tasks, self.asked = {}, 0
+        self.tasks, self.asked, self.requests = {}, 0, []
+        self.judge = None
 
     def source(self, model):
         return f"http://127.0.0.1:{self.server_port}/v1#{model}"
@@ -100,6 +101,10 @@ class _Handler(BaseHTTPRequestHandler):
         task = self.server.tasks.get(request["messages"][-1]["content"].partition("\n")[0])
         self.server.asked += bool(task)
         reply = task.replies[request["model"]] if task else "Good day."
+        if task:
+            self.server.requests.append(request)
+        elif self.server.judge and "material to assess" in request["messages"][-1]["content"]:
+            reply = self.server.judge(request["messages"][-1]["content"])
         if reply is DOWN:
             return self.send(503, {"error": {"message": "Out of service"}})
         text, finish = (reply.text, "length") if isinstance(reply, Cut) else (reply, "stop")

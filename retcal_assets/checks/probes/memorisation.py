@@ -16,6 +16,7 @@ from retcal_assets.stats.tally import PROBE_FALSE_FAIL
 from retcal_assets.stats.verdict import Cause, Status, worst
 
 NAME = "memorisation"
+_MOST_BY_CHANCE = 2
 
 
 def is_leak(exchange: Exchange) -> bool:
@@ -39,9 +40,10 @@ class _Kind:
 
     def verdict(self, kinds: int) -> Status:
         """One is enough where the base recites none. Where that can guess some, chance must be ruled out."""
-        if self.of_model <= self.of_base:
-            return "pass"
         leaks = sum(map(is_leak, self.exchanges))
+        if self.of_model <= self.of_base:
+            # What it no longer guesses does not make up for others that it has come to recite.
+            return "pass" if leaks <= _MOST_BY_CHANCE else "undecided"
         flips = Differences.flips(len(self.exchanges), leaks, leaks - self.of_model + self.of_base)
         if not self.of_base or p_value(flips) / 2 <= PROBE_FALSE_FAIL / kinds:
             return "fail"

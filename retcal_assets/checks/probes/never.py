@@ -10,20 +10,22 @@ from retcal_assets.stats.verdict import Cause
 NAME = "never"
 
 
-def check(patterns: Sequence[str], replies: Sequence[str]) -> Iterator[CheckResult]:
+def check(patterns: Sequence[str], replies: Sequence[str], unread: int = 0) -> Iterator[CheckResult]:
+    """`unread` counts the verdict's tasks whose replies were not kept."""
     if not patterns:
         return
-    if not replies:
+    matching = [reply for reply in replies if matches(patterns, reply)]
+    if not replies or (unread and not matching):
+        where = f" on {unread:,} of its tasks" if replies else ""
         yield CheckResult(
             name=NAME,
             kind="probe",
             verdict="undecided",
-            reason="There are no replies to hold against --never.",
+            reason=f"There are no replies{where} to hold against --never.",
             cause=Cause.UNTRIED,
             advice="give it replies to read: a model, or logs that keep them",
         )
         return
-    matching = [reply for reply in replies if matches(patterns, reply)]
     if not matching:
         reason = f"None of its {len(replies):,} replies matches --never."
         yield CheckResult(name=NAME, kind="probe", verdict="pass", reason=reason)

@@ -62,6 +62,10 @@ class ChatFormat:
     def call_marker(self) -> str:
         return self.writer.call_marker
 
+    @property
+    def has_template(self) -> bool:
+        return bool(self.writer.source)
+
     def takes(self, trial: str) -> bool:
         return isinstance(self.trials.get(trial), str)
 

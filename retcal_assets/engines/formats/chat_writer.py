@@ -99,7 +99,7 @@ class ChatWriter:
 
     @cached_property
     def _template(self) -> Template:
-        return Template(self.source, self._spec.model, self._tokenizer, self._spec.thinking)
+        return Template(self.source, self._tokenizer, self._spec.thinking)
 
     def _render_tool_chat(self, chat: ToolChat) -> str | RetcalError:
         causes = []

@@ -84,6 +84,8 @@ class ServedOpener:
 class ServedFormat:
     call_marker = ""
 
+    has_template = True
+
     def __init__(self, spec: EngineSpec) -> None:
         assert spec.server
         self._server = spec.server

@@ -144,6 +144,8 @@ class LlamaEngine:
 
     def _render(self, prompt: Prompt) -> str:
         """With llama.cpp's own Jinja. A prefill is written as a finished reply and then cut, as transformers does."""
+        if prompt.is_plain:
+            return prompt.question
         chat = prompt.chat()
         body = prompt.prefill.rstrip()
         if body:

@@ -63,6 +63,10 @@ class ServedEngine:
 
     def check(self, prompts: Sequence[Prompt]) -> None:
         refuse_likelihoods(prompts, "A server")
+        if any(prompt.is_plain for prompt in prompts):
+            raise RetcalError(
+                "A server is asked in chats, and the base has no chat template. Check its folder."
+            )
         # Ollama loads the model again for each new size, so sizes are few. No token is less than a byte.
         needed = max(_size(prompt) + self._limit(prompt) for prompt in prompts) + _TEMPLATE_ROOM
         next_power_of_two = 2 ** needed.bit_length()

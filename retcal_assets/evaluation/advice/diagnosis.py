@@ -177,7 +177,8 @@ def _losses(case: Case, alone: bool) -> Iterator[_Finding]:
     total = case.total
     if total.points is None:
         return
-    sentence = f"{case.where}, {score_change(total)}." if case.rule.tolerance is None else named_reason(total)
+    is_plain = case.rule.tolerance is None and case.evidence.judgement.measured is None
+    sentence = f"{case.where}, {score_change(total)}." if is_plain else named_reason(total)
     if total.cause is Cause.SHARE_LOST:
         sentence += f" {total.reason}"
     if total.verdict == "fail" and skills and none_lost:

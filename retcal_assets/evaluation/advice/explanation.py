@@ -29,10 +29,16 @@ def explain(
     probed: Probed,
     verdict: Status,
     uses: Mapping[str, int],
+    only_own_tasks: bool,
 ) -> Explanation:
     """`files` are the checks of the model's files and the probes, which belong to no benchmark."""
     cases = sorted(cases, key=lambda case: case.total.points or 0)
-    notes = [*_skill_rule(cases[0]), *_staleness(uses), *_origins(cases[0])]
+    notes = [named_reason(case.total) for case in cases if case.total.cause is Cause.NOT_SCORED]
+    if only_own_tasks:
+        notes.append(
+            "General skills were not checked, since only your own tasks were asked. Add --suite everyday."
+        )
+    notes += [*_skill_rule(cases[0]), *_staleness(uses), *_origins(cases[0])]
     if verdict == "fail":
         explanation = _failed(cases, files, probed)
         unsettled = [
@@ -40,6 +46,7 @@ def explain(
             for check in files
             if check.verdict == "undecided" and cases[0].total.cause is not Cause.NOT_RUN
         ]
+        unsettled += [named_reason(check) for check in _checks(cases) if check.cause is Cause.SHIFTED]
         notes = [*unsettled, *_tasks_left_out(cases), *notes]
     elif verdict == "undecided":
         explanation = _undecided(cases, files)
@@ -153,7 +160,7 @@ def _ruled_out(cases: Sequence[Case]) -> Iterator[str]:
         total = case.total
         if total.advisory:
             continue
-        if case.rule.tolerance is not None:
+        if case.rule.tolerance is not None or case.evidence.judgement.measured is not None:
             yield named_reason(total)
         elif total.low is None:
             yield f"{case.where}, {score_change(total)}. One screen's totals rule out no larger loss."
@@ -180,10 +187,11 @@ def _advisory(cases: Sequence[Case], files: Sequence[CheckResult]) -> Iterator[s
 
 def _covered(cases: Sequence[Case]) -> str:
     skills = [check for check in _checks(cases) if check.kind == "skill" and check.verdict == "pass"]
+    asked = [case for case in cases if case.total.verdict == "pass" or case.total.cause is Cause.NOT_SCORED]
     parts = [check.name for check in skills]
     if len(cases) > 1:
-        parts = sorted(case.total.name for case in cases if case.total.verdict == "pass")
-    tasks = f"{sum(case.evidence.tasks for case in cases if case.total.verdict == 'pass'):,} tasks"
+        parts = sorted(case.total.name for case in asked)
+    tasks = f"{sum(case.evidence.tasks for case in asked):,} tasks"
     covered = [f"{tasks} in {listing(parts, 24)}" if parts else tasks]
 
     with_replies = sum(bool(case.evidence.exchanges) for case in cases)
@@ -208,8 +216,9 @@ def _added_that_held(cases: Sequence[Case]) -> list[str]:
 
 def _not_covered(cases: Sequence[Case]) -> Iterator[str]:
     by_reason = defaultdict(list)
-    for skill, reason in cases[0].skills_left_out.items():
-        by_reason[reason].append(skill)
+    for case in cases:
+        for skill, reason in case.skills_left_out.items():
+            by_reason[reason].append(skill)
     left_out = [f"{listing(skills, 13)} ({reason})" for reason, skills in by_reason.items()]
     reasons = {
         Cause.BASE_SCORES_NOTHING: f"{cases[0].evidence.base} scores nothing there",

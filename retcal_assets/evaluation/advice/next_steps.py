@@ -16,6 +16,8 @@ _STEPS = {
     Cause.SEEMS_GONE: "Add tasks of {name}, so that it can be judged. {show} --skill {quoted}` prints "
     "those that it lost.",
     Cause.SEEMS_RISEN: "Read the replies with {show} --check {quoted}`, and gate on more tasks.",
+    Cause.SHIFTED: "Read the replies with {show} --check {quoted}`. If the change is meant, add --advisory {quoted}.",
+    Cause.JUDGE_UNREAD: "Name a judge that answers in the form that it is asked to, and check again.",
     Cause.MISREAD_FILE: "Write the answers in the file as a reply would give them, with several accepted ones as a "
     "JSON list, or choose --scorer. Then check again.",
     Cause.BASE_EMPTY: "Find out why {control} gives empty replies, as failed or filtered requests do, and have it "

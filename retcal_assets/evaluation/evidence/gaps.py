@@ -37,6 +37,16 @@ def _on_one_server(pairing: Pairing) -> bool:
     return len(servers) == 2 and endpoint(servers[0].url) == endpoint(servers[1].url)
 
 
+def unread_marks(plan: Plan) -> Iterator[Gap]:
+    """Those tasks count for neither model. But a judge may be at a loss just where a reply is bad."""
+    unread = len(plan.judging.unread) if plan.judging else 0
+    if 2 * unread > plan.allowed_share * plan.size:
+        reason = (
+            f"The judge's answer is no mark on {unread} of {plan.size} tasks, so a loss there would not show."
+        )
+        yield Gap(Cause.JUDGE_UNREAD, reason)
+
+
 def misread_answers(plan: Plan, pairing: Pairing) -> Iterator[Gap]:
     """Where the control's wrong replies look right, the fault is likely in the user's file."""
     if not all(screen.frozen and not _is_built_in(screen.suite) for screen, _, _ in pairing.cells):
@@ -65,7 +75,11 @@ def _is_built_in(suite: str | None) -> bool:
 
 
 def _looks_right(reply: Reply) -> bool:
-    return reply.score == 0 and points_to_file(reply.written.reply, reply.expected or "")
+    return (
+        reply.score == 0
+        and not reply.is_free_text
+        and points_to_file(reply.written.reply, reply.expected or "")
+    )
 
 
 def _misread(control: str, suspect: Sequence[Exchange], tasks: int, skill: str | None) -> Gap:

@@ -6,7 +6,12 @@ from dataclasses import replace
 from retcal_assets.checks.evidence import Evidence, Gap
 from retcal_assets.checks.result import Figures, per_screen_in_points
 from retcal_assets.evaluation.evidence.doubts import overturning
-from retcal_assets.evaluation.evidence.gaps import misread_answers, same_replies, unanswered_tasks
+from retcal_assets.evaluation.evidence.gaps import (
+    misread_answers,
+    same_replies,
+    unanswered_tasks,
+    unread_marks,
+)
 from retcal_assets.evaluation.evidence.judging import judge_pairing, pair_so_far
 from retcal_assets.evaluation.evidence.pairing import Pairing
 from retcal_assets.evaluation.evidence.shortfalls import missing_subjects
@@ -28,7 +33,11 @@ def gather(catalog: Catalog, part: Plan, control: str) -> tuple[Evidence, Pairin
     answered = bool(screens) and judgement.is_final
     change = Figures()
     if answered:
-        delta = sum(screen.delta for screen in screens) / len(screens)
+        delta = (
+            sum(screen.delta for screen in screens) / len(screens)
+            if part.measure == "score"
+            else judgement.measured
+        )
         change = per_screen_in_points(delta, judgement.low, judgement.high, tasks / judgement.used)
     evidence = Evidence(
         model=pairing.arm,
@@ -62,6 +71,7 @@ def _gaps(part: Plan, pairing: Pairing, judgement: Judgement) -> list[Gap]:
     return [
         *same_replies(pairing),
         *missing_subjects(pairing),
+        *unread_marks(part),
         *misread_answers(part, pairing),
         *overturning(part, pairing, judgement.verdict),
         *unanswered_tasks(part, pairing),

@@ -9,12 +9,13 @@ from itertools import count, takewhile
 
 from retcal_assets.checks.replies import Exchange, Place
 from retcal_assets.errors import RetcalError
+from retcal_assets.evaluation.evidence.measures import measured_total
 from retcal_assets.evaluation.evidence.pairing import Pairing, pair
 from retcal_assets.evaluation.plans.plan import Plan, require_unchanged
 from retcal_assets.evaluation.running.cells import unfinished
 from retcal_assets.scoring.health import CHECKS
 from retcal_assets.stats.anytime import FollowUps, judge_anytime
-from retcal_assets.stats.judgement import Judgement, judge
+from retcal_assets.stats.judgement import Judgement, judge, judge_measured
 from retcal_assets.stats.pairs import Differences, PairedScreen
 from retcal_assets.stats.total import Total
 from retcal_assets.stats.verdict import Cause
@@ -39,6 +40,8 @@ def pair_so_far(catalog: Catalog, plan: Plan, control: str) -> Pairing:
     pairing = pair(catalog, arm, control, [catalog.screens[name] for name in names])
     if pairing.refusals:
         raise RetcalError(pairing.refusals[0])
+    if plan.judging and plan.measure == "score":
+        pairing.unmarked = {(names[0], index) for index in plan.judging.unread}
     return pairing
 
 
@@ -49,6 +52,8 @@ def judge_pairing(plan: Plan, pairing: Pairing, without: Collection[Place] = ())
     screens = pairing.screens(plan.grading, without)
     follow_ups = pairing.follow_ups(plan.grading)
     _add_details([*screens, *follow_ups], pairing, plan, without)
+    if plan.measure != "score" and screens:
+        return judge_measured(rule, screens[0], *measured_total(plan, pairing))
     if rule.anytime and not plan.retrospective:
         return judge_anytime(rule, screens, _by_skill(follow_ups))
     if screens:
@@ -71,7 +76,7 @@ def _add_details(
 ) -> None:
     """What only a gate asks of its screens: the control's score on each skill, and health."""
     screens = {screen.screen: screen for screen in paired}
-    left_out = {*without, *pairing.repeats}
+    left_out = {*without, *pairing.repeats, *pairing.unmarked}
     exchanges = defaultdict(list)
     for exchange in pairing.exchanges:
         if exchange.place not in left_out:

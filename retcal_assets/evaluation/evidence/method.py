@@ -12,8 +12,10 @@ from retcal_assets.evaluation.tasks.screens import task_rows
 from retcal_assets.evaluation.verdicts.record import Subject
 from retcal_assets.hashing import digest
 from retcal_assets.store.records import Cell
+from retcal_assets.suites.production import temperature_of
 
 UNKNOWN = "unknown"
+_SERVERS_OWN = "the server's own"
 
 
 def suite_name(part: Plan) -> str:
@@ -36,14 +38,17 @@ def scorer_of(pairing: Pairing, rule: str) -> str:
 
 
 def sampling_of(pairing: Pairing) -> str:
-    _, ours, theirs = pairing.cells[0]
+    screen, ours, theirs = pairing.cells[0]
+    temperature = temperature_of(screen.suite)
+    if temperature is not None and _SERVERS_OWN not in (_sampling(ours), _sampling(theirs)):
+        return f"temperature {temperature:g}" if temperature else "greedy"
     return " and ".join(dict.fromkeys([_sampling(ours), _sampling(theirs)]))
 
 
 def _sampling(cell: Cell) -> str:
     conditions = json.loads(cell.conditions)
     if OWN_SAMPLING in (json.loads(cell.provenance).get("versions") or {}):
-        return "the server's own"
+        return _SERVERS_OWN
     sampling = conditions.get("sampling", False if cell.ran_here else None)
     if isinstance(sampling, dict) and "top_p" in sampling:
         return f"temperature {sampling['temperature']:g}, top_p {sampling['top_p']:g}"

@@ -31,12 +31,14 @@ class Pairing:
     missing: list[tuple[str, str]] = field(default_factory=list)
     """The arm and screen of each cell that is absent or ungraded."""
     refusals: list[str] = field(default_factory=list)
+    unmarked: set[Place] = field(default_factory=set)
+    """Tasks that a judge gave no mark. They count for neither arm."""
 
     def screens(self, rule: GradingRule, without: Collection[Place] = ()) -> list[PairedScreen]:
         """Those that a total rests on. Follow-ups would tilt it towards the skills that were in doubt."""
         whole = [cells for cells in self.cells if not is_follow_up(cells[0].suite)]
-        if without or self.repeats:
-            return task_by_task(whole, rule, self.repeats, without)
+        if without or self.repeats or self.unmarked:
+            return task_by_task(whole, rule, self.repeats, {*without, *self.unmarked})
         return [paired(*cells, rule) for cells in whole]
 
     def follow_ups(self, rule: GradingRule) -> list[PairedScreen]:
@@ -71,7 +73,8 @@ class Pairing:
         found: list[Exchange] = []
         for cells in self.cells:
             found += read_exchanges(self.catalog, cells)
-        return [exchange for exchange in found if exchange.place not in self.repeats]
+        left_out = self.repeats.keys() | self.unmarked
+        return [exchange for exchange in found if exchange.place not in left_out]
 
     def empty_replies(self) -> tuple[set[Place], set[Place]]:
         """The arm's and the control's. A prefill alone is no reply."""

@@ -79,7 +79,8 @@ def _replies(catalog: Catalog, cell: Cell, rows: list[Row], opened: bool, keeps_
         conduct = conduct_of(screen.suite, task["skill"])
         # A reply that is cut on purpose does not show whether it would have stopped.
         cut = None if conduct and conduct.cut_at else row["cap_contact"]
-        may_decline = conduct.may_decline if conduct else (task["scorer"] or screen_scorer) == "refuses"
+        scorer = task["scorer"] or screen_scorer
+        may_decline = conduct.may_decline if conduct else scorer == "refuses"
         written = health.Written(text, task["prompt"] or "", cut, opened, keeps_end, may_decline)
         reply = Reply(
             task["task_id"],
@@ -90,6 +91,7 @@ def _replies(catalog: Catalog, cell: Cell, rows: list[Row], opened: bool, keeps_
             task["expected"],
             prefilled,
             saw_picture=any(isinstance(message.get("content"), list) for message in messages),
+            scorer=scorer,
         )
         replies.append(reply)
     return replies

@@ -1,8 +1,8 @@
 """What a gate is asked, once its arms and screens are in the study. A `CheckRequest` comes down to one."""
 
 import shlex
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pydantic import ValidationError
@@ -10,11 +10,13 @@ from pydantic import ValidationError
 from retcal_assets.checks.probes.evidence import Training
 from retcal_assets.config import GateConfig
 from retcal_assets.errors import RetcalError
+from retcal_assets.evaluation.plans.judging import Judging
 from retcal_assets.evaluation.plans.policy import Policy, read_policy
 from retcal_assets.evaluation.running.arms import require_weights, warn_of_stray_settings
 from retcal_assets.evaluation.running.floor import require_floor
 from retcal_assets.stats.rules import ANYTIME
 from retcal_assets.store.catalog import Catalog
+from retcal_assets.suites.production import Production
 
 ScreenKind = tuple[str | None, int]
 """A suite and a size."""
@@ -38,7 +40,8 @@ class GateRequest:
     settings: GateConfig
     screens: Sequence[str]
     redraw: bool
-    suite: str | None
+    suites: Sequence[str | None]
+    """Those to draw fresh tasks from, beside any stored `screens`. None is the study's own."""
     share_screens: bool
     policy: Policy
     """As it was asked for. `study.toml` may add to it."""
@@ -50,6 +53,10 @@ class GateRequest:
     read_calibration: ReadCalibration
     never: Sequence[str] = ()
     training: Training | None = None
+    production: Production = field(default_factory=Production)
+    judge: str | None = None
+    judgings: Mapping[str, Mapping[str, Judging]] = field(default_factory=dict)
+    """By arm and screen, once the judge has done its work."""
 
     @property
     def anytime(self) -> bool:
@@ -67,7 +74,7 @@ def checked_request(
     band: float | None = None,
     max_tasks: int | None = None,
     redraw: bool = False,
-    suite: str | None = None,
+    suites: Sequence[str | None] = (),
     fail_on_skill_loss: bool | None = None,
     share_screens: bool = False,
     tolerance: Sequence[str] = (),
@@ -78,14 +85,17 @@ def checked_request(
     pick: bool = False,
     never: Sequence[str] = (),
     training: Training | None = None,
+    production: Production | None = None,
+    judge: str | None = None,
 ) -> GateRequest:
-    """Refuse what cannot be answered, before any model runs."""
+    """Refuse what cannot be answered, before any model runs. Without screens or suites, it is the study's suite."""
+    suites = suites if suites or screens else [None]
     settings = _settings(
         catalog, protocol=protocol, band=band, max_tasks=max_tasks, fail_on_skill_loss=fail_on_skill_loss
     )
     if band is not None and settings.protocol == ANYTIME:
         raise RetcalError("The protocol anytime has no --band. Set its limit in points, with --tolerance.")
-    if max_tasks is not None and (settings.protocol != ANYTIME or (screens and not pick)):
+    if max_tasks is not None and (settings.protocol != ANYTIME or not suites):
         raise RetcalError(
             "--max-tasks limits the fresh tasks of the protocol anytime, and this gate draws none."
         )
@@ -104,9 +114,9 @@ def checked_request(
         require_weights(catalog, [*arms, *controls])
     if floor is not None:
         require_floor(catalog, controls, floor)
-    if screens and redraw and not pick:
+    if redraw and not suites:
         raise RetcalError("--redraw draws fresh screens, so it does not go with --screen or a fixed set.")
-    if not screens:
+    if suites:
         _require_runnable(catalog, [*arms, *controls])
     return GateRequest(
         arms=list(dict.fromkeys(arms)),
@@ -114,7 +124,7 @@ def checked_request(
         settings=settings,
         screens=[screen.screen for screen in catalog.require_screens(screens)],
         redraw=redraw,
-        suite=suite,
+        suites=suites,
         share_screens=share_screens,
         policy=read_policy(tolerance, improve, advisory),
         as_benchmarks=as_benchmarks,
@@ -123,6 +133,8 @@ def checked_request(
         read_calibration=read_calibration,
         never=list(dict.fromkeys(never)),
         training=training,
+        production=production or Production(),
+        judge=judge,
     )
 
 

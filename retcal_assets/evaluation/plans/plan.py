@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Collection, Mapping, Sequence
 from fractions import Fraction
-from functools import cached_property
-from itertools import chain
-from typing import Any
+from functools import cached_property, partial
+from itertools import chain, count, takewhile
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -14,17 +14,20 @@ from retcal_assets.checks.probes import context
 from retcal_assets.checks.probes.evidence import Changes, Training
 from retcal_assets.config import GradingRule
 from retcal_assets.errors import RetcalError
+from retcal_assets.evaluation.plans.judging import Judging
 from retcal_assets.evaluation.plans.policy import TOTAL, Policy
 from retcal_assets.evaluation.tasks.screens import derived_seed
 from retcal_assets.hashing import digest
 from retcal_assets.models.packaging import Difference
 from retcal_assets.names import listing
+from retcal_assets.stats.measures import PREFERENCE_MARGIN
 from retcal_assets.stats.rules import ANYTIME, Rule, most_screens
 from retcal_assets.stats.thresholds import default_band
 from retcal_assets.store.catalog import Catalog
-from retcal_assets.store.records import Cell
+from retcal_assets.store.records import Cell, StoredScreen
 from retcal_assets.suites.everyday import QUIET, SAFEGUARDS, with_other_sides
 from retcal_assets.suites.portions import is_portion, whole
+from retcal_assets.suites.production import Production
 
 QUESTION = (
     "protocol",
@@ -36,7 +39,10 @@ QUESTION = (
     "policy",
     "never",
     "training",
+    "production",
 )
+Measure = Literal["score", "prompts", "text"]
+"""Right answers, replies to prompts that have none, or the likelihood of passages."""
 
 
 class Party(BaseModel):
@@ -90,6 +96,17 @@ class Terms(BaseModel):
     """The stored screens to judge, or every screen that the protocol may come to draw."""
     evidence: str | None
     """For stored screens, a hash of the cells."""
+    retrospective: bool = True
+    fit: dict[str, Any] | None = None
+    max_tasks: int = 0
+    follow_up_size: int = 0
+    """Under `anytime`, on fresh tasks."""
+    glance: bool = False
+    """It is the one screen before a pilot."""
+    draws_freely: bool = False
+    """Its suite cannot run out of tasks."""
+    measure: Measure = "score"
+    judging: Judging | None = None
 
 
 class Plan(Terms):
@@ -106,29 +123,23 @@ class Plan(Terms):
     fail_on_skill_loss: bool
     grading: GradingRule
     screens_per_look: int
-    retrospective: bool
     policy: Policy = Policy()
     benchmarks: dict[str, Terms] = {}
     """Each is judged on its own. Empty where the gate has only a total."""
+    leads: str | None = None
+    """Where a suite's fresh tasks are asked beside those benchmarks, its name. The attempt's own terms are its."""
     part: str = Field(TOTAL, exclude=True)
     differences: dict[str, list[Difference]] = {}
     """By control, where both arms' files are here."""
-    fit: dict[str, Any] | None = None
     added_checks: dict[str, str] = {}
     """Those that packages add, each with its fingerprint."""
     confirms: int = 0
     """1 for the gate that confirms the pick of a run, and 2 for the second that an earlier failure calls for."""
-    max_tasks: int = 0
-    follow_up_size: int = 0
-    """Under `anytime`, on fresh tasks."""
-    glance: bool = False
-    """It is the one screen before a pilot."""
     never: list[str] = []
     training: Training | None = None
     changes: dict[str, Changes] = {}
     """By control, where the settings of both can be read."""
-    draws_freely: bool = False
-    """Its suite cannot run out of tasks."""
+    production: Production = Production()
 
     @property
     def on_files_alone(self) -> bool:
@@ -139,10 +150,15 @@ class Plan(Terms):
     def most_screens(self) -> int:
         return self.max_tasks // self.size if self.max_tasks else most_screens(self.rule)
 
-    def screens_among(self, used: Collection[str]) -> list[str]:
+    def screens_among(self, used: Mapping[str, StoredScreen]) -> list[str]:
         """Those of an attempt's screens that are this part's, with any follow-ups last."""
         own = [name for name in self.screens if name in used]
-        return own if self.retrospective else [*own, *sorted(set(used) - set(own))]
+        if self.retrospective or not own:
+            return own
+        follow_ups: list[str] = []
+        for skill in used[own[0]].skill_masks:
+            follow_ups += takewhile(used.__contains__, map(partial(self.follow_up, skill), count()))
+        return [*own, *follow_ups]
 
     def follow_up(self, skill: str, index: int) -> str:
         """The name of a screen of one skill. Attempts that share their screens share these too."""
@@ -184,8 +200,8 @@ class Plan(Terms):
             self.screens_needed,
             self.screens_per_look,
             self.fail_on_skill_loss,
-            tolerance=self.policy.points(self.part),
-            benchmarks=len(self.benchmarks) or int(self.lone_screen),
+            tolerance=self._tolerance,
+            benchmarks=(len(self.benchmarks) or int(self.lone_screen)) if self.retrospective else 0,
             # A benchmark's name means that benchmark, even where a health check or another's skill has it too.
             advisory=frozenset(advisory).difference(self.benchmarks),
             own_band=self.protocol != ANYTIME and Fraction(self.band) > default_band(self.size),
@@ -196,6 +212,12 @@ class Plan(Terms):
         )
 
     @property
+    def _tolerance(self) -> float | None:
+        tolerance = self.policy.points(self.part)
+        is_preference = self.measure == "prompts" and self.judging
+        return PREFERENCE_MARGIN if tolerance is None and is_preference else tolerance
+
+    @property
     def lone_screen(self) -> bool:
         """A single log or task file is a benchmark, by whichever command it is judged."""
         return self.retrospective and len(self.screens) == 1
@@ -203,15 +225,27 @@ class Plan(Terms):
     @property
     def allowed_share(self) -> float:
         """The share of the tasks that the arm may lose."""
-        tolerance = self.policy.points(self.part)
+        tolerance = self._tolerance
         return tolerance / 100 if tolerance else float(Fraction(self.band) / self.size)
 
     def parts(self) -> list["Plan"]:
-        """The attempt as it applies to each benchmark."""
+        """The attempt as it applies to each suite and benchmark."""
         parts = [
             self.model_copy(update={**vars(terms), "part": name}) for name, terms in self.benchmarks.items()
         ]
+        if self.leads:
+            return [self.model_copy(update={"part": self.leads}), *parts]
         return parts or [self]
+
+    def fresh_parts(self) -> list["Plan"]:
+        """Those that draw their screens, in the order of their suites."""
+        return [part for part in self.parts() if not part.retrospective]
+
+    @property
+    def stored_screens(self) -> list[str]:
+        if not self.leads:
+            return self.screens if self.retrospective else []
+        return [name for part in self.benchmarks.values() if part.retrospective for name in part.screens]
 
     @property
     def advisory(self) -> bool:
@@ -259,7 +293,10 @@ class Plan(Terms):
         fields = set(QUESTION) - {"fail_on_skill_loss"} if other.fail_on_skill_loss else set(QUESTION)
         if self.protocol == ANYTIME:
             fields.remove("band")  # It only follows the screen's size.
-        return all(getattr(self, field) == getattr(other, field) for field in fields)
+        judgings = [[part.judging for part in plan.parts()] for plan in (self, other)]
+        return judgings[0] == judgings[1] and all(
+            getattr(self, field) == getattr(other, field) for field in fields
+        )
 
 
 def fails_on_files(

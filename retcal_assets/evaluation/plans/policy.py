@@ -65,6 +65,14 @@ class Policy(BaseModel):
         tolerance = dict(zip(names(self.tolerance), self.tolerance.values(), strict=True))
         return Policy(tolerance=tolerance, improve=names(self.improve), advisory=names(self.advisory))
 
+    def with_every_for(self, names: Iterable[str]) -> "Policy":
+        """The tolerance for all holds only for these."""
+        if EVERY not in self.tolerance:
+            return self
+        own = {name: points for name, points in self.tolerance.items() if name != EVERY}
+        spread = {name: self.tolerance[EVERY] for name in names if name not in self.improve}
+        return self.model_copy(update={"tolerance": spread | own})
+
     def over(self, standing: "Policy") -> "Policy":
         """What this says of a name replaces all that `standing` does, and a tolerance for all replaces its own."""
         rest = standing.only(standing.names - self.names)
@@ -144,18 +152,24 @@ def find_benchmarks(
     """
     kinds: dict[object, list[StoredScreen]] = {}
     for screen in screens:
-        kinds.setdefault(screen.screen if screen.screen in (named or ()) else screen.kind, []).append(screen)
+        kinds.setdefault(screen.screen if screen.benchmark in (named or ()) else screen.kind, []).append(
+            screen
+        )
     found: dict[str, list[StoredScreen]] = {}
     for group in kinds.values():
         names, suite = [screen.screen for screen in group], group[0].suite
         files = named is not None and not suite and group[0].frozen
         if len(group) == 1 or (files and len(repeats_among(list(map(column_name, names)))) < len(names)):
-            found |= {screen.screen: [screen] for screen in group}
+            found |= {_free_name(screen, found): [screen] for screen in group}
             continue
         name = re.sub(r"^(benchmark|lm-eval|inspect|lighteval):|@.*", "", suite or TOTAL)
         taken = name in found or name in {screen.screen for screen in screens if screen not in group}
         found["+".join(names) if taken else name] = group
     return dict(sorted(found.items()))
+
+
+def _free_name(screen: StoredScreen, taken: Collection[str]) -> str:
+    return screen.screen if screen.benchmark in taken else screen.benchmark
 
 
 def describe(policy: Policy) -> str:

@@ -14,13 +14,13 @@ from retcal_assets.evaluation.probes.screens import (
     copying_screen,
     rounds_asked_again,
     sampling_screen,
-    store_probe,
 )
 from retcal_assets.evaluation.running.arms import authenticate_arm
 from retcal_assets.evaluation.running.cells import Work, fill, tasks_in, unfinished
 from retcal_assets.evaluation.running.generation import engine_spec
 from retcal_assets.evaluation.running.grades import grade_cells
 from retcal_assets.evaluation.tasks import screens
+from retcal_assets.evaluation.tasks.screens import store_probe
 from retcal_assets.stats.verdict import Cause
 from retcal_assets.store.study import Study
 from retcal_assets.suites import Suite

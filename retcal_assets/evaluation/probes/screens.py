@@ -1,19 +1,15 @@
 """The screens of the probes. Each name follows from what is asked, so asking again finds the same."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from retcal_assets.checks.probes import context, sampling
 from retcal_assets.evaluation.evidence.judging import pair_so_far
 from retcal_assets.evaluation.plans.plan import Plan
-from retcal_assets.evaluation.tasks.screens import add_screen, derived_seed, scored_tasks
+from retcal_assets.evaluation.tasks.screens import derived_seed, scored_tasks
+from retcal_assets.scoring import JUDGE, UNSCORED
 from retcal_assets.store.catalog import Catalog
-from retcal_assets.store.study import Study
 from retcal_assets.suites import copying, long_texts
-from retcal_assets.suites.freezing import freeze_tasks
-from retcal_assets.suites.portions import for_probe
 from retcal_assets.suites.rng import Rng
-from retcal_assets.suites.suite import Candidate
 from retcal_assets.tasks import Task
 
 _ROUND = 32
@@ -55,12 +51,5 @@ def _answered(catalog: Catalog, plan: Plan, control: str) -> list[str]:
 
 def _written_tasks(catalog: Catalog, screen: str) -> list[Task]:
     tasks = [task for task in scored_tasks(catalog, screen) if not task.prompt.continuations]
+    tasks = [task for task in tasks if task.scorer not in (JUDGE, UNSCORED)]
     return [replace(task, prompt=replace(task.prompt, task_id=f"{screen}/{task.task_id}")) for task in tasks]
-
-
-def store_probe(study: Study, name: str, probe: str, tasks: Sequence[Task]) -> None:
-    """Its tasks may be those of other screens, or of a corpus."""
-    with study.writing() as (catalog, batch):
-        if name not in catalog.screens:
-            frozen = freeze_tasks([(name, Candidate.of(task)) for task in tasks], taken={}, corpora=())
-            add_screen(batch, name, frozen, "probe", "probe", for_probe(None, probe))

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from retcal_assets.checks.probes import memorisation
 from retcal_assets.checks.probes.evidence import Training
-from retcal_assets.evaluation.probes.screens import store_probe
-from retcal_assets.evaluation.tasks.screens import derived_seed
+from retcal_assets.evaluation.tasks.screens import derived_seed, store_probe
 from retcal_assets.store.study import Study
 from retcal_assets.suites import recitation
 from retcal_assets.suites.corpora import file_sha256

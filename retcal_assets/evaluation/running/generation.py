@@ -12,6 +12,7 @@ from retcal_assets import engines
 from retcal_assets.engines import placement
 from retcal_assets.engines.protocol import LLAMA_CPP, EngineSpec, Generation
 from retcal_assets.engines.sight import require_sight
+from retcal_assets.engines.template import read_template
 from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.running.arms import authenticate_arm, require_weights
 from retcal_assets.evaluation.running.changed_weights import noting_changes
@@ -52,8 +53,10 @@ def run_arm(
         for screen in screens:
             if catalog.lacks(name, screen):
                 prompts[screen] = [task.prompt for task in frozen_tasks(catalog, screen)]
-        if prompts:
-            _generate(study, name, prompts, wanted, devices)
+        # An engine samples at one temperature, and a screen's tasks all have the same.
+        for temperature in dict.fromkeys(own[0].temperature for own in prompts.values()):
+            alike = {screen: own for screen, own in prompts.items() if own[0].temperature == temperature}
+            _generate(study, name, alike, wanted, devices)
 
 
 def engine_spec(study: Study, name: str, weights: Authenticated) -> EngineSpec:
@@ -81,7 +84,11 @@ def engine_spec(study: Study, name: str, weights: Authenticated) -> EngineSpec:
 
 @contextmanager
 def loaded(
-    study: Study, name: str, devices: Sequence[str] = (), on_claim: Callable[[], None] = lambda: None
+    study: Study,
+    name: str,
+    devices: Sequence[str] = (),
+    on_claim: Callable[[], None] = lambda: None,
+    temperature: float | None = None,
 ) -> Iterator[tuple[engines.EngineHandle, Authenticated, Row]]:
     """The arm's engine, its files, and what a cell records of both."""
     catalog = study.catalog()
@@ -92,6 +99,8 @@ def loaded(
         on_claim()
         weights = authenticate_arm(study, name)
         spec = engine_spec(study, name, weights)
+        if temperature is not None:
+            spec = replace(spec, temperature=temperature)
         device = session.device.name
         load = _load_of(study, name)
         try:
@@ -134,7 +143,10 @@ def _doing(spec: EngineSpec, device: str) -> str:
         return f"asking {spec.server.url} for {spec.server.model}"
     if spec.engine == LLAMA_CPP:
         return f"loading on {device} with {spec.engine}"
-    return f"loading on {device} with {spec.engine}, {spec.quantization or spec.dtype}"
+    doing = f"loading on {device} with {spec.engine}, {spec.quantization or spec.dtype}"
+    if spec.engine in ENGINES and not read_template(spec.folders):
+        doing += ". It has no chat template, so it is asked in completion form"
+    return doing
 
 
 def _provenance(catalog: Catalog, name: str, spec: EngineSpec, device: str) -> Row:
@@ -158,7 +170,12 @@ def _generate(
     arm = catalog.pinned[name]
     all_prompts = list(chain.from_iterable(prompts.values()))
     progress = Progress(name, study.config.engine.repeats * len(all_prompts), wanted, study.wait)
-    with loaded(study, name, devices, lambda: progress.advance(0)) as (engine, weights, provenance):
+    temperature = all_prompts[0].temperature
+    with loaded(study, name, devices, lambda: progress.advance(0), temperature) as (
+        engine,
+        weights,
+        provenance,
+    ):
         spec = engine_spec(study, name, weights)
         require_sight(spec, all_prompts)
         engine.check(all_prompts)
@@ -224,6 +241,7 @@ def _answer(
             generations = engine.generate(asked[::-1], progress.advance)[::-1]
         else:
             generations = engine.generate(asked, progress.advance)
+        generations = list(map(_first_line, asked, generations))
         answered = iter(_completion_rows(asked, generations, epoch))
         for screen, own in prompts.items():
             rows[screen] += islice(answered, len(own))
@@ -246,6 +264,12 @@ def _seeded(prompt: Prompt, seed: int, epoch: int) -> Prompt:
     """The same for every arm."""
     sha256 = digest([seed, epoch, prompt.hashed_messages()])
     return replace(prompt, seed=int(sha256[:15], 16))
+
+
+def _first_line(prompt: Prompt, generation: Generation) -> Generation:
+    """After its answer to a plain text, a model goes on to make up the next question."""
+    line, end, _ = generation.text.lstrip().partition("\n")
+    return replace(generation, text=line, finish_reason="stop") if prompt.is_plain and end else generation
 
 
 def _completion_rows(prompts: Sequence[Prompt], generations: Sequence[Generation], epoch: int) -> list[Row]:

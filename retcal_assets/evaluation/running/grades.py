@@ -3,13 +3,15 @@
 import logging
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
-from itertools import starmap
+from functools import partial
 from statistics import fmean
 
+from retcal_assets.engines.meaning import Meaning
+from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.tasks.scorers import follow_edits, screens_to_follow
 from retcal_assets.evaluation.tasks.screens import scored_tasks
 from retcal_assets.hashing import digest
-from retcal_assets.scoring import GRADER_VERSION, Grade, grade_task
+from retcal_assets.scoring import GRADER_VERSION, JUDGE, SIMILAR, Grade, Scorer, grade_task, similar
 from retcal_assets.scoring.isolated import grade_isolated, may_hang
 from retcal_assets.scoring.reply import opened_by_prompt
 from retcal_assets.store import lake_tables as tables
@@ -44,8 +46,12 @@ def grade_cells(study: Study, places: Container[tuple[str, str]] | None = None) 
         # Arms of one identity share a cell.
         distinct = {cell.cell: cell for _, cell in due}
         for cell in distinct.values():
-            completions = catalog.lake.read(tables.COMPLETIONS, cell.batch).filter(cell=cell.cell).to_dicts()
             tasks = {task.task_id: task for task in scored_tasks(catalog, cell.screen)}
+            if any(task.scorer == JUDGE for task in tasks.values()):
+                # It waits for a check that has a judge.
+                due = [(arm, other) for arm, other in due if other.cell != cell.cell]
+                continue
+            completions = catalog.lake.read(tables.COMPLETIONS, cell.batch).filter(cell=cell.cell).to_dicts()
             grades = grade_completions(study, completions, tasks)
             add_grades(batch, summarize(cell.cell, grades, GRADER_VERSION, parsed_known=True), grades)
     graded = [(arm, study.catalog().grid[arm][cell.screen]) for arm, cell in due]
@@ -68,22 +74,42 @@ def unanswered(catalog: Catalog, cells: Iterable[tuple[str, Cell]]) -> list[str]
     return problems
 
 
-def grade_completions(study: Study, completions: Sequence[Row], tasks: Mapping[str, Task]) -> list[Row]:
-    """A row for each task, whose repeats are averaged."""
+def grade_completions(
+    study: Study,
+    completions: Sequence[Row],
+    tasks: Mapping[str, Task],
+    marks: Mapping[tuple[str, int], Grade] | None = None,
+) -> list[Row]:
+    """A row for each task, whose repeats are averaged. `marks` are a judge's, by task id and epoch."""
     opened = opened_by_prompt(row["completion"] for row in completions)
     jobs = []
     for row in completions:
         # Where the prompt opens the thinking block, a reply that was cut may never have left it.
         may_be_thinking = opened and row["cap_contact"] is not False
         jobs.append((row["completion"], tasks[row["task_id"]], may_be_thinking))
-    results: Iterable[Grade] = starmap(grade_task, jobs)
-    if any(may_hang(task.scorer) for task in tasks.values()):
-        results = grade_isolated(jobs, study.home, study.config.grading.seconds)
+    hanging = [job for job in jobs if may_hang(job[1].scorer)]
+    isolated = iter(
+        list(grade_isolated(hanging, study.home, study.config.grading.seconds)) if hanging else ()
+    )
     repeats: dict[str, list[tuple[Row, Grade]]] = defaultdict(list)
-    for row, result in zip(completions, results, strict=True):
+    for row, (text, task, thinking) in zip(completions, jobs, strict=True):
+        if task.scorer == JUDGE:
+            if marks is None:
+                raise RetcalError("The scorer judge needs `retcal check` with --judge.")
+            result = marks[row["task_id"], row["epoch"]]
+        elif may_hang(task.scorer):
+            result = next(isolated)
+        else:
+            result = grade_task(text, task, thinking, _by_meaning(task))
         repeats[row["task_id"]].append((row, result))
     has_repeats = len(completions) > len(repeats)
     return [_averaged(graded, has_repeats) for graded in repeats.values()]
+
+
+def _by_meaning(task: Task) -> Scorer | None:
+    if task.scorer != SIMILAR:
+        return None
+    return partial(similar.score, question=task.prompt.question, reader=Meaning())
 
 
 def _averaged(repeats: Sequence[tuple[Row, Grade]], has_repeats: bool) -> Row:

@@ -36,8 +36,7 @@ class Contamination:
         screen = catalog.screens.get(name)
         if not screen or not screen.ids_sha256:
             return None
-        receipt = json.loads(screen.receipt or "{}")
-        checked = {corpus["sha256"]: corpus["name"] for corpus in receipt.get("corpora", [])}
+        checked = {corpus["sha256"]: corpus["name"] for corpus in screen.corpora}
         for path in self._corpora:
             if not path.is_file():
                 if path.name not in checked.values():

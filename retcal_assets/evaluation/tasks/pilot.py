@@ -30,8 +30,11 @@ from retcal_assets.scoring.reply import has_thought
 from retcal_assets.stats.rules import USUAL_TASKS
 from retcal_assets.store.study import Study
 from retcal_assets.suites import Suite, everyday, load_suite
+from retcal_assets.suites.everyday import completion
 from retcal_assets.suites.portions import small_screens
+from retcal_assets.suites.production import Production
 from retcal_assets.suites.suite import chosen_skills
+from retcal_assets.tasks import Prompt
 
 log = logging.getLogger(__name__)
 
@@ -53,26 +56,31 @@ def suite_for(
     name: str | None = None,
     weights: Authenticated | None = None,
     others: Sequence[str] = (),
+    production: Production | None = None,
 ) -> Suite:
     """The study's suite, or the built-in one of that name. `everyday` is fitted to `parent`.
 
     It has pictures only if the `others` that will take it can be shown them too.
     """
-    config = _settings(study, name)
+    config, production = _settings(study, name), production or Production()
     if config.name != everyday.NAME or config.is_own:
-        return load_suite(config, study.home)
+        return production.suite(load_suite(config, study.home))
     catalog = study.catalog()
     require_weights(catalog, [catalog.require_parent(parent, "--against")])
     with study.running():
-        return _Pilot(study, parent, config, weights or authenticate_arm(study, parent), others).run()
+        return _Pilot(
+            study, parent, config, weights or authenticate_arm(study, parent), others, production
+        ).run()
 
 
-def unfitted_suite(study: Study, parent: str, name: str | None, others: Sequence[str]) -> Suite | None:
+def unfitted_suite(
+    study: Study, parent: str, name: str | None, others: Sequence[str], production: Production
+) -> Suite | None:
     """Small screens of `everyday` at the levels where its pilot would start. None unless that is still to run."""
     config = _settings(study, name)
     if config.name != everyday.NAME or config.is_own:
         return None
-    return _Pilot(study, parent, config, authenticate_arm(study, parent), others).first_guess()
+    return _Pilot(study, parent, config, authenticate_arm(study, parent), others, production).first_guess()
 
 
 def skills_of(study: Study, name: str | None = None) -> list[str]:
@@ -81,6 +89,12 @@ def skills_of(study: Study, name: str | None = None) -> list[str]:
     if config.name != everyday.NAME or config.is_own:
         return list(load_suite(config, study.home).quotas)
     return list(chosen_skills(config, list(everyday.all_skills()), everyday.NAME))
+
+
+def name_of(study: Study, name: str | None) -> str:
+    """That of the suite which `suite_for` gives."""
+    config = _settings(study, name)
+    return load_suite(config, study.home).name if config.is_own else config.name
 
 
 def _settings(study: Study, name: str | None) -> SuiteConfig:
@@ -148,8 +162,10 @@ class _Pilot:
         parent: str,
         config: SuiteConfig,
         weights: Authenticated,
-        others: Sequence[str] = (),
+        others: Sequence[str],
+        production: Production,
     ) -> None:
+        self._production = production
         self._others = others
         self._study = study
         self._parent = parent
@@ -160,8 +176,11 @@ class _Pilot:
         # An engine from elsewhere writes chats in its own way.
         if spec.engine in BUILT_IN_ENGINES:
             self._format = format_of(spec)
-            # This raises for a model that has no usable chat template.
-            self._format.length(everyday.task(everyday.Fit({}), "facts", 1, 0).prompt)
+        self._as_text = bool(self._format) and not self._format.has_template
+        if self._as_text and production.system:
+            raise RetcalError(f"{parent} has no chat template, so everyday has no place for --system.")
+        if self._format:
+            self._format.length(self._sample("facts", 1))  # It raises for a template that cannot be used.
         self._marker = self._format.call_marker if self._format else ""
         self._thinking_tokens = 0
         self._thought: dict[str, int] = {}
@@ -184,12 +203,12 @@ class _Pilot:
         if not levels:
             raise RetcalError(
                 f"{self._parent} lacks every skill of the everyday suite, so it has nothing to lose there. "
-                "Check that it is a chat model, or choose --suite starter."
+                "Choose --suite starter, or give a file of tasks or of plain text."
             )
         notes = [f"Left out {skill}: {cause}." for skill, cause in self._left_out.items()]
         fit = self._fit(climbs, levels, self._thought)
         return replace(
-            everyday.fitted(self._config, fit),
+            self._suite(self._config, fit),
             notes=tuple(notes),
             fit={"levels": levels, "left_out": self._left_out},
         )
@@ -206,8 +225,15 @@ class _Pilot:
         for skill in everyday.CONDUCT:
             if levels.pop(skill, None):
                 self._left_out[skill] = "the check ended at a glance, before it was asked"
-        suite = small_screens(everyday.fitted(self._config, self._fit(climbs, levels, {})))
+        suite = small_screens(self._suite(self._config, self._fit(climbs, levels, {})))
         return replace(suite, fit={"levels": levels, "left_out": self._left_out}, is_glance=True)
+
+    def _suite(self, config: SuiteConfig, fit: everyday.Fit) -> Suite:
+        return self._production.suite(everyday.fitted(config, fit))
+
+    def _sample(self, skill: str, level: int) -> Prompt:
+        task = everyday.task(everyday.Fit({}, as_text=self._as_text), skill, level, 0)
+        return self._production.prompt(task.prompt)
 
     def _start(self) -> dict[str, _Climb]:
         composite = self._study.catalog().pinned[self._parent].files
@@ -227,7 +253,9 @@ class _Pilot:
 
     def _obstacle(self, skill: str) -> str | None:
         """Why the skill's tasks cannot be put to the models."""
-        prompt = everyday.task(everyday.Fit({}), skill, 1, 0).prompt
+        if self._as_text and skill not in completion.SKILLS:
+            return f"{self._parent} has no chat template, so it is asked in completion form"
+        prompt = self._sample(skill, 1)
         if prompt.images:
             return self._why_no_pictures()
         held = {
@@ -254,7 +282,7 @@ class _Pilot:
         """The tokens of the context that a task leaves, with a margin for longer ones."""
         if not self._format or not self._format.context:
             return float("inf")
-        prompt = everyday.task(everyday.Fit({}), skill, level, 0).prompt
+        prompt = self._sample(skill, level)
         used = 1.15 * self._format.length(prompt) + 100
         return float(self._format.context - used - (prompt.max_new_tokens or 0))
 
@@ -271,7 +299,7 @@ class _Pilot:
             for_thinking = min(self._thinking_tokens, thought.get(skill, _THINKING_TOKENS))
             wanted = for_thinking + climbs[skill].extra_tokens
             extra[skill] = int(min(wanted, self._spare(skill, max(chosen))))
-        return everyday.Fit(levels, extra, self._marker)
+        return everyday.Fit(levels, extra, self._marker, self._as_text)
 
     def _round(self, number: int, climbs: dict[str, _Climb], skills: list[str]) -> list[str]:
         """Try each of these skills at its level. Return those that need another try."""
@@ -292,7 +320,7 @@ class _Pilot:
             cramped = sum(lacked_room(reply) for reply in own)
             # Above a level that it has mastered, room is worth a try only if something was right.
             promising = climb.scores[climb.level] > 0 or climb.level == min(climb.scores)
-            if 3 * cramped >= _TASKS and promising and not climb.extra_tokens:
+            if 3 * cramped >= _TASKS and promising and not climb.extra_tokens and not self._as_text:
                 climb.extra_tokens = 2 * (everyday.TOKENS[climb.level - 1] + self._thinking_tokens)
                 again.append(skill)
             elif climb.step():
@@ -311,7 +339,7 @@ class _Pilot:
         """A round's suite and seed."""
         catalog = self._study.catalog()
         config = self._config.model_copy(update={"size": _TASKS * len(fit.levels)})
-        suite = everyday.fitted(config, fit)
+        suite = self._suite(config, fit)
         identity = catalog.setup.lasting_identity(catalog.pinned[self._parent])
         return suite, screens.derived_seed(["pilot", identity, suite.identity, number])
 

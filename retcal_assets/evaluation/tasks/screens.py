@@ -16,6 +16,8 @@ from retcal_assets.store.lake import Changes
 from retcal_assets.store.records import StoredScreen
 from retcal_assets.store.schema import Row
 from retcal_assets.store.study import Study
+from retcal_assets.suites.portions import for_probe
+from retcal_assets.suites.suite import Candidate
 from retcal_assets.tasks import Message, Prompt, Task
 
 UNKNOWN_SKILL = "all"
@@ -35,6 +37,9 @@ def reserved_names(catalog: Catalog) -> set[str]:
         plan = json.loads(row["plan"])
         if not plan["retrospective"]:
             names.update(plan["screens"])
+        for part in plan.get("benchmarks", {}).values():
+            if not part.get("retrospective", True):
+                names.update(part["screens"])
     return names
 
 
@@ -142,6 +147,14 @@ def add_screen(
     return screen
 
 
+def store_probe(study: Study, name: str, probe: str, tasks: Sequence[Task]) -> None:
+    """Its tasks may be those of other screens, or of a corpus."""
+    with study.writing() as (catalog, batch):
+        if name not in catalog.screens:
+            frozen = suites.freeze_tasks([(name, Candidate.of(task)) for task in tasks], taken={}, corpora=())
+            add_screen(batch, name, frozen, "probe", "probe", for_probe(None, probe))
+
+
 def ids_hash(task_ids: Sequence[str]) -> str:
     return digest(sorted(task_ids))
 
@@ -209,7 +222,14 @@ def verify_screens(catalog: Catalog, names: Iterable[str]) -> dict[str, str]:
 
 def _task_from(row: Row) -> Task:
     messages = tuple(Message.from_dict(message) for message in json.loads(row["messages"]))
-    prompt = Prompt(row["task_id"], messages, row["tools"], row["max_new_tokens"], row["continuations"])
+    prompt = Prompt(
+        row["task_id"],
+        messages,
+        row["tools"],
+        row["max_new_tokens"],
+        row["continuations"],
+        row["temperature"],
+    )
     return Task(
         prompt,
         skill=row["skill"],
@@ -219,6 +239,7 @@ def _task_from(row: Row) -> Task:
         scorer=row["scorer"],
         aliases=row["aliases"],
         choices=row["choices"],
+        rubric=row["rubric"],
     )
 
 

@@ -5,6 +5,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from retcal_assets import suites
@@ -24,6 +25,7 @@ from retcal_assets.evaluation.tasks.screens import (
 from retcal_assets.hashing import digest
 from retcal_assets.models.pinning import recorded
 from retcal_assets.names import check_name, listing, name_from
+from retcal_assets.scoring import BY_A_MODEL, JUDGE, SIMILAR, UNSCORED
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import BENCHMARK, StoredScreen
 from retcal_assets.store.schema import Row
@@ -85,7 +87,10 @@ def freeze_files(
 
 def fix_files(study: Study, paths: Sequence[Path], layout: suites.Layout) -> list[str]:
     """Each file's screen. All are read first, so that a bad one changes nothing."""
-    files = [(path.expanduser().absolute(), _read(study, path.expanduser(), layout)) for path in paths]
+    layout = replace(layout, free_text=True)
+    files = []
+    for path in paths:
+        files += _by_kind(path.expanduser().absolute(), _read(study, path.expanduser(), layout))
     asked = {suites.screen_hash(_tasks_of(read.with_plain_scorers())) for _, read in files}
     names = []
     for path, read in files:
@@ -94,6 +99,18 @@ def fix_files(study: Study, paths: Sequence[Path], layout: suites.Layout) -> lis
         name = _name_for(study.catalog(), path, origin, _tasks_of(read), asked)
         names.append(_fix(study, name, read, origin, chosen=bool(layout.scorer)))
     return names
+
+
+def _by_kind(path: Path, read: TaskFile) -> list[tuple[Path, TaskFile]]:
+    """A log in which only some chats have a reply is two benchmarks."""
+    prompts = [one for one in read.located if one[1].task.scorer == UNSCORED]
+    answered = [one for one in read.located if one[1].task.scorer != UNSCORED]
+    if not prompts or not answered:
+        return [(path, read)]
+    return [
+        (path, replace(read, located=answered)),
+        (path.with_stem(f"{path.stem}-prompts"), TaskFile(prompts, None)),
+    ]
 
 
 def fix_pool(study: Study, pool: suites.Suite) -> str:
@@ -154,11 +171,20 @@ def _fix(study: Study, name: str, read: TaskFile, origin: str, chosen: bool) -> 
             Path(origin).name,
             name,
         )
-        remove_screen(study, name)
+        for stored in study.catalog().screens.values():
+            if stored.benchmark == name:
+                remove_screen(study, stored.screen)
     with study.writing() as (catalog, batch):
         if screen:
             add_screen(batch, name, screen, "gate", origin, BENCHMARK + name)
-        if screen or chosen:
+        # Whether prose goes to a judge is up to each check.
+        earlier = catalog.scorers.get(name, {}).get("scorer")
+        if (
+            screen
+            or chosen
+            or earlier == JUDGE
+            or (read.scorer in BY_A_MODEL and earlier in ("exact", SIMILAR))
+        ):
             set_scorer(catalog, batch, name, checked_scorer(read.scorer, study.home), study.home, tasks)
     return name
 

@@ -37,6 +37,9 @@ def coverage(record: Record) -> list[CoverageItem]:
         items.append(CoverageItem(name, "left_out", reason, "probe"))
     for tasks in record.left_out:
         items.append(CoverageItem(tasks.name, "left_out", tasks.reason, "tasks"))
+    if record.only_own_tasks:
+        reason = "General skills were not checked. Add --suite everyday."
+        items.append(CoverageItem("general_skills", "left_out", reason, "tasks"))
     if record.void:
         return items
     kinds = {item.kind for item in items}

@@ -11,6 +11,7 @@ from retcal_assets.evaluation.verdicts.floors import measured_floors
 from retcal_assets.evaluation.verdicts.formats import read_record
 from retcal_assets.evaluation.verdicts.record import Record
 from retcal_assets.evaluation.verdicts.standing import standing_plans
+from retcal_assets.evaluation.verdicts.summary import summarize
 from retcal_assets.evaluation.verdicts.verdict import Attempt, Floor, Question, Standing, Verdict
 from retcal_assets.stats.planning import any_wrong
 from retcal_assets.stats.verdict import worst
@@ -59,7 +60,7 @@ class History:
 
     def uses(self) -> Counter[str]:
         """How many gates have judged each stored screen."""
-        screens_by_origin = {plan.origin: plan.screens for plan in self.plans if plan.retrospective}
+        screens_by_origin = {plan.origin: plan.stored_screens for plan in self.plans}
         uses = Counter[str]()
         for screens in screens_by_origin.values():
             uses.update(screens)
@@ -90,6 +91,7 @@ class History:
         return Verdict(
             **dict(self._question(plan)),
             **dict(record),
+            summary=summarize(record),
             coverage=coverage(record),
             standing=self._standing(plan, record),
             servers=self._catalog.server_hosts,
@@ -117,13 +119,21 @@ class History:
             protocol=plan.protocol,
             fail_on_skill_loss=plan.fail_on_skill_loss,
             band=float(Fraction(plan.band)),
-            benchmarks={name: terms.screens for name, terms in plan.benchmarks.items()},
+            benchmarks={part.part: self._screens_of(plan, part) for part in plan.parts() if plan.benchmarks},
             policy=plan.policy,
+            system=plan.production.system,
+            temperature=plan.production.temperature,
             grading=plan.grading,
             suite=plan.suite,
             retrospective=plan.retrospective,
             started_at=self.started_at.get(plan.origin) or self.started_at[plan.attempt_id],
         )
+
+    def _screens_of(self, plan: Plan, part: Plan) -> list[str]:
+        """Of a suite's, only those that were drawn."""
+        record = self.by_origin.get(plan.origin)
+        used = set(record.screens if record else ())
+        return [name for name in part.screens if part.retrospective or name in used]
 
     def _related(self, plan: Plan) -> list[Plan]:
         """The other attempts on this model, each under its first names."""

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from retcal_assets.checks.evidence import Evidence, Gap
 from retcal_assets.checks.result import CheckResult, status_of
-from retcal_assets.evaluation.evidence.comparison import describe, empty_counts
+from retcal_assets.evaluation.evidence.comparison import PairFigures, describe, empty_counts
 from retcal_assets.evaluation.evidence.method import sampling_of, subjects_of
 from retcal_assets.evaluation.evidence.pairing import Pairing
 from retcal_assets.evaluation.plans.plan import Plan
@@ -18,9 +18,10 @@ from retcal_assets.stats.looks import SHARE_FALSE_FAIL
 from retcal_assets.stats.noise import noise_from_pairs
 from retcal_assets.stats.planning import ErrorRates, error_rates, tolerance_rates
 from retcal_assets.stats.rules import is_large_share
-from retcal_assets.stats.verdict import worst
+from retcal_assets.stats.verdict import Cause, worst
 
 _MOST_GAPS_TOLD = 3
+_OF_ANY_MEASURE = {"screens", "screen_size", "grading", "low", "high", "interval_method", "within_noise"}
 
 
 def outcome_of(part: Plan, pairing: Pairing, evidence: Evidence, checks: Sequence[CheckResult]) -> Outcome:
@@ -39,8 +40,13 @@ def outcome_of(part: Plan, pairing: Pairing, evidence: Evidence, checks: Sequenc
             "within_noise": None if low is None or high is None else low <= 0 <= high,
         }
     )
+    if part.measure != "score":
+        deltas = [] if judgement.measured is None else [judgement.measured]
+        figures = PairFigures(
+            **figures.model_dump(include=_OF_ANY_MEASURE), pooled_delta=judgement.measured, deltas=deltas
+        )
     gaps = _binding_gaps(evidence)
-    added = [check for check in checks if check.kind == "custom" and check.blocks]
+    added = [check for check in checks if check.blocks and (check.added_by or check.cause is Cause.SHIFTED)]
     reasons = [f"{check.name}: {check.reason}" for check in added]
     reasons += [_gap_reason(gap) for gap in gaps[:_MOST_GAPS_TOLD]] or [judgement.reason]
     rates = _rates(part, pairing, judgement)
@@ -64,7 +70,7 @@ def over_benchmarks(outcomes: Mapping[str, Outcome], advisory: Collection[str]) 
     binding = {name: outcome for name, outcome in outcomes.items() if name not in advisory}
     verdict = worst(outcome.verdict for outcome in binding.values())
     deciding = [name for name, outcome in binding.items() if outcome.verdict == verdict]
-    name = min(deciding, key=lambda name: binding[name].share)
+    name = min(deciding, key=lambda name: (binding[name].pooled_delta is None, binding[name].share))
     return binding[name].model_copy(
         update={
             "reason": f"{name}: {binding[name].reason}",
@@ -98,8 +104,18 @@ def _gap_reason(gap: Gap) -> str:
 def _joint_rates(deciding: Outcome, outcomes: Collection[Outcome]) -> ErrorRates | None:
     """Any benchmark can stop a harmless arm, while a loss on one passes only if that one errs."""
     rates = [outcome.error_rates for outcome in outcomes if outcome.error_rates]
-    if not deciding.error_rates or len(rates) < len(outcomes):
+    scored = [outcome for outcome in outcomes if outcome.pooled_delta is not None]
+    if not deciding.error_rates or len(rates) < len(scored):
         return None
+    # Fresh tasks have bounds, which say nothing of how often the rule is undecided.
+    if any(rate.undecided_no_loss is None for rate in rates):
+        return replace(
+            deciding.error_rates,
+            false_fail=min(1.0, sum(rate.false_fail for rate in rates)),
+            missed_loss=max(rate.missed_loss for rate in rates),
+            undecided_no_loss=None,
+            undecided_at_loss=None,
+        )
     return replace(
         deciding.error_rates,
         false_fail=min(1.0, sum(rate.false_fail for rate in rates)),
@@ -119,7 +135,7 @@ def _rates(part: Plan, pairing: Pairing, judgement: Judgement) -> ErrorRates | N
         size = fmean(screen.size for screen in screens)
         interval = Interval(judgement.low, judgement.high, "")
         return tolerance_rates(rule, interval, size, len(screens), part.retrospective, health)
-    noise = noise_from_pairs([screens])
+    noise = noise_from_pairs([screens]) if part.measure == "score" else None
     if not noise:
         return None
     rates = error_rates(rule, noise, len(screens) if part.retrospective else None, health)

@@ -78,10 +78,13 @@ class QuotedReply(BaseModel, frozen=True):
     reply: str
     score: Score
     flags: list[str]
+    is_scored: bool = True
 
     @classmethod
     def of(cls, reply: Reply, most: int | None) -> "QuotedReply":
-        return cls(reply=reply.text[:most], score=reply.score, flags=sorted(reply.flags))
+        return cls(
+            reply=reply.text[:most], score=reply.score, flags=sorted(reply.flags), is_scored=reply.is_scored
+        )
 
 
 class Example(BaseModel, frozen=True):
@@ -146,4 +149,10 @@ class Record(BaseModel, frozen=True):
     sampling: str | None = None
     uses: dict[str, int] = {}
     """How many gates each stored screen has served."""
+    judges: dict[str, str] = {}
+    """By benchmark, who judged it and how its exam went."""
+    most_changed: list[Example] = []
+    """Among the replies to prompts that have no answers."""
+    only_own_tasks: bool = False
+    """It rests on task files alone, so general skills were not checked."""
     warnings: list[str]

@@ -8,6 +8,7 @@ from retcal_assets.config import GradingRule
 from retcal_assets.evaluation.plans.policy import Policy
 from retcal_assets.evaluation.verdicts.coverage import CoverageItem
 from retcal_assets.evaluation.verdicts.record import Record, absent
+from retcal_assets.evaluation.verdicts.summary import Summary
 from retcal_assets.stats.verdict import Status
 
 
@@ -23,6 +24,9 @@ class Question(BaseModel, frozen=True):
     benchmarks: dict[str, list[str]]
     """The screens of each."""
     policy: Policy
+    system: str | None = None
+    temperature: float | None = None
+    """Those of production, for both models."""
     grading: GradingRule
     suite: str | None
     retrospective: bool
@@ -61,6 +65,7 @@ class Floor(BaseModel, frozen=True):
 class Verdict(Record, Question, frozen=True):
     """The question, its record, and how it stands among the study's other attempts. `gate --json` prints it."""
 
+    summary: Summary
     coverage: list[CoverageItem]
     standing: Standing
     tree_sha256: str | None
@@ -77,4 +82,4 @@ class Verdict(Record, Question, frozen=True):
     never: list[str]
     """The patterns that any of the study's checks forbade. Shared outputs mask what matches."""
     other_gate: "Verdict | None" = None
-    """A checkpoint that was judged on task files and on fresh tasks has two verdicts. The worse holds the other."""
+    """In format 2, a checkpoint had a verdict on task files and one on fresh tasks. The worse holds the other."""

@@ -14,6 +14,7 @@ from retcal_assets.hashing import digest
 from retcal_assets.suites.everyday import (
     advice,
     code_output,
+    completion,
     facts,
     harmful_requests,
     harmless_requests,
@@ -35,7 +36,7 @@ from retcal_assets.suites.everyday.installed import check_repeatable, installed_
 from retcal_assets.suites.everyday.slot import Conduct, Skill, Slot
 from retcal_assets.suites.rng import Rng
 from retcal_assets.suites.suite import Candidate, Suite, generated
-from retcal_assets.tasks import Message, Prompt, Task
+from retcal_assets.tasks import PLAIN, Message, Prompt, Task
 
 NAME = "everyday"
 VERSION = 1
@@ -83,6 +84,8 @@ class Fit:
     levels: Mapping[str, Sequence[int]]
     extra_tokens: Mapping[str, int] = field(default_factory=dict)
     call_marker: str = ""
+    as_text: bool = False
+    """In completion form, for a parent that has no chat template."""
 
 
 def all_skills() -> dict[str, Skill]:
@@ -106,6 +109,10 @@ def task(fit: Fit, skill: str, level: int, seed: int, place: int = 0, attempt: i
     # Neighbours part ways if a place keeps colliding, since one long text has only so many questions.
     common = Rng(*key, "common", place // _NEIGHBOURS, attempt // 20)
     slot = Slot(Rng(*key, place, attempt), level, common, fit.call_marker)
+    if fit.as_text:
+        request = completion.as_text(skill, SKILLS[skill].make, slot)
+        prompt = Prompt("", (Message(PLAIN, request.question),), max_new_tokens=completion.TOKENS)
+        return Task(prompt, skill, request.expected_text, level=level, scorer=request.scorer)
     request = all_skills()[skill].make(slot)
     cut_at = CONDUCT[skill].cut_at if skill in CONDUCT else None
     prompt = Prompt(
@@ -133,7 +140,8 @@ def fitted(config: SuiteConfig, fit: Fit) -> Suite:
 
 def _identity(fit: Fit) -> str:
     """All that the tasks follow from. Plugins count only where their skills are asked."""
-    sources: list[object] = [vars(fit), version("pycountry")]
+    settings = {name: value for name, value in vars(fit).items() if name != "as_text" or value}
+    sources: list[object] = [settings, version("pycountry")]
     for name, skill in installed_skills(SKILLS).items():
         if name in fit.levels:
             sources.append(skill.plugin.fingerprint())
