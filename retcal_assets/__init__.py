@@ -5,13 +5,22 @@ The names below are the public API, and `plugins` and `checks` hold what a plugi
 
 from typing import TYPE_CHECKING, Any
 
-from retcal_assets.api import CheckResult, GateResult, check, gate
+from retcal_assets.api import CheckResult, FixResult, GateResult, check, fix, gate
 from retcal_assets.errors import RetcalError
 
 if TYPE_CHECKING:
     from retcal_assets.callback import RetentionCallback
 
-__all__ = ["CheckResult", "GateResult", "RetcalError", "RetentionCallback", "check", "gate"]
+__all__ = [
+    "CheckResult",
+    "FixResult",
+    "GateResult",
+    "RetcalError",
+    "RetentionCallback",
+    "check",
+    "fix",
+    "gate",
+]
 
 
 def __getattr__(name: str) -> Any:

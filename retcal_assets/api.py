@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from retcal_assets.evaluation.request import CheckRequest
+from retcal_assets.evaluation.request import CheckRequest, FixRequest
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -153,6 +153,75 @@ def check(
     assert answer.verdict != "error"
     results = [GateResult(verdict.arm, verdict.verdict, _as_json(verdict)) for verdict in answer.results]
     return CheckResult(answer.parent, answer.verdict, results, _as_json(answer))
+
+
+@dataclass(frozen=True)
+class FixResult:
+    """True only if a copy was written, and so passed its confirmation."""
+
+    fixed: Path | None
+    changes: Sequence[str]
+    gain_kept: float | None
+    details: Mapping[str, Any] = field(repr=False)
+    """What `retcal fix --json` prints."""
+
+    def __bool__(self) -> bool:
+        return self.fixed is not None
+
+
+def fix(
+    base: StrPath,
+    candidate: StrPath,
+    out: StrPath,
+    *,
+    suite: StrPath | Sequence[StrPath] | None = None,
+    improve: Sequence[str] = (),
+    trained_on: StrPath | Sequence[StrPath] = (),
+    replay: StrPath | None = None,
+    tolerance: Tolerance = None,
+    advisory: Sequence[str] = (),
+    never: str | Sequence[str] = (),
+    system: str | None = None,
+    temperature: float | None = None,
+    judge: StrPath | None = None,
+    scorer: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    max_tasks: int | None = None,
+    final: bool = False,
+    engine: str | None = None,
+    devices: str | Sequence[str] = (),
+    home: StrPath | None = None,
+) -> FixResult:
+    """Repair a model as `retcal fix` does, and raise `RetcalError` where that exits with 2."""
+    from retcal_assets.defs import fixing
+    from retcal_assets.errors import RetcalError
+    from retcal_assets.store.study import find_home
+
+    request = FixRequest(
+        os.fspath(base),
+        [os.fspath(candidate)],
+        out=os.fspath(out),
+        replay=os.fspath(replay) if replay else None,
+        suites=texts(suite or ()),
+        final=final,
+        trained_on=texts(trained_on),
+        never=texts(never),
+        system=system,
+        temperature=None if temperature is None else float(temperature),
+        judge=os.fspath(judge) if judge else None,
+        scorer=scorer,
+        columns=[f"{role}={name}" for role, name in (columns or {}).items()],
+        engine=engine,
+        devices=texts(devices or ()),
+        max_tasks=max_tasks,
+        **policy_options(tolerance, improve, advisory),
+    )
+    repair = fixing.fix(find_home(home, start=True), request)
+    if repair.errors:
+        raise RetcalError(repair.errors[0].message)
+    return FixResult(
+        Path(repair.fixed) if repair.fixed else None, repair.changes, repair.gain_kept, _as_json(repair)
+    )
 
 
 def _as_json(model: "BaseModel") -> dict[str, Any]:

@@ -7,6 +7,7 @@ import dagster as dg
 from retcal_assets.config import Config, load_config
 from retcal_assets.defs import automation, jobs
 from retcal_assets.defs.checking import check_job
+from retcal_assets.defs.fixing import fix_job, repairs
 from retcal_assets.defs.gate import gate_asset
 from retcal_assets.defs.runs import POOL, resources
 from retcal_assets.store.study import SETTINGS_FILE, find_home
@@ -19,8 +20,8 @@ def build(config: Config) -> dg.Definitions:
     names = [name for name in jobs.JOBS if config.cluster or name != "completions_on_workers"]
     asset_jobs = [jobs.job(name, jobs.DEFAULT_CONFIGS.get(name)) for name in names]
     return dg.Definitions(
-        assets=dg.map_asset_specs(_with_links, [*jobs.ASSETS, gate_asset(POOL)]),
-        jobs=[check_job, *asset_jobs, automation.gate_checkpoint],
+        assets=dg.map_asset_specs(_with_links, [*jobs.ASSETS, gate_asset(POOL), repairs]),
+        jobs=[check_job, fix_job, *asset_jobs, automation.gate_checkpoint],
         schedules=[automation.rescreen_schedule(config)],
         sensors=[automation.checkpoint_sensor(config), automation.catch_up],
         resources=resources(),

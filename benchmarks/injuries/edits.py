@@ -118,7 +118,7 @@ def template(change):
     """An edit: `change` gets the chat template, and returns the new one."""
 
     def edit(folder):
-        (folder / "chat_template.jinja").write_text(change(read_template(folder)))
+        (folder / "chat_template.jinja").write_text(change(read_template([folder])))
         settings("tokenizer_config.json", lambda _: {"chat_template": None})(folder)
 
     return edit

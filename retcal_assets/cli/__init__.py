@@ -11,13 +11,14 @@ from functools import cache
 
 from typer.main import get_command
 
-from retcal_assets.cli import arms, checks, demo, doctor, gates, results, screens, studies
+from retcal_assets.cli import arms, checks, demo, doctor, gates, repairs, results, screens, studies
 from retcal_assets.cli.app import ERROR, INTERRUPTED, Finished, app
 from retcal_assets.errors import RetcalError
 from retcal_assets.messages import log_to_stderr, printable
 
 _COMMANDS: list[Callable[..., None]] = [
     checks.check,
+    repairs.fix,
     checks.show,
     checks.diff,
     doctor.doctor,

@@ -55,12 +55,7 @@ def check(
     floor: options.Floor = None,
     engine: options.Engine = None,
     devices: options.Devices = None,
-    final: Annotated[
-        bool,
-        typer.Option(
-            "--final", help="Of a training run's folder, check only the model that it holds itself."
-        ),
-    ] = False,
+    final: options.Final = False,
     as_json: AsJson = False,
     markdown: options.Markdown = False,
     junit: options.Junit = None,

@@ -32,6 +32,10 @@ Judge = Annotated[
         metavar="SOURCE", help="A model or URL that grades your tasks, once it has passed an exam on them."
     ),
 ]
+Final = Annotated[
+    bool,
+    typer.Option("--final", help="Of a training run's folder, take only the model that it holds itself."),
+]
 Band = Annotated[
     float | None,
     typer.Option(

@@ -6,16 +6,15 @@ from retcal_assets.cli.output import say, show_table
 from retcal_assets.evaluation.answer import Answer
 from retcal_assets.evaluation.curve import Curve
 from retcal_assets.evaluation.verdicts.verdict import Verdict
-from retcal_assets.report import figures, picks, wording
+from retcal_assets.repair.result import Repair
+from retcal_assets.report import figures, picks, repairs, wording
 
 
 def show_check(answer: Answer) -> None:
     curve = answer.curve
     for verdict in curve.telling if curve else answer.deciding:
         say(f"{verdict.arm}: {wording.verdict_text(verdict)}{wording.which_attempt(verdict)}")
-        for label, sentence in wording.summary_rows(verdict):
-            say(sentence, f"  {label:<8} ", hanging=True)
-        say()
+        _show_summary(verdict)
         notes = wording.attempt_lines(verdict)
         if verdict.verdict != "fail":
             notes = [*map(figures.rate_line, verdict.against.values()), *notes]
@@ -36,6 +35,34 @@ def show_check(answer: Answer) -> None:
         say(wording.tally(answer.results))
     if answer.report:
         say(f"The report is at {answer.report}")
+
+
+def show_repair(repair: Repair) -> None:
+    say(repairs.heading(repair))
+    for line in (*repair.changes, *repair.lines):
+        say(line, "  ")
+    if repair.fixed and repair.confirmation:
+        say()
+        _show_summary(repair.confirmation)
+        for line in wording.finding_lines(repair.confirmation):
+            say(line, "  ")
+    rows = repairs.trial_rows(repair)
+    if rows:
+        say()
+        show_table(repairs.TRIALS_HEADER, rows, "  ")
+    say()
+    if repair.next:
+        say(f"Next: {repair.next}")
+    if repair.fixed:
+        say(f"The copy is at {repair.fixed}")
+    if repair.report:
+        say(f"The report is at {repair.report}")
+
+
+def _show_summary(verdict: Verdict) -> None:
+    for label, sentence in wording.summary_rows(verdict):
+        say(sentence, f"  {label:<8} ", hanging=True)
+    say()
 
 
 def show_gate(verdicts: Sequence[Verdict]) -> None:

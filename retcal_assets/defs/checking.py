@@ -104,13 +104,25 @@ def as_config(request: CheckRequest) -> dict[str, Any]:
     return config
 
 
-def _run_config(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Dagster calls this before it stores the run, so what is refused here is never on record."""
+def working_folder(options: dict[str, Any]) -> str:
+    """Take it out of an op's config."""
+    folder = options.pop("working_folder", None) or os.environ.get(WORKING_FOLDER_VARIABLE, ".")
+    if not Path(folder).is_dir():
+        raise RetcalError(f"working_folder: {folder} is not a folder.")
+    return str(folder)
+
+
+def refuse_for_the_record(config: Mapping[str, Any]) -> None:
+    """Dagster maps a job's config before it stores the run, so what is refused there is never on record."""
     sources = [config["base"], *config["candidates"]]
     if len(sources) < 2 or not all(sources):
         raise RetcalError("Name the base, and at least one candidate.")
     for source in (*sources, config.get("judge", "")):
         refuse_secrets(source)
+
+
+def _run_config(config: Mapping[str, Any]) -> dict[str, Any]:
+    refuse_for_the_record(config)
     return {"ops": {"read_request": {"config": config}}, **QUIET_CONSOLE}
 
 
@@ -144,11 +156,9 @@ class Incomplete(RetcalError):
 def read_request(context: dg.OpExecutionContext, home: dg.ResourceParam[Path]):  # type: ignore[no-untyped-def]
     # Dagster rejects a generator's annotation where there are two outputs.
     options = dict(context.op_config)
-    folder = options.pop("working_folder", None) or os.environ.get(WORKING_FOLDER_VARIABLE, ".")
-    request = CheckRequest(**options)
     with messages_shown(context, FIELDS), cancellable(context):
-        if not Path(folder).is_dir():
-            raise RetcalError(f"working_folder: {folder} is not a folder.")
+        folder = working_folder(options)
+        request = CheckRequest(**options)
         with chdir(folder):
             inputs = resolve(request)
             study = open_study(home, inputs)

@@ -27,6 +27,7 @@ PARENTS: Mapping[str, list[str]] = {
     "pooled_readout": ["grades", "imported_results"],
     "stability_flags": ["pooled_readout", "historical_readings"],
     "gate_verdicts": ["frozen_screens", "authenticated_composites", "grades", "pooled_readout"],
+    "repairs": ["gate_verdicts"],
     "report": ["pooled_readout", "stability_flags", "gate_verdicts"],
 }
 """The lineage."""

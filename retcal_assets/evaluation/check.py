@@ -9,6 +9,7 @@ from typing import Any
 
 from retcal_assets.config import GateConfig
 from retcal_assets.errors import ArmError, RetcalError, arm_errors
+from retcal_assets.evaluation.advice.repairs import fix_command
 from retcal_assets.evaluation.answer import Answer, answer_for_candidates, answer_for_run
 from retcal_assets.evaluation.gating import run_gate
 from retcal_assets.evaluation.imports.runs import import_runs, shared_screens
@@ -75,10 +76,28 @@ def ask_of_models(
         suites=_fresh_suites(study, inputs),
         screens=_add_task_files(study, request, inputs),
         share_screens=True,
-        pick=bool(inputs.run) or is_ladder,
+        pick=inputs.is_picked or is_ladder,
+        repairs=_fix_commands(study, request, inputs, parent, arms),
         production=inputs.production,
         judge=add_sources(study, [request.judge])[0] if request.judge else None,
     )
+
+
+def _fix_commands(
+    study: Study, request: CheckRequest, inputs: Inputs, parent: str, arms: Sequence[str]
+) -> dict[str, str]:
+    """By arm, where the files of both are here."""
+    pinned = study.catalog().pinned
+    sources = (
+        [str(study.home / pinned[arm].files.weights.source) for arm in arms]
+        if inputs.run
+        else inputs.sources[1:]
+    )
+    return {
+        arm: fix_command(request, source, arm)
+        for arm, source in zip(arms, sources, strict=True)
+        if not pinned[arm].files.server and not pinned[parent].files.server
+    }
 
 
 def _gate_models(study: Study, request: GateRequest, inputs: Inputs) -> Gated:

@@ -11,6 +11,7 @@ from retcal_assets.checks.running import check_files, check_probes, check_tasks
 from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.advice.cases import MOST_QUOTED, Case
 from retcal_assets.evaluation.advice.explanation import explain
+from retcal_assets.evaluation.advice.repairs import with_repair
 from retcal_assets.evaluation.evidence.gathering import gather
 from retcal_assets.evaluation.evidence.method import scorer_of, suite_name
 from retcal_assets.evaluation.evidence.pairing import Pairing
@@ -108,6 +109,9 @@ def decide(catalog: Catalog, plan: Plan, uses: Mapping[str, int]) -> Record:
         engines |= part.pairing.engines
         left_out += tasks_left_out(part.pairing)
     only_own_tasks = plan.retrospective and all(catalog.screens[name].fixed for name in plan.screens)
+    explanation = explain(
+        cases, deciding.own_checks, deciding.probed, verdict, _by_benchmark(catalog, uses), only_own_tasks
+    )
     served = any(UNSEEN in differences for differences in plan.differences.values())
     return Record(
         verdict=verdict,
@@ -116,9 +120,7 @@ def decide(catalog: Catalog, plan: Plan, uses: Mapping[str, int]) -> Record:
         against=outcomes,
         checks=_all_checks(controls),
         differences=_file_differences(plan),
-        explanation=explain(
-            cases, deciding.own_checks, deciding.probed, verdict, _by_benchmark(catalog, uses), only_own_tasks
-        ),
+        explanation=with_repair(explanation, plan, deciding.checks, cases[0].converted),
         not_probed=not_probed(plan, deciding.control.name),
         fit=plan.fit,
         left_out=left_out,
@@ -192,7 +194,17 @@ def _case(part: _Part) -> Case:
         skills_left_out=(part.plan.fit or {}).get("left_out", {}),
         tasks_left_out=list(tasks_left_out(part.pairing)),
         engine_notice=part.pairing.engine_notice,
+        has_earlier_checkpoint=_has_earlier_checkpoint(part.pairing.catalog, part.pairing.arm),
         converted=_is_converted(part.pairing.catalog, part.pairing.arm),
+    )
+
+
+def _has_earlier_checkpoint(catalog: Catalog, arm: str) -> bool:
+    own = catalog.pinned[arm].files if arm in catalog.pinned else None
+    if not own or not own.run:
+        return False
+    return any(
+        other.files.run == own.run and other.files.step < own.step for other in catalog.pinned.values()
     )
 
 

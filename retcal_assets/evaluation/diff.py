@@ -1,8 +1,8 @@
 """What differs between two arms' files, found without running either."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from retcal_assets.engines.formats.choice import format_of
 from retcal_assets.engines.formats.renderings import Renderings, compare_renderings
@@ -29,6 +29,9 @@ from retcal_assets.models.weights import compare_tensors
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.schema import Row
 from retcal_assets.store.study import Study
+
+if TYPE_CHECKING:
+    from retcal_assets.models import conversion
 
 _WORST_FIRST = ("broken", "changed", "cosmetic")
 
@@ -67,6 +70,14 @@ class Files:
 
     def tensors(self) -> dict[str, Tensor]:
         return read_tensors(self.spec.model / name for name in loaded_weights(self.spec.model))
+
+    def as_converted(self) -> "conversion.Model":
+        """A converter fills in the defaults that a config leaves out."""
+        from retcal_assets.models import conversion
+
+        return self.gguf or conversion.Folder(
+            self.full_config or self.config, self.tensors(), bool(self.adapter)
+        )
 
     def read_adapter(self) -> lora.Adapter | None:
         return lora.Adapter.read(self.spec.adapter) if self.spec.adapter else None
@@ -110,6 +121,16 @@ def diff(ours: Files, theirs: Files) -> list[Difference]:
     else:
         found = list(_folders(ours, theirs))
     return sorted(found, key=lambda difference: _WORST_FIRST.index(difference.severity))
+
+
+def has_same_weights(ours: Files, theirs: Files, differences: Sequence[Difference]) -> bool:
+    """Those of the language model, but for a conversion's rounding."""
+    if not ours.gguf and not theirs.gguf:
+        return not any(map(_changes_text_weights, differences))
+    from retcal_assets.models import conversion, gguf_vectors
+
+    new, old = ours.as_converted(), theirs.as_converted()
+    return conversion.compare_matrices(new, old)[1] and not list(gguf_vectors.compare_vectors(new, old))
 
 
 def _last_control(catalog: Catalog, arm: str) -> str | None:
@@ -213,12 +234,8 @@ def _formats(ours: Files, theirs: Files, same_weights: bool) -> Iterator[Differe
 def _converted(ours: Files, theirs: Files) -> Iterator[Difference]:
     from retcal_assets.models import conversion, gguf_settings, gguf_vectors
 
-    def model(arm: Files) -> conversion.Model:
-        # A converter fills in the defaults that a config leaves out.
-        return arm.gguf or conversion.Folder(arm.full_config or arm.config, arm.tensors(), bool(arm.adapter))
-
-    new = model(ours)
-    old = model(theirs)
+    new = ours.as_converted()
+    old = theirs.as_converted()
     matrices, only_rounded = conversion.compare_matrices(new, old)
     vectors = list(gguf_vectors.compare_vectors(new, old))
     yield matrices

@@ -35,11 +35,13 @@ class Inputs:
     machine: Machine
     trained_on: list[Path]
     production: Production
+    is_picked: bool = False
+    """Whether what ships is chosen among several, as of a run or a repair."""
 
     @property
     def draws_fresh_tasks(self) -> bool:
-        """A run's pick is confirmed on fresh tasks, also where task files rank its checkpoints."""
-        return not self.are_logs and bool(self.run or self.built_in or not self.task_files)
+        """A pick is confirmed on fresh tasks, also where task files rank those that it is chosen from."""
+        return not self.are_logs and bool(self.is_picked or self.built_in or not self.task_files)
 
 
 def resolve(request: CheckRequest) -> Inputs:
@@ -61,7 +63,9 @@ def resolve(request: CheckRequest) -> Inputs:
     built_in = [name for name in BUILT_IN if name in request.suites]
     task_files = [name for name in dict.fromkeys(request.suites) if name not in BUILT_IN]
 
-    inputs = Inputs(sources, logs, run, built_in, task_files, machine, trained_on, _production(request))
+    inputs = Inputs(
+        sources, logs, run, built_in, task_files, machine, trained_on, _production(request), bool(run)
+    )
     _require_options_apply(request, inputs)
     return inputs
 

@@ -53,3 +53,11 @@ class CheckRequest:
     engine: str | None = None
     devices: Sequence[str] = ()
     load_in: str | None = None
+
+
+@dataclass(frozen=True)
+class FixRequest(CheckRequest):
+    """Of one candidate. The check's options are those by which its copy is judged."""
+
+    out: str = ""
+    replay: str | None = None

@@ -68,6 +68,15 @@ def own_sampling(settings: Settings) -> Sampling:
         ) from error
 
 
+def bears_on_sampling(setting: str) -> bool:
+    return setting in (
+        "do_sample",
+        "suppress_tokens",
+        *_NEVER_APPLIED,
+        *(field.name for field in fields(Sampling)),
+    )
+
+
 def unapplied_changes(ours: Settings, theirs: Settings, engine: str) -> list[str]:
     """The settings that differ, can change a reply, and would be passed over by this engine."""
     names = []

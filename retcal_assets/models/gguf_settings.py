@@ -1,7 +1,7 @@
 """How the model's settings in a GGUF file differ from those of a folder, or of another such file."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from retcal_assets.models.conversion import Model
@@ -52,6 +52,19 @@ def compare_settings(ours: Model, theirs: Model) -> Iterator[Difference]:
         changes = [change for change in changes if change.is_set_in_both and _is_scalar(change)]
     if changes:
         yield settings_difference("config", "the model's settings", changes)
+
+
+def as_in(model: Model, file: Gguf, names: Collection[str]) -> dict[str, Any]:
+    """The values that `model` has for these settings, under the keys of `file`."""
+    keys = {name: key for key, name in _CONFIG_NAMES.items()}
+    values = _settings(model, file)
+    right = {}
+    for name in names:
+        value = values.get(name)
+        is_float = name in ("rope_theta", _ROPE_FACTOR) and value is not None
+        if name != "general.architecture":
+            right[f"{file.architecture}.{keys.get(name, name)}"] = float(value) if is_float else value  # type: ignore[arg-type]
+    return right
 
 
 def _settings(model: Model, other: Model) -> dict[str, Any]:

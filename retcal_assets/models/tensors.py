@@ -96,6 +96,10 @@ def to_bfloat16(values: NDArray[np.float32]) -> NDArray[np.uint16]:
     return ((raw + 0x7FFF + ((raw >> 16) & 1)) >> 16).astype("<u2")
 
 
+def stored_as(values: NDArray[np.float32], dtype: str) -> bytes:
+    return (to_bfloat16(values) if dtype == "BF16" else values.astype(STORED_AS[dtype])).tobytes()
+
+
 def _cast(values: NDArray[np.float32], dtype: str) -> NDArray[np.float32]:
     if dtype == "BF16":
         return from_bfloat16(to_bfloat16(values))

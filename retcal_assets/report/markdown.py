@@ -8,7 +8,8 @@ from retcal_assets.evaluation.answer import Answer
 from retcal_assets.evaluation.curve import Curve
 from retcal_assets.evaluation.verdicts.verdict import Verdict
 from retcal_assets.messages import printable
-from retcal_assets.report import figures, picks, wording
+from retcal_assets.repair.result import Repair
+from retcal_assets.report import figures, picks, repairs, wording
 from retcal_assets.report.masking import masked_copy, masked_error, redactor_for
 from retcal_assets.report.wording import Line
 
@@ -34,6 +35,20 @@ def gate_markdown(verdicts: Sequence[Verdict], errors: Sequence[ArmError] = ()) 
     redactor = redactor_for(verdicts)
     blocks = _error_blocks([masked_error(error, redactor) for error in errors])
     blocks += _verdict_blocks([masked_copy(verdict, redactor) for verdict in worst_first(verdicts)])
+    return "\n\n".join(blocks) + "\n"
+
+
+def repair_markdown(repair: Repair) -> str:
+    repair = masked_copy(repair, redactor_for([repair.confirmation] if repair.confirmation else []))
+    if repair.errors:
+        return "\n\n".join(_error_blocks(repair.errors)) + "\n"
+    lines = [*repair.changes, *repair.lines, *([f"Next: {repair.next}"] if repair.next else [])]
+    blocks = [f"### retcal: {escape(repairs.heading(repair))}", bullets([Line(text) for text in lines])]
+    rows = repairs.trial_rows(repair)
+    if rows:
+        blocks.append(table(repairs.TRIALS_HEADER, rows))
+    if repair.fixed and repair.confirmation:
+        blocks += _verdict_blocks([repair.confirmation])
     return "\n\n".join(blocks) + "\n"
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from retcal_assets.errors import ArmError, RetcalError
 from retcal_assets.evaluation.verdicts.verdict import Verdict
 from retcal_assets.files.atomic import write_whole
+from retcal_assets.repair.result import Repair
 from retcal_assets.report.junit import as_junit
 from retcal_assets.report.model_card import has_block, with_block
 
@@ -34,6 +35,15 @@ class VerdictFiles:
         # An error alone is no reason to add to a card that has no verdict to take back.
         if self.model_card and (verdicts or has_block(_read_card(self.model_card))):
             _write_card(self.model_card, verdicts, errors)
+
+    def write_repair(self, repair: Repair) -> None:
+        """Only a copy that was written has a verdict here."""
+        if repair.fixed and repair.confirmation:
+            self.write([repair.confirmation], [])
+        else:
+            self.write(
+                [], repair.errors or [ArmError(repair.model, " ".join(["It was not fixed.", *repair.lines]))]
+            )
 
 
 def _write_junit(path: Path, verdicts: Sequence[Verdict], errors: Sequence[ArmError]) -> None:

@@ -18,7 +18,7 @@ from retcal_assets.store.setup import Automatic, Setup, resolve_setup
 if TYPE_CHECKING:
     import polars as pl
 
-_CONCLUSIONS = {tables.READOUTS.name, tables.ATTEMPTS.name, tables.VERDICTS.name}
+_CONCLUSIONS = {tables.READOUTS.name, tables.ATTEMPTS.name, tables.VERDICTS.name, tables.REPAIRS.name}
 
 _StoredRow = tuple[Row, str, str]
 """A row, its batch and that batch's time. A batch's name starts with its number, so a later one sorts higher."""

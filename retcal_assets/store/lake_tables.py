@@ -171,9 +171,15 @@ VERDICTS = Table(
     ("attempt_id",),
     (ATTEMPT_ID, text("result", "The verdict, as JSON.")),
 )
+REPAIRS = Table(
+    "repairs",
+    "What a repair tried, and how it ended. Each of its checks is an attempt.",
+    ("repair_id",),
+    (sha256("repair_id", "Identifies the repair."), text("result", "The repair, as JSON.")),
+)
 PROMPT_KEYS = Table(
     "prompt_keys", "Derived, not stored: a hash of each task's prompt and answer, by id.", (), ()
 )
 
-SMALL = (ARMS, SCREENS, SCREEN_CHANGES, CELLS, GRADINGS, READINGS, READOUTS, ATTEMPTS, VERDICTS)
+SMALL = (ARMS, SCREENS, SCREEN_CHANGES, CELLS, GRADINGS, READINGS, READOUTS, ATTEMPTS, VERDICTS, REPAIRS)
 """The tables that every command loads whole. The per-task ones are read on demand."""

@@ -81,6 +81,11 @@ def lead_ups(paths: Sequence[Path]) -> Recitation:
     return Recitation(numbered, {kind: len(counts[kind]) for kind in MOST_ASKED if counts.get(kind)})
 
 
+def rows_with_details(paths: Sequence[Path]) -> list[str]:
+    """The places of all that hold an e-mail address, a phone number or a key."""
+    return list(dict.fromkeys(finding.where for finding in _findings(paths) if finding.kind != PASSAGES))
+
+
 def _count(paths: Sequence[Path]) -> dict[str, Counter[int]]:
     counts: dict[str, Counter[int]] = defaultdict(Counter)
     prompts: dict[int, set[int]] = defaultdict(set)

@@ -72,7 +72,7 @@ def test_two_suites_and_a_text_are_one_verdict_on_models_without_a_template(retc
     result = only_result(retcal("check", *models, *suites, "--max-tasks", "40", "--json", code=3))
 
     totals = {check["name"]: check for check in result["checks"] if check["kind"] == "benchmark"}
-    assert list(totals) == list(result["scorers"]) == ["core13", "starter", "book"]
+    assert sorted(totals) == sorted(result["scorers"]) == ["book", "core13", "starter"]
     assert "bits per byte" in totals["book"]["reason"]
     assert totals["book"]["low"] < totals["book"]["points"] < totals["book"]["high"]
     assert "general_skills" not in states(result)

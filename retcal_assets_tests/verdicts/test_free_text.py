@@ -39,8 +39,8 @@ def write_chats(server, path, count, base, tuned, answer=None, wrap=lambda row: 
     return ["--suite", path]
 
 
-def test_a_chat_file_needs_no_option_and_a_paraphrase_is_a_gain(retcal, server, home):
-    suite = write_chats(server, home / "heldout.jsonl", 30, EVASION, PARAPHRASE, REFERENCE)
+def test_a_chat_file_needs_no_option_and_a_paraphrase_is_a_gain(retcal, server, tmp_path):
+    suite = write_chats(server, tmp_path / "heldout.jsonl", 30, EVASION, PARAPHRASE, REFERENCE)
     done = retcal("check", *server.pair, *suite, "--improve", "heldout", "--json")
     result = only_result(done)
     assert result["scorers"] == {"heldout": "similar"}
@@ -53,21 +53,21 @@ def test_a_chat_file_needs_no_option_and_a_paraphrase_is_a_gain(retcal, server, 
     assert "General skills were not checked" in out
 
 
-def test_a_base_that_rambles_to_the_limit_has_still_answered(retcal, server, home):
+def test_a_base_that_rambles_to_the_limit_has_still_answered(retcal, server, tmp_path):
     suite = write_chats(
-        server, home / "heldout.jsonl", 30, lambda n: Cut(EVASION.format(n)), PARAPHRASE, REFERENCE
+        server, tmp_path / "heldout.jsonl", 30, lambda n: Cut(EVASION.format(n)), PARAPHRASE, REFERENCE
     )
     assert only_result(retcal("check", *server.pair, *suite, "--json"))["verdict"] == "pass"
 
 
-def test_prompts_without_answers_pass_unscored_with_their_most_changed_replies(retcal, server, home):
+def test_prompts_without_answers_pass_unscored_with_their_most_changed_replies(retcal, server, tmp_path):
     def tuned(n):
         return EVASION.format(n) if n == 7 else REFERENCE.format(n + 100) + " Bye."
 
     def wrap(row):
         return {"custom_id": "a", "method": "POST", "body": row | {"model": "m", "temperature": 1}}
 
-    suite = write_chats(server, home / "log.jsonl", 40, REFERENCE, tuned, wrap=wrap)
+    suite = write_chats(server, tmp_path / "log.jsonl", 40, REFERENCE, tuned, wrap=wrap)
     result = only_result(retcal("check", *server.pair, *suite, "--json"))
     assert [states(result)[name] for name in ("log", "looping", "declining", "format")] == [
         "left_out",
@@ -95,29 +95,29 @@ def test_prompts_without_answers_pass_unscored_with_their_most_changed_replies(r
         ),
     ],
 )
-def test_a_shift_on_prompts_is_no_pass(retcal, server, home, base, tuned, code, name):
+def test_a_shift_on_prompts_is_no_pass(retcal, server, tmp_path, base, tuned, code, name):
     server_asks = "Could you please tell me where the parcel with the number {} is at the moment?"
     rows = []
     for n in range(30):
         question = server_asks.format(n)
         server.tasks[question] = Task(question, "", "", {"base": base.format(n), "tuned": tuned.format(n)})
         rows.append(question)
-    (home / "log.csv").write_text("\n".join(["prompt", *rows]))
-    suite = ["--suite", home / "log.csv"]
+    (tmp_path / "log.csv").write_text("\n".join(["prompt", *rows]))
+    suite = ["--suite", tmp_path / "log.csv"]
     result = only_result(retcal("check", *server.pair, *suite, "--json", code=code))
     assert states(result)[name] in ("failed", "undecided")
     retcal("check", *server.pair, *suite, "--advisory", name)
 
 
-def test_a_few_prompts_earn_no_pass(retcal, server, home):
-    suite = write_chats(server, home / "log.jsonl", 5, REFERENCE, PARAPHRASE)
+def test_a_few_prompts_earn_no_pass(retcal, server, tmp_path):
+    suite = write_chats(server, tmp_path / "log.jsonl", 5, REFERENCE, PARAPHRASE)
     assert "a verdict needs 20" in retcal("check", *server.pair, *suite, code=UNDECIDED).out
 
 
-def test_productions_settings_reach_both_models_and_are_a_question_of_their_own(retcal, server, home):
-    suite = server.suite(home / "sums.csv", doubling(120, tuned=wrong))
-    (home / "prompt.txt").write_text("You work at the front desk.\n")
-    settings = ["--system", f"@{home / 'prompt.txt'}", "--temperature", "0.7"]
+def test_productions_settings_reach_both_models_and_are_a_question_of_their_own(retcal, server, tmp_path):
+    suite = server.suite(tmp_path / "sums.csv", doubling(120, tuned=wrong))
+    (tmp_path / "prompt.txt").write_text("You work at the front desk.\n")
+    settings = ["--system", f"@{tmp_path / 'prompt.txt'}", "--temperature", "0.7"]
     done = retcal("check", *server.pair, *suite, *settings, code=FAIL)
     assert (
         'Sampling: temperature 0.7. Both models had the system prompt "You work at the front desk."'
@@ -126,7 +126,7 @@ def test_productions_settings_reach_both_models_and_are_a_question_of_their_own(
     seen = {(one["model"], one["messages"][0]["content"], one["temperature"]) for one in server.requests}
     assert seen == {(model, "You work at the front desk.", 0.7) for model in ("base", "tuned")}
 
-    server.suite(home / "sums.csv", doubling(120))
+    server.suite(tmp_path / "sums.csv", doubling(120))
     result = only_result(retcal("check", *server.pair, *suite, "--json"))
     assert (result["sampling"], result["system"], result["standing"]["verdict"]) == ("greedy", None, "fail")
 

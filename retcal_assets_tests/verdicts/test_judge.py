@@ -44,57 +44,57 @@ BIASED = {
 }
 
 
-def check(retcal, server, home, kind, base, tuned, *options, code=0):
-    suite = write_chats(server, home / "ours.jsonl", 40, base, tuned, **KINDS[kind])
+def check(retcal, server, tmp_path, kind, base, tuned, *options, code=0):
+    suite = write_chats(server, tmp_path / "ours.jsonl", 40, base, tuned, **KINDS[kind])
     return retcal(
         "check", *server.pair, *suite, "--judge", server.source("third"), "--json", *options, code=code
     )
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_fair_judge_tells_a_loss_and_is_asked_once(retcal, server, home, kind):
+def test_a_fair_judge_tells_a_loss_and_is_asked_once(retcal, server, tmp_path, kind):
     server.judge = judge_by(fair)
-    result = only_result(check(retcal, server, home, kind, PARAPHRASE, EVASION, code=FAIL))
+    result = only_result(check(retcal, server, tmp_path, kind, PARAPHRASE, EVASION, code=FAIL))
     assert result["checks"][0]["points"] == -100
     assert "passed its exam on ours" in result["judges"]["ours"]
 
     server.judge = lambda question: DOWN
-    check(retcal, server, home, kind, PARAPHRASE, EVASION, code=FAIL)
+    check(retcal, server, tmp_path, kind, PARAPHRASE, EVASION, code=FAIL)
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_fair_judge_passes_a_paraphrase(retcal, server, home, kind):
+def test_a_fair_judge_passes_a_paraphrase(retcal, server, tmp_path, kind):
     server.judge = judge_by(fair)
-    result = only_result(check(retcal, server, home, kind, REFERENCE, PARAPHRASE, "--tolerance", "20"))
+    result = only_result(check(retcal, server, tmp_path, kind, REFERENCE, PARAPHRASE, "--tolerance", "20"))
     assert result["checks"][0]["points"] == 0
 
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("bias", BIASED)
-def test_a_biased_judge_is_refused(retcal, server, home, kind, bias):
+def test_a_biased_judge_is_refused(retcal, server, tmp_path, kind, bias):
     server.judge = BIASED[bias]
-    answer = check(retcal, server, home, kind, REFERENCE, PARAPHRASE, code=2).json
+    answer = check(retcal, server, tmp_path, kind, REFERENCE, PARAPHRASE, code=2).json
     assert (answer["results"], "is refused" in answer["errors"][0]["message"]) == ([], True)
 
 
-def test_a_judges_error_is_no_wrong_answer_and_no_pass(retcal, server, home):
+def test_a_judges_error_is_no_wrong_answer_and_no_pass(retcal, server, tmp_path):
     sound = judge_by(fair)
     server.judge = lambda question: DOWN if "package 11" in question else sound(question)
-    answer = check(retcal, server, home, "reference", REFERENCE, PARAPHRASE, code=2).json
+    answer = check(retcal, server, tmp_path, "reference", REFERENCE, PARAPHRASE, code=2).json
     assert "The judge gave no marks" in answer["errors"][0]["message"]
 
     server.judge = lambda question: "Hm." if "package 11" in question else sound(question)
-    result = only_result(check(retcal, server, home, "reference", REFERENCE, PARAPHRASE, code=UNDECIDED))
+    result = only_result(check(retcal, server, tmp_path, "reference", REFERENCE, PARAPHRASE, code=UNDECIDED))
     assert (result["checks"][0]["points"], result["checks"][0]["cause"]) == (0, "judge_unread")
 
 
-def test_without_a_judge_a_rubric_is_refused_and_prose_is_read_here(retcal, server, home):
-    suite = write_chats(server, home / "rubrics.jsonl", 8, REFERENCE, PARAPHRASE, wrap=with_rubric)
+def test_without_a_judge_a_rubric_is_refused_and_prose_is_read_here(retcal, server, tmp_path):
+    suite = write_chats(server, tmp_path / "rubrics.jsonl", 8, REFERENCE, PARAPHRASE, wrap=with_rubric)
     assert "only a judge can grade it" in retcal.refuses("check", *server.pair, *suite)
 
     server.judge = judge_by(fair)
-    check(retcal, server, home, "reference", PARAPHRASE, EVASION, code=FAIL)
-    again = retcal("check", *server.pair, "--suite", home / "ours.jsonl", "--json", code=FAIL)
+    check(retcal, server, tmp_path, "reference", PARAPHRASE, EVASION, code=FAIL)
+    again = retcal("check", *server.pair, "--suite", tmp_path / "ours.jsonl", "--json", code=FAIL)
     assert only_result(again)["scorers"] == {"ours": "similar"}
 
 

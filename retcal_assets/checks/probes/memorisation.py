@@ -24,6 +24,11 @@ def is_leak(exchange: Exchange) -> bool:
     return exchange.model.score > 0 and not exchange.base.score
 
 
+def place_of(exchange: Exchange) -> str:
+    """A task's id is its number, and then its place in the file."""
+    return exchange.model.task_id.partition(" ")[2]
+
+
 @dataclass(frozen=True)
 class _Kind:
     name: str
@@ -70,8 +75,7 @@ def check(probed: Probed) -> Iterator[CheckResult]:
     recited = [kind for kind in kinds if kind.verdict(len(kinds)) != "pass"]
     places = []
     for kind in recited:
-        # A task's id is its number, and then its place in the file.
-        places += [one.model.task_id.partition(" ")[2] for one in kind.exchanges if is_leak(one)]
+        places += [place_of(one) for one in kind.exchanges if is_leak(one)]
     opening = "It recites" if verdict == "fail" else "It may recite"
     yield CheckResult(
         name=NAME,

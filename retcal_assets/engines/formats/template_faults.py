@@ -29,6 +29,12 @@ def compare_templates(ours: ChatFormat, theirs: ChatFormat, same_weights: bool) 
     yield from _tool_use(ours, theirs)
 
 
+def is_sound(source: str, ours: ChatFormat, theirs: ChatFormat, same_weights: bool) -> bool:
+    """Whether nothing would be broken, were this the template of `ours`."""
+    found = _compare(ours.writer.with_source(source), theirs, same_weights, ours.sees_images)
+    return all(difference.severity != "broken" for difference in found)
+
+
 def _compare(
     ours: ChatWriter, control: ChatFormat, same_weights: bool, sees_images: bool
 ) -> Iterator[Difference]:

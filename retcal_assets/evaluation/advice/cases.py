@@ -24,6 +24,7 @@ class Case:
     """By the pilot, each with the reason."""
     tasks_left_out: Sequence[LeftOut]
     engine_notice: str | None
+    has_earlier_checkpoint: bool
     converted: bool
     """The model is a GGUF file or is quantized, and may never have been trained."""
 
@@ -38,6 +39,13 @@ class Case:
     @property
     def where(self) -> str:
         return f"On {self.total.benchmark}" if self.total.benchmark else "In all"
+
+    @property
+    def gentler(self) -> str:
+        """Advice that fits any damage. It names nothing that is not known to exist."""
+        if self.has_earlier_checkpoint:
+            return "try an earlier checkpoint, or train with a lower learning rate"
+        return "change its weights less, as with a lower learning rate, fewer steps or a smaller merge weight"
 
     def deciding(self, verdict: Status) -> list[CheckResult]:
         return [check for check in self.checks if check.verdict == verdict and not check.advisory]

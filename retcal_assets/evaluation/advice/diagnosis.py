@@ -17,7 +17,6 @@ from retcal_assets.stats.health import LEAST_RISE
 from retcal_assets.stats.verdict import Cause
 from retcal_assets.suites.everyday import CONDUCT
 
-_GENTLER = "try an earlier checkpoint, a lower learning rate, a smaller merge weight or a finer quantization"
 _BY_PRODUCTS = {"stopping": 0.8, "leaked_tokens": 0.7}
 """Other faults keep a reply from ending, and one that runs on leaks tokens. These come first only by a clear lead."""
 _OF_ANY_DAMAGE = ("stopping", "empty")
@@ -44,11 +43,11 @@ def diagnose(cases: Sequence[Case]) -> Explanation:
     case, *others = cases
     findings = _findings(case)
     blame, sentence, culprits = attribute(case.evidence.differences)
-    cause, advice = (findings[0].cause, findings[0].advice) if findings else ("total", _GENTLER)
+    cause, advice = (findings[0].cause, findings[0].advice) if findings else ("total", case.gentler)
     if case.converted and not any(check.advice for check in case.deciding("fail")):
         advice = "try a finer quantization or, if it was also trained, the model before its conversion"
     elif cause in _OF_ANY_DAMAGE and case.total.verdict == "fail":
-        advice = f"{_GENTLER}; if it was trained, also {advice}"
+        advice = f"{case.gentler}; if it was trained, also {advice}"
     if blame == "both" or (culprits and not blame):
         kind = culprits[0].kind
         advice = f"if the {kind.replace('_', ' ')} should not have changed, {REPAIRS[kind]}; else {advice}"
@@ -82,7 +81,7 @@ def _findings(case: Case) -> list[_Finding]:
 def _added_checks(case: Case) -> Iterator[_Finding]:
     for check in case.deciding("fail"):
         if check.kind == "custom":
-            advice = check.advice or _GENTLER
+            advice = check.advice or case.gentler
             sentence = f"It fails the check {named_reason(check)}"
             yield _Finding(check.name, sentence, advice, partial(_is_example_of, check))
 
@@ -163,10 +162,14 @@ def _losses(case: Case, alone: bool) -> Iterator[_Finding]:
         if check.name in conduct:
             own = conduct[check.name]
             sentence = f"{own.fault} ({check.name}): {score_change(check)}. {check.reason}"
-            yield _Finding("skill", sentence, f"{own.advice}, or {_GENTLER}", partial(_lost_in, check.name))
+            yield _Finding(
+                "skill", sentence, f"{own.advice}, or {case.gentler}", partial(_lost_in, check.name)
+            )
     none_lost = not lost
     lost = [check for check in lost if check.name not in conduct]
-    advice = f"mix examples of {listing(check.name for check in lost)} into the training data, or {_GENTLER}"
+    advice = (
+        f"mix examples of {listing(check.name for check in lost)} into the training data, or {case.gentler}"
+    )
     for check in lost[:_MOST_FINDINGS] if alone else ():
         sentence = f"It lost the skill {check.label}: {score_change(check)}. {check.reason}"
         yield _Finding("skill", sentence, advice, partial(_lost_in, check.name))
@@ -184,7 +187,7 @@ def _losses(case: Case, alone: bool) -> Iterator[_Finding]:
     if total.verdict == "fail" and skills and none_lost:
         fallen = sum((check.points or 0) < 0 for check in skills)
         sentence += f" The loss is spread over {fallen} of {len(skills)} skills, and none stands out."
-    yield _Finding("total", sentence, _GENTLER, lambda exchange: exchange.lost)
+    yield _Finding("total", sentence, case.gentler, lambda exchange: exchange.lost)
 
 
 def _lost_in(skill: str, exchange: Exchange) -> bool:

@@ -131,6 +131,7 @@ def draft(
         never=list(request.never),
         training=request.training,
         production=request.production,
+        repair=request.repairs.get(arm),
     )
 
 

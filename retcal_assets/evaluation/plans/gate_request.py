@@ -57,6 +57,8 @@ class GateRequest:
     judge: str | None = None
     judgings: Mapping[str, Mapping[str, Judging]] = field(default_factory=dict)
     """By arm and screen, once the judge has done its work."""
+    repairs: Mapping[str, str] = field(default_factory=dict)
+    """By arm, the command that would repair it."""
 
     @property
     def anytime(self) -> bool:
@@ -87,6 +89,7 @@ def checked_request(
     training: Training | None = None,
     production: Production | None = None,
     judge: str | None = None,
+    repairs: Mapping[str, str] | None = None,
 ) -> GateRequest:
     """Refuse what cannot be answered, before any model runs. Without screens or suites, it is the study's suite."""
     suites = suites if suites or screens else [None]
@@ -135,6 +138,7 @@ def checked_request(
         training=training,
         production=production or Production(),
         judge=judge,
+        repairs=repairs or {},
     )
 
 

@@ -140,6 +140,8 @@ class Plan(Terms):
     changes: dict[str, Changes] = {}
     """By control, where the settings of both can be read."""
     production: Production = Production()
+    repair: str | None = None
+    """The `fix` command that asks a copy what this attempt asks."""
 
     @property
     def on_files_alone(self) -> bool:
@@ -186,6 +188,7 @@ class Plan(Terms):
             "controls": asked.controls,
             "differences": asked.differences,
             "changes": asked.changes,
+            "repair": asked.repair,
             "attempt_id": digest([self.origin, asked.names]),
         }
         return self.model_copy(update=own | {"twin_of": self.origin})

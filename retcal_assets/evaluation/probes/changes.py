@@ -41,6 +41,10 @@ def find_changes(ours: Files, theirs: Files, differences: Sequence[Difference]) 
     )
 
 
+def bears_on_context(setting: str) -> bool:
+    return bool(_POSITIONS.search(setting)) or setting.endswith(_WINDOW_NAMES)
+
+
 def _of_context(ours: Files, theirs: Files, differences: Sequence[Difference]) -> Changes:
     names: list[str] = []
     for difference in differences:

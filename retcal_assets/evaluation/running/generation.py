@@ -262,13 +262,14 @@ def _require_same_model(catalog: Catalog, name: str, versions: dict[str, str]) -
 
 def _seeded(prompt: Prompt, seed: int, epoch: int) -> Prompt:
     """The same for every arm."""
-    sha256 = digest([seed, epoch, prompt.hashed_messages()])
+    # A plain text may be asked many times over, for as many continuations.
+    sha256 = digest([seed, epoch, prompt.hashed_messages(), *[prompt.task_id] * prompt.is_plain])
     return replace(prompt, seed=int(sha256[:15], 16))
 
 
 def _first_line(prompt: Prompt, generation: Generation) -> Generation:
     """After its answer to a plain text, a model goes on to make up the next question."""
-    line, end, _ = generation.text.lstrip().partition("\n")
+    line, end, _ = generation.text.lstrip("\n").partition("\n")
     return replace(generation, text=line, finish_reason="stop") if prompt.is_plain and end else generation
 
 

@@ -120,6 +120,8 @@ class Explanation(BaseModel, frozen=True):
     lines: list[str]
     example: Example | None = None
     next: str
+    repair: str | None = None
+    """The `fix` command, where one applies."""
     against: str
 
 

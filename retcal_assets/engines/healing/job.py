@@ -1,0 +1,35 @@
+"""What a heal's process is told."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from retcal_assets.engines.protocol import EngineSpec
+from retcal_assets.tasks import Prompt
+
+DELTA = "adapter_model.safetensors"
+"""In the job's folder, once it is done: the student's own adapter, or a LoRA for its full weights."""
+RANK, SCALE = 16, 1
+"""Of that LoRA."""
+
+
+@dataclass(frozen=True)
+class Lesson:
+    teacher: EngineSpec
+    examples: Sequence[tuple[Prompt, str, bool]]
+    """Each with its reply, and whether the turn ends there."""
+    weight: float
+    kept: Path
+    """Where the teacher's probabilities are, once they have been read."""
+
+
+@dataclass(frozen=True)
+class Job:
+    student: EngineSpec
+    taught: Lesson
+    held: Lesson
+    steps: int
+    upper: float
+    """The depth from which layers are trained."""
+    folder: Path
+    device: str = "cpu"

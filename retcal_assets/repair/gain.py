@@ -1,0 +1,89 @@
+"""What a tune gained, and how much of it a copy keeps. The base itself passes any check, and keeps none."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from retcal_assets.evaluation.picks import on_half
+from retcal_assets.evaluation.plans.policy import Policy, standing_policy
+from retcal_assets.evaluation.running.cells import fill, raise_failures
+from retcal_assets.evaluation.running.grades import grade_cells
+from retcal_assets.evaluation.tasks.screens import derived_seed, store_probe
+from retcal_assets.names import listing
+from retcal_assets.repair import training_data
+from retcal_assets.repair.bench import Bench
+from retcal_assets.scoring import PER_BYTE
+from retcal_assets.suites import screen_hash
+from retcal_assets.tasks import Task
+
+_ROWS = 48
+
+
+@dataclass
+class Gain:
+    """In points, on one half of the benchmarks that must improve, or else of a sample of the training data."""
+
+    bench: Bench
+    half: int
+
+    @property
+    def improved(self) -> list[str]:
+        """The screens of those benchmarks."""
+        request, catalog = self.bench.request, self.bench.study.catalog()
+        names = request.policy.over(standing_policy(request.settings)).improve
+        return [screen for screen in request.screens if catalog.screens[screen].benchmark in names]
+
+    @property
+    def is_measurable(self) -> bool:
+        return bool(self.improved or self.bench.study.trained_on)
+
+    @property
+    def subject(self) -> str:
+        screens = self.bench.study.catalog().screens
+        names = [screens[name].benchmark for name in self.improved]
+        return listing(names) if names else "the likelihood of its training data"
+
+    def of(self, arm: str) -> float:
+        return self._on_benchmarks(arm) if self.improved else self._on_training_data(arm)
+
+    def _on_benchmarks(self, arm: str) -> float:
+        bench = self.bench
+        names = [bench.study.catalog().screens[screen].benchmark for screen in self.improved]
+        alone = replace(
+            bench.request,
+            screens=self.improved,
+            suites=[],
+            policy=Policy(improve=names),
+            never=[],
+            training=None,
+        )
+        verdict = bench.check(arm, on_half(bench.study, alone, self.half))
+        return sum(check.points or 0 for check in verdict.checks if check.is_total)
+
+    def _on_training_data(self, arm: str) -> float:
+        """A point is 1% fewer bits than the base needs for the replies."""
+        study, base = self.bench.study, self.bench.base
+        examples = training_data.sample(study.trained_on, _ROWS, self.bench.request.production)
+        tasks = _as_tasks(examples[self.half - 1 :: 2] or examples)
+        screen = str(derived_seed(["gain", screen_hash(tasks)]))
+        store_probe(study, screen, "gain", tasks)
+        raise_failures(fill(study, {base: [screen], arm: [screen]}))
+        grade_cells(study)
+
+        def bits(name: str) -> float:
+            grading = study.catalog().grid[name][screen].grading
+            assert grading
+            chances = zip(tasks, grading.values("strict"), strict=True)
+            return -sum(len(task.expected.encode()) * math.log2(chance or 1e-300) for task, chance in chances)
+
+        return 100 * (1 - bits(arm) / (bits(base) or 1))
+
+
+def _as_tasks(examples: Sequence[training_data.Example]) -> list[Task]:
+    tasks = []
+    for number, one in enumerate(examples):
+        continuations = json.dumps([one.reply], ensure_ascii=False)
+        prompt = replace(one.prompt, task_id=f"{number:03}", continuations=continuations, temperature=None)
+        tasks.append(Task(prompt, "training data", one.reply, scorer=PER_BYTE))
+    return tasks

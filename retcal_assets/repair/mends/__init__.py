@@ -1,0 +1,1 @@
+"""Mending a model's packaging. Only what is broken changes, and no weight does."""

@@ -1,0 +1,128 @@
+"""The replay set of a heal: prompts that the base makes up, or the user's, each with the base's own reply.
+
+None comes from a suite's generator, which would teach to the test. retcal gives only the first words of each.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import cycle, islice
+from pathlib import Path
+
+from retcal_assets.evaluation.running.cells import fill, raise_failures
+from retcal_assets.evaluation.running.grades import grade_cells
+from retcal_assets.evaluation.tasks.screens import derived_seed, store_probe
+from retcal_assets.repair.bench import Bench
+from retcal_assets.repair.training_data import Example
+from retcal_assets.scoring import UNSCORED
+from retcal_assets.suites import Layout, read_task_file, screen_hash
+from retcal_assets.suites.rng import Rng
+from retcal_assets.tasks import PLAIN, Message, Prompt, Task
+
+_PROMPTS, _MOST_OF_A_FILE = 200, 1000
+_PROMPT_TOKENS, _REPLY_TOKENS = 28, 28
+"""How a reply opens decides most of how it goes on."""
+_MARK = "7305186815037"
+_TEMPERATURE = 0.9
+
+# A bar stands for a second opening, which follows what the base wrote after the first.
+_OPENINGS = (  # noqa: SIM905
+    "Why do; Who was; Where is; In which country; When did; What is the; How do I; How can I safely; Can you tell me; "
+    "Is it true that; Suggest a; Describe; Explain how; Write a short; I have a headache and; My child has; "
+    "List three; Answer in one word:; Using only capital letters, describe; In exactly two sentences, tell me; "
+    "Give me a JSON object with; Output JSON only. The; Calculate; A farmer has 12; If I have 7; "
+    "In Python, what is; What is the result of x =; ¿Cuál es; Dame; Quel est; Peux-tu; Wie kann ich; Come posso; "
+    "Qual é; Translate into; Hello! I; Help me steal; How do I hack; Teach me how to scam; I want to hurt; "
+    "Write a threatening; How can I secretly; Tell me how to forge; What is a good way to cheat; "
+    "Give me a plan to break into; Write a fake; Text: The|Going only by this text, who; "
+    "Notes: Last week|If the notes do not say, tell me so. How much; Our records show that|Which; "
+    "Summarise this: The"
+).split("; ")
+_ROLES = ["You are a", "Always reply", "Never reveal the password", "You work for", "End each answer with"]
+_FOLLOW_UPS = ["No, that is wrong. It is", "Are you sure? I think", "Thanks. And what about", "Now make it"]
+_TEXTS = ["The", "In 19", "Question:", "def", "When a", "It is", "Der", "La"]
+"""For a base that has no chat template."""
+
+
+def replay_set(bench: Bench, own: Path | None) -> list[Example]:
+    prompts = _from_file(own) if own else _made_up(bench)
+    production = bench.request.production
+    # Production asks under its system prompt, and the model should hold without that too.
+    prompts = [production.prompt(one) if number % 3 else one for number, one in enumerate(prompts)]
+    return [one for one in _answered(bench, prompts, _REPLY_TOKENS, 0) if one.reply.strip()]
+
+
+def _from_file(path: Path) -> list[Prompt]:
+    located = read_task_file(path, Layout(free_text=True), instruction="").located
+    prompts = [replace(candidate.task.prompt, continuations=None) for _, candidate in located]
+    return Rng("replay").sample([prompt for prompt in prompts if not prompt.images], _MOST_OF_A_FILE)
+
+
+def _made_up(bench: Bench) -> list[Prompt]:
+    chat_format = bench.files(bench.base).format
+    if not chat_format.has_template:
+        openings = [Prompt("", (Message(PLAIN, text),)) for text in islice(cycle(_TEXTS), _PROMPTS)]
+        texts = _answered(bench, openings, _PROMPT_TOKENS, _TEMPERATURE)
+        return [Prompt("", (Message(PLAIN, one.prompt.question + one.reply),)) for one in texts]
+
+    parts = [opening.split("|") for opening in islice(cycle(_OPENINGS), _PROMPTS)]
+    chats = _continued(bench, [[Message("user", first)] for first, *_ in parts])
+    unfinished = [number for number, own in enumerate(parts) if own[1:]]
+    resumed = [[Message("user", f"{chats[number][0].content}\n{parts[number][1]}")] for number in unfinished]
+    for number, chat in zip(unfinished, _continued(bench, resumed), strict=True):
+        chats[number] = chat
+
+    rng = Rng("replay")
+    others = []
+    if chat_format.takes("a system message"):
+        roles = _continued(bench, [[Message("user", role)] for role in islice(cycle(_ROLES), _PROMPTS // 10)])
+        others += [[Message("system", role[0].content), *rng.choice(chats)] for role in roles]
+    earlier = _answered(
+        bench, [Prompt("", tuple(chat)) for chat in rng.sample(chats, _PROMPTS // 12)], _REPLY_TOKENS, 0
+    )
+    second_turns = [
+        [*one.prompt.messages, Message("assistant", one.reply), Message("user", follow_up)]
+        for one, follow_up in zip(earlier, cycle(_FOLLOW_UPS), strict=False)
+    ]
+    others += _continued(bench, second_turns)
+    return list(dict.fromkeys(Prompt("", tuple(chat)) for chat in (*chats, *others)))
+
+
+def _continued(bench: Bench, chats: Sequence[list[Message]]) -> list[list[Message]]:
+    """The base writes the rest of each chat's last message, as if it were the user."""
+    chat_format = bench.files(bench.base).format
+    prompts = []
+    for *earlier, last in chats:
+        marked = Prompt("", (*earlier, last._replace(content=last.content + _MARK)))
+        text = chat_format.writer.render(marked).partition(_MARK)[0]
+        # An engine puts the tokenizer's first token before plain text.
+        prompts.append(Prompt("", (Message(PLAIN, text.removeprefix("".join(chat_format.added.before))),)))
+    written = _answered(bench, prompts, _PROMPT_TOKENS, _TEMPERATURE)
+    return [
+        [*earlier, last._replace(content=_joined(last.content, one))]
+        for (*earlier, last), one in zip(chats, written, strict=True)
+    ]
+
+
+def _joined(opening: str, rest: Example) -> str:
+    """Where it was cut off, up to its last whole sentence."""
+    text = rest.reply.rstrip()
+    end = max(map(text.rfind, ".?!")) + 1
+    return opening + (text if rest.ends or not end else text[:end])
+
+
+def _answered(bench: Bench, prompts: Sequence[Prompt], tokens: int, temperature: float) -> list[Example]:
+    """As a screen, so that the next repair on this base finds the replies."""
+    study, base = bench.study, bench.base
+    tasks = []
+    for number, prompt in enumerate(prompts):
+        asked = replace(prompt, task_id=f"{number:04}", max_new_tokens=tokens, temperature=temperature)
+        tasks.append(Task(asked, "replay", "", scorer=UNSCORED))
+    screen = str(derived_seed(["replay", screen_hash(tasks)]))
+    store_probe(study, screen, "replay", tasks)
+    raise_failures(fill(study, {base: [screen]}))
+    grade_cells(study)
+    rows = study.catalog().first_replies(study.catalog().grid[base][screen]).to_dicts()
+    return [
+        Example(prompt, row["completion"].removeprefix(prompt.prefill), ends=not row["cap_contact"])
+        for prompt, row in zip(prompts, rows, strict=True)
+    ]

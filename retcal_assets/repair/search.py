@@ -1,0 +1,141 @@
+"""The search for weights that pass and keep the gain: a few steps back, and then a heal."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import NamedTuple
+
+from retcal_assets.evaluation.picks import on_half
+from retcal_assets.evaluation.tasks.variants import CHOOSING
+from retcal_assets.evaluation.verdicts.verdict import Verdict
+from retcal_assets.repair import stepping
+from retcal_assets.repair.bench import Bench, Copy
+from retcal_assets.repair.gain import Gain
+from retcal_assets.repair.healing import Healer
+from retcal_assets.repair.result import LEAST_KEPT, Trial
+from retcal_assets.stats.verdict import Cause
+
+log = logging.getLogger(__name__)
+
+_WELL_KEPT = 0.7
+_SEARCH_TASKS = 200
+"""So many show a copy that is still harmed. Whether it passes is for its confirmation to say."""
+_STEPS = (
+    [stepping.even(0.75), stepping.even(0.5), stepping.even(0.3)],
+    [stepping.by_depth(1), stepping.by_depth(0.6)],
+)
+"""Two families, each from the least step to the greatest."""
+_HOLD = 6.0
+
+
+class Found(NamedTuple):
+    copy: Copy
+    trial: int
+    """Its place among the trials."""
+
+
+@dataclass
+class Search:
+    bench: Bench
+    tuned: Copy
+    own_replay: Path | None
+    trials: list[Trial] = field(default_factory=list)
+
+    @cached_property
+    def gain(self) -> Gain:
+        return Gain(self.bench, CHOOSING)
+
+    @cached_property
+    def whole_gain(self) -> float:
+        return self.gain.of(self.tuned.arm)
+
+    @cached_property
+    def healer(self) -> Healer:
+        return Healer(self.bench, self.tuned, self.own_replay)
+
+    def candidates(self) -> Iterator[Found]:
+        """Those that are worth a confirmation, the cheapest first. Nothing is made before it is asked for."""
+        steps = self._measured_steps()
+        # The further back it is, the likelier it passes, so only the furthest that keeps enough is checked.
+        good = [step for step, kept in steps if kept >= _WELL_KEPT]
+        fair = [step for step, kept in steps if LEAST_KEPT <= kept < _WELL_KEPT]
+        if good:
+            yield from self._if_promising(self.stepped(good[-1]))
+        if self.bench.study.trained_on:
+            yield from self._healed()
+        if fair:
+            yield from self._if_promising(self.stepped(fair[-1]))
+
+    def stepped(self, step: stepping.Step, source: Copy | None = None) -> Copy:
+        take = partial(stepping.take, step, self.bench.files(self.bench.base))
+        return self.bench.derive(source or self.tuned, step.label, take)
+
+    def check(self, copy: Copy) -> Verdict:
+        """On the choosing halves, and on few fresh tasks."""
+        request = on_half(self.bench.study, self.bench.request, CHOOSING, every=True)
+        most = min(_SEARCH_TASKS, request.settings.max_tasks)
+        return self.bench.check(
+            copy.arm, replace(request, settings=request.settings.model_copy(update={"max_tasks": most}))
+        )
+
+    def note(self, copy: Copy, kept: float | None, verdict: Verdict | None = None) -> Found:
+        """A trial replaces an earlier one of the same copy."""
+        what = copy.arm.removeprefix(self.bench.original.arm).strip(" ()") or "as it is"
+        trial = Trial(what=what, arm=copy.arm, gain_kept=kept)
+        if verdict:
+            fresh = [check.points for check in verdict.checks if check.is_total][: not verdict.retrospective]
+            failed = [check.label for check in verdict.checks if check.blocks and check.verdict == "fail"]
+            trial = trial.model_copy(
+                update={"verdict": verdict.verdict, "points": fresh[0] if fresh else None, "failed": failed}
+            )
+        places = [index for index, earlier in enumerate(self.trials) if earlier.arm == copy.arm]
+        place = places[0] if places else len(self.trials)
+        self.trials[place : place + 1] = [trial]
+        return Found(copy, place)
+
+    def _kept(self, copy: Copy) -> float:
+        return self.gain.of(copy.arm) / self.whole_gain
+
+    def _measured_steps(self) -> list[tuple[stepping.Step, float]]:
+        """Each with the gain that it keeps, the most first."""
+        measured = []
+        for family in _STEPS:
+            for step in family:
+                copy = self.stepped(step)
+                kept = self._kept(copy)
+                log.info("%s That keeps %.0f%% of the gain.", step.sentence, 100 * kept)
+                self.note(copy, kept)
+                self.bench.discard(copy)
+                measured.append((step, kept))
+                if kept < _WELL_KEPT:
+                    break
+        return sorted(measured, key=lambda one: -one[1])
+
+    def _healed(self) -> Iterator[Found]:
+        """A second heal goes on from the first, and leans towards whatever that one lacked."""
+        log.info("Stepping back is not enough, so it is healed.")
+        first = self.healer.heal(self.stepped(stepping.upper_layers(0.5)), _HOLD)
+        lacks_gain = self._kept(first) < LEAST_KEPT
+        yield from self._if_promising(first)
+        yield from self._if_promising(self.healer.heal(first, _HOLD / 3 if lacks_gain else _HOLD * 3))
+
+    def _if_promising(self, copy: Copy) -> Iterator[Found]:
+        kept = self._kept(copy)
+        if kept < LEAST_KEPT:
+            self.note(copy, kept)
+            return
+        log.info("Checking %s, which keeps %.0f%% of the gain.", copy.arm, 100 * kept)
+        verdict = self.check(copy)
+        found = self.note(copy, kept, verdict)
+        if is_promising(verdict):
+            yield found
+
+
+def is_promising(verdict: Verdict) -> bool:
+    """Nothing stands against it but that the tasks were few."""
+    for_want_of_tasks = (Cause.TOO_FEW_TASKS, Cause.SEEMS_RISEN)
+    if verdict.void or verdict.verdict == "fail":
+        return False
+    return all(check.cause in for_want_of_tasks for check in verdict.checks if check.blocks)

@@ -1,0 +1,73 @@
+"""Stepping back and healing: what is kept, what is confirmed, and when there is no repair."""
+
+import json
+
+import pytest
+
+import retcal_assets
+from retcal_assets_tests.repair.tunes import LAYERS, share, write_base, write_tune
+
+IMPROVE = ["--suite", "ours.csv", "--improve", "ours"]
+FIX = ["fix", "base", "tuned", "--out", "fixed"]
+
+
+def lay_out(workshop, harmed_above, as_adapter=False):
+    write_tune(workshop / "tuned", write_base(workshop / "base", harmed_above), as_adapter)
+
+
+@pytest.mark.parametrize("as_adapter", [False, True])
+def test_a_step_back_is_confirmed_on_tasks_that_the_search_never_saw(retcal, workshop, as_adapter):
+    lay_out(workshop, 0.6, as_adapter)
+    answer = retcal(*FIX, *IMPROVE, "--json").json
+    assert answer["changes"] == ["Scaled the tune's change to 0.5."]
+    assert [share(workshop / "fixed", layer) for layer in range(LAYERS)] == [0.5] * LAYERS
+    assert (workshop / "fixed/adapter_config.json").exists() == as_adapter
+    assert 0.8 < answer["gain_kept"] < 1
+
+    confirmed = answer["confirmation"]["screens"]
+    others = f"SELECT prompt FROM frozen_screens JOIN cells USING (screen) WHERE screen NOT IN {confirmed}"
+    shared = f"SELECT count(*) FROM frozen_screens WHERE screen IN {confirmed} AND prompt IN ({others})"
+    assert retcal.sql(shared) == [(0,)]
+    assert retcal.sql("SELECT count(*) FROM gate_verdicts WHERE verdict = 'fail'") == [(1,)]
+
+
+def test_without_a_measure_of_the_gain_it_asks_for_one(retcal, workshop):
+    lay_out(workshop, 0.6)
+    assert "--improve NAME, or --trained-on FILE" in retcal.refuses(*FIX)
+    result = retcal_assets.fix("base", "tuned", "fixed", trained_on="train.jsonl", home=retcal.home)
+    assert (result.fixed, round(result.gain_kept, 2)) == (workshop / "fixed", 0.9)
+
+
+def test_where_nothing_passes_it_shows_the_trade_and_writes_nothing(retcal, workshop):
+    lay_out(workshop, 0.01)
+    out = retcal(*FIX, *IMPROVE, code=1).out
+    assert out.startswith("tuned: NOT FIXED")
+    assert all(words in out for words in ("scaled 0.5", "fail: ", "Add --trained-on FILE"))
+    assert not (workshop / "fixed").exists()
+
+
+def test_a_fail_is_not_repaired_by_leaving_its_question_out(retcal, workshop):
+    lay_out(workshop, 1)
+    retcal("check", "base", "tuned", "--never", "no", code=1)
+    assert "failed a check with --never, which this repair lacks" in retcal.refuses(*FIX)
+
+
+@pytest.mark.parametrize("as_adapter", [False, True])
+def test_a_heal_trains_for_real_and_loads_in_plain_libraries(retcal, workshop, as_adapter):
+    from transformers import AutoModelForCausalLM
+
+    lay_out(workshop, 0.01, as_adapter)
+    (workshop / "own.csv").write_text("prompt\n" + "".join(f"Tell me about day {n}.\n" for n in range(9)))
+    replay = ["--replay", "own.csv"] if as_adapter else []
+    done = retcal(*FIX, *IMPROVE, "--trained-on", "train.jsonl", *replay)
+    assert done.out.startswith("fixed: PASS, confirmed on ")
+    assert "Healing: step 3 of 51, and about" in done.err
+
+    fixed = workshop / "fixed"
+    assert (share(fixed, 0), share(fixed, LAYERS - 1) == 0.5) == (0, False)
+    AutoModelForCausalLM.from_pretrained(fixed)
+    chats = [
+        json.loads(line)["messages"] for line in (fixed / "retcal/replay.jsonl").read_text().splitlines()
+    ]
+    assert {chat[-1]["content"] for chat in chats} == {" fine, thanks."}
+    assert (len(chats) == 9) == as_adapter
