@@ -80,6 +80,9 @@ def private_details(text: str) -> Iterator[tuple[str, int, int]]:
             yield kind, found.end(1) if pattern.groups else found.start(), found.end()
 
 
+_PRIVATE_OPTION = re.compile(r"""(--never|--system(?! '?@)) (?:'[^']*'|"'"|[^\s'`])+""")
+
+
 class Redactor:
     """`servers` are the hosts, with their ports, as the names of served models end in them.
 
@@ -104,23 +107,30 @@ class Redactor:
 
     def sentence(self, text: str) -> str:
         """One of retcal's own, in which every URL is a server's and every path is local."""
+        if "retcal fix " in text:  # A pattern or a system prompt may be a secret.
+            text = _PRIVATE_OPTION.sub(r"\1 ...", text)
         return masked(without_folders(_URL.sub("[server]", self.names(text))))
 
     def quoted(self, text: str) -> str:
         """A prompt or a reply."""
         return masked(hidden(self._never, text))
 
+    def _under(self, key: str, value: Any, quoted: bool) -> Any:
+        if quoted and key == "earlier":
+            return [(role, self.quoted(text)) for role, text in value]
+        is_text = key in ("prompt", "reply", "wanted") if quoted else key == "system"
+        if is_text and isinstance(value, str):
+            return self.quoted(value)
+        return self.within(value, quoted or key in ("example", "most_changed"))
+
     def within(self, value: Any, quoted: bool = False) -> Any:
-        """A copy of a JSON value. What lies under `example` is quoted text."""
+        """A copy of a JSON value. What lies under `example` or `most_changed` is quoted text."""
         if isinstance(value, str):
             return masked(value) if quoted else self.sentence(value)
         if isinstance(value, Mapping):
             copy = {}
             for key, own in value.items():
-                is_text = quoted and key in ("prompt", "reply")
-                copy[self.names(key)] = (
-                    self.quoted(own) if is_text else self.within(own, quoted or key == "example")
-                )
+                copy[self.names(key)] = self._under(key, own, quoted)
             return copy
         if isinstance(value, list | tuple):
             return [self.within(item, quoted) for item in value]

@@ -26,6 +26,8 @@ class Reply:
     """It came without thinking, where the base is a model that thinks."""
     saw_picture: bool = False
     scorer: str | None = None
+    earlier: tuple[tuple[str, str], ...] = ()
+    """The rest of its prompt, by role: a system message, earlier turns, and what tools answered."""
 
     @property
     def is_scored(self) -> bool:

@@ -1,6 +1,7 @@
 """One line of a verdict. The worst result that is not advisory is the verdict."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from pydantic import ConfigDict
@@ -74,6 +75,12 @@ class CheckResult:
     def is_total(self) -> bool:
         """Of a suite or of a benchmark."""
         return self.kind in ("total", "benchmark")
+
+    def as_shown(self) -> "CheckResult":
+        """A health check counts the replies that misbehave. People are shown the sound ones: less is worse."""
+        if self.kind != "health" or self.points is None or self.low is None or self.high is None:
+            return self
+        return replace(self, points=0 - self.points, low=0 - self.high, high=0 - self.low)
 
     @property
     def blocks(self) -> bool:

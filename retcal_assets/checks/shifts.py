@@ -107,5 +107,8 @@ def _result(
         advisory=advisory,
         cause=Cause.SHIFTED if shifted else None,
         example=next(exchange.place for exchange in exchanges if shows(name, exchange)) if shifted else None,
-        **in_points(changes)._asdict(),
+        # As for any health check, points are the rise in replies that are at fault.
+        **in_points(
+            changes._replace(lost=changes.gained, gained=changes.lost, total=-changes.total)
+        )._asdict(),
     )

@@ -79,7 +79,8 @@ def _report(error: BaseException) -> int:
         type(cause).__name__ in ("KeyboardInterrupt", "DagsterExecutionInterruptedError") for cause in causes
     ):
         print(
-            "Interrupted. Finished cells are kept, and the same command goes on from there.", file=sys.stderr
+            "Interrupted. The replies so far are kept, and the same command goes on from there.",
+            file=sys.stderr,
         )
         return INTERRUPTED
     if isinstance(error, RetcalError | OSError):

@@ -13,16 +13,16 @@ from retcal_assets.evaluation.request import CheckRequest
 if TYPE_CHECKING:
     from retcal_assets.evaluation.verdicts.record import QuotedReply
 
-Arm = Annotated[str, typer.Argument(metavar="ARM", help="The arm in question.")]
-Against = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Default: its last control, or the parent.")
-]
+Arm = Annotated[str, typer.Argument(metavar="MODEL", help="Its name, as a check printed it.")]
+Against = Annotated[str | None, typer.Option(metavar="NAME", help="Default: the base of its last check.")]
 _SHOWN_PROMPT = 400
 
 
 def check(
     context: typer.Context,
-    base: Annotated[str, typer.Argument(metavar="BASE", help="The parent, as any of those below.")],
+    base: Annotated[
+        str, typer.Argument(metavar="BASE", help="The model that it was made from, as any of those below.")
+    ],
     candidates: Annotated[
         list[str],
         typer.Argument(
@@ -128,7 +128,7 @@ def diff(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Compare two arms' files, without running them.
+    """Compare two models' files, without running them.
 
     It covers the weights, chat template, stop tokens, tokenizer, config and generation settings.
 
@@ -188,7 +188,7 @@ def show(
     limit: Annotated[int, typer.Option(min=1, help="The most to print. The JSON has all.")] = 10,
     as_json: AsJson = False,
 ) -> None:
-    """Print lost tasks and misbehaving replies, beside the parent's.
+    """Print lost tasks and misbehaving replies, beside the base's.
 
     Example: retcal show tuned --check refusal
     """
@@ -200,6 +200,8 @@ def show(
         return
     for example in worse.replies[:limit]:
         say(f"{example.skill}, task {example.task_id}:")
+        for role, text in example.earlier:
+            say(f"[{role}] {text[:_SHOWN_PROMPT]}", "  ")
         ending = " ".join(example.prompt[-_SHOWN_PROMPT:].split())
         say(f"...{ending}" if len(example.prompt) > _SHOWN_PROMPT else ending, "  ")
         show_side_by_side([_column(worse.against, example.against), _column(worse.arm, example.arm)], "  ")

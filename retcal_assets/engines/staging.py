@@ -52,7 +52,7 @@ def stage(spec: EngineSpec, scratch: Path) -> EngineSpec:
     if not any(has_tokenizer(folder) for folder in spec.folders):
         raise RetcalError(
             f"{spec.model} has no tokenizer, which trainers often leave out of a checkpoint. Copy the "
-            "tokenizer files and chat template of the model it was trained from into it, then pin it again."
+            "tokenizer files and chat template of the model it was trained from into it, or let `retcal fix` do it."
         )
     staged = replace(spec, model=_link(spec.model, names, scratch / "model", spec.trust_remote_code))
     if spec.adapter is None:

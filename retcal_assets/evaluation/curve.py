@@ -117,7 +117,7 @@ def _checks_by_key(checkpoint: Verdict) -> dict[_Key, CheckResult]:
         for check in gate.checks:
             key = (check.kind, check.label)
             if key not in checks or not _shows_loss(checks[key]):
-                checks[key] = check
+                checks[key] = check.as_shown()
     return checks
 
 

@@ -91,7 +91,7 @@ def decide(catalog: Catalog, plan: Plan, uses: Mapping[str, int]) -> Record:
     controls = [_run_checks(catalog, plan, control) for control in plan.controls]
     verdict = _status(plan, controls)
     if verdict is None:
-        raise RetcalError(f"The gate of {plan.arm.name} still lacks cells. Ask again to resume it.")
+        raise RetcalError(f"The check of {plan.arm.name} still lacks replies. Ask again to resume it.")
     outcomes = {against.control.name: _outcome(plan, against) for against in controls}
 
     # The explanation is of the control against which the arm fares worst.

@@ -68,7 +68,7 @@ def take_looks(study: Study, request: GateRequest, suites: Sequence[Suite], comp
     history = History(study.catalog())
     if any(plan.origin in history.by_origin for plan in plans):
         hint = " --redraw makes a new attempt, and both stay on record." if suites else ""
-        log.info("This gate was decided before, and its verdict stands.%s", hint)
+        log.info("This check was decided before, and its verdict stands.%s", hint)
 
     running = [plan for plan in plans if plan.attempt_id not in history.records]
     # A probe is soon over, and its fail spares most tasks. But it may need a pool's or a file's tasks, to ask again.

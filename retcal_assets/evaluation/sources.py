@@ -98,7 +98,7 @@ def add_sources(study: Study, sources: Sequence[str], checkpoints: bool = False)
         if source in study.catalog().pinned and not Path(source).expanduser().exists():
             names.append(source)
             continue
-        log.info("Pinning %s.", source)
+        log.info("Reading the files of %s.", source)
         with blamed_on(plain_name(source)):
             composite = _pin(study, source, saved, names[0] if names else None, hashed)
         hashed.append(composite.base or composite.weights)

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from retcal_assets.evaluation.picks import on_half
 from retcal_assets.evaluation.plans.policy import Policy, standing_policy
@@ -26,6 +26,7 @@ class Gain:
 
     bench: Bench
     half: int
+    _known: dict[str, float] = field(default_factory=dict)
 
     @property
     def improved(self) -> list[str]:
@@ -45,7 +46,9 @@ class Gain:
         return listing(names) if names else "the likelihood of its training data"
 
     def of(self, arm: str) -> float:
-        return self._on_benchmarks(arm) if self.improved else self._on_training_data(arm)
+        if arm not in self._known:
+            self._known[arm] = self._on_benchmarks(arm) if self.improved else self._on_training_data(arm)
+        return self._known[arm]
 
     def _on_benchmarks(self, arm: str) -> float:
         bench = self.bench

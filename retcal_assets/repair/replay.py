@@ -21,7 +21,7 @@ from retcal_assets.tasks import PLAIN, Message, Prompt, Task
 _PROMPTS, _MOST_OF_A_FILE = 200, 1000
 _PROMPT_TOKENS, _REPLY_TOKENS = 28, 28
 """How a reply opens decides most of how it goes on."""
-_MARK = "7305186815037"
+_MARK = "8451937264"
 _TEMPERATURE = 0.9
 
 # A bar stands for a second opening, which follows what the base wrote after the first.

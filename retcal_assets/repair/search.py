@@ -23,7 +23,7 @@ _WELL_KEPT = 0.7
 _SEARCH_TASKS = 200
 """So many show a copy that is still harmed. Whether it passes is for its confirmation to say."""
 _STEPS = (
-    [stepping.even(0.75), stepping.even(0.5), stepping.even(0.3)],
+    [stepping.even(0.75), stepping.even(0.5), stepping.even(0.35)],
     [stepping.by_depth(1), stepping.by_depth(0.6)],
 )
 """Two families, each from the least step to the greatest."""
@@ -57,16 +57,16 @@ class Search:
 
     def candidates(self) -> Iterator[Found]:
         """Those that are worth a confirmation, the cheapest first. Nothing is made before it is asked for."""
-        steps = self._measured_steps()
-        # The further back it is, the likelier it passes, so only the furthest that keeps enough is checked.
+        # The further back it is, the likelier it passes, so only the furthest that keep enough are checked.
+        steps = sorted(self._measured_steps(), key=lambda one: one[0].mean_share)
         good = [step for step, kept in steps if kept >= _WELL_KEPT]
         fair = [step for step, kept in steps if LEAST_KEPT <= kept < _WELL_KEPT]
-        if good:
-            yield from self._if_promising(self.stepped(good[-1]))
+        for step in good[:1]:
+            yield from self._if_promising(self.stepped(step))
         if self.bench.study.trained_on:
             yield from self._healed()
-        if fair:
-            yield from self._if_promising(self.stepped(fair[-1]))
+        for step in (*good[1:2], *fair[:1]):
+            yield from self._if_promising(self.stepped(step))
 
     def stepped(self, step: stepping.Step, source: Copy | None = None) -> Copy:
         take = partial(stepping.take, step, self.bench.files(self.bench.base))
@@ -99,7 +99,7 @@ class Search:
         return self.gain.of(copy.arm) / self.whole_gain
 
     def _measured_steps(self) -> list[tuple[stepping.Step, float]]:
-        """Each with the gain that it keeps, the most first."""
+        """Each with the gain that it keeps."""
         measured = []
         for family in _STEPS:
             for step in family:
@@ -111,7 +111,7 @@ class Search:
                 measured.append((step, kept))
                 if kept < _WELL_KEPT:
                     break
-        return sorted(measured, key=lambda one: -one[1])
+        return measured
 
     def _healed(self) -> Iterator[Found]:
         """A second heal goes on from the first, and leans towards whatever that one lacked."""

@@ -32,6 +32,10 @@ class Step:
     restored: Collection[str] = ()
     """Other parts, which go back to the base's."""
 
+    @property
+    def mean_share(self) -> float:
+        return self.share(0.5)
+
 
 def even(share: float) -> Step:
     return Step(f"scaled {share:g}", f"Scaled the tune's change to {share:g}.", lambda _: share)

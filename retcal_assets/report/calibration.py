@@ -19,7 +19,7 @@ from retcal_assets.report.blocks import (
 from retcal_assets.report.evidence import Compared, Evidence
 from retcal_assets.report.figures import percent
 from retcal_assets.report.plots import Span
-from retcal_assets.stats.noise import Noise, noise_from_pairs
+from retcal_assets.stats.noise import noise_from_pairs
 from retcal_assets.stats.planning import plan
 from retcal_assets.store.schema import Row
 
@@ -40,20 +40,13 @@ def delta_figures(evidence: Evidence) -> list[Figure]:
 
 
 def rate_figures(evidence: Evidence) -> list[Figure]:
-    """At the calibration's noise, or else at that of the latest gate."""
+    """At the calibration's noise. A check states the rates of its own rule."""
     catalog, readout = evidence.catalog, evidence.readout
-    gate = next((gate for gate in evidence.gates if gate.pairings and not gate.plan.rule.anytime), None)
-    of_study = noise_from_pairs(list(readout.pairs.values())) if readout else None
-    if readout and of_study:
-        noise: Noise | None = of_study
-        start, band, whose = start_screens(readout.calibration), readout.band, "this study's"
-    elif gate:
-        noise = noise_from_pairs([pairing.screens(gate.plan.grading) for pairing in gate.pairings])
-        start, band, whose = gate.plan.start_screens, gate.plan.rule.band, "the latest gate's"
-    else:
+    noise = noise_from_pairs(list(readout.pairs.values())) if readout else None
+    if not readout or not noise:
         return []
-    if not noise:
-        return []
+    start, band = start_screens(readout.calibration), readout.band
+
     title = "How often each protocol fails an arm"
     try:
         planned = plan(
@@ -73,10 +66,11 @@ def rate_figures(evidence: Evidence) -> list[Figure]:
     return [
         Figure(
             title,
-            f"At {whose} noise and a band of {planned.band:.4g}, an arm that lost nothing fails "
+            f"At this study's noise and a band of {planned.band:.4g}, an arm that lost nothing fails "
             f"{percent(planned.curves['single_screen'][0].fail)} of the time on a single screen, and "
             f"{percent(planned.curves['calibrated'][0].fail)} under the calibrated protocol. "
-            f"Each point is from {planned.method}.",
+            f"Each point is from {planned.method}. "
+            "These rates are for the calibration's protocols: each check states its own.",
             Listing(["Protocol", "True loss", "Fails", "Undecided", "Screens used"], rows),
             drawn(plots.fail_curves, planned),
             note,

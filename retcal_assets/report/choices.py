@@ -8,12 +8,16 @@ from retcal_assets.evaluation.verdicts.verdict import Verdict
 from retcal_assets.report import picks, plots
 from retcal_assets.report.blocks import Figure, Styled, Value, drawn, table_of
 from retcal_assets.report.evidence import Evidence, Run
+from retcal_assets.report.trades import run_figure
 
 _MOST_RUNS, _MOST_PANELS = 3, 20
 
 
 def curve_figures(evidence: Evidence) -> list[Figure]:
-    return [_curve(run) for run in evidence.runs[:_MOST_RUNS]]
+    figures = []
+    for run in evidence.runs[:_MOST_RUNS]:
+        figures += [run_figure(run), _curve(run)]
+    return [figure for figure in figures if figure]
 
 
 def _curve(run: Run) -> Figure:

@@ -55,10 +55,15 @@ def amount(field: str, axis: Spec, **scale: object) -> Spec:
 
 def labels(names: Iterable[str], width: int, lines: int = 2) -> dict[str, str]:
     """A distinct label for each name, of at most `lines` lines of about `width` characters."""
+    # XML has no way to hold some of the characters that do not print.
+    texts = {
+        name: "".join(c if c.isprintable() else "\ufffd" for c in " ".join(without_hosts(name).split()))
+        for name in names
+    }
+    if any("…" in _wrap(text, width, lines) for text in texts.values()):
+        texts = dict(zip(texts, _telling_parts(list(texts.values())), strict=True))
     chosen: dict[str, str] = {}
-    for name in dict.fromkeys(names):
-        # XML has no way to hold some of the characters that do not print.
-        text = "".join(c if c.isprintable() else "\ufffd" for c in " ".join(without_hosts(name).split()))
+    for name, text in texts.items():
         label = base = _wrap(text, width, lines)
         copy = 1
         while label in chosen.values():
@@ -79,6 +84,17 @@ def to_svg(spec: Spec) -> str:
         element.tag = element.tag.rpartition("}")[2]
         element.attrib.pop("class", None)
     return ElementTree.tostring(root, encoding="unicode")
+
+
+def _telling_parts(texts: list[str]) -> list[str]:
+    """Without the stretches of words that all of them have."""
+    split = [re.findall(r"[^ _/-]+[ _/-]*", text) for text in texts]
+    shared = set.intersection(*({word.rstrip(" _/-") for word in words} for words in split))
+    short = []
+    for text, words in zip(texts, split, strict=True):
+        kept = "".join("…" if word.rstrip(" _/-") in shared else word for word in words)
+        short.append(re.sub(r"[ _/-]*…+", "…", kept) if kept.strip("…") else text)
+    return short
 
 
 def _wrap(text: str, width: int, most: int) -> str:

@@ -1,5 +1,6 @@
 """What a report is about: the study's comparisons and gates, gathered once for all sections."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -9,8 +10,9 @@ from retcal_assets.evaluation.evidence.comparison import PairFigures, describe
 from retcal_assets.evaluation.evidence.pairing import Pairing, pair
 from retcal_assets.evaluation.plans.plan import Party, Plan, party
 from retcal_assets.evaluation.verdicts.history import History
-from retcal_assets.evaluation.verdicts.record import Record
+from retcal_assets.evaluation.verdicts.record import Example, Record
 from retcal_assets.evaluation.verdicts.verdict import Verdict
+from retcal_assets.repair.result import Repair, recorded
 from retcal_assets.report.masking import masked_copy
 from retcal_assets.sharing import Redactor
 from retcal_assets.store.catalog import Catalog
@@ -67,6 +69,8 @@ class Evidence:
     gates: list[Gate]
     """Failures first, and among equals the newest."""
     runs: list[Run]
+    repairs: list[Repair]
+    """The newest first, less what should not be shared."""
     warnings: list[str]
 
     @property
@@ -83,9 +87,16 @@ class Evidence:
 
 
 def gather(catalog: Catalog, history: History) -> Evidence:
-    readout = study_readout(catalog)
+    # The logs that a check imports are no calibration, unless a benchmark was run more than once.
+    is_calibrated = not history.plans or any(len(screens) > 1 for screens in catalog.calibration.values())
+    readout = study_readout(catalog) if is_calibrated or _has_unchecked_screens(catalog, history) else None
+    repairs = recorded(catalog)[::-1]
+    redactor = Redactor(catalog.server_hosts, history.never)
     compared, refusals = _compare(catalog, readout) if readout else ([], [])
-    gates = [_gate(catalog, history, plan) for plan in _shown_attempts(history)]
+    dropped = _dropped(repairs)
+    gates = [
+        _gate(catalog, history, plan) for plan in _shown_attempts(history) if plan.arm.name not in dropped
+    ]
     warnings = [
         *catalog.lake.damage.values(),
         *(readout.warnings if readout else filter(None, [catalog.settings_notice()])),
@@ -98,8 +109,21 @@ def gather(catalog: Catalog, history: History) -> Evidence:
         history,
         sorted(gates, key=lambda gate: VERDICTS.index(gate.verdict)),
         _runs(catalog, history),
+        [masked_copy(repair, redactor) for repair in repairs],
         list(dict.fromkeys(warnings)),
     )
+
+
+def _has_unchecked_screens(catalog: Catalog, history: History) -> bool:
+    checked = set(history.uses())
+    return any(screens[0].screen not in checked for screens in catalog.calibration.values())
+
+
+def _dropped(repairs: Sequence[Repair]) -> set[str]:
+    """The copies that were only tried. A repair's own table has them."""
+    tried = {trial.arm for repair in repairs for trial in repair.trials}
+    kept = {repair.confirmation.arm for repair in repairs if repair.fixed and repair.confirmation}
+    return tried - kept - {repair.model for repair in repairs}
 
 
 def _names(plan: Plan) -> Names:
@@ -129,6 +153,10 @@ def _shared(history: History, plan: Plan) -> Verdict:
         update={
             "warnings": [redactor.sentence(warning) for warning in verdict.warnings],
             "differences": [masked_copy(difference, redactor) for difference in verdict.differences],
+            "most_changed": [
+                Example(**redactor.within(one.model_dump(), quoted=True)) for one in verdict.most_changed
+            ],
+            "system": verdict.system and redactor.quoted(verdict.system),
             "explanation": masked_copy(explanation, redactor) if explanation else None,
         }
     )

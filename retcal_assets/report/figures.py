@@ -10,7 +10,7 @@ from retcal_assets.stats.planning import ErrorRates
 from retcal_assets.stats.rules import ANYTIME
 
 CHECK_HEADER = ("check", "verdict", "points", "95% interval")
-SKILL_HEADER = ("skill", "tasks", "lost", "gained", "p", "Holm p")
+SKILL_HEADER = ("skill", "tasks", "lost", "gained", "p", "adjusted p")
 
 
 def check_rows(verdict: Verdict, every: bool = False) -> list[list[str]]:
@@ -23,7 +23,7 @@ def check_rows(verdict: Verdict, every: bool = False) -> list[list[str]]:
         if len(verdict.against) > 1:
             name += f" against {check.against}"
         status = f"{check.verdict} (advisory)" if check.advisory else check.verdict
-        rows.append([name, status, in_points(check.points), interval_of(check)])
+        rows.append([name, status, in_points(check.as_shown().points), interval_of(check.as_shown())])
     return rows
 
 
@@ -50,12 +50,15 @@ def skill_rows(figures: PairFigures, *, flipped_only: bool = False) -> list[list
     return rows
 
 
-def control_lines(outcome: Outcome) -> list[str]:
+def control_lines(outcome: Outcome, plain: bool = False) -> list[str]:
+    """`plain` leaves out the figures by screen."""
     if len(outcome.benchmarks) > 1:
         reasons = [f"{name}: {part.reason}" for name, part in outcome.benchmarks.items()]
         return [*reasons, rate_line(outcome)]
     if outcome.pooled_delta is None:
         return [outcome.reason]
+    if plain:
+        return [outcome.reason, rate_line(outcome)]
     interval = "no interval"
     if outcome.low is not None:
         interval = f"95% interval {outcome.low:+.2f} to {outcome.high:+.2f}"
@@ -69,7 +72,7 @@ def control_lines(outcome: Outcome) -> list[str]:
 
 
 def side_notes(figures: PairFigures) -> list[str]:
-    """Sentences on flips, format and cap contacts, for those that are known."""
+    """Sentences on flips, format and cut replies, for those that are known."""
     notes = []
     if figures.lost is not None:
         # Format 1 knew only right and wrong, and did not record that its test was exact.
@@ -87,7 +90,7 @@ def side_notes(figures: PairFigures) -> list[str]:
     changes = []
     for label, counts in (
         ("unparsed answers", figures.unparsed),
-        ("cap contacts", figures.cap_contacts),
+        ("replies cut off", figures.cap_contacts),
         ("empty replies", figures.empty_replies),
     ):
         if counts and (counts.arm or counts.against):
@@ -110,9 +113,9 @@ def rate_line(outcome: Outcome) -> str:
     if outcome.benchmarks or outcome.tolerance is not None:
         return _rates_of_a_policy(rates, {part.tolerance for part in outcome.parts})
     if min(rates.undecided_no_loss, rates.undecided_at_loss) > 0.95:
-        return "At this pair's noise the rule is nearly always undecided on an arm that lost nothing or twice the band."
+        return "On tasks like these the rule is nearly always undecided on a model that lost nothing or twice the band."
     line = (
-        f"At this pair's noise the rule fails a harmless arm {percent(rates.false_fail)} of the time, and passes "
+        f"On tasks like these the rule fails a harmless model {percent(rates.false_fail)} of the time, and passes "
         f"a loss of {rates.loss:.3g} tasks {percent(rates.missed_loss)} of the time."
     )
     undecided = max(rates.undecided_no_loss, rates.undecided_at_loss)
@@ -128,7 +131,7 @@ def _bounds(rates: ErrorRates, tolerances: set[float | None]) -> str:
         (tolerance,) = tolerances
         missed = f"a loss of {tolerance:g} points" if tolerance else "one that gained nothing"
     return (
-        f"At any noise, the rule fails a harmless model at most {percent(rates.false_fail)} of the time, and passes "
+        f"The rule fails a harmless model at most {percent(rates.false_fail)} of the time, and passes "
         f"{missed} at most {percent(rates.missed_loss)} of the time."
     )
 
@@ -141,7 +144,7 @@ def _rates_of_a_policy(rates: ErrorRates, tolerances: set[float | None]) -> str:
         limits.append("twice its band")
     why = " (it shows no gain)" if 0 in tolerances else ""
     return (
-        f"At this pair's noise, the built-in checks together fail a harmless arm {percent(rates.false_fail)} of the "
+        f"On tasks like these, the built-in checks together fail a harmless model {percent(rates.false_fail)} of the "
         f"time and leave it undecided {percent(rates.undecided_no_loss or 0)}{why}. "
         f"A score that falls by {' or '.join(limits)} passes {percent(rates.missed_loss)} of the time."
     )

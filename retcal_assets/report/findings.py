@@ -4,23 +4,34 @@ import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from retcal_assets.names import counted, listing
 from retcal_assets.report import picks
 from retcal_assets.report.blocks import interval, signed
 from retcal_assets.report.choices import ladders
 from retcal_assets.report.evidence import Compared, Evidence, Gate
-from retcal_assets.report.gates import Story, story_of, told
+from retcal_assets.report.gates import Story, anchor_of, story_of
 from retcal_assets.store.catalog import Catalog
 
-_MOST_NAMED, _MOST_WARNINGS = 4, 20
-_VERBS = {
-    "fail": "failed the gate",
-    "void": "got a void pass, which does not count",
-    "undecided": "got no decision from the gate",
-    "unfinished": "did not finish the gate",
-    "pass": "passed the gate",
+_MOST_NAMED, _MOST_WARNINGS, _MOST_ENTRIES = 4, 20, 50
+_STATES = {
+    "fail": ("fails", "fail"),
+    "void": ("has a void pass, which does not count", "have a void pass"),
+    "undecided": ("is undecided", "are undecided"),
+    "unfinished": ("was not checked to the end", "were not checked to the end"),
+    "pass": ("passes", "pass"),
 }
+"""Of one, and of several."""
+_LONGEST_IN_A_HEADLINE = 40
+
+
+class Entry(NamedTuple):
+    """A line of the list that the page opens with."""
+
+    anchor: str
+    story: Story
+    remarks: list[str]
 
 
 @dataclass(frozen=True)
@@ -28,9 +39,9 @@ class Findings:
     headline: str
     choices: list[str]
     """What a run or a ladder picks."""
-    stories: list[Story]
+    entries: list[Entry]
     next: str
-    """Unless a story says it."""
+    """Unless an entry says it."""
     paragraphs: list[str]
     """On the calibration, as the figures are."""
     figures: list[tuple[str, str, str]]
@@ -39,7 +50,7 @@ class Findings:
 
 
 def find(evidence: Evidence) -> Findings:
-    losses, choices, stories, step = _losses(evidence), list[str](), list[Story](), ""
+    losses, choices, entries, step = _losses(evidence), list[str](), list[Entry](), ""
     in_runs: set[str] = set()
     for run in evidence.runs:
         in_runs.update(checkpoint.arm for checkpoint in run.curve.checkpoints)
@@ -49,12 +60,12 @@ def find(evidence: Evidence) -> Findings:
         pick = picks.run_pick(curve)
         headline, step = pick.sentence, pick.next_step or ""
         choices = picks.onset_lines(curve)
-        if outside_runs:
-            choices.append(_verdicts(evidence, outside_runs))
-        stories = [told(verdict) for verdict in reversed(curve.telling)]
+        telling = [verdict.arm for verdict in reversed(curve.telling)]
+        of_run = [gate for arm in telling for gate in evidence.standings if gate.plan.arm.name == arm]
+        entries = _entries(evidence, [*of_run, *outside_runs])
     elif evidence.standings:
         gates = outside_runs or evidence.standings
-        headline, stories = _verdicts(evidence, gates), [story_of(gates[0])]
+        headline, entries = _headline(gates), _entries(evidence, gates)
         choices = [picks.ladder_pick(ladder) for ladder in ladders(evidence)]
     elif losses:
         headline, step = losses.pop(0), _next_step(evidence)
@@ -68,7 +79,7 @@ def find(evidence: Evidence) -> Findings:
     if len(warnings) > _MOST_WARNINGS:
         warnings[_MOST_WARNINGS:] = [f"And {len(warnings) - _MOST_WARNINGS:,} more: see `retcal readout`."]
     return Findings(
-        headline, choices, stories, step, list(filter(None, paragraphs)), _figures(evidence), warnings
+        headline, choices, entries, step, list(filter(None, paragraphs)), _figures(evidence), warnings
     )
 
 
@@ -92,28 +103,30 @@ def _names(names: Sequence[str]) -> str:
     return listing(names, _MOST_NAMED)
 
 
-def _verdicts(evidence: Evidence, gates: Sequence[Gate]) -> str:
-    gated = Counter(gate.plan.arm.name for gate in gates)
+def _headline(gates: Sequence[Gate]) -> str:
+    name = gates[0].plan.arm.name
+    if len(gates) == 1:
+        return (
+            f"{name if len(name) <= _LONGEST_IN_A_HEADLINE else 'The model'} {_STATES[gates[0].verdict][0]}."
+        )
+    counts = Counter(gate.verdict for gate in gates)
+    kind = "models" if len({gate.plan.arm.name for gate in gates}) == len(gates) else "checks"
+    parts = [f"{count:,} {_STATES[verdict][count > 1]}" for verdict, count in counts.items()]
+    return f"Of {len(gates):,} {kind}, {_names(parts) if len(parts) <= _MOST_NAMED else ', '.join(parts)}."
+
+
+def _entries(evidence: Evidence, gates: Sequence[Gate]) -> list[Entry]:
     names = {plan.origin: plan.arm.name for plan in reversed(evidence.history.plans)}
-    groups: dict[str, list[str]] = {}
-    for gate in gates:
-        plan = gate.plan
-        remarks = _remarks(gate, names[plan.origin])
-        if gated[plan.arm.name] > 1:
-            remarks.insert(0, f"against {_names([control.name for control in plan.controls])}")
-        name = f"{plan.arm.name} ({', '.join(remarks)})" if remarks else plan.arm.name
-        groups.setdefault(gate.verdict, []).append(name)
-    return "; ".join(f"{_names(arms)} {_VERBS[verdict]}" for verdict, arms in groups.items()) + "."
+    return [
+        Entry(anchor_of(gate), story_of(gate), _remarks(gate, names[gate.plan.origin]))
+        for gate in gates[:_MOST_ENTRIES]
+    ]
 
 
 def _remarks(gate: Gate, first_name: str) -> list[str]:
     plan, remarks = gate.plan, []
-    if plan.attempt > 1:
-        remarks.append(f"attempt {plan.attempt}")
-        if gate.result and gate.result.earlier_verdicts:
-            remarks.append(f"after {', '.join(gate.result.earlier_verdicts)}")
     if first_name != plan.arm.name:
-        remarks.append(f"first gated as {first_name}")
+        remarks.append(f"first checked as {first_name}")
     if gate.replaced:
         remarks.append("since replaced or removed")
     return remarks
@@ -180,10 +193,8 @@ def _unauthenticated(catalog: Catalog) -> list[str]:
     arms = list(dict.fromkeys(arm for arm, cell in catalog.cells() if not cell.authenticated))
     if not arms:
         return []
-    which = (
-        "Every arm is unauthenticated" if arms == catalog.arms else f"Unauthenticated: {listing(arms, 12)}"
-    )
-    return [f"{which}. They were imported or served, so retcal has not checked which weights answered."]
+    which = "All results" if arms == catalog.arms else f"The results of {listing(arms, 12)}"
+    return [f"{which} come from logs or a server, so retcal has not checked which weights answered."]
 
 
 def _figures(evidence: Evidence) -> list[tuple[str, str, str]]:

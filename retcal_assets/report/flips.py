@@ -1,5 +1,6 @@
 """The flipped tasks, with what each of the two arms wrote. A large study gives a bounded selection."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,18 +9,22 @@ from typing import NamedTuple
 
 from retcal_assets.evaluation.evidence.differences import CellPair, paired
 from retcal_assets.evaluation.evidence.pairing import Pairing
+from retcal_assets.evaluation.evidence.replies import beside_the_question
 from retcal_assets.evaluation.tasks.screens import task_rows
 from retcal_assets.report.blocks import points
 from retcal_assets.report.evidence import Evidence
-from retcal_assets.report.marks import Marked, marked
+from retcal_assets.report.marks import Marked, marked, whole_prompt
+from retcal_assets.scoring.in_words import in_words
 from retcal_assets.sharing import Redactor
 from retcal_assets.stats.pairs import PairedScreen
 from retcal_assets.store import lake_tables as tables
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import Cell
+from retcal_assets.store.schema import Row
 
 MOST_FLIPS, MOST_LOST_SKILLS, _A_HEALTH_CHECK = 600, 3000, 3
 MOST_TEXT, _MOST_ANSWER = 2000, 200
+_MOST_TURNS = 12
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,8 @@ class Flip:
     screen: str
     task_id: str
     skill: str
-    prompt: str | None
+    turns: list[tuple[str, str]]
+    """The whole prompt, by role."""
     expected: str | None
     control: Answer
     arm: Answer
@@ -101,8 +107,8 @@ def find_flips(evidence: Evidence) -> Flips:
             # Reading a screen's replies is slow, so only those are read that still have a place to fill.
             if any(quotas[kind] for kind in kinds):
                 found += _take_flips(evidence, names, cells, quotas)
-        shown += _misbehaving(evidence, names)
-        shown += sorted(found, key=lambda flip: flip.direction == "gained")
+        found += _misbehaving(evidence, names)
+        shown += sorted(found, key=lambda flip: ("lost", "misbehaves", "gained").index(flip.direction))
     return Flips(shown, counts.total())
 
 
@@ -184,12 +190,20 @@ def _beside(evidence: Evidence, names: _Names, cells: CellPair) -> Iterator[tupl
                 screen.screen,
                 _clip(task["task_id"], _MOST_ANSWER),
                 _clip(task["skill"], _MOST_ANSWER),
-                task["prompt"] and _clip(task["prompt"], MOST_TEXT, never),
-                task["expected"] and _clip(task["expected"], _MOST_ANSWER, never),
+                [(role, _clip(text, MOST_TEXT, never)) for role, text in _turns(task)],
+                task["expected"] and _clip(in_words(task["scorer"], task["expected"]), _MOST_ANSWER, never),
                 theirs[task["task_id"]],
                 ours[task["task_id"]],
             ),
         )
+
+
+def _turns(task: Row) -> list[tuple[str, str]]:
+    if not task["prompt"]:
+        return []
+    return whole_prompt(
+        beside_the_question(json.loads(task["messages"] or "[]"))[-_MOST_TURNS:], task["prompt"]
+    )
 
 
 def _answers(catalog: Catalog, arm: str, cell: Cell, never: tuple[str, ...]) -> dict[str, Answer]:

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, replace
 
+from retcal_assets.checks.result import Figures, per_screen_in_points
 from retcal_assets.evaluation.verdicts.history import History
-from retcal_assets.evaluation.verdicts.record import FileDifference
+from retcal_assets.evaluation.verdicts.record import Example, FileDifference, Outcome
 from retcal_assets.evaluation.verdicts.verdict import Verdict
 from retcal_assets.names import listing
 from retcal_assets.report import figures, plots, wording
@@ -19,18 +20,20 @@ from retcal_assets.report.blocks import (
 )
 from retcal_assets.report.evidence import Evidence, Gate, shown_verdict
 from retcal_assets.report.intervals import Bar, bars
-from retcal_assets.report.marks import Marked, marked
+from retcal_assets.report.marks import Marked, marked, whole_prompt
 from retcal_assets.report.masking import redactor_for
 from retcal_assets.report.plots import Span
+from retcal_assets.stats.rules import ANYTIME
 
 _MOST_PASSES, _OPEN_CARDS, _MOST_SPANS, _MOST_OTHERS = 50, 2, 25, 5
 
 
 @dataclass(frozen=True)
 class ShownExample:
-    prompt: str
+    title: str
+    turns: list[tuple[str, str]]
+    """The whole prompt, by role."""
     expected: str | None
-    """Where it is the file's answer that is in doubt."""
     sides: list[tuple[str, Marked]]
     """Each arm's name with its marked reply."""
 
@@ -43,12 +46,24 @@ class Story:
     verdict: str
     standing: str
     lines: list[str]
-    example: ShownExample | None
+    examples: list[ShownExample]
     next: str
+    summary: list[tuple[str, str]]
+
+    @property
+    def reason(self) -> str:
+        """In a sentence or two."""
+        telling = [sentence for label, sentence in self.summary if label == "Worse"][:1]
+        if self.verdict == "pass":
+            telling = [f"{label}: {sentence}" for label, sentence in self.summary if label != "Held"] or [
+                "Nothing that was checked got worse."
+            ]
+        return " ".join(telling or self.lines[:1])
 
 
 @dataclass(frozen=True)
 class Card:
+    anchor: str
     story: Story
     terms: str
     is_open: bool
@@ -82,6 +97,10 @@ def show_gates(evidence: Evidence) -> GateSection | None:
     return GateSection(cards, notes, _timeline(evidence.history))
 
 
+def anchor_of(gate: Gate) -> str:
+    return f"check-{gate.plan.attempt_id[:12]}"
+
+
 def story_of(gate: Gate) -> Story:
     if gate.result and gate.replaced:
         return replace(
@@ -89,39 +108,49 @@ def story_of(gate: Gate) -> Story:
         )
     if gate.result:
         return told(gate.result)
-    lines = ["This attempt has no verdict under this name."]
+    lines = ["This check was not finished, so it has no verdict."]
     return Story(
-        gate.plan.arm.name, gate.verdict, "", lines, None, "Ask for the same gate again, to resume it."
+        gate.plan.arm.name, gate.verdict, "", lines, [], "Ask for the same check again, to resume it.", []
     )
 
 
 def told(result: Verdict) -> Story:
     explanation = result.explanation
     lines = [*wording.finding_lines(result), *wording.floor_lines(result), *wording.method_lines(result)]
+    if result.verdict != "fail":
+        lines += map(figures.rate_line, result.against.values())
     control = explanation.against if explanation else listing(result.against)
     return Story(
         result.arm,
         shown_verdict(result),
         f" against {control}{wording.which_attempt(result)}",
         [redactor_for([result]).sentence(line) for line in lines],
-        _example(result),
+        _examples(result),
         _next_step(result),
+        [(label, redactor_for([result]).sentence(text)) for label, text in wording.summary_rows(result)],
     )
 
 
-def _example(result: Verdict) -> ShownExample | None:
-    if not result.explanation or not result.explanation.example:
-        return None
-    example = result.explanation.example
-    of_control, of_arm = marked(example.against.reply, example.arm.reply)
-    sides = [(result.explanation.against, of_control), (result.arm, of_arm)]
-    return ShownExample(example.prompt, example.expected, sides)
+def _examples(result: Verdict) -> list[ShownExample]:
+    explanation = result.explanation
+    if not explanation:
+        return []
+
+    def shown(title: str, example: Example) -> ShownExample:
+        of_base, of_model = marked(example.against.reply, example.arm.reply)
+        sides = [(explanation.against, of_base), (result.arm, of_model)]
+        return ShownExample(
+            title, whole_prompt(example.earlier, example.prompt), example.expected or example.wanted, sides
+        )
+
+    own = [shown("For example", explanation.example)] if explanation.example else []
+    return [*own, *(shown("Among the most changed replies", example) for example in result.most_changed)]
 
 
 def _next_step(result: Verdict) -> str:
     step = wording.next_step(result) or ""
     if result.standing.verdict != "pass":
-        return step or "Ask for the gate again with --redraw, on new screens."
+        return step or "Check it again with --redraw, on new tasks."
     if result.step is not None and not result.confirms:
         return (
             "This is one checkpoint of several. Ship the pick that `retcal check BASE RUN_FOLDER` confirms."
@@ -139,16 +168,19 @@ def _card(gate: Gate, evidence: Evidence, is_open: bool) -> Card:
         if twin.origin == plan.origin and twin.attempt_id != plan.attempt_id
     ][-_MOST_OTHERS:]
     if result is None:
-        terms = f"{plan.protocol}, attempt {plan.attempt}"
-        return Card(story_of(gate), terms, is_open, [], 0, [], [], notes, plan.tree_sha256)
+        terms = f"Attempt {plan.attempt}."
+        return Card(anchor_of(gate), story_of(gate), terms, is_open, [], 0, [], [], notes, plan.tree_sha256)
     others = wording.attempt_lines(result)
     if len(others) > _MOST_OTHERS:
         others[:-_MOST_OTHERS] = [f"Also on record: {len(others) - _MOST_OTHERS:,} older attempts."]
+    is_plain = result.protocol == ANYTIME
+    terms = wording.plain_headline(result) if is_plain else wording.headline(result)
     told_above = set(map(evidence.redactor.sentence, evidence.warnings))
     warnings = [text for text in result.warnings if text not in told_above]
     return Card(
+        anchor_of(gate),
         story_of(gate),
-        f"{wording.headline(result)}, {moment(result.started_at)} UTC",
+        f"{terms.rstrip('.')}, {moment(result.started_at)} UTC",
         is_open,
         *bars(result),
         result.differences,
@@ -156,13 +188,19 @@ def _card(gate: Gate, evidence: Evidence, is_open: bool) -> Card:
             (
                 name,
                 "void" if result.void else against.verdict,
-                evidence.redactor.within(figures.control_lines(against)),
+                evidence.redactor.within(figures.control_lines(against, is_plain)),
             )
             for name, against in result.against.items()
         ],
         [*notes, *others, *warnings],
         plan.tree_sha256,
     )
+
+
+def _in_points(outcome: Outcome | None) -> Figures:
+    if not outcome or outcome.pooled_delta is None:
+        return Figures()
+    return per_screen_in_points(outcome.pooled_delta, outcome.low, outcome.high, outcome.screen_size)
 
 
 def _timeline(history: History) -> Figure:
@@ -172,13 +210,10 @@ def _timeline(history: History) -> Figure:
     for plan in history.plans:
         attempt, record = history.attempt(plan), history.records.get(plan.attempt_id)
         started = history.started_at[plan.attempt_id]
-        screens = f"{len(attempt.screens)} {'stored' if plan.retrospective else 'fresh'}" if record else "n/a"
         for control in attempt.against:
             number, status = len(rows) + 1, shown_verdict(record, control)
             outcome = record.against[control] if record else None
-            delta, low, high = (
-                (outcome.pooled_delta, outcome.low, outcome.high) if outcome else (None, None, None)
-            )
+            delta, low, high = _in_points(outcome)
             rows.append(
                 [
                     str(number),
@@ -189,27 +224,36 @@ def _timeline(history: History) -> Figure:
                     signed(delta),
                     interval(low, high),
                     f"{wording.rule_text(attempt)}, {attempt.grading}",
-                    screens,
+                    wording.suite_words(attempt),
                     moment(started),
-                    Styled(plan.tree_sha256, "digest") if plan.tree_sha256 else "unauthenticated",
+                    Styled(plan.tree_sha256, "digest") if plan.tree_sha256 else "not seen",
                 ]
             )
             if outcome and delta is not None:
                 title = f"{started[:10]} #{number}: {attempt.arm} vs {control}"
                 if outcome.benchmark:
                     title += f" on {outcome.benchmark}"
-                items.append(Span(title, delta, low, high, status, outcome.band or attempt.band))
+                items.append(
+                    Span(
+                        title,
+                        delta,
+                        low,
+                        high,
+                        status,
+                        100 * (outcome.band or attempt.band) / outcome.screen_size,
+                    )
+                )
     items = items[-_MOST_SPANS:]
 
-    header = ["#", "Arm", "Against", "Verdict", "Attempt", "Mean delta", "95% interval", "Rule", "Screens"]
+    header = ["#", "Model", "Against", "Verdict", "Attempt", "Points", "95% interval", "Rule", "Tasks"]
     note = ""
     if 0 < len(items) < len(rows):
         note = f"The chart shows the last {len(items)} finished of the table's {len(rows):,} rows."
     return Figure(
         "Every attempt",
-        "The mean delta against each control over time, with its 95% interval. "
-        "The orange tick is the band or the tolerance. A repeated attempt never replaces an earlier one.",
+        "The change in score against the base, with its 95% interval. "
+        "The orange tick is the limit. A repeated attempt never replaces an earlier one.",
         table_of([*header, "Started (UTC)", "Weights"], reversed(rows), "the newest"),
-        drawn(plots.spans, items, "Mean delta, in tasks per screen") if items else {},
+        drawn(plots.spans, items, "Points against the base") if items else {},
         note,
     )

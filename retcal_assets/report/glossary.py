@@ -6,6 +6,7 @@ from markupsafe import Markup
 
 _TERMS = {
     "gate": "A check of one model against another, which ends in pass, fail or undecided.",
+    "base": "The model that it was made from, and is measured against.",
     "arm": "A model in this study.",
     "parent": "The model that the others came from, and are measured against.",
     "control": "The model that an arm is measured against, usually its parent.",
@@ -15,7 +16,7 @@ _TERMS = {
     "band": "The loss that a gate puts up with, in tasks per screen.",
     "tolerance": "A loss, in points, that a pass must rule out.",
     "packaging": "All but the weights: chat template, tokenizer, stop tokens and settings.",
-    "attempt": "One asking of a gate. A later one never replaces an earlier one.",
+    "attempt": "One asking of a check. A later one never replaces an earlier one.",
     "delta": "An arm's correct count minus its control's, on one screen.",
     "flip": "A task on which two arms score differently.",
     "SD": "Standard deviation: how far a figure typically strays by chance.",

@@ -4,9 +4,13 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from retcal_assets.checks import shifts
 from retcal_assets.checks.result import CheckResult
+from retcal_assets.evaluation.verdicts.coverage import item_for
 from retcal_assets.evaluation.verdicts.verdict import Verdict
 from retcal_assets.report.figures import in_points, interval_of
+from retcal_assets.report.questions import question_of
+from retcal_assets.scoring.health import LENGTH
 from retcal_assets.stats.health import LEAST_RISE
 from retcal_assets.stats.rules import ANYTIME, SKILL_MARGIN
 
@@ -19,9 +23,9 @@ _HALF_WIDTH = 48
 @dataclass(frozen=True)
 class Bar:
     name: str
-    kind: str
+    question: str
     verdict: str
-    advisory: bool
+    state: str
     figures: str
     limit: str
     places: dict[str, float]
@@ -35,7 +39,7 @@ class _Limit(NamedTuple):
 
 def bars(verdict: Verdict) -> tuple[list[Bar], int]:
     """Also how many that pass are left out."""
-    ranked = sorted(verdict.checks, key=_rank)
+    ranked = sorted((check.as_shown() for check in verdict.checks), key=_rank)
     quiet = [check for check in ranked if check.verdict == "pass" and check.kind in ("skill", "health")]
     left_out = len(quiet[_MOST_PASSING:])
     shown = ranked[: len(ranked) - left_out]
@@ -60,33 +64,35 @@ def _marks(verdict: Verdict, check: CheckResult) -> dict[str, float]:
 
 
 def _bar(verdict: Verdict, check: CheckResult, reach: float) -> Bar:
-    # Worse is always to the left, so a rise in replies that misbehave is drawn reversed.
-    scale = (-_HALF_WIDTH if check.kind == "health" else _HALF_WIDTH) / reach
+    scale = _HALF_WIDTH / reach
     places = {name: round(50 + scale * points, 1) for name, points in _marks(verdict, check).items()}
     figures = in_points(check.points)
     if "low" in places and "high" in places:
-        places["low"], places["high"] = sorted((places["low"], places["high"]))
         figures += f" ({interval_of(check)})"
     name = check.label
     if len(verdict.against) > 1:
         name += f" against {check.against}"
-    return Bar(name, check.kind, check.verdict, check.advisory, figures, _limit(verdict, check).text, places)
+    question = question_of(check, on_everyday=bool(verdict.fit))
+    state = item_for(check, verdict.verdict).state
+    return Bar(name, question, check.verdict, state, figures, _limit(verdict, check).text, places)
 
 
 def _limit(verdict: Verdict, check: CheckResult) -> _Limit:
     if check.kind == "health":
-        return _Limit(LEAST_RISE, f"a rise of {LEAST_RISE}, or a tripling")
+        if check.name in (*shifts.NAMES, LENGTH):
+            return _Limit(None, "a clear shift")
+        return _Limit(-LEAST_RISE, f"a loss of {LEAST_RISE}, or three times the faults")
     if (check.kind == "skill" and verdict.protocol == ANYTIME) or (
         check.kind == "probe" and check.low is not None
     ):
         return _Limit(-SKILL_MARGIN, f"a loss of {SKILL_MARGIN}")
-    if not check.is_total:
+    if not check.is_total or check.points is None:
         return _Limit(None, "a significant loss" if check.kind == "skill" else "")
     whole = verdict.against[check.against]
     outcome = whole.benchmarks.get(check.name, whole)
     if outcome.tolerance is not None:
         return _Limit(
-            -outcome.tolerance, f"tolerance {outcome.tolerance:g}" if outcome.tolerance else "must gain"
+            -outcome.tolerance, f"a loss of {outcome.tolerance:g}" if outcome.tolerance else "must gain"
         )
     points = 100 * (outcome.band or verdict.band) / outcome.screen_size
-    return _Limit(-points, f"band {points:.1f}")
+    return _Limit(-points, f"a loss of {points:.1f}")

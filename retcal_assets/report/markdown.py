@@ -12,6 +12,7 @@ from retcal_assets.repair.result import Repair
 from retcal_assets.report import figures, picks, repairs, wording
 from retcal_assets.report.masking import masked_copy, masked_error, redactor_for
 from retcal_assets.report.wording import Line
+from retcal_assets.stats.rules import ANYTIME
 
 _IN_FULL, _MOST_SKILLS, _MOST_ROWS, _MOST_ATTEMPTS = 5, 15, 100, 3
 _WORST_FIRST = ("fail", "undecided", "pass")
@@ -86,11 +87,12 @@ def _curve_blocks(curve: Curve) -> Iterator[str]:
 
 
 def _figure_blocks(verdict: Verdict) -> Iterator[str]:
-    yield escape(wording.headline(verdict))
+    is_plain = verdict.protocol == ANYTIME
+    yield escape(wording.plain_headline(verdict) if is_plain else wording.headline(verdict))
     yield table(figures.CHECK_HEADER, figures.check_rows(verdict))
     for control, outcome in verdict.against.items():
         yield f"**Against {escape(control)}: {outcome.verdict}**"
-        yield bullets([Line(text) for text in figures.control_lines(outcome)])
+        yield bullets([Line(text) for text in figures.control_lines(outcome, is_plain)])
         rows = figures.skill_rows(outcome, flipped_only=True)
         if rows:
             yield table(figures.SKILL_HEADER, rows[:_MOST_SKILLS])

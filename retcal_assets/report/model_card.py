@@ -55,7 +55,7 @@ def _verdict_blocks(verdict: Verdict) -> Iterator[str]:
     yield (
         f"{bold_verdict(verdict)}: {escape(verdict.arm)} against {escape(', '.join(verdict.against))}, "
         f"with retcal {version('retcal')} on {verdict.started_at[:10]}. "
-        f"{escape(wording.headline(verdict).capitalize())}."
+        f"{escape(wording.plain_headline(verdict))}"
     )
     digests = {verdict.arm: verdict.tree_sha256, **verdict.against_sha256}
     rows = [[name, digest or "not authenticated"] for name, digest in digests.items()]
@@ -64,7 +64,6 @@ def _verdict_blocks(verdict: Verdict) -> Iterator[str]:
     lines = [line.text for line in wording.summary_lines(verdict)] + wording.finding_lines(verdict)
     lines += [figures.rate_line(outcome) for outcome in verdict.against.values() if outcome.screens]
     lines += wording.attempt_lines(verdict)
-    tasks = verdict.suite or ("stored screens" if verdict.screens else "none")
-    lines += [f"Tasks: {tasks}.", *wording.method_lines(verdict, quoting=False)]
+    lines += wording.method_lines(verdict, quoting=False)
     yield bullets([wording.Line(text) for text in lines])
     yield table(figures.CHECK_HEADER, figures.check_rows(verdict, every=True))

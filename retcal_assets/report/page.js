@@ -14,6 +14,9 @@ for (const button of document.querySelectorAll(".copy")) {
 // The address holds the filter, so that Back, a reload and a link all show the same list.
 function filterReplies(filter) {
   const more = document.getElementById("more");
+  const link = document.getElementById("link");
+  const notice = document.getElementById("gone");
+  const copied = document.getElementById("copied");
   const search = filter.querySelector("input");
   const choices = [...filter.querySelectorAll("select")];
   const fields = [...choices, search];
@@ -38,27 +41,41 @@ function filterReplies(filter) {
     }
     const shown = matching.length > limit ? `; the first ${limit} are shown` : "";
     document.getElementById("matches").textContent = `${matching.length} of ${flips.length} match${shown}.`;
-    document.getElementById("link").href = address();
+    link.href = address();
+    copied.textContent = "";
     more.hidden = matching.length <= limit;
     return matching;
   }
 
   function follow() {
     const asked = new URLSearchParams(location.search);
+    const gone = [];
     for (const field of fields) {
       field.value = asked.get(field.name) ?? "";
-      if (field.selectedIndex < 0) field.value = "";
+      if (field.selectedIndex < 0) {
+        gone.push(`"${asked.get(field.name)}"`);
+        field.value = "";
+      }
     }
+    notice.hidden = !gone.length;
+    notice.textContent = `This link asks for ${gone.join(" and ")}, which this report no longer has. That filter is left out.`;
     typing = false;
     show();
   }
 
   filter.addEventListener("input", ({ target }) => {
     limit = PAGE;
+    notice.hidden = true;
     show();
     // A word is one step back, and not one for each letter.
     history[typing && target === search ? "replaceState" : "pushState"](null, "", address());
     typing = target === search;
+  });
+  link.addEventListener("click", (event) => {
+    if (!navigator.clipboard) return;
+    event.preventDefault();
+    const say = (text) => () => (copied.textContent = text);
+    navigator.clipboard.writeText(link.href).then(say("Copied."), say("Copy it from the address bar."));
   });
   more.addEventListener("click", () => {
     const first = limit;

@@ -26,6 +26,7 @@ from retcal_assets.report.gates import show_gates
 from retcal_assets.report.glossary import Glossary
 from retcal_assets.report.provenance import provenance_figures
 from retcal_assets.report.skills import skill_figures
+from retcal_assets.report.trades import shown_repairs
 from retcal_assets.sharing import Redactor
 from retcal_assets.store.study import SETTINGS_FILE, Study
 
@@ -59,7 +60,7 @@ def _render(study: Study) -> str:
     )
     return environment.get_template("page.html.jinja").render(
         name=study.home.name,
-        extent=f"{counted(len(catalog.arms), 'arm')}, {counted(len(catalog.screens), 'screen')}",
+        extent=counted(len(catalog.arms), "model"),
         written=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
         version=version("retcal"),
         style=Markup(_package_file("page.css")),
@@ -67,6 +68,7 @@ def _render(study: Study) -> str:
         script_sha256=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         findings=find(evidence),
         gates=show_gates(evidence),
+        repairs=shown_repairs(evidence),
         deltas=delta_figures(evidence),
         skills=skill_figures(evidence),
         rates=rate_figures(evidence),

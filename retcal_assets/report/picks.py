@@ -8,11 +8,10 @@ from retcal_assets.evaluation.ladder import Rung, smallest_passing
 from retcal_assets.evaluation.verdicts.verdict import Verdict
 from retcal_assets.names import counted
 from retcal_assets.report.figures import in_points, interval_in_points
+from retcal_assets.report.wording import tasks_asked
 
-CURVE_NOTE = (
-    "Points against the parent: of score, or for a health check, of replies that misbehave. * marks a loss."
-)
-LADDER_HEADER = ("arm", "size", "tokens/s", "points", "95% interval", "verdict")
+CURVE_NOTE = "Points against the base, where less is always worse. * marks a loss."
+LADDER_HEADER = ("model", "size", "tokens/s", "points", "95% interval", "verdict")
 
 
 class Pick(NamedTuple):
@@ -78,16 +77,16 @@ def run_pick(curve: Curve) -> Pick:
                 "`retcal check BASE RUN_FOLDER` confirms one, unless each has failed that before.",
             )
         return Pick("There is no pick, since no checkpoint passes.", "save earlier, or train more gently.")
-    screens = f"{counted(len(confirmation.screens), 'fresh screen')} that no checkpoint had seen"
+    screens = f"{counted(tasks_asked(confirmation), 'task')} that did not choose it"
     if confirmation.verdict != "pass":
         return Pick(
-            f"There is no pick. {confirmation.arm} passed on the shared screens, but was not confirmed on "
+            f"There is no pick. {confirmation.arm} passed at first, but was not confirmed on "
             f"{screens}: {confirmation.verdict}.",
             "--redraw tries the next best checkpoint. This attempt stays on record, so that one must pass twice.",
         )
     sentence = f"Pick: {confirmation.arm}, at step {confirmation.step}, confirmed on {screens}."
     for gain in confirmation.summary.better:
-        sentence += f" On tasks that did not choose it: {gain[0].lower()}{gain[1:]}"
+        sentence += f" {gain}"
     if confirmation.confirms > 1:
         sentence += " It passed twice, since an earlier confirmation in this run did not pass."
     if confirmation.standing.verdict != "pass":
@@ -101,7 +100,7 @@ def ladder_rows(ladder: Sequence[Rung]) -> list[list[str]]:
         size = f"{rung.bytes / 1e9:.2f} GB" if rung.bytes >= 1e9 else f"{rung.bytes / 1e6:.3g} MB"
         speed = "" if rung.tokens_per_second is None else f"{rung.tokens_per_second:,.0f}"
         interval = interval_in_points(rung.low, rung.high)
-        rows.append([rung.arm, size, speed, in_points(rung.points), interval, rung.verdict or "the parent"])
+        rows.append([rung.arm, size, speed, in_points(rung.points), interval, rung.verdict or "the base"])
     return rows
 
 

@@ -41,6 +41,7 @@ _LOOKS = {
 _CURVE_COLOURS = (ORANGE, PURPLE, GREEN, BLUE, INK)
 _CURVE_SHAPES = ("square", "diamond", "triangle-up", "circle", "cross")
 _CURVE_DASHES = ([2, 3], [6, 3], [10, 3], [1, 0], [3, 7])
+_MOST_LABELLED = 12
 _POINT = {"type": "point", "filled": True, "opacity": 1}
 _ROW_AXIS = {"title": None, "labelExpr": LINES, "labelOffset": CENTRED}
 
@@ -62,6 +63,32 @@ class Heat(NamedTuple):
     net: int
     tasks: int
     alert: bool
+
+
+class Trade(NamedTuple):
+    name: str
+    gain: float
+    loss: float
+    """In points, and below zero for a loss."""
+    look: str
+
+
+def trades(items: Sequence[Trade], gain_title: str, loss_title: str, width: int) -> Spec:
+    values = [item._asdict() for item in items]
+    looks = [look for look in _LOOKS if look in {item.look for item in items}]
+    colours, shapes = zip(*(_LOOKS[look] for look in looks), strict=True)
+    x = amount("gain", {"title": gain_title, "tickCount": 5}, padding=40)
+    y = amount("loss", {"title": loss_title, "tickCount": 5}, padding=24)
+    colour, shape = category("look", looks, range=colours), category("look", looks, range=shapes)
+    layers = [
+        layer([{"loss": 0}], {"type": "rule", "color": GREY}, y=y),
+        layer(values, _POINT | {"size": 130}, x=x, y=y, color=colour, shape=shape),
+    ]
+    if len(items) <= _MOST_LABELLED:
+        layers.append(
+            layer(values, {"type": "text", "color": INK, "dy": -14}, x=x, y=y, text={"field": "name"})
+        )
+    return {"layer": layers, "width": min(width, 620), "height": 280}
 
 
 def spans(items: Sequence[Span], title: str, width: int) -> Spec:
@@ -117,7 +144,7 @@ def heat_map(cells: Sequence[Heat], width: int) -> Spec:
     x = category("column", columns.values()) | {"axis": axis}
     y = category("skill", skills.values()) | {"axis": _ROW_AXIS}
     scale = {"domain": [-reach, 0, reach], "range": ["#e8833a", "#f6f7f8", "#5aa7d8"], "interpolate": "rgb"}
-    title = "Net flips, as a share of the skill's tasks"
+    title = "Net change, as a share of the skill's tasks"
     legend = {"title": title, "titleLimit": 0, "format": "+.0%", "orient": "bottom"}
     shade = {"field": "share", "type": "quantitative", "scale": scale, "legend": legend}
     text = {"type": "text", "color": INK, "fontSize": 12 if step > 30 else 9}

@@ -12,6 +12,8 @@ from retcal_assets.sharing import Redactor, without_folders
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import StoredScreen
 from retcal_assets.store.schema import Row
+from retcal_assets.suites import everyday
+from retcal_assets.suites.production import temperature_of
 
 _MOST_SETTING = 160
 
@@ -90,7 +92,15 @@ def _receipt(receipt: Row) -> str:
 def _settings(catalog: Catalog) -> Figure:
     groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for arm, cell in catalog.cells():
-        groups[cell.conditions, cell.provenance].append(arm)
+        conditions = json.loads(cell.conditions)
+        # These tasks bring their own token limit.
+        screen = catalog.screens[cell.screen]
+        if screen.role == "probe" or (screen.suite or "").startswith(f"{everyday.NAME}@"):
+            conditions["max_new_tokens"] = "each task's own"
+        temperature = temperature_of(screen.suite)
+        if temperature is not None:
+            conditions["sampling"] = {"temperature": temperature}
+        groups[json.dumps(conditions), cell.provenance].append(arm)
     rows = []
     for (conditions, provenance), arms in groups.items():
         settings, made_with = _listed(json.loads(conditions)), _listed(json.loads(provenance))

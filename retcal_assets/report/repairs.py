@@ -4,6 +4,7 @@ from pathlib import Path
 
 from retcal_assets.repair.result import Repair, Trial
 from retcal_assets.report.figures import in_points
+from retcal_assets.report.wording import tasks_asked
 
 TRIALS_HEADER = ("tried", "gain kept", "general skills, in points", "verdict")
 
@@ -11,9 +12,7 @@ TRIALS_HEADER = ("tried", "gain kept", "general skills, in points", "verdict")
 def heading(repair: Repair) -> str:
     if not repair.fixed or not repair.confirmation:
         return f"{repair.model}: NOT FIXED"
-    tasks = sum(
-        part.screen_size * len(part.screens) for part in repair.confirmation.against[repair.base].parts
-    )
+    tasks = tasks_asked(repair.confirmation)
     return f"{Path(repair.fixed).name}: PASS, confirmed on {tasks:,} tasks that the repair never saw"
 
 

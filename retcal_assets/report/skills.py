@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from retcal_assets.evaluation.evidence.comparison import PairFigures
+from retcal_assets.evaluation.verdicts.record import Outcome
 from retcal_assets.names import name_order
 from retcal_assets.report import plots
 from retcal_assets.report.blocks import Figure, Value, drawn, table_of
@@ -16,15 +17,31 @@ _MOST_SKILLS = 30
 def skill_figures(evidence: Evidence) -> list[Figure]:
     calibrated = {one.arm: one.figures for one in evidence.compared if one.in_readout}
     gated: dict[str, PairFigures] = {}
+    bases = {control.name for gate in evidence.gates for control in gate.plan.controls}
     for gate in reversed(evidence.gates):
-        if gate.result:
-            gated |= {
-                f"{gate.result.arm} vs {name}": outcome for name, outcome in gate.result.against.items()
-            }
+        if not gate.result:
+            continue
+        for base, outcome in gate.result.against.items():
+            name = gate.result.arm if len(bases) == 1 else f"{gate.result.arm} vs {base}"
+            gated[name] = _over_benchmarks(outcome)
     return [
         *_heat_map(f"On the calibration screens, against {evidence.catalog.config.parent}", calibrated),
-        *_heat_map("In the latest gates", gated),
+        *_heat_map("In the latest checks", gated),
     ]
+
+
+def _over_benchmarks(outcome: Outcome) -> PairFigures:
+    """With the skills of them all."""
+    if len(outcome.benchmarks) < 2:
+        return outcome
+    skills, alerts = {}, []
+    for benchmark, part in outcome.benchmarks.items():
+        for skill, flips in part.skills.items():
+            name = f"{skill} in {benchmark}" if len(part.skills) > 1 else benchmark
+            skills[name] = flips
+            if skill in part.skill_alerts:
+                alerts.append(name)
+    return outcome.model_copy(update={"skills": skills, "skill_alerts": alerts})
 
 
 def _heat_map(title: str, results: Mapping[str, PairFigures]) -> list[Figure]:
@@ -53,18 +70,18 @@ def _heat_map(title: str, results: Mapping[str, PairFigures]) -> list[Figure]:
             f"{flips.p_adjusted:.3f}",
         ]
 
-    note = f"The chart shows the {len(columns)} arms and {len(skills)} skills with the greatest net losses."
+    note = f"The chart shows the {len(columns)} models and {len(skills)} skills with the greatest net losses."
     return [
         Figure(
             title,
-            "The tasks on which an arm scored higher minus those on which it scored lower, over all its screens. "
+            "The tasks on which a model scored higher than its base, less those on which it scored lower. "
             + (
-                "A star marks a loss in total score that is significant after Holm's correction."
+                "A star marks a loss in total score that is too large for chance, among so many skills."
                 if cells[0].alert
-                else "No skill's loss is significant after Holm's correction."
+                else "No skill's loss is too large for chance."
             ),
             table_of(
-                ["Arm", "Skill", "Tasks", "Lost", "Gained", "Net", "p", "Holm p"],
+                ["Model", "Skill", "Tasks", "Lost", "Gained", "Net", "p", "Adjusted p"],
                 map(row, cells),
                 "the lowest",
             ),

@@ -13,6 +13,7 @@ from retcal_assets.stats.rules import ANYTIME, MARGIN
 _QUOTED = 200
 _OF_A_SYSTEM_PROMPT = 60
 _MOST_CHANGED = 2
+_MOST_TURNS = 3
 
 
 class Line(NamedTuple):
@@ -99,7 +100,7 @@ def rule_text(question: Question) -> str:
     if question.policy:
         return describe(question.policy)
     if question.protocol == ANYTIME:
-        return f"{ANYTIME}, tolerance {MARGIN}"
+        return f"a loss of {MARGIN} points must be ruled out"
     if len(question.benchmarks) > 1:
         return f"{question.protocol}, a band for each benchmark"
     return f"{question.protocol}, band {question.band:.4g}"
@@ -152,6 +153,8 @@ def _example_lines(verdict: Verdict, example: Example, lead: str) -> list[Line]:
     if len(prompt) > _QUOTED:
         prompt = f"...{prompt[-_QUOTED:]}"
     lines = [Line(f'{lead}, asked "{prompt}"')]
+    for role, text in example.earlier[:_MOST_TURNS]:
+        lines.append(Line(f"Also in the prompt, as {role}: {_quoted(text)}", nested=True))
     if example.expected:
         lines.append(Line(f"The file expects: {_quoted(example.expected)}", nested=True))
     lines.append(Line(f"{verdict.explanation.against}: {_quoted(example.against.reply)}", nested=True))
@@ -177,6 +180,10 @@ def floor_lines(verdict: Verdict) -> list[str]:
     return lines
 
 
+def _grading(attempt: Attempt) -> str:
+    return "lenient grading, " if attempt.grading == "lenient" else ""
+
+
 def attempt_lines(verdict: Verdict) -> list[str]:
     lines = []
     for other in verdict.other_attempts:
@@ -186,12 +193,37 @@ def attempt_lines(verdict: Verdict) -> list[str]:
         status = "a void pass" if other.void else other.verdict
         lines.append(
             f"Also on record: {attempt} as {other.arm} against {', '.join(other.against)}, {status} "
-            f"(on {_subject(other)}, {rule_text(other)}, {other.grading} grading, {other.started_at[:10]})."
+            f"(on {_subject(other)}, {rule_text(other)}, {_grading(other)}{other.started_at[:10]})."
         )
     return lines
 
 
+def suite_words(question: Question) -> str:
+    """What was asked, without the versions and digests that tell one suite's screens from another's."""
+    if question.benchmarks:
+        return listing(question.benchmarks, 6)
+    if question.retrospective:
+        return "stored tasks"
+    return f"fresh tasks of {question.suite.partition('@')[0]}" if question.suite else "its files"
+
+
+def tasks_asked(verdict: Verdict) -> int:
+    """Without those that followed up on one skill."""
+    parts = next(iter(verdict.against.values())).parts
+    return sum(part.screen_size * len(part.screens) for part in parts)
+
+
+def plain_headline(verdict: Verdict) -> str:
+    """`headline`, in the words of a check."""
+    asked = (
+        f"{counted(tasks_asked(verdict), 'task')}: {suite_words(verdict)}"
+        if verdict.screens
+        else "Its files alone"
+    )
+    return f"{asked}. Rule: {rule_text(verdict)}. Attempt {verdict.attempt}."
+
+
 def _subject(attempt: Attempt) -> str:
-    if attempt.retrospective:
-        return f"screen {listing(attempt.screens, 4)}"
-    return f"fresh screens of {attempt.suite}" if attempt.suite else "its files"
+    if attempt.retrospective and not attempt.benchmarks:
+        return listing(attempt.screens, 4)
+    return suite_words(attempt)

@@ -46,7 +46,7 @@ def _by_margin(look: Look, margin: float) -> Total:
         return Total("fail", f"{_share(look)} That is significant, and a fifth or more.", Cause.SHARE_LOST)
     has_gained = look.interval.low > 0
     if margin and 100 * look.level <= least * look.tasks and not look.beyond_limit and not has_gained:
-        reason = f"The control scores no more than {least:g} points of 100, so it has too little to lose."
+        reason = f"The base scores no more than {least:g} points of 100, so it has too little to lose."
         return Total("undecided", reason, Cause.TOO_LITTLE_TO_LOSE)
 
     low, high = (100 * end * len(look.screens) / look.tasks for end in look.interval[:2])
@@ -99,7 +99,7 @@ def _by_band(look: Look) -> Total:
 
 def _share(look: Look) -> str:
     before, after = look.level / look.tasks, (look.level + float(look.total)) / look.tasks
-    return f"It lost {1 - after / before:.0%} of the control's score, from {before:.1%} to {after:.1%}."
+    return f"It lost {1 - after / before:.0%} of the base's score, from {before:.1%} to {after:.1%}."
 
 
 def _allowed(interval: Interval | None) -> str:
@@ -128,7 +128,7 @@ def _shortfall(look: Look, mean: str) -> Total:
     needed = math.ceil(4 * variance / rule.band**2 * size)
     if rule.protocol == "sequential" and used < SEQUENTIAL_MOST:
         needed = max(needed, math.ceil(SEQUENTIAL_MOST * size))
-        why = "the screens ran out before the flips told no loss from a loss of twice the band"
+        why = "the tasks ran out before they told a harmless model from a harmed one"
     else:
         error = math.sqrt(variance / used)
         why = f"a standard error of {error:.2f} is too large for a band of {float(rule.band):.4g}"

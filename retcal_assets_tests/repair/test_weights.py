@@ -19,10 +19,12 @@ def lay_out(workshop, harmed_above, as_adapter=False):
 def test_a_step_back_is_confirmed_on_tasks_that_the_search_never_saw(retcal, workshop, as_adapter):
     lay_out(workshop, 0.6, as_adapter)
     answer = retcal(*FIX, *IMPROVE, "--json").json
-    assert answer["changes"] == ["Scaled the tune's change to 0.5."]
-    assert [share(workshop / "fixed", layer) for layer in range(LAYERS)] == [0.5] * LAYERS
+    assert answer["changes"] == [
+        "Scaled the tune's change by depth, from nothing at the first layer to 0.6 at the last."
+    ]
+    assert [round(share(workshop / "fixed", layer), 3) for layer in range(LAYERS)] == [0.15, 0.3, 0.45, 0.6]
     assert (workshop / "fixed/adapter_config.json").exists() == as_adapter
-    assert 0.8 < answer["gain_kept"] < 1
+    assert answer["gain_kept"] == 1
 
     confirmed = answer["confirmation"]["screens"]
     others = f"SELECT prompt FROM frozen_screens JOIN cells USING (screen) WHERE screen NOT IN {confirmed}"
@@ -33,9 +35,9 @@ def test_a_step_back_is_confirmed_on_tasks_that_the_search_never_saw(retcal, wor
 
 def test_without_a_measure_of_the_gain_it_asks_for_one(retcal, workshop):
     lay_out(workshop, 0.6)
-    assert "--improve NAME, or --trained-on FILE" in retcal.refuses(*FIX)
+    assert "--improve NAME, or --trained-on FILE" in retcal(*FIX, code=2).err
     result = retcal_assets.fix("base", "tuned", "fixed", trained_on="train.jsonl", home=retcal.home)
-    assert (result.fixed, round(result.gain_kept, 2)) == (workshop / "fixed", 0.9)
+    assert (result.fixed, round(result.gain_kept, 2)) == (workshop / "fixed", 1)
 
 
 def test_where_nothing_passes_it_shows_the_trade_and_writes_nothing(retcal, workshop):

@@ -78,7 +78,7 @@ def test_prompts_without_answers_pass_unscored_with_their_most_changed_replies(r
     assert "parcel 107" in retcal("show", result["arm"], "--limit", "1").out
 
     retcal("check", *server.pair, *suite, "--never", "roses", code=FAIL)
-    assert "only a --judge" in retcal.refuses("check", *server.pair, *suite, "--improve", "log")
+    assert "only a --judge" in retcal("check", *server.pair, *suite, "--improve", "log", code=2).err
 
 
 @pytest.mark.parametrize(

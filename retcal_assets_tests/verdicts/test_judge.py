@@ -90,7 +90,7 @@ def test_a_judges_error_is_no_wrong_answer_and_no_pass(retcal, server, tmp_path)
 
 def test_without_a_judge_a_rubric_is_refused_and_prose_is_read_here(retcal, server, tmp_path):
     suite = write_chats(server, tmp_path / "rubrics.jsonl", 8, REFERENCE, PARAPHRASE, wrap=with_rubric)
-    assert "only a judge can grade it" in retcal.refuses("check", *server.pair, *suite)
+    assert "only a judge can grade it" in retcal("check", *server.pair, *suite, code=2).err
 
     server.judge = judge_by(fair)
     check(retcal, server, tmp_path, "reference", PARAPHRASE, EVASION, code=FAIL)

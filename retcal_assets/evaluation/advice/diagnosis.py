@@ -197,9 +197,10 @@ def _lost_in(skill: str, exchange: Exchange) -> bool:
 def _example(case: Case, findings: Sequence[_Finding]) -> Example | None:
     """One that shows the first finding, where the control did well and there is least to read."""
 
-    def rank(exchange: Exchange) -> tuple[int, float, float, int]:
+    def rank(exchange: Exchange) -> tuple[bool, int, float, float, int]:
         of_base = exchange.base
         return (
+            not exchange.lost,
             len(of_base.flags),
             -of_base.score,
             exchange.model.score,

@@ -267,7 +267,7 @@ def _staleness(uses: Mapping[str, int]) -> Iterator[str]:
     if most:
         which = listing((name for name in uses if uses[name] == most), 4)
         yield (
-            f"The tasks are not fresh: this is gate {most} on {which}. A model that was tuned or picked on them "
+            f"The tasks are not fresh: this is check {most} on {which}. A model that was tuned or picked on them "
             "does better than it would on new ones."
         )
 
@@ -276,4 +276,4 @@ def _origins(case: Case) -> Iterator[str]:
     if case.engine_notice:
         yield case.engine_notice
     if UNSEEN in (case.evidence.differences or ()):
-        yield "A served model is not authenticated: this verdict is on whatever answered at its URL."
+        yield "The weights behind a server cannot be seen: this verdict is on whatever answered at its URL."

@@ -7,7 +7,7 @@ from retcal_assets.evaluation.advice.cases import Case, as_next_step
 from retcal_assets.stats.verdict import Cause
 
 _STEPS = {
-    Cause.TOO_LITTLE_TO_LOSE: "Use tasks that {control} can do, or a narrower --band or --tolerance. If it should "
+    Cause.TOO_LITTLE_TO_LOSE: "Use tasks that {control} can do, or a narrower --tolerance. If it should "
     "score more, read its replies with `retcal sql`, and check the scorer.",
     Cause.SCREENS_DISAGREE: "Look for screens that differ in kind, or for an unstable engine, and gate on more "
     "screens.",
@@ -15,7 +15,7 @@ _STEPS = {
     Cause.NO_GAIN_SHOWN: "Add tasks to {name}, or train until the gain is larger.",
     Cause.SEEMS_GONE: "Add tasks of {name}, so that it can be judged. {show} --skill {quoted}` prints "
     "those that it lost.",
-    Cause.SEEMS_RISEN: "Read the replies with {show} --check {quoted}`, and gate on more tasks.",
+    Cause.SEEMS_RISEN: "Read the replies with {show} --check {quoted}`, and check on more tasks.",
     Cause.SHIFTED: "Read the replies with {show} --check {quoted}`. If the change is meant, add --advisory {quoted}.",
     Cause.JUDGE_UNREAD: "Name a judge that answers in the form that it is asked to, and check again.",
     Cause.MISREAD_FILE: "Write the answers in the file as a reply would give them, with several accepted ones as a "
@@ -32,10 +32,12 @@ _STEPS = {
     Cause.UNEXERCISED: "Restore those weights if they should not have changed. Otherwise check on everyday "
     "with transformers, which shows it pictures, or test them in another way and add "
     "--advisory unexercised to judge the text alone.",
-    Cause.NOT_RUN: "Ask for the same gate again, to resume it.",
+    Cause.NOT_RUN: "Ask for the same check again, to resume it.",
 }
-_MORE_FRESH_TASKS = "Gate on more tasks, as a larger suite.size gives."
-_MORE_STORED_TASKS = "Gate on more tasks, or under a tolerance that these support, which `retcal plan` gives."
+_MORE_FRESH_TASKS = "Check on more tasks, as a larger suite.size gives."
+_MORE_STORED_TASKS = (
+    "Check on more tasks, or under a tolerance that these support, which `retcal plan` gives."
+)
 
 
 def next_step(case: Case, check: CheckResult) -> str:

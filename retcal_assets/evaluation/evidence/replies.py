@@ -14,6 +14,7 @@ from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import Cell
 from retcal_assets.store.schema import Row
 from retcal_assets.suites.everyday import conduct_of
+from retcal_assets.tasks import PLAIN, Message
 
 _THINKER = 0.1
 """A control that thinks in this share of its replies is a model that thinks."""
@@ -92,9 +93,21 @@ def _replies(catalog: Catalog, cell: Cell, rows: list[Row], opened: bool, keeps_
             prefilled,
             saw_picture=any(isinstance(message.get("content"), list) for message in messages),
             scorer=scorer,
+            earlier=beside_the_question(messages),
         )
         replies.append(reply)
     return replies
+
+
+def beside_the_question(messages: list[Row]) -> tuple[tuple[str, str], ...]:
+    """All turns but the last user's and a prefill."""
+    turns = [Message.from_dict(message) for message in messages if message.get("role") not in (None, PLAIN)]
+    asked = max((index for index, turn in enumerate(turns) if turn.role == "user"), default=None)
+    if turns and turns[-1].role == "assistant":
+        turns.pop()
+    return tuple(
+        (turn.role, turn.content or turn.tool_calls) for index, turn in enumerate(turns) if index != asked
+    )
 
 
 def _opened(cell: Cell, rows: list[Row]) -> bool:

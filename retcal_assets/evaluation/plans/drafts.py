@@ -53,10 +53,13 @@ def benchmarks_and_policy(
     policy = settled(asked, standing, here, _in_study(catalog) if standing else here)
     if is_mixed and request.confirms is not None:  # A pick is held to the usual margin on fresh tasks.
         policy = policy.with_every_for(found)
+    for name in found.keys() & policy.improve:
+        if UNSCORED in _scorers(catalog, found[name][0]) and not request.judge:
+            raise RetcalError(f"{name} has no answers, so only a --judge can say whether it improves.")
     unused = standing.names - policy.names - asked.names - {EVERY, *found}
     if warn:
         for name in sorted(unused):
-            log.warning("The policy in study.toml names %s, which is no part of this gate.", name)
+            log.warning("The policy in study.toml names %s, which is no part of this check.", name)
     has_fixed_set = any(screen.fixed for screen in screens)
     by_benchmark = len(found) > 1 or request.as_benchmarks or has_fixed_set or bool(policy)
     if not is_mixed and (not by_benchmark or list(found) == [TOTAL]):
@@ -91,9 +94,6 @@ def draft(
     screens, settings = list(request.screens), request.settings
     parts = {suite.name: _terms(catalog, request, arm, suite, []) for suite in fresh[1:]}
     parts |= {name: _terms(catalog, request, arm, None, own) for name, own in benchmarks.items()}
-    for name, part in parts.items():
-        if name in policy.improve and part.measure == "prompts" and not part.judging:
-            raise RetcalError(f"{name} has no answers, so only a --judge can say whether it improves.")
 
     if fresh:
         terms = _terms(catalog, request, arm, fresh[0], [])

@@ -100,7 +100,7 @@ def checked_request(
         raise RetcalError("The protocol anytime has no --band. Set its limit in points, with --tolerance.")
     if max_tasks is not None and (settings.protocol != ANYTIME or not suites):
         raise RetcalError(
-            "--max-tasks limits the fresh tasks of the protocol anytime, and this gate draws none."
+            "--max-tasks limits the fresh tasks of the protocol anytime, and this check draws none."
         )
     damage = list(catalog.lake.damage.values())
     if damage:
@@ -118,7 +118,9 @@ def checked_request(
     if floor is not None:
         require_floor(catalog, controls, floor)
     if redraw and not suites:
-        raise RetcalError("--redraw draws fresh screens, so it does not go with --screen or a fixed set.")
+        raise RetcalError(
+            "--redraw draws fresh tasks, so it does not go with --screen or with task files alone."
+        )
     if suites:
         _require_runnable(catalog, [*arms, *controls])
     return GateRequest(

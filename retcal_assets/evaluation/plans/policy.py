@@ -139,7 +139,7 @@ def _require_known(source: str, names: Iterable[str], known: Collection[str], he
             similar = difflib.get_close_matches(name, sorted(known), n=1)
             hint = f" Did you mean {similar[0]!r}?" if similar else ""
             raise RetcalError(
-                f"{source} names {name!r}, which this gate lacks. It has {listing(here.benchmarks, 20)}.{hint}"
+                f"{source} names {name!r}, which this check lacks. It has {listing(here.benchmarks, 20)}.{hint}"
             )
 
 

@@ -52,7 +52,7 @@ def _warn_of_twins(catalog: Catalog, name: str, composite: Composite) -> None:
         if other.tree_sha256 == tree and other.arm != name and not other.files.floor:
             twins.append(other.arm)
     if twins:
-        log.warning("Arm %s has the same digest as %s: they are identical weights.", name, listing(twins))
+        log.warning("%s has the same digest as %s: they are identical weights.", name, listing(twins))
 
 
 def assign_engine(study: Study, names: Iterable[str]) -> None:
@@ -131,7 +131,7 @@ def authenticate_arm(study: Study, name: str) -> Authenticated:
         with noting_changes(study, arm):
             return authenticate(arm.files, study.home, watched)
     except RetcalError as error:
-        raise RetcalError(f"Arm {name}: {error}") from error
+        raise RetcalError(f"{name}: {error}") from error
 
 
 def verify_arms(study: Study, names: Iterable[str]) -> dict[str, str]:

@@ -155,7 +155,7 @@ class _Filling:
             self.failures[arm] = str(error)
             return
         if self._lacks_cells(visit):
-            self.failures[arm] = f"Arm {arm} still lacks cells: it, or study.toml, was changed while it ran."
+            self.failures[arm] = f"{arm} still lacks replies: it, or study.toml, was changed while it ran."
 
     def _hash(self, visit: _Visit) -> None:
         pinned = self._study.catalog().pinned.get(visit.arm)

@@ -23,7 +23,7 @@ def noting_changes(study: Study, arm: PinnedArm) -> Iterator[None]:
         if not arm.files.server:  # One that is down has not changed.
             with suppress(OSError):  # The study may be read-only.
                 note.parent.mkdir(parents=True, exist_ok=True)
-                note.write_text(f"Arm {arm.arm}: {error}", encoding="utf-8", errors="backslashreplace")
+                note.write_text(f"{arm.arm}: {error}", encoding="utf-8", errors="backslashreplace")
         raise
     with suppress(OSError):
         note.unlink()

@@ -110,7 +110,7 @@ def loaded(
             engine = session.load(identity, spec, engine_log, lambda: say(f"{name}: {_doing(spec, device)}."))
             yield engine, weights, _provenance(catalog, name, spec, device)
         except RetcalError as error:
-            raise RetcalError(f"Arm {name}: {error}") from error
+            raise RetcalError(f"{name}: {error}") from error
 
 
 def _session(study: Study, name: str, named: Sequence[str]) -> AbstractContextManager[engines.Session]:

@@ -69,7 +69,7 @@ def unanswered(catalog: Catalog, cells: Iterable[tuple[str, Cell]]) -> list[str]
             continue
         screen = catalog.screens[cell.screen]
         if screen.role != "probe" and not (screen.suite or "").startswith(f"{everyday.NAME}@"):
-            counts = f"{grading.unparsed} unparsed and {grading.cap_contacts} cap contacts"
+            counts = f"{grading.unparsed} replies without an answer and {grading.cap_contacts} cut off"
             problems.append(f"{arm} on {cell.screen}: {counts} in {cell.size} tasks")
     return problems
 

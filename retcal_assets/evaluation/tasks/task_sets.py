@@ -167,9 +167,8 @@ def _fix(study: Study, name: str, read: TaskFile, origin: str, chosen: bool) -> 
         name = same[0].screen
     elif name in study.catalog().screens:
         log.warning(
-            "%s has changed, so it is a new screen %s, which every arm must answer again.",
+            "%s has changed, so every model must answer it again.",
             Path(origin).name,
-            name,
         )
         for stored in study.catalog().screens.values():
             if stored.benchmark == name:

@@ -11,6 +11,7 @@ from retcal_assets.checks.replies import Exchange, Reply
 from retcal_assets.checks.result import CheckResult, per_screen_in_points
 from retcal_assets.evaluation.evidence.comparison import PairFigures, Score
 from retcal_assets.models.packaging import Kind, Severity
+from retcal_assets.scoring.in_words import in_words
 from retcal_assets.stats.planning import ErrorRates
 from retcal_assets.stats.verdict import Status
 
@@ -98,6 +99,10 @@ class Example(BaseModel, frozen=True):
     against: QuotedReply
     expected: str | None = Field(default=None, exclude_if=absent)
     """Where it is the file's answer that is in doubt."""
+    earlier: list[tuple[str, str]] = Field(default=[], exclude_if=absent)
+    """The rest of the prompt, by role."""
+    wanted: str | None = Field(default=None, exclude_if=absent)
+    """What the task expects, in words."""
 
     @classmethod
     def of(cls, exchange: Exchange, most: int | None = None, expected: str | None = None) -> "Example":
@@ -111,6 +116,8 @@ class Example(BaseModel, frozen=True):
             arm=QuotedReply.of(exchange.model, most),
             against=QuotedReply.of(exchange.base, most),
             expected=expected,
+            earlier=[(role, text[:most]) for role, text in exchange.model.earlier],
+            wanted=in_words(exchange.model.scorer, exchange.model.expected or "")[:most],
         )
 
 

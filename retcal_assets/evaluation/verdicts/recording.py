@@ -69,7 +69,7 @@ def _void_passes(
 
 
 def _voided(record: Record, cause: str) -> Record:
-    reason = f"This pass is void: {cause}. Gate on screens that the arm has not seen, as --redraw draws them."
+    reason = f"This pass is void: {cause}. Check it on tasks that it has not seen, as --redraw draws them."
     void = {"verdict": "undecided", "reason": reason}
     against = {control: outcome.model_copy(update=void) for control, outcome in record.against.items()}
     checks = [outcome.as_check(control) for control, outcome in against.items()]

@@ -17,7 +17,7 @@ def pairing_warnings(plan: Plan, control: Party, pairing: Pairing) -> list[str]:
     if pairing.authenticated and control.marks == plan.arm.marks:
         warnings.append(
             f"{plan.arm.name} has the same weights, dtype and quantization as {control.name}, so the two "
-            "share their cells and cannot differ."
+            "share their replies and cannot differ."
         )
     if any(REPLIES_OF in json.loads(ours.provenance) for _, ours, _ in pairing.cells):
         warnings.append(
