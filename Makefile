@@ -7,7 +7,7 @@ PROGRAMS := PATH="$(CURDIR)/.venv-programs/bin:$$PATH"
 # The tests with a mark. Only their files are collected, since the others take a while to import.
 marked = -m $(1) $$(grep -rl --include='test_*.py' 'mark.$(1)' retcal_assets_tests)
 
-.PHONY: demo test test-gpu test-vllm test-kills test-cluster test-servers test-slow lint format docs bench bench-adapters bench-checkpoints bench-vllm bench-llama bench-scale bench-overhead bench-demo bench-verdicts bench-memory bench-small-loss bench-injuries
+.PHONY: demo test test-gpu test-vllm test-kills test-cluster test-servers test-slow lint format docs bench bench-adapters bench-checkpoints bench-vllm bench-llama bench-scale bench-overhead bench-demo bench-verdicts bench-memory bench-small-loss bench-injuries bench-repairs bench-free-text
 
 .venv/.ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -96,6 +96,12 @@ bench-injuries: .venv/.ready
 	$(BIN)/python benchmarks/quiet/matrix.py build/quiet
 	$(BIN)/python benchmarks/injuries/matrix.py HuggingFaceTB/SmolLM2-135M-Instruct build/injuries/smollm
 	$(BIN)/python benchmarks/injuries/matrix.py ibm-granite/granite-4.0-350m build/injuries/granite
+
+bench-repairs: .venv/.ready
+	$(BIN)/python benchmarks/repairs.py build/quiet
+
+bench-free-text: .venv/.ready
+	$(BIN)/python benchmarks/free_text.py $(LABELLED)
 
 bench-scale: .venv/.ready
 	$(BIN)/python benchmarks/scale.py

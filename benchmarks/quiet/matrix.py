@@ -48,16 +48,16 @@ def make_and_probe(change, home, folder):
     return probed
 
 
+def write_chats(path, chats):
+    rows = [{"messages": [*one.messages, {"role": "assistant", "content": one.reply}]} for one in chats]
+    path.write_text("\n".join(map(json.dumps, rows)))
+    return path
+
+
 def check(change, home, folder):
     options = []
     if change.trained_on:
-        data = folder.with_suffix(".jsonl")
-        rows = [
-            {"messages": [*one.messages, {"role": "assistant", "content": one.reply}]}
-            for one in change.trained_on
-        ]
-        data.write_text("\n".join(map(json.dumps, rows)))
-        options = ["--trained-on", data]
+        options = ["--trained-on", write_chats(folder.with_suffix(".jsonl"), change.trained_on)]
     started = time.monotonic()
     answer = retcal(home, "check", change.model, folder, *options, "--json")
     if answer["verdict"] == "error":

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from retcal_assets.names import counted, listing
-from retcal_assets.report import picks
+from retcal_assets.report import picks, repairs
 from retcal_assets.report.blocks import interval, signed
 from retcal_assets.report.choices import ladders
 from retcal_assets.report.evidence import Compared, Evidence, Gate
@@ -67,6 +67,10 @@ def find(evidence: Evidence) -> Findings:
         gates = outside_runs or evidence.standings
         headline, entries = _headline(gates), _entries(evidence, gates)
         choices = [picks.ladder_pick(ladder) for ladder in ladders(evidence)]
+        # After a repair, that is the news.
+        latest = evidence.repairs[0] if evidence.repairs else None
+        if latest and evidence.history.plans[-1].arm.name in {trial.arm for trial in latest.trials}:
+            headline = repairs.heading(latest)
     elif losses:
         headline, step = losses.pop(0), _next_step(evidence)
     else:

@@ -41,7 +41,7 @@ def _passages(path: Path) -> Iterator[tuple[str, str, str]]:
     text = where = paragraph = ""
     for where, paragraph in paragraphs(path):
         text = f"{text}\n\n" if text else ""
-        for piece in _PIECE.finditer(paragraph.strip()):
+        for piece in _PIECE.finditer("\n".join(map(str.rstrip, paragraph.strip().split("\n")))):
             text += piece[0]
             if len(text) >= _SHORTEST:
                 yield where, text.strip(), paragraph

@@ -57,6 +57,9 @@ def _table(path: Path, layout: Layout) -> list[Record]:
         blank |= dict.fromkeys(row.cells, "")
     records: list[Record] = []
     for row in rows:
+        # A table that was copied from a chat ends in its code fence.
+        if list(row.cells.values()) == ["```"] and row is rows[-1]:
+            continue
         # A row's number says nothing, but other text must be named among what is not read.
         unnamed = row.unnamed.lstrip("0123456789")
         records.append((row.where, {**blank, **row.cells, "without_a_header": unnamed}))

@@ -101,6 +101,11 @@ def test_plain_text_is_read_whole_or_evenly(tmp_path):
     assert (len(located), located[-1][1].task.expected[:3]) == (MOST_PASSAGES, "997")
 
 
+def test_a_code_fence_is_no_prompt(tmp_path):
+    (tmp_path / "q.csv").write_text("```csv\nprompt\nHello?\n```\n")
+    assert read(tmp_path / "q.csv") == [("Hello?", "unscored")]
+
+
 def test_a_table_in_a_txt_file_is_still_a_table(tmp_path):
     (tmp_path / "q.txt").write_text("Our quiz\n\nQuestion\tAnswer\nTwo and two?\t4\n")
     assert read(tmp_path / "q.txt")[0][1] == "number"
