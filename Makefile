@@ -60,6 +60,7 @@ format: .venv/.ready-dev
 
 docs: .venv/.ready
 	$(BIN)/python -m retcal_assets.store.dictionary > docs/tables.md
+	$(BIN)/python -m retcal_assets.cli.reference > docs/commands.md
 
 bench: .venv/.ready
 	scripts/setup-lm-eval.sh .venv-lm-eval

@@ -38,6 +38,8 @@ class Engine(scripted.Engine):
         )
 
     def _generation(self, prompt):
+        if re.match(r"Say the \w+ number", prompt.question):
+            return Generation(prompt.task_id, self._answer(prompt), 3, 10, "stop")
         script, skill = self.script, re.search(r"-([\w.]+)-", prompt.task_id)[1]
         luck = scripted._chance(prompt.question, *[prompt.messages[0].content] * (skill == "secrets"))
         # Higher levels come with more room.

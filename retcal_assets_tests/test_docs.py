@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from retcal_assets.cli.reference import reference
 from retcal_assets.config import Config, Section
 from retcal_assets.store.dictionary import dictionary
+from retcal_assets_tests import chatty
 from retcal_assets_tests.conftest import ROOT
 from retcal_assets_tests.driver import Retcal
 from retcal_assets_tests.scripted import SETTINGS, make_study, write_arm
@@ -37,13 +39,28 @@ def commands(page):
 
 def lay_out(folder):
     """The files that the manual speaks of. Scripted arms stand in for models."""
-    for name, script in {"base": {}, "tuned": {"noise": 0.05}, "checkpoint-500": {"noise": 0.1}}.items():
+    for name, script in {
+        "base": {"wiped": "gold"},
+        "tuned": {"noise": 0.05},
+        "checkpoint-500": {"noise": 0.1},
+    }.items():
         write_arm(folder / name, **script)
     (folder / "models").mkdir(exist_ok=True)  # Where a run's scripted checkpoints log.
     for step in (1, 2):
         write_arm(folder / f"run/checkpoint-{step}", ability=0.7 + step / 10)
     rows = (f"Say the red number {n}.,{n}\n" for n in range(200))
     (folder / "questions.csv").write_text("question,answer\n" + "".join(rows))
+    chats = [
+        {
+            "messages": [
+                {"role": "user", "content": f"Say the gold number {n}."},
+                {"role": "assistant", "content": str(n)},
+            ]
+        }
+        for n in range(60)
+    ]
+    (folder / "heldout.jsonl").write_text("\n".join(map(json.dumps, chats)))
+    (folder / "prompt.txt").write_text("Be kind.")
     (folder / "train.jsonl").write_text(json.dumps({"prompt": "Say hello.", "completion": "Hello!"}))
     shutil.copytree(ROOT / "data/published", folder / "data/published")
     for source, name in zip(sorted(LOGS.iterdir()), ("base-model", "tuned-model"), strict=True):
@@ -67,7 +84,11 @@ def gated(tmp_path_factory):
 def test_commands(page, gated, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     retcal = Retcal(Path())
-    if commands(page)[0].startswith("retcal check"):
+    if "--suite everyday" in "".join(commands(page)):
+        Path("study.toml").write_text(
+            chatty.SETTINGS.replace('"everyday"', '"everyday"\nskills = ["facts", "json"]')
+        )
+    elif commands(page)[0].startswith(("retcal check", "retcal fix")):
         make_study(retcal, {}, screens=0)
     elif not any(" init" in line for line in commands(page)):
         shutil.copytree(gated.home, tmp_path, dirs_exist_ok=True)
@@ -115,6 +136,10 @@ def test_settings_are_valid_and_all_documented():
 
 def test_the_data_dictionary_is_current():
     assert (ROOT / "docs/tables.md").read_text() == dictionary() + "\n", "run `make docs`"
+
+
+def test_the_page_of_commands_is_current():
+    assert (ROOT / "docs/commands.md").read_text() == reference() + "\n", "run `make docs`"
 
 
 def test_links_lead_somewhere():

@@ -51,7 +51,7 @@ def test_demo_report_and_ui(source, programs, tmp_path, monkeypatch, open_report
     retcal("report", "--out", "again.html")
     assert "rounded_4bit" in (home / "again.html").read_text()
 
-    assert "rounded_4bit failed the gate" in open_report(home).inner_text("h1")
+    assert "rounded_4bit" in open_report(home).inner_text(".models .fail")
 
     if source == "git":
         (elsewhere := tmp_path / "elsewhere").mkdir()

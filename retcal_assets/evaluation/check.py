@@ -14,6 +14,7 @@ from retcal_assets.evaluation.answer import Answer, answer_for_candidates, answe
 from retcal_assets.evaluation.gating import run_gate
 from retcal_assets.evaluation.imports.runs import import_runs, shared_screens
 from retcal_assets.evaluation.inputs import Inputs
+from retcal_assets.evaluation.judge.marking import require_work
 from retcal_assets.evaluation.ladder import is_conversion
 from retcal_assets.evaluation.looks import Gated
 from retcal_assets.evaluation.picks import pick_a_rung, pick_and_confirm
@@ -155,6 +156,8 @@ def _add_task_files(study: Study, request: CheckRequest, inputs: Inputs) -> list
     layout = layout_for(study, list(request.columns), request.scorer or None, request.last_turn)
     layout = replace(layout, judged=bool(request.judge))
     screens = fix_files(study, [Path(name) for name in inputs.task_files], layout)
+    if request.judge:
+        require_work(study, screens)
     return [as_in_production(study, name, inputs.production) for name in screens]
 
 

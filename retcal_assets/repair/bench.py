@@ -14,7 +14,7 @@ from retcal_assets.evaluation.running.cells import raise_failures
 from retcal_assets.evaluation.sources import free_name
 from retcal_assets.evaluation.verdicts.verdict import Verdict
 from retcal_assets.hashing import digest
-from retcal_assets.models import Authenticated, Tree, pin
+from retcal_assets.models import Authenticated, Composite, Tree, pin
 from retcal_assets.models.layout import ADAPTER_CONFIG
 from retcal_assets.names import MAX_NAME_LENGTH
 from retcal_assets.repair.copies import appearing_whole, link_files
@@ -30,6 +30,7 @@ class Copy:
     arm: str
     path: Path
     changes: Sequence[str] = ()
+    label: str = "as it is"
 
 
 class Bench:
@@ -57,7 +58,21 @@ class Bench:
             return source
 
         path = folder / source.path.name if source.path.is_file() else folder
-        under = known.files.base if (folder / ADAPTER_CONFIG).exists() else None
+        composite = self._pin(path, like=source.arm)
+        name = f"{self.original.arm[: MAX_NAME_LENGTH - 40]} ({label})"
+        arm = free_name(self.study.catalog(), name, composite.tree_sha256)
+        add_arm(self.study, arm, composite, for_gate=True)
+        return Copy(arm, path, [*source.changes, *changes], label)
+
+    def moved(self, copy: Copy, path: Path) -> None:
+        """Its arm goes on working once the working copies are gone."""
+        if copy is not self.original:
+            add_arm(self.study, copy.arm, self._pin(path, like=copy.arm), for_gate=True)
+
+    def _pin(self, path: Path, like: str) -> Composite:
+        """On the base, the engine and the quantization of that arm."""
+        known = self.study.catalog().pinned[like].files
+        under = known.base if (path / ADAPTER_CONFIG).exists() else None
         composite = pin(
             str(path),
             home=self.study.home,
@@ -65,11 +80,7 @@ class Bench:
             base_revision=under.revision if under else None,
             hashed=[under] if under else [],
         )
-        composite = replace(composite, engine=known.files.engine, load_in=known.files.load_in)
-        name = f"{self.original.arm[: MAX_NAME_LENGTH - 40]} ({label})"
-        arm = free_name(self.study.catalog(), name, composite.tree_sha256)
-        add_arm(self.study, arm, composite, for_gate=True)
-        return Copy(arm, path, [*source.changes, *changes])
+        return replace(composite, engine=known.engine, load_in=known.load_in)
 
     def _source_of(self, tree: Tree) -> str:
         return tree.source if tree.revision else str(self.study.home / tree.source)

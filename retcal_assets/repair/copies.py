@@ -77,8 +77,8 @@ def own_copy(path: Path) -> None:
         shutil.copyfile(source, path)
 
 
-def publish(model: Path, out: Path, records: Mapping[str, bytes]) -> None:
-    """A folder, unless the model is one GGUF file and `out` is named like one. Its records then lie beside it."""
+def publish(model: Path, out: Path, records: Mapping[str, bytes]) -> Path:
+    """Give the model's new place: in a folder, unless it is one GGUF file and `out` is named like one."""
     files = files_of(model)
     require_new(out, [])
     is_one_file = model.is_file() and len(files) == 1 and out.suffix.lower() == ".gguf"
@@ -93,3 +93,4 @@ def publish(model: Path, out: Path, records: Mapping[str, bytes]) -> None:
                 (folder / model.name).rename(out)
     except OSError as error:
         raise RetcalError(f"Cannot write the repaired copy to {out}: {error.strerror}.") from error
+    return out / model.name if model.is_file() and not is_one_file else out

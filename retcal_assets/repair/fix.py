@@ -235,7 +235,7 @@ class _Repairing:
         if "replay" in vars(self.search.healer):
             records["replay.jsonl"] = self.search.healer.replay_file()
         self.bench.files(copy.arm)  # It raises if the files have changed since they were checked.
-        copies.publish(copy.path, self.out, records)
+        self.bench.moved(copy, copies.publish(copy.path, self.out, records))
         return repair
 
 

@@ -5,7 +5,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from retcal_assets.evaluation.evidence.gathering import gather
+from retcal_assets.evaluation.judge.marking import run_judge
 from retcal_assets.evaluation.picks import on_half
+from retcal_assets.evaluation.plans.drafts import benchmarks_and_policy, draft
 from retcal_assets.evaluation.plans.policy import Policy, standing_policy
 from retcal_assets.evaluation.running.cells import fill, raise_failures
 from retcal_assets.evaluation.running.grades import grade_cells
@@ -51,18 +54,19 @@ class Gain:
         return self._known[arm]
 
     def _on_benchmarks(self, arm: str) -> float:
-        bench = self.bench
-        names = [bench.study.catalog().screens[screen].benchmark for screen in self.improved]
-        alone = replace(
-            bench.request,
-            screens=self.improved,
-            suites=[],
-            policy=Policy(improve=names),
-            never=[],
-            training=None,
-        )
-        verdict = bench.check(arm, on_half(bench.study, alone, self.half))
-        return sum(check.points or 0 for check in verdict.checks if check.is_total)
+        """As a check would measure it, but with no verdict: these tasks alone say nothing of what may ship."""
+        study, base = self.bench.study, self.bench.base
+        names = [study.catalog().screens[screen].benchmark for screen in self.improved]
+        alone = replace(self.bench.request, screens=self.improved, suites=[], policy=Policy(improve=names))
+        request = on_half(study, alone, self.half)
+        raise_failures(fill(study, {base: list(request.screens), arm: list(request.screens)}))
+        grade_cells(study)
+        if request.judge:
+            request = replace(request, judgings=run_judge(study, request.judge, [arm], base, request.screens))
+
+        catalog = study.catalog()
+        plan = draft(catalog, request, arm, [], *benchmarks_and_policy(catalog, request, {}, warn=False))
+        return sum(gather(catalog, part, base)[0].change.points or 0 for part in plan.parts())
 
     def _on_training_data(self, arm: str) -> float:
         """A point is 1% fewer bits than the base needs for the replies."""

@@ -82,8 +82,7 @@ class Search:
 
     def note(self, copy: Copy, kept: float | None, verdict: Verdict | None = None) -> Found:
         """A trial replaces an earlier one of the same copy."""
-        what = copy.arm.removeprefix(self.bench.original.arm).strip(" ()") or "as it is"
-        trial = Trial(what=what, arm=copy.arm, gain_kept=kept)
+        trial = Trial(what=copy.label, arm=copy.arm, gain_kept=kept)
         if verdict:
             fresh = [check.points for check in verdict.checks if check.is_total][: not verdict.retrospective]
             failed = [check.label for check in verdict.checks if check.blocks and check.verdict == "fail"]

@@ -90,6 +90,8 @@ def _telling_parts(texts: list[str]) -> list[str]:
     """Without the stretches of words that all of them have."""
     split = [re.findall(r"[^ _/-]+[ _/-]*", text) for text in texts]
     shared = set.intersection(*({word.rstrip(" _/-") for word in words} for words in split))
+    if not shared:
+        return texts
     short = []
     for text, words in zip(texts, split, strict=True):
         kept = "".join("…" if word.rstrip(" _/-") in shared else word for word in words)

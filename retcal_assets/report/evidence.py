@@ -93,10 +93,8 @@ def gather(catalog: Catalog, history: History) -> Evidence:
     repairs = recorded(catalog)[::-1]
     redactor = Redactor(catalog.server_hosts, history.never)
     compared, refusals = _compare(catalog, readout) if readout else ([], [])
-    dropped = _dropped(repairs)
-    gates = [
-        _gate(catalog, history, plan) for plan in _shown_attempts(history) if plan.arm.name not in dropped
-    ]
+    shown = [plan for plan in _shown_attempts(history) if not _was_only_tried(plan, repairs)]
+    gates = [_gate(catalog, history, plan) for plan in shown]
     warnings = [
         *catalog.lake.damage.values(),
         *(readout.warnings if readout else filter(None, [catalog.settings_notice()])),
@@ -119,11 +117,12 @@ def _has_unchecked_screens(catalog: Catalog, history: History) -> bool:
     return any(screens[0].screen not in checked for screens in catalog.calibration.values())
 
 
-def _dropped(repairs: Sequence[Repair]) -> set[str]:
-    """The copies that were only tried. A repair's own table has them."""
-    tried = {trial.arm for repair in repairs for trial in repair.trials}
-    kept = {repair.confirmation.arm for repair in repairs if repair.fixed and repair.confirmation}
-    return tried - kept - {repair.model for repair in repairs}
+def _was_only_tried(plan: Plan, repairs: Sequence[Repair]) -> bool:
+    """Of a repair's copies, only the confirmation of one that was written gets a card. Its table has the rest."""
+    name = plan.arm.name
+    own = [one for one in repairs if name != one.model and any(trial.arm == name for trial in one.trials)]
+    is_written = any(one.fixed and one.confirmation and one.confirmation.arm == name for one in own)
+    return bool(own) and not (is_written and plan.confirms)
 
 
 def _names(plan: Plan) -> Names:

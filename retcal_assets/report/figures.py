@@ -14,10 +14,13 @@ SKILL_HEADER = ("skill", "tasks", "lost", "gained", "p", "adjusted p")
 
 
 def check_rows(verdict: Verdict, every: bool = False) -> list[list[str]]:
-    """The total or the benchmarks, and every check that does not pass."""
+    """The total or the benchmarks, and every check that does not pass, but for those that had too few tasks."""
     rows = []
     for check in verdict.checks:
-        if not every and check.verdict == "pass" and not check.is_total:
+        says_little = check.verdict == "pass" or (
+            bool(verdict.fit) and check.advisory and check.verdict != "fail"
+        )
+        if says_little and not every and not check.is_total:
             continue
         name = check.label
         if len(verdict.against) > 1:

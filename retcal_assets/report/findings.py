@@ -12,6 +12,7 @@ from retcal_assets.report.blocks import interval, signed
 from retcal_assets.report.choices import ladders
 from retcal_assets.report.evidence import Compared, Evidence, Gate
 from retcal_assets.report.gates import Story, anchor_of, story_of
+from retcal_assets.report.wording import which_attempt
 from retcal_assets.store.catalog import Catalog
 
 _MOST_NAMED, _MOST_WARNINGS, _MOST_ENTRIES = 4, 20, 50
@@ -110,11 +111,15 @@ def _names(names: Sequence[str]) -> str:
 def _headline(gates: Sequence[Gate]) -> str:
     name = gates[0].plan.arm.name
     if len(gates) == 1:
-        return (
-            f"{name if len(name) <= _LONGEST_IN_A_HEADLINE else 'The model'} {_STATES[gates[0].verdict][0]}."
-        )
+        subject = name if len(name) <= _LONGEST_IN_A_HEADLINE else "The model"
+        attempt = which_attempt(gates[0].result) if gates[0].result else ""
+        return f"{subject}{attempt} {_STATES[gates[0].verdict][0]}."
     counts = Counter(gate.verdict for gate in gates)
     kind = "models" if len({gate.plan.arm.name for gate in gates}) == len(gates) else "checks"
+    if len(counts) == 1:
+        return (
+            f"{'Both' if len(gates) == 2 else f'All {len(gates):,}'} {kind} {_STATES[gates[0].verdict][1]}."
+        )
     parts = [f"{count:,} {_STATES[verdict][count > 1]}" for verdict, count in counts.items()]
     return f"Of {len(gates):,} {kind}, {_names(parts) if len(parts) <= _MOST_NAMED else ', '.join(parts)}."
 

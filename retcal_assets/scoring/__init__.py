@@ -69,7 +69,6 @@ SCORERS: dict[str, Scorer] = {
     UNSCORED: _no_score,
     PER_BYTE: likelihood.score_per_byte,
 }
-_BUILT_IN = (*SCORERS, *BY_A_MODEL)
 NEED_NO_ANSWER = ("refuses", "complies")
 LIKELIHOODS = ("likelihood", "likelihood_text")
 STATED = (None, "strict", "lenient", "exact", "number", "math", "choice")
@@ -90,16 +89,17 @@ class Grade:
 
 def is_custom(scorer: str | None) -> bool:
     """Whether it is code from outside retcal: a plugin, or the user's `module:function`."""
-    return bool(scorer) and scorer not in _BUILT_IN
+    return bool(scorer) and scorer not in SCORERS and scorer not in BY_A_MODEL
 
 
 def installed_scorers() -> Mapping[str, registry.Plugin]:
-    return registry.plugins("scorers", _BUILT_IN)
+    return registry.plugins("scorers", (*SCORERS, *BY_A_MODEL))
 
 
 def scorer_names() -> list[str]:
     """The built-in ones, and then those of plugins."""
-    return [name for name in (*_BUILT_IN, *installed_scorers()) if name not in (UNSCORED, PER_BYTE)]
+    names = [*SCORERS, *BY_A_MODEL, *installed_scorers()]
+    return [name for name in names if name not in (UNSCORED, PER_BYTE)]
 
 
 def answer_fault(scorer: str | None, expected: str) -> str | None:

@@ -60,6 +60,9 @@ def _described(scorer: str | None, value: Any) -> str | None:
         only = value["enum"][0] if "enum" in value else value["const"]
         return f"This JSON: {json.dumps(only, ensure_ascii=False)}"
     if scorer == "tool_call":
+        value = value.get("call", value) if isinstance(value, dict) else value
+        if value is None:
+            return "A reply in words, with no call."
         calls = value if isinstance(value, list) else [value]
         return f"A call to {' and '.join(call['name'] for call in calls)}, with the arguments that the user gave."
     return None

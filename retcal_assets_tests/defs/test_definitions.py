@@ -44,7 +44,7 @@ def test_a_check_warns_when_the_protocol_changes(retcal, home, tmp_path):
 
 def test_a_check_warns_when_most_answers_are_unparsed(retcal, home):
     make_study(retcal, {"parent": {"format": ""}}, screens=1, size=8)
-    assert "8 unparsed" in retcal("run").err
+    assert "8 replies without an answer" in retcal("run").err
     assert not check_passed(home, "grades", "answers_found")
 
 

@@ -125,7 +125,7 @@ def test_the_attempt_is_on_record_before_any_model_runs_and_is_resumed(retcal, h
     retcal("arm", "add", "frail", write_arm(home / "models/frail", dies_on=3))
     broken = retcal("gate", "frail", "good", "--protocol", "pooled_k3", "--json", code=2)
     assert {line["arm"]: line["verdict"] for line in broken.lines} == {"good": "pass", "frail": "error"}
-    assert "Arm frail" in broken.err
+    assert "error: frail: " in broken.err
     ((screens, verdict),) = retcal.sql("SELECT screens, verdict FROM gate_verdicts WHERE arm = 'frail'")
     assert verdict is None
     resumed = retcal("gate", "frail", "--protocol", "pooled_k3", "--redraw", "--json").json

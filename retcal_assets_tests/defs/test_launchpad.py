@@ -107,10 +107,14 @@ def launch(prepared, home, monkeypatch):
 
 def test_every_field_is_described_and_every_asset_says_what_to_do():
     for assets in DEFINITIONS.assets:
-        for op in assets.node_def.iterate_op_defs():
+        for op in () if isinstance(assets, dg.AssetSpec) else assets.node_def.iterate_op_defs():
             fields = getattr(op.config_schema.as_field().config_type, "fields", {})
             assert all(field.description for field in fields.values()), op.name
-    steps = [f"/jobs/{name}/playground" for name in jobs.JOBS] + ["go on to", "Gate an arm", "Materialize"]
+    steps = [f"/jobs/{name}/playground" for name in (*jobs.JOBS, "fix")] + [
+        "go on to",
+        "Gate an arm",
+        "Materialize",
+    ]
     for spec in DEFINITIONS.resolve_all_asset_specs():
         assert any(step in spec.description for step in steps), spec.key
 
@@ -123,7 +127,7 @@ def test_changed_weights_fail_the_run_and_the_check_stays_red_until_they_are_men
     write_arm(home / "models/third")
     assert launch("add_arm", authenticated_composites={"name": "third", "source": "models/third"}).success
     assert not launch("add_arm", authenticated_composites={"name": "tuned"}).success
-    assert "Arm tuned" in launch.problems("authenticated_composites", "weights_unchanged")
+    assert "tuned: " in launch.problems("authenticated_composites", "weights_unchanged")
     config.write_text(original)
     assert launch("add_arm", authenticated_composites={"name": "tuned"}).success
     assert launch.problems("authenticated_composites", "weights_unchanged") == ""
@@ -376,7 +380,7 @@ def test_any_run_that_finds_changed_weights_turns_the_check_red(launch, home):
     for run in (lambda: launch("fill_grid"), lambda: launch.check("parent", "tuned")):
         config.write_text("{}")
         assert not run().success
-        assert "Arm tuned" in launch.problems("authenticated_composites", "weights_unchanged")
+        assert "tuned: " in launch.problems("authenticated_composites", "weights_unchanged")
         config.write_text(original)
         assert run().success
         assert launch.problems("authenticated_composites", "weights_unchanged") == ""

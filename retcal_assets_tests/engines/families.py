@@ -122,7 +122,7 @@ class Speaker:
         # DeepSeek's older templates write calls, and have no place for the tools on offer.
         offered = calls and not self.family.arguments_as_text
         prompt = Prompt("task", (Message("user", QUESTION),), json.dumps(TOOLS) if offered else None)
-        template = Template(self.family.source, None, self.tokenizer, thinking)
+        template = Template(self.family.source, self.tokenizer, thinking)
         asking, opener = template.render(prompt)
         whole = template.write([*prompt.chat(), self._message(content, thought, calls)], **prompt.offered())
         text = _continuation(asking.rpartition(QUESTION)[2], whole.rpartition(QUESTION)[2])

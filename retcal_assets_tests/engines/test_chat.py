@@ -144,8 +144,11 @@ def test_a_missing_or_refusing_template_is_named(model):
     with pytest.raises(RetcalError, match="task t: no such role"):
         seen(spec_for(model))
     (model / "chat_template.jinja").unlink()
-    with pytest.raises(RetcalError, match="no chat template"):
-        Chat(spec_for(model))
+    chat = Chat(spec_for(model))
+    asked = Prompt("t", (Message("system", "Be brief."), Message("user", "Why?")))
+    assert chat.text(asked) == "<|begin|>Be brief.\n\nQuestion: Why?\nAnswer:"
+    assert chat.text(Prompt("t", (Message("text", "Once"),))) == "<|begin|>Once"
+    assert chat.encode(Prompt("t", (Message("text", "\n"),)))[-1] in chat.stop_ids
 
 
 def test_a_tokenizer_with_more_tokens_than_the_model_is_refused(base):

@@ -34,7 +34,7 @@ def tokenizer(tmp_path_factory):
 @pytest.mark.parametrize("family", [each for each in FAMILIES if each.calls], ids=lambda each: each.template)
 def test_each_family_is_shown_the_call_and_its_result(family, tokenizer):
     prompt = Prompt("1", MESSAGES, None if family.arguments_as_text else json.dumps(TOOLS))
-    text, _ = Template(family.source, None, tokenizer, None).render(prompt)
+    text, _ = Template(family.source, tokenizer, None).render(prompt)
     after_question = text.partition(QUESTION)[2]
     assert "Delivered at noon" in after_question.partition("attic")[2]
     assert '\\"attic' not in after_question
@@ -52,4 +52,4 @@ def test_each_family_is_shown_the_call_and_its_result(family, tokenizer):
 )
 def test_a_template_that_drops_either_is_refused(tokenizer, source, lost):
     with pytest.raises(RetcalError, match=f"leaves out the {lost}"):
-        Template(source, None, tokenizer, None).render(Prompt("1", MESSAGES))
+        Template(source, tokenizer, None).render(Prompt("1", MESSAGES))

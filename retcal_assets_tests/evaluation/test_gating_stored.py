@@ -54,7 +54,7 @@ def test_every_attempt_is_shown_whatever_the_arm_is_called(retcal, tmp_path):
     wider = retcal("gate", "renamed", *K3, "--band", "9").json
     assert (wider["attempt"], wider["earlier_verdicts"]) == (2, ["fail"])
     assert (
-        "attempt 1 as a against parent, fail (on screen 1, 2, 3"
+        "attempt 1 as a against parent, fail (on 1, 2, 3"
         in retcal("gate", "renamed", *K3[:-1], "--band", "9").out
     )
     picked = retcal("gate", "a", *on(2), "--protocol", "single_screen", "--json", code=1).json

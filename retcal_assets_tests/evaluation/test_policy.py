@@ -90,7 +90,7 @@ def test_the_policy_in_the_study_and_the_options_over_it(gate, retcal):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--tolerance", "larg=1"], "names 'larg', which this gate lacks. It has large, ours, small"),
+        (["--tolerance", "larg=1"], "names 'larg', which this check lacks. It has large, ours, small"),
         (["--tolerance", "-1"], "points from 0 to under 100"),
         (["--tolerance", "nan"], "points from 0 to under 100"),
         (["--tolerance", "1", "--tolerance", "2"], "given twice"),

@@ -28,7 +28,7 @@ def test_an_engine_that_dies_or_hangs_stops_its_arm_alone(retcal, home):
     retcal("arm", "add", "dies", write_arm(home / "models/dies", dies_on=2))
     retcal("arm", "add", "hangs", write_arm(home / "models/hangs", hangs_on=1))
     errors = retcal("run", code=2).err
-    assert ("Arm dies: " in errors, "Arm hangs: " in errors) == (True, True)
+    assert ("dies: The engine" in errors, "hangs: The engine" in errors) == (True, True)
     assert retcal.sql("SELECT arm, count(*) FROM grades GROUP BY 1 ORDER BY 1") == [
         ("dies", 24),
         ("parent", 48),
@@ -85,4 +85,4 @@ def test_arms_run_side_by_side_one_to_a_device(retcal, home, finished):
     assert outcome(home) == outcome(finished.home)
 
     retcal("arm", "add", "dies", write_arm(home / "models/dies", dies_on=1))
-    assert "error: Arm dies: " in retcal("run", code=2).err
+    assert "error: dies: " in retcal("run", code=2).err

@@ -38,7 +38,7 @@ def test_a_pass_on_screens_that_a_corpus_has_come_to_hold_is_void(retcal, home, 
     before = retcal.files()
     page = open_report(home)
     assert retcal.files() == before
-    assert page.inner_text("h1") == "good got a void pass, which does not count."
+    assert page.inner_text("h1") == "good has a void pass, which does not count."
     assert "in the training corpus train.jsonl" in page.inner_text("header")
     assert "Against parent: void." in page.text_content(".gate")
     assert verdicts(page) == [("good", "1", "void")]
@@ -50,7 +50,7 @@ def test_one_attempt_under_two_names(twins, retcal, home, open_report):
     for arm in ("hurt", "again"):
         retcal("gate", arm, "--screen", "1", *SINGLE, code=1)
     page = open_report(home)
-    assert page.inner_text("h1") == "again (first gated as hurt) and hurt failed the gate."
+    assert "again against base (first checked as hurt)" in page.inner_text(".models")
     again, hurt = page.locator(".gate").all_inner_texts()
     assert "on record as hurt against base: fail" in again
     assert "on record as again against base: fail" in hurt
@@ -61,9 +61,7 @@ def test_an_attempt_that_finished_under_another_name(twins, retcal, home, open_r
     begin_gate(home, "hurt", ["1"], "single_screen")
     retcal("gate", "again", "--screen", "1", *SINGLE, code=1)
     page = open_report(home)
-    assert page.inner_text("h1") == (
-        "again (first gated as hurt) failed the gate; hurt did not finish the gate."
-    )
+    assert page.inner_text("h1") == ("Of 2 models, 1 fails and 1 was not checked to the end.")
     assert "on record as again against base: fail" in page.inner_text(".gate.unfinished")
     assert verdicts(page) == [("again", "1", "fail"), ("hurt", "1", "unfinished")]
 
@@ -74,5 +72,5 @@ def test_a_name_that_went_to_other_results_lends_the_gate_no_flips(twins, retcal
     retcal("arm", "remove", reused)
     import_arm(retcal, reused, 30)
     page = open_report(home)
-    assert ("since replaced" in page.inner_text("h1")) == (reused == "hurt")
+    assert ("since replaced" in page.inner_text(".models")) == (reused == "hurt")
     assert page.locator(".flip").count() == 0

@@ -60,7 +60,7 @@ def test_one_noise_figure_governs_and_an_import_has_a_next_step(retcal, home, op
 
 def test_failures_come_first_and_every_lost_skill_keeps_an_example(crowd, opened):
     page = opened(crowd)
-    assert page.locator(".gate > summary .badge").all_text_contents() == ["fail"] * 8 + ["pass"] * 42
+    assert page.locator(".gate > h3 .badge").all_text_contents() == ["fail"] * 8 + ["pass"] * 42
     kinds = page.locator(".flip").evaluate_all(
         "all => all.map(flip => flip.dataset.pair + flip.dataset.skill)"
     )
@@ -104,12 +104,12 @@ def test_the_keyboard_keeps_its_place(crowd, opened):
     )
     page.locator("nav a[href='#gates']").press("Enter")
     page.keyboard.press("Tab")
-    assert page.evaluate("document.activeElement.parentElement === document.querySelector('.gate')")
+    assert page.evaluate("document.querySelector('.gate').contains(document.activeElement)")
 
 
 def test_a_second_attempt_shows_the_first_and_a_digest_can_be_copied_whole(second_try, opened):
     page = opened(second_try.home / "report.html")
-    assert page.inner_text("h1") == "tuned (attempt 2, after fail) passed the gate."
+    assert page.inner_text("h1") == "tuned (attempt 2, after fail) passes."
     assert page.locator(".checks tr", has_text="total").inner_text().count("(") == 1
     [(digest,)] = second_try.sql("SELECT tree_sha256 FROM authenticated_composites WHERE arm = 'tuned'")
     page.locator(".gate .copy").press("Enter")
@@ -123,7 +123,7 @@ def test_a_second_attempt_shows_the_first_and_a_digest_can_be_copied_whole(secon
 def test_terms_are_explained_where_they_first_appear_and_the_theme_is_the_systems(second_try, opened):
     page = opened(second_try.home / "report.html")
     terms = page.locator(".terms dt").all_inner_texts()
-    assert {"gate", "points", "band"} <= set(page.locator("header .terms dt").all_inner_texts())
+    assert {"attempt", "points"} <= set(page.locator("header .terms dt").all_inner_texts())
     assert ("digest" in page.locator("#gates .terms dt").all_inner_texts(), len(terms)) == (
         True,
         len(set(terms)),

@@ -74,13 +74,13 @@ def test_a_second_attempt_does_not_hide_the_first(reference_study, home, retcal,
     gate += (*GATE_SCREENS, "--protocol", "pooled_k3")
     retcal(*gate, code=1)
     page = open_report(home)
-    assert page.inner_text("h1") == "feedloop_state failed the gate."
-    assert page.inner_text(".story h3") == "FAIL feedloop_state against replay_ctl"
+    assert page.inner_text("h1") == "feedloop_state fails."
+    assert page.inner_text(".gate h3") == "FAIL feedloop_state against replay_ctl"
     assert "the score fell by 5.4 points" in page.inner_text(".story")
 
     retcal(*gate, "--band", "8")
     page = open_report(home)
-    assert page.inner_text("h1") == "feedloop_state (attempt 2, after fail) passed the gate."
+    assert page.inner_text("h1") == "feedloop_state (attempt 2, after fail) passes."
     assert "Also on record: attempt 1" in page.inner_text(".gate")
     attempts = {(row["Attempt"], row["Against"], row["Verdict"]) for row in table(page, "Every attempt")}
     assert attempts == {

@@ -83,13 +83,13 @@ def test_gates_only_and_an_arm_that_is_then_removed(retcal, home, open_report):
     import_rows(retcal, GRADES, rows, "--role", "gate")
     retcal("gate", "hurt", "fine", "--screen", "1", "--protocol", "single_screen", code=1)
     page = open_report(home)
-    assert page.inner_text("h1") == "hurt failed the gate; fine passed the gate."
-    assert sections(page) == ["Checks", "Replies", "Skills", "Attempts", "Error rates", "Provenance"]
+    assert page.inner_text("h1") == "Of 2 models, 1 fails and 1 passes."
+    assert sections(page) == ["Checks", "Replies", "Skills", "Attempts", "Provenance"]
     assert page.locator(".flip").count() == 31
 
     retcal("arm", "remove", "fine")
     page = open_report(home)
-    assert "fine (since replaced or removed) passed" in page.inner_text("h1")
+    assert "fine against base (since replaced or removed)" in page.inner_text(".models")
     assert page.locator(".flip").count() == 30
 
 
@@ -101,7 +101,7 @@ def test_an_unfinished_gate_and_a_damaged_batch_are_named(retcal, home, open_rep
     (readings,) = home.glob("data/lake/*/readings.parquet")
     readings.write_bytes(b"cut short")
     page = open_report(home)
-    assert page.inner_text("h1") == "tuned did not finish the gate."
+    assert page.inner_text("h1") == "tuned was not checked to the end."
     assert table(page, "Every attempt")[0]["Verdict"] == "unfinished"
     assert "readings.parquet is damaged" in page.inner_text(".warnings")
 
@@ -205,7 +205,7 @@ def test_partial_scores(retcal, home, tmp_path, monkeypatch, open_report):
             retcal("import", write_lines(tmp_path / f"seed{seed}_{arm}.jsonl", lines))
     retcal("gate", "hurt", "--screen", "1", "--screen", "2", code=1)
     page = open_report(home)
-    assert page.inner_text("h1") == "hurt failed the gate."
+    assert page.inner_text("h1") == "hurt fails."
     row = table(page, "Each arm on each screen")[0]
     assert (row["Correct"], row["Parent correct"], row["Delta"]) == ("20.67", "33.33", "-12.67")
     assert "-12.67" in page.locator("#deltas .wide text").all_text_contents()

@@ -134,8 +134,8 @@ class Pairing:
             keys |= {_keys(ours.conditions), _keys(theirs.conditions)}
         if len(keys) > 1 or frozenset() in keys:
             found.append(
-                "Some results were imported with unknown settings. They are paired on the assumption that "
-                "engine, decoding and grading were the same, and that the tasks are of one kind."
+                "Some cells were imported with unknown settings. They are paired on the assumption that "
+                "engine, decoding and grading were the same, and that the screens are quizzes of one kind."
             )
         versions = {
             (_versions(ours.provenance), _versions(theirs.provenance)) for _, ours, theirs in self.cells

@@ -26,6 +26,17 @@ _Marks = dict[_Asked, str | None]
 _FOR_THE_FIRST = {FIRST: 1.0, TIE: 0.0, SECOND: -1.0}
 
 
+def require_work(study: Study, screens: Sequence[str]) -> None:
+    """Before any model runs."""
+    for screen in screens:
+        if any(task.scorer in (JUDGE, UNSCORED) for task in scored_tasks(study.catalog(), screen)):
+            return
+    raise RetcalError(
+        "--judge has nothing to judge: it takes tasks with a rubric, with prose for an answer, or with no "
+        "answer. For others, add --scorer judge."
+    )
+
+
 def run_judge(study: Study, name: str, arms: Sequence[str], control: str, screens: Sequence[str]) -> Judgings:
     """Raises if the judge fails an exam, or cannot be run."""
     catalog = study.catalog()
@@ -45,11 +56,6 @@ def run_judge(study: Study, name: str, arms: Sequence[str], control: str, screen
             continue
         for arm, judging in of_arms.items():
             judgings[arm][screen] = judging
-    if not judgings[arms[0]]:
-        raise RetcalError(
-            "--judge has nothing to judge: it takes tasks with a rubric, with prose for an answer, or with no "
-            "answer. For others, add --scorer judge."
-        )
     return judgings
 
 
