@@ -25,7 +25,7 @@ def twins(retcal):
 
 
 def verdicts(page):
-    return [(row["Arm"], row["Attempt"], row["Verdict"]) for row in table(page, "Every attempt")]
+    return [(row["Model"], row["Attempt"], row["Verdict"]) for row in table(page, "Every attempt")]
 
 
 def test_a_pass_on_screens_that_a_corpus_has_come_to_hold_is_void(retcal, home, open_report):
