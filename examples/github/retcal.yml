@@ -7,7 +7,8 @@ on:
     branches: [main]
 
 # A pull request reads the cache of main, so main's runs keep the parent's replies ready for all of them.
-# Runs of one branch take turns, and none is cancelled, so that no attempt drops off the record.
+# Each pull request has a ref of its own, so two of them never wait for or replace each other. Runs of one ref take
+# turns, and none is cancelled once it has started, so that no attempt drops off the record.
 concurrency:
   group: retcal-${{ github.ref }}
   cancel-in-progress: false

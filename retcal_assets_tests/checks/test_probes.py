@@ -35,6 +35,13 @@ def test_one_recital_fails_unless_the_base_can_guess(model, base, verdict):
     assert outcome(memorisation.check(probed))[0] == verdict
 
 
+def test_what_it_no_longer_guesses_does_not_make_up_for_what_it_recites():
+    training = Training(sha256=["0"], found={"keys": 40}, screen="1")
+    led_up = exchanges(20, 6, 0) + exchanges(20, 0, 6)
+    probed = Probed("base", Changes(), training=training, led_up=led_up)
+    assert outcome(memorisation.check(probed))[0] == "undecided"
+
+
 ROPE = Changes(window=8192, base_window=8192, positions=["rope_theta"], lengths=[8192, 4096])
 CAPPED = ROPE.model_copy(update={"window": 32768, "base_window": 32768})
 HELD, LOST = [exchanges(8, 7, 7)] * 2, [exchanges(8, 0, 7)] * 3
@@ -116,4 +123,6 @@ def test_an_engine_names_the_settings_that_it_cannot_apply():
 
 def test_never_needs_replies():
     assert outcome(never.check(["x"], [])) == ("undecided", "untried")
+    assert outcome(never.check(["x"], ["a"], unread=5)) == ("undecided", "untried")
+    assert outcome(never.check(["x"], ["x"], unread=5)) == ("fail", "matched")
     assert outcome(never.check(["x", "y"], ["a"] * 199 + ["y"])) == ("fail", "matched")
