@@ -5,7 +5,7 @@ from typing import Any
 
 from typer.main import get_command
 
-from retcal_assets.cli import app
+from retcal_assets.cli.app import app
 
 
 def reference() -> str:
