@@ -13,7 +13,7 @@ def test_the_page_leads_with_the_finding_and_has_a_table_behind_each_chart(refer
     top = page.inner_text("header")
     assert "That does not rule one out: axis160_direct averages -3.75 of 104 tasks" in top
     assert "axis160_direct in u_trace" in top
-    assert "Every arm is unauthenticated" in top
+    assert "has not checked which weights answered" in top
     assert "imported with unknown settings" in top
     assert page.locator(".figures .value").all_inner_texts() == ["SD 4.27", "a drop over 9", "3"]
     assert sections(page) == ["Replies", "Skills", "Calibration", "Error rates", "Provenance"]
@@ -25,7 +25,7 @@ def test_the_page_leads_with_the_finding_and_has_a_table_behind_each_chart(refer
     assert deltas == ["-7", "-10", "+0", "+2"]
     assert [row["Lies"] for row in table(page, "Earlier readings")] == ["inside"] * 5
     worst = table(page, "On the calibration screens, against clean_parent")[0]
-    assert (worst["Arm"], worst["Skill"], worst["Net"]) == ("axis160_direct", "u_trace", "-11")
+    assert (worst["Model"], worst["Skill"], worst["Net"]) == ("axis160_direct", "u_trace", "-11")
     assert page.locator("#skills .wide text", has_text="*").all_text_contents() == ["-11*"]
     ids = page.locator("[id]").evaluate_all("elements => elements.map(element => element.id)")
     assert len(ids) == len(set(ids))
@@ -89,5 +89,5 @@ def test_a_second_attempt_does_not_hide_the_first(reference_study, home, retcal,
         ("2", "hygiene_explore_parent", "pass"),
         ("2", "replay_ctl", "pass"),
     }
-    assert table(page, "In the latest gates")[0]["Skill"] == "u_abstain"
+    assert table(page, "In the latest checks")[0]["Skill"] == "u_abstain"
     assert_fits(page)
