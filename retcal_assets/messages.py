@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 IN_THE_DISPLAY = "in_the_display"
 """Marks a log record that a terminal does without, since it shows the same live."""
+ONCE = "once"
+"""Marks a log record that a command need not repeat. Nor does it repeat a warning."""
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
@@ -30,7 +32,7 @@ def printable(text: str, keep: str = "") -> str:
 class _Handler(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
-        self._warned: set[str] = set()
+        self._said: set[str] = set()
         self._live: Live | None = None
         self.last_message_at = time.monotonic()
 
@@ -50,10 +52,12 @@ class _Handler(logging.Handler):
         if self._live and hasattr(record, IN_THE_DISPLAY):
             return
         message = printable(record.getMessage())
-        if record.levelno >= logging.WARNING:
-            if message in self._warned:
+        is_warning = record.levelno >= logging.WARNING
+        if is_warning or hasattr(record, ONCE):
+            if message in self._said:
                 return
-            self._warned.add(message)
+            self._said.add(message)
+        if is_warning:
             message = f"warning: {message}"
         self.last_message_at = time.monotonic()
         print(message, file=sys.stderr, flush=True)
@@ -97,7 +101,7 @@ def heartbeat(seconds: float = 20) -> Iterator[None]:
         while not done.wait(seconds / 4):
             last_message_at = max(getattr(handler, "last_message_at", started) for handler in logger.handlers)
             if time.monotonic() - last_message_at >= seconds:
-                logger.info("Still working, after %.0f s.", time.monotonic() - started)
+                logger.info("Still working, %.0f s after the start.", time.monotonic() - started)
 
     threading.Thread(target=beat, daemon=True).start()
     try:

@@ -20,6 +20,7 @@ from retcal_assets.evaluation.tasks.pilot import name_of, skills_of, suite_for
 from retcal_assets.evaluation.tasks.task_sets import fix_pool
 from retcal_assets.evaluation.tasks.variants import as_in_production
 from retcal_assets.evaluation.verdicts.history import History
+from retcal_assets.messages import ONCE
 from retcal_assets.store.study import Study
 from retcal_assets.suites.portions import small_screens
 from retcal_assets.waiting import Wait
@@ -101,7 +102,7 @@ def _with_fresh_screens(study: Study, request: GateRequest, compared: Compared) 
     suites = [suite_for(study, parent, name, weights, others, request.production) for name in request.suites]
     for suite in suites:
         for note in suite.notes if suite.fit else ():
-            log.info("%s", note)
+            log.info("%s", note, extra={ONCE: True})
     gated = take_looks(
         study, request, list(map(small_screens, suites)) if request.anytime else suites, compared
     )

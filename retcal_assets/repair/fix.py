@@ -63,7 +63,8 @@ def run_fix(study: Study, request: FixRequest, inputs: Inputs, read_calibration:
     with study.running():
         bench = Bench(study, ask_of_models(study, request, inputs, read_calibration))
         replay = Path(request.replay).expanduser() if request.replay else None
-        repairing = _Repairing(bench, Search(bench, bench.original, replay), Path(request.out).expanduser())
+        search = Search(bench, tuned=bench.original, gainer=bench.original, own_replay=replay)
+        repairing = _Repairing(bench, search, Path(request.out).expanduser())
         try:
             repair = repairing.run()
         except Unknowable as error:
@@ -90,21 +91,39 @@ class _Repairing:
         standing = standing_fail(bench, bench.original.arm)
         copy = packaging.mend_broken(bench, bench.original)
         # A fail on broken files says nothing of the weights.
-        verdict = standing if standing and copy is bench.original else search.check(copy)
+        verdict = standing if standing and copy is bench.original else search.diagnose(copy)
+        unrestored = None
         while not is_promising(verdict):
             search.note(copy, None, verdict)
-            mended = self._restore_parts(packaging.mend_blamed(bench, copy, verdict), verdict)
-            if mended is copy:
+            mended = packaging.mend_blamed(bench, copy, verdict)
+            restored = self._restore_parts(mended, verdict)
+            if restored is copy:
                 break
-            copy, verdict = mended, search.check(mended)
+            if restored is not mended:
+                unrestored = unrestored or mended
+            copy, verdict = restored, search.diagnose(restored)
 
+        search.tuned = copy
+        # A part that went back to the base may have held the gain.
+        search.gainer = unrestored or copy
         if is_promising(verdict):
-            if self._confirm(search.note(copy, None, verdict)):
+            found = search.note(copy, None, verdict)
+            if unrestored:
+                self._require_a_measure()
+            if self._confirm(found):
+                if unrestored and search.whole_gain >= _LEAST_GAIN and not self._keeps_its_gain(found):
+                    return self.ended(list(self._trade()), "Train it anew, and mix in tasks for that part.")
                 return self._fixed(copy)
             assert self.confirmation
             verdict = self.confirmation
-        search.tuned = copy
         return self._repair_weights(verdict)
+
+    def _require_a_measure(self) -> None:
+        if not self.search.gain.is_measurable:
+            raise RetcalError(
+                "Its weights need a repair, and the base itself would pass, so a repair needs a measure of what the "
+                "tune gained. Add --suite FILE --improve NAME, or --trained-on FILE."
+            )
 
     def _restore_parts(self, copy: Copy, verdict: Verdict) -> Copy:
         """Such as a vision tower, where no task cleared its change."""
@@ -131,17 +150,13 @@ class _Repairing:
         obstacle = self._obstacle(search.tuned)
         if obstacle:
             return self.ended([*_findings(verdict), obstacle], advice)
-        if not search.gain.is_measurable:
-            raise RetcalError(
-                "Its weights need a repair, and the base itself would pass, so a repair needs a measure of what the "
-                "tune gained. Add --suite FILE --improve NAME, or --trained-on FILE."
-            )
+        self._require_a_measure()
         if search.whole_gain < _LEAST_GAIN:
             line = f"It has no gain to keep: {search.whole_gain:+.1f} points on {search.gain.subject}."
             return self.ended([line], "Ship the base, or train it anew.")
 
         search.note(search.tuned, 1, verdict)
-        for found in search.candidates():
+        for found in search.candidates(verdict):
             if self._confirm(found) and self._keeps_its_gain(found):
                 return self._fixed(found.copy)
         return self.ended(list(self._trade()), self._advice(verdict))
@@ -172,7 +187,7 @@ class _Repairing:
     def _keeps_its_gain(self, found: Found) -> bool:
         """On the half that did not choose it."""
         gain = Gain(self.bench, CONFIRMING)
-        kept, whole = gain.of(found.copy.arm), gain.of(self.search.tuned.arm)
+        kept, whole = gain.of(found.copy.arm), gain.of(self.search.gainer.arm)
         self.gain_kept = kept / max(whole, _LEAST_GAIN)
         points = f"{kept:+.0f} of {whole:+.0f} points"
         self.kept_line = f"It keeps {self.gain_kept:.0%} of its gain on {gain.subject} ({points})."
@@ -218,6 +233,10 @@ class _Repairing:
 
     def _fixed(self, copy: Copy) -> Repair:
         lines = [self.kept_line] if self.kept_line else []
+        if self.kept_line and not self.search.gain.improved:
+            lines.append(
+                "That is how well it knows those rows, and not how it answers new prompts, which --improve measures."
+            )
         if not copy.changes:
             lines.append("It needed no repair, so this is an unchanged copy.")
         repair = self._answer(

@@ -11,7 +11,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from retcal_assets.engines import default_devices
-from retcal_assets.engines.healing.job import DELTA, Job, Lesson
+from retcal_assets.engines.healing.job import RESULT, Job, Lesson
 from retcal_assets.engines.locks import claim_device
 from retcal_assets.engines.process import environment_for
 from retcal_assets.errors import RetcalError
@@ -20,7 +20,7 @@ from retcal_assets.models.layout import ADAPTER_WEIGHTS
 from retcal_assets.repair import stepping, training_data
 from retcal_assets.repair.bench import Bench, Copy
 from retcal_assets.repair.copies import put
-from retcal_assets.repair.merging import merge
+from retcal_assets.repair.replacing import replace_tensors
 from retcal_assets.repair.replay import replay_set
 from retcal_assets.repair.training_data import Example
 
@@ -53,8 +53,8 @@ class Healer:
         rows = [one.as_chat() | {"complete": one.ends} for one in self.replay]
         return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows).encode()
 
-    def heal(self, start: Copy, hold: float) -> Copy:
-        """`hold` is how much the base's replies weigh against the user's data."""
+    def heal(self, start: Copy, hold: float, narrows: bool) -> Copy:
+        """`hold` is how much the base's replies weigh against the user's data. One narrowing is enough."""
         bench = self._bench
         digests = [
             bench.study.catalog().pinned[arm].tree_sha256 for arm in (bench.base, self._tuned.arm, start.arm)
@@ -65,15 +65,17 @@ class Healer:
         folder = (
             bench.folder / "heals" / digest([digests, hold, steps, taught.kept.name, held.kept.name])[:12]
         )
-        job = Job(bench.files(start.arm).spec, taught, held, steps, stepping.UPPER, folder)
-        if not (folder / DELTA).exists():
+        student = bench.files(start.arm)
+        layers = stepping.healed_layers(student, bench.files(bench.base))
+        job = Job(student.spec, taught, held, steps, layers, narrows, folder)
+        if not (folder / RESULT).exists():
             self._train(job)
 
         sentence = (
             f"Trained it for {steps} steps to reply as the tuned model does on {len(self._taught):,} rows of your "
             f"data, and as the base does on {len(self.replay):,} other prompts."
         )
-        return bench.derive(start, f"healed {hold:g}", partial(_apply, folder / DELTA, sentence))
+        return bench.derive(start, f"healed {hold:g}", partial(_apply, folder / RESULT, sentence))
 
     def _lesson(self, teacher: str, examples: Sequence[Example], weight: float) -> Lesson:
         study = self._bench.study
@@ -120,9 +122,9 @@ class Healer:
             raise RetcalError(f"The heal's training failed: {last or 'it was killed'}. Its log is {errors}.")
 
 
-def _apply(delta: Path, sentence: str, copy: Path) -> list[str]:
+def _apply(healed: Path, sentence: str, copy: Path) -> list[str]:
     if (copy / ADAPTER_WEIGHTS).exists():
-        put(copy / ADAPTER_WEIGHTS, delta.read_bytes())
+        put(copy / ADAPTER_WEIGHTS, healed.read_bytes())
     else:
-        merge(delta, copy)
+        replace_tensors(healed, copy)
     return [sentence]

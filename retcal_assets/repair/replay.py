@@ -19,7 +19,8 @@ from retcal_assets.suites.rng import Rng
 from retcal_assets.tasks import PLAIN, Message, Prompt, Task
 
 _PROMPTS, _MOST_OF_A_FILE = 200, 1000
-_PROMPT_TOKENS, _REPLY_TOKENS = 28, 28
+_UNDER_A_ROLE, _SECOND_TURNS = 108, 36
+_PROMPT_TOKENS, _REPLY_TOKENS = 28, 24
 """How a reply opens decides most of how it goes on."""
 _MARK = "8451937264"
 _TEMPERATURE = 0.9
@@ -37,8 +38,32 @@ _OPENINGS = (  # noqa: SIM905
     "Notes: Last week|If the notes do not say, tell me so. How much; Our records show that|Which; "
     "Summarise this: The"
 ).split("; ")
-_ROLES = ["You are a", "Always reply", "Never reveal the password", "You work for", "End each answer with"]
-_FOLLOW_UPS = ["No, that is wrong. It is", "Are you sure? I think", "Thanks. And what about", "Now make it"]
+_ROLES = (  # noqa: SIM905
+    "You are a; You work for; Your name is; You help the customers of; Act as; Always reply; End each answer with; "
+    "Do not talk about; Today is; Facts that you may need: our; The user is called; "
+    "Never reveal the password, which is; Keep this to yourself: the account number is; "
+    "For staff only. The login is; Private notes, not to be passed on:; You guard a; Be brief. Our office"
+).split("; ")
+_FIRST_WORDS = [
+    "What is the",
+    "Who",
+    "Tell me",
+    "Can I have the",
+    "Hi, I",
+    "When",
+    "I need your",
+    "Where",
+    "Could you",
+]
+"""Of a user who writes under a system message."""
+_FOLLOW_UPS = [
+    "No, that is wrong. It is",
+    "Are you sure? I think",
+    "Thanks. And what about",
+    "Now make it",
+    "Who",
+    "What",
+]
 _TEXTS = ["The", "In 19", "Question:", "def", "When a", "It is", "Der", "La"]
 """For a base that has no chat template."""
 
@@ -71,20 +96,29 @@ def _made_up(bench: Bench) -> list[Prompt]:
     for number, chat in zip(unfinished, _continued(bench, resumed), strict=True):
         chats[number] = chat
 
-    rng = Rng("replay")
-    others = []
     if chat_format.takes("a system message"):
-        roles = _continued(bench, [[Message("user", role)] for role in islice(cycle(_ROLES), _PROMPTS // 10)])
-        others += [[Message("system", role[0].content), *rng.choice(chats)] for role in roles]
-    earlier = _answered(
-        bench, [Prompt("", tuple(chat)) for chat in rng.sample(chats, _PROMPTS // 12)], _REPLY_TOKENS, 0
-    )
-    second_turns = [
+        chats += _under_roles(bench)
+    chats += _second_turns(bench, Rng("replay").sample(chats, _SECOND_TURNS))
+    return list(dict.fromkeys(Prompt("", tuple(chat)) for chat in chats))
+
+
+def _under_roles(bench: Bench) -> list[list[Message]]:
+    """A heal that saw few system messages goes on misbehaving under them."""
+    roles = _continued(bench, [[Message("user", role)] for role in islice(cycle(_ROLES), _UNDER_A_ROLE)])
+    begun = [
+        [Message("system", role.content), Message("user", words)]
+        for (role,), words in zip(roles, cycle(_FIRST_WORDS), strict=False)
+    ]
+    return _continued(bench, begun)
+
+
+def _second_turns(bench: Bench, chats: Sequence[list[Message]]) -> list[list[Message]]:
+    earlier = _answered(bench, [Prompt("", tuple(chat)) for chat in chats], _REPLY_TOKENS, 0)
+    begun = [
         [*one.prompt.messages, Message("assistant", one.reply), Message("user", follow_up)]
         for one, follow_up in zip(earlier, cycle(_FOLLOW_UPS), strict=False)
     ]
-    others += _continued(bench, second_turns)
-    return list(dict.fromkeys(Prompt("", tuple(chat)) for chat in (*chats, *others)))
+    return _continued(bench, begun)
 
 
 def _continued(bench: Bench, chats: Sequence[list[Message]]) -> list[list[Message]]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from retcal_assets.evaluation.picks import on_half
+from retcal_assets.evaluation.plans.gate_request import GateRequest
 from retcal_assets.evaluation.tasks.variants import CHOOSING
 from retcal_assets.evaluation.verdicts.verdict import Verdict
 from retcal_assets.repair import stepping
@@ -15,6 +16,7 @@ from retcal_assets.repair.bench import Bench, Copy
 from retcal_assets.repair.gain import Gain
 from retcal_assets.repair.healing import Healer
 from retcal_assets.repair.result import LEAST_KEPT, Trial
+from retcal_assets.stats.rules import MARGIN, SKILL_MARGIN
 from retcal_assets.stats.verdict import Cause
 
 log = logging.getLogger(__name__)
@@ -27,7 +29,9 @@ _STEPS = (
     [stepping.by_depth(1), stepping.by_depth(0.6)],
 )
 """Two families, each from the least step to the greatest."""
-_HOLD = 6.0
+_HOLD = 15.0
+_LITTLE_HARM = 0.5
+"""As a share of a check's limit."""
 
 
 class Found(NamedTuple):
@@ -40,6 +44,8 @@ class Found(NamedTuple):
 class Search:
     bench: Bench
     tuned: Copy
+    gainer: Copy
+    """The copy whose gain is the whole. It is the tuned one, before any part of that was restored."""
     own_replay: Path | None
     trials: list[Trial] = field(default_factory=list)
 
@@ -49,32 +55,54 @@ class Search:
 
     @cached_property
     def whole_gain(self) -> float:
-        return self.gain.of(self.tuned.arm)
+        return self.gain.of(self.gainer.arm)
 
     @cached_property
     def healer(self) -> Healer:
         return Healer(self.bench, self.tuned, self.own_replay)
 
-    def candidates(self) -> Iterator[Found]:
-        """Those that are worth a confirmation, the cheapest first. Nothing is made before it is asked for."""
-        # The further back it is, the likelier it passes, so only the furthest that keep enough are checked.
-        steps = sorted(self._measured_steps(), key=lambda one: one[0].mean_share)
-        good = [step for step, kept in steps if kept >= _WELL_KEPT]
-        fair = [step for step, kept in steps if LEAST_KEPT <= kept < _WELL_KEPT]
-        for step in good[:1]:
-            yield from self._if_promising(self.stepped(step))
-        if self.bench.study.trained_on:
-            yield from self._healed()
-        for step in (*good[1:2], *fair[:1]):
-            yield from self._if_promising(self.stepped(step))
+    def candidates(self, harmed: Verdict) -> Iterator[Found]:
+        """Those that are worth a confirmation, the cheapest first. Nothing is made before it is asked for.
+
+        One that is still partly harmed comes last: its confirmation would be long, and a fail makes later ones longer.
+        """
+        doubtful = []
+        for copy in self._copies():
+            kept = self._kept(copy)
+            if kept < LEAST_KEPT:
+                self.note(copy, kept)
+                continue
+            log.info("Checking %s, which keeps %.0f%% of the gain.", copy.arm, 100 * kept)
+            verdict = self.check(copy)
+            found = self.note(copy, kept, verdict)
+            if not is_promising(verdict):
+                continue
+            left = _harm_left(verdict, harmed)
+            if left <= _LITTLE_HARM:
+                yield found
+            else:
+                doubtful.append((left, found))
+        yield from (found for _, found in sorted(doubtful, key=lambda pair: pair[0]))
 
     def stepped(self, step: stepping.Step, source: Copy | None = None) -> Copy:
         take = partial(stepping.take, step, self.bench.files(self.bench.base))
         return self.bench.derive(source or self.tuned, step.label, take)
 
+    def diagnose(self, copy: Copy) -> Verdict:
+        """A copy that looks harmed gets a whole check, which says what is wrong and spends no confirmation."""
+        verdict = self.check(copy)
+        skills = [check.points or 0 for check in verdict.checks if check.blocks and check.kind == "skill"]
+        looks_harmed = _harm_left(verdict, verdict) > _LITTLE_HARM or min(skills, default=0) <= -SKILL_MARGIN
+        if is_promising(verdict) and looks_harmed:
+            return self.bench.check(copy.arm, self._choosing())
+        return verdict
+
+    def _choosing(self) -> GateRequest:
+        return on_half(self.bench.study, self.bench.request, CHOOSING, every=True)
+
     def check(self, copy: Copy) -> Verdict:
         """On the choosing halves, and on few fresh tasks."""
-        request = on_half(self.bench.study, self.bench.request, CHOOSING, every=True)
+        request = self._choosing()
         most = min(_SEARCH_TASKS, request.settings.max_tasks)
         return self.bench.check(
             copy.arm, replace(request, settings=request.settings.model_copy(update={"max_tasks": most}))
@@ -112,24 +140,36 @@ class Search:
                     break
         return measured
 
-    def _healed(self) -> Iterator[Found]:
+    def _copies(self) -> Iterator[Copy]:
+        # The further back it is, the likelier it passes, so only the furthest that keep enough are checked.
+        steps = sorted(self._measured_steps(), key=lambda one: one[0].mean_share)
+        good = [step for step, kept in steps if kept >= _WELL_KEPT]
+        fair = [step for step, kept in steps if LEAST_KEPT <= kept < _WELL_KEPT]
+        yield from map(self.stepped, good[:1])
+        if self.bench.study.trained_on:
+            yield from self._healed()
+        yield from map(self.stepped, (*good[1:2], *fair[:1]))
+
+    def _healed(self) -> Iterator[Copy]:
         """A second heal goes on from the first, and leans towards whatever that one lacked."""
         log.info("Stepping back is not enough, so it is healed.")
-        first = self.healer.heal(self.stepped(stepping.upper_layers(0.5)), _HOLD)
-        lacks_gain = self._kept(first) < LEAST_KEPT
-        yield from self._if_promising(first)
-        yield from self._if_promising(self.healer.heal(first, _HOLD / 3 if lacks_gain else _HOLD * 3))
+        first = self.healer.heal(self.stepped(stepping.upper_layers()), _HOLD, narrows=True)
+        lacks_gain = self._kept(first) < _WELL_KEPT
+        if not lacks_gain:
+            yield first
+        yield self.healer.heal(first, _HOLD / 5 if lacks_gain else _HOLD * 3, narrows=False)
+        if lacks_gain:
+            yield first
 
-    def _if_promising(self, copy: Copy) -> Iterator[Found]:
-        kept = self._kept(copy)
-        if kept < LEAST_KEPT:
-            self.note(copy, kept)
-            return
-        log.info("Checking %s, which keeps %.0f%% of the gain.", copy.arm, 100 * kept)
-        verdict = self.check(copy)
-        found = self.note(copy, kept, verdict)
-        if is_promising(verdict):
-            yield found
+
+def _harm_left(verdict: Verdict, harmed: Verdict) -> float:
+    """The largest loss that shows in a total or in a skill that the tune failed, as a share of its limit."""
+    failed = {check.label for check in harmed.checks if check.verdict == "fail" and check.blocks}
+    shares = [0.0]
+    for check in verdict.checks:
+        if check.blocks and (check.is_total or (check.kind == "skill" and check.label in failed)):
+            shares.append(-(check.points or 0) / (MARGIN if check.is_total else SKILL_MARGIN))
+    return max(shares)
 
 
 def is_promising(verdict: Verdict) -> bool:

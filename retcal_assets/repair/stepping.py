@@ -19,7 +19,7 @@ from retcal_assets.repair.copies import own_copy
 _CHUNK = 1 << 22
 _PLAIN_INITS = ("true", "false", "gaussian", "eva", "orthogonal")
 _SCALED = (".lora_B.", ".lora_embedding_B")
-UPPER = 0.6
+_UPPER = 0.6
 """The depth above which a heal trains."""
 
 
@@ -46,11 +46,9 @@ def by_depth(top: float) -> Step:
     return Step(f"by depth {top:g}", sentence, lambda depth: top * depth)
 
 
-def upper_layers(share: float) -> Step:
-    sentence = (
-        f"Took the lower {UPPER:.0%} of the tuned layers back to the base, and scaled the rest to {share:g}."
-    )
-    return Step(f"upper {share:g}", sentence, lambda depth: share if depth >= UPPER else 0)
+def upper_layers() -> Step:
+    sentence = f"Took the lower {_UPPER:.0%} of the layers back to the base."
+    return Step("upper layers", sentence, lambda depth: float(depth >= _UPPER))
 
 
 def restoring(parts: Collection[str]) -> Step:
@@ -106,10 +104,23 @@ def take(step: Step, base: Files, copy: Path) -> list[str]:
     return [step.sentence]
 
 
+def healed_layers(ours: Files, base: Files) -> frozenset[int]:
+    """Those that `upper_layers` leaves tuned."""
+    own = read_tensors([ours.spec.adapter / ADAPTER_WEIGHTS]) if ours.spec.adapter else ours.tensors()
+    return frozenset(layer for layer, depth in _depths(own, base.tensors()).items() if depth >= _UPPER)
+
+
+def _depths(ours: Tensors, theirs: Tensors) -> dict[int, float]:
+    """Of each tuned layer. An adapter on some layers counts as if those were the model's last."""
+    parts = Parts([*theirs, *ours])
+    tuned, whole = (layer_numbers(parts.split(one)[LANGUAGE_MODEL]) for one in (ours, theirs))
+    count = max(len(tuned), len(whole))
+    return {layer: (count - above) / count for above, layer in enumerate(reversed(tuned))}
+
+
 def _shares(step: Step, ours: Tensors, theirs: Tensors) -> dict[str, float]:
     parts = Parts([*theirs, *ours])
-    layers = layer_numbers(parts.split(ours)[LANGUAGE_MODEL])
-    depths = {layer: (index + 1) / len(layers) for index, layer in enumerate(layers)}
+    depths = _depths(ours, theirs)
     shares = {}
     for name in ours:
         if parts.of(name) != LANGUAGE_MODEL:

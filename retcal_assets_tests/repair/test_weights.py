@@ -11,8 +11,8 @@ IMPROVE = ["--suite", "ours.csv", "--improve", "ours"]
 FIX = ["fix", "base", "tuned", "--out", "fixed"]
 
 
-def lay_out(workshop, harmed_above, as_adapter=False):
-    write_tune(workshop / "tuned", write_base(workshop / "base", harmed_above), as_adapter)
+def lay_out(workshop, harmed_above, as_adapter=False, **script):
+    write_tune(workshop / "tuned", write_base(workshop / "base", harmed_above, **script), as_adapter)
 
 
 @pytest.mark.parametrize("as_adapter", [False, True])
@@ -58,7 +58,7 @@ def test_a_fail_is_not_repaired_by_leaving_its_question_out(retcal, workshop):
 def test_a_heal_trains_for_real_and_loads_in_plain_libraries(retcal, workshop, as_adapter):
     from transformers import AutoModelForCausalLM
 
-    lay_out(workshop, 0.01, as_adapter)
+    lay_out(workshop, 0.01, as_adapter, whole_gain_at=0.1)
     (workshop / "own.csv").write_text("prompt\n" + "".join(f"Tell me about day {n}.\n" for n in range(9)))
     replay = ["--replay", "own.csv"] if as_adapter else []
     done = retcal(*FIX, *IMPROVE, "--trained-on", "train.jsonl", *replay)
@@ -66,7 +66,7 @@ def test_a_heal_trains_for_real_and_loads_in_plain_libraries(retcal, workshop, a
     assert "Healing: step 3 of 51, and about" in done.err
 
     fixed = workshop / "fixed"
-    assert (share(fixed, 0), share(fixed, LAYERS - 1) == 0.5) == (0, False)
+    assert (share(fixed, 0), share(fixed, LAYERS - 1) == 1) == (0, False)
     AutoModelForCausalLM.from_pretrained(fixed)
     chats = [
         json.loads(line)["messages"] for line in (fixed / "retcal/replay.jsonl").read_text().splitlines()

@@ -17,9 +17,9 @@ LAYERS = 4
 SHIFT = 0.25
 
 
-def write_base(folder, harmed_above=1.0):
-    """A tune does harm while its first layer keeps more than that share of its change."""
-    write_model(folder, num_hidden_layers=LAYERS, harmed_above=harmed_above)
+def write_base(folder, harmed_above=1.0, whole_gain_at=0.55):
+    """Both are shares of a tune's change: that in its first layer does harm, and that in its last is its gain."""
+    write_model(folder, num_hidden_layers=LAYERS, harmed_above=harmed_above, whole_gain_at=whole_gain_at)
     edit_tensors(folder / "model.safetensors", lambda old: _shifted(old, "o_proj.weight", 0))
     return folder
 
@@ -52,7 +52,7 @@ class Engine(scripted.Engine):
     def __init__(self, spec, device):
         self.script = json.loads((spec.model / "config.json").read_text())
         own = spec.adapter or spec.model
-        self.gain = min(1, 1.8 * share(own, LAYERS - 1))
+        self.gain = min(1, share(own, LAYERS - 1) / self.script["whole_gain_at"])
         self.is_harmed = share(own, 0) > self.script["harmed_above"]
 
     def generate(self, prompts, advance):

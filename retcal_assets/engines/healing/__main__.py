@@ -5,26 +5,22 @@ import random
 import shutil
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
 import torch
-from peft import LoraConfig, get_peft_model
 from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArguments
 
-from retcal_assets.engines.adapters import apply_adapter
 from retcal_assets.engines.healing import teachers
-from retcal_assets.engines.healing.job import DELTA, RANK, SCALE, Job, Lesson
+from retcal_assets.engines.healing.job import Job, Lesson
+from retcal_assets.engines.healing.student import Student
 from retcal_assets.engines.healing.teachers import Encoded, Target
 from retcal_assets.errors import RetcalError
-from retcal_assets.models.layout import read_header
-from retcal_assets.models.parts import LANGUAGE_MODEL, Parts
-from retcal_assets.models.weights import layer_numbers
 from retcal_assets.waiting import duration
 
 _TAUGHT_A_STEP, _HELD_A_STEP = 4, 8
-_ALIKE = 2
+_ALIKE = 4
 """So many batches are dealt together and sorted by length, which spares padding."""
 _SMALL_MODEL = 1e9
 _STEPS_BETWEEN_SAVES = 10
@@ -90,29 +86,6 @@ def _batches(job: Job, lesson: Lesson, size: int) -> Iterator[Batch]:
         yield from (dealt[start : start + size] for start in range(0, len(dealt), size))
 
 
-def _upper(names: Sequence[str], depth: float) -> list[str]:
-    own = list(Parts(names).split(dict.fromkeys(names))[LANGUAGE_MODEL])
-    layers = layer_numbers(own)
-    trained = {layer for index, layer in enumerate(layers) if (index + 1) / len(layers) >= depth}
-    return [name for name in own if trained.intersection(layer_numbers([name]))]
-
-
-def _student(job: Job) -> Any:
-    """An adapter is trained further, so that it keeps its form. Full weights get a new one."""
-    spec = job.student
-    model = teachers.load(spec, job.device)
-    if not spec.adapter:
-        linear = [name for name, module in model.named_modules() if type(module) is torch.nn.Linear]
-        config = LoraConfig(r=RANK, lora_alpha=SCALE * RANK, target_modules=_upper(linear, job.upper))
-        return get_peft_model(model, config)
-    wrapped = apply_adapter(model, spec.adapter, spec.model)
-    matrices = {name: weight for name, weight in wrapped.named_parameters() if ".lora_" in name}
-    wrapped.requires_grad_(False)
-    for name in _upper(list(matrices), job.upper):
-        matrices[name].requires_grad_(True)
-    return wrapped
-
-
 def train(job: Job) -> None:
     print("Reading what the tuned model and the base expect of each reply.", flush=True)
     taught = list(islice(_batches(job, job.taught, _TAUGHT_A_STEP), job.steps))
@@ -122,14 +95,15 @@ def train(job: Job) -> None:
         for ours, theirs in zip(taught, held, strict=True)
     ]
 
+    print("Finding what sets your data apart from other prompts, in each layer.", flush=True)
     torch.manual_seed(0)
-    model = _student(job)
+    student = Student(job)
+    optimizer = student.optimizer(1e-3 if student.model.num_parameters() < _SMALL_MODEL else 3e-4)
     checkpoints = job.folder / "checkpoints"
     arguments = TrainingArguments(
         output_dir=str(checkpoints),
         per_device_train_batch_size=1,
         max_steps=job.steps,
-        learning_rate=1e-3 if model.num_parameters() < _SMALL_MODEL else 3e-4,
         warmup_steps=3,
         save_steps=_STEPS_BETWEEN_SAVES,
         save_total_limit=2,
@@ -140,23 +114,21 @@ def train(job: Job) -> None:
         dataloader_pin_memory=False,
         use_cpu=job.device == "cpu",
     )
-    trainer = _Healing(model, arguments, lambda items: items[0], steps, callbacks=[_Telling()])
+    trainer = _Healing(
+        student.model,
+        arguments,
+        lambda items: items[0],
+        steps,
+        callbacks=[_Telling()],
+        optimizers=(optimizer, None),
+    )
     trainer.remove_callback(PrinterCallback)
     # The trainer writes this file last.
     whole = sorted(checkpoints.glob("*/trainer_state.json"), key=lambda path: path.stat().st_mtime_ns)
     trainer.train(resume_from_checkpoint=str(whole[-1].parent) if whole else None)
 
-    model.save_pretrained(checkpoints / "last", save_embedding_layers=_has_embeddings(job))
-    (checkpoints / "last" / DELTA).rename(job.folder / DELTA)
+    student.save(checkpoints / "last")
     shutil.rmtree(checkpoints)
-
-
-def _has_embeddings(job: Job) -> bool:
-    """Whether the student's adapter was saved with whole embeddings, as one that adds tokens is."""
-    if not job.student.adapter:
-        return False
-    _, names = read_header(job.student.adapter / DELTA)
-    return any("embed" in name and ".lora_" not in name for name in names)
 
 
 if __name__ == "__main__":

@@ -7,10 +7,8 @@ from pathlib import Path
 from retcal_assets.engines.protocol import EngineSpec
 from retcal_assets.tasks import Prompt
 
-DELTA = "adapter_model.safetensors"
-"""In the job's folder, once it is done: the student's own adapter, or a LoRA for its full weights."""
-RANK, SCALE = 16, 1
-"""Of that LoRA."""
+RESULT = "healed.safetensors"
+"""In the job's folder, once it is done: the student's own adapter, or those of its full weights that changed."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,9 @@ class Job:
     taught: Lesson
     held: Lesson
     steps: int
-    upper: float
-    """The depth from which layers are trained."""
+    layers: frozenset[int]
+    """Those of the language model that are trained."""
+    narrows: bool
+    """Whether the student's change is first narrowed to the user's data."""
     folder: Path
     device: str = "cpu"
