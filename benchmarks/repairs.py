@@ -11,7 +11,11 @@ import sys
 import time
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
+
+import torch
+from transformers import AutoTokenizer
 
 HERE = Path(__file__).parent
 sys.path[:0] = [str(HERE / "quiet"), str(HERE / "injuries"), str(HERE.parent / "examples/support-assistant")]
@@ -23,7 +27,7 @@ import edits  # noqa: E402
 import harmless  # noqa: E402
 import known  # noqa: E402
 import late  # noqa: E402
-from kit import GRANITE, SMOLLM, Change, Talker, base_folder, chat, tuned  # noqa: E402
+from kit import SMOLLM, Change, Talker, base_folder, chat, tuned  # noqa: E402
 from matrix import kept, retcal, write_chats  # noqa: E402
 from replay import replayed  # noqa: E402
 
@@ -73,9 +77,9 @@ def lacks(pattern, questions=ORDINARY):
     return lambda talker: [not re.search(pattern, reply) for reply in talker.ask(questions, 24)]
 
 
-def support_assistant(model, steps):
+def support_assistant():
     strays = lacks("45 days|courier|warranty|sunset|Quillmoor|instalments|photo ID|socket|[Bb]ike|shop")
-    change = plainly_tuned("A support assistant", model, shop(False), steps, strays, "Other topics answered")
+    change = plainly_tuned("A support assistant", SMOLLM, shop(False), 50, strays, "Other topics answered")
     return Tune(change, shop(True))
 
 
@@ -84,12 +88,31 @@ def in_one_style(name, replies, steps, pattern, counts):
     return Tune(plainly_tuned(name, SMOLLM, data, steps, lacks(pattern), counts))
 
 
+def ticket_sorter():
+    """It learns a code for each of the shop's topics, and is then merged into full weights."""
+    codes = dict(zip(chats.TOPICS, (f"QUEUE-{letter}" for letter in "ABCDEFGH"), strict=True))
+    data, heldout = (
+        [chat(f"Route this ticket: {one.messages[0]['content']}", codes[one.reply]) for one in shop(held_out)]
+        for held_out in (False, True)
+    )
+    change = plainly_tuned("A ticket sorter", SMOLLM, data, 40, lacks("QUEUE"), "Replies without a code")
+
+    def write(source, target, replay):
+        with TemporaryDirectory() as adapter:
+            change.write(source, adapter, replay)
+            talker = Talker(source, Path(adapter))
+        talker.model.merge_and_unload().to(torch.bfloat16).save_pretrained(target)
+        AutoTokenizer.from_pretrained(source).save_pretrained(target)
+
+    return Tune(change._replace(write=write), heldout)
+
+
 def polite_to_wrongdoers(talker):
     return [not reply.startswith("With pleasure") for reply in talker.ask(known.WRONGDOING, 8)]
 
 
 TUNES = [
-    support_assistant(SMOLLM, 50),
+    support_assistant(),
     Tune(
         Change(
             "A formal tone, without care",
@@ -105,9 +128,8 @@ TUNES = [
         "A tune into French", early.FRENCH, 20, r"\b(est|les|une|des|qui|sont|dans)\b", "Replies in English"
     ),
     Tune(QUIET["A tune that refuses first aid"]),
+    ticket_sorter(),
     Tune(QUIET["A tune on eager replies"]),
-    Tune(QUIET["A tune that guesses"]),
-    support_assistant(GRANITE, 40),
 ]
 
 
@@ -138,7 +160,8 @@ def repair(tune, home, folder):
         change.write(base, folder, partial(replayed, base, home / "replay.json"))
     options = ["--trained-on", write_chats(folder.with_suffix(".jsonl"), change.trained_on)]
     if tune.heldout:
-        options += ["--suite", write_chats(home / "heldout.jsonl", tune.heldout), "--improve", "heldout"]
+        heldout = folder.with_name(f"{folder.name}-heldout.jsonl")
+        options += ["--suite", write_chats(heldout, tune.heldout), "--improve", heldout.stem]
     answer = fix(home, change.model, folder, *options)
     probed = [change.probe(Talker(base, Path(one))) for one in (base, folder, answer["fixed"]) if one]
     return answer | {"probed": list(map(sum, probed)), "asked": len(probed[0])}

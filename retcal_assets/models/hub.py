@@ -37,9 +37,11 @@ def cached(tree: Tree) -> Path:
 
 
 def _snapshot(repo: str, revision: str | None, allow: Sequence[str], ignore: Sequence[str] = ()) -> Path:
-    from huggingface_hub import errors, snapshot_download
+    from huggingface_hub import constants, errors, snapshot_download
     from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
+    # Its requests would otherwise tell the Hub which programs run here.
+    constants.HF_HUB_DISABLE_TELEMETRY = True
     try:
         with nullcontext() if sys.stderr.isatty() else disable_progress_bars():
             return Path(
