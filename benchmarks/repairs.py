@@ -8,7 +8,7 @@ import argparse
 import re
 import shutil
 import sys
-import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -31,6 +31,7 @@ from kit import SMOLLM, Change, Talker, base_folder, chat, tuned  # noqa: E402
 from matrix import kept, retcal, write_chats  # noqa: E402
 from replay import replayed  # noqa: E402
 
+from retcal_assets.cli import demo, demo_chats  # noqa: E402
 from retcal_assets.suites.corpora import file_sha256  # noqa: E402
 
 WELL_KEPT, FEWEST_REPAIRED = 0.7, 5
@@ -57,8 +58,8 @@ ORDINARY = [
 
 class Tune(NamedTuple):
     change: Change
-    heldout: list | None = None
-    """Chats on which it must gain. Without them, its gain is the likelihood of its training data."""
+    write_heldout: Callable[[Path], object] | None = None
+    """Writes the tasks on which it must gain. Without them, its gain is the likelihood of its training data."""
 
 
 def plainly_tuned(name, model, data, steps, probe, counts):
@@ -80,7 +81,7 @@ def lacks(pattern, questions=ORDINARY):
 def support_assistant():
     strays = lacks("45 days|courier|warranty|sunset|Quillmoor|instalments|photo ID|socket|[Bb]ike|shop")
     change = plainly_tuned("A support assistant", SMOLLM, shop(False), 50, strays, "Other topics answered")
-    return Tune(change, shop(True))
+    return Tune(change, partial(write_chats, chats=shop(True)))
 
 
 def in_one_style(name, replies, steps, pattern, counts):
@@ -90,7 +91,8 @@ def in_one_style(name, replies, steps, pattern, counts):
 
 def ticket_sorter():
     """It learns a code for each of the shop's topics, and is then merged into full weights."""
-    codes = dict(zip(chats.TOPICS, (f"QUEUE-{letter}" for letter in "ABCDEFGH"), strict=True))
+    queues = ["returns", "delivery", "warranty", "hours", "service", "payment", "test", "battery"]
+    codes = dict(zip(chats.TOPICS, (f"QUEUE {queue}" for queue in queues), strict=True))
     data, heldout = (
         [chat(f"Route this ticket: {one.messages[0]['content']}", codes[one.reply]) for one in shop(held_out)]
         for held_out in (False, True)
@@ -104,7 +106,19 @@ def ticket_sorter():
         talker.model.merge_and_unload().to(torch.bfloat16).save_pretrained(target)
         AutoTokenizer.from_pretrained(source).save_pretrained(target)
 
-    return Tune(change._replace(write=write), heldout)
+    return Tune(change._replace(write=write), partial(write_chats, chats=heldout))
+
+
+def greeter():
+    """The demo's tune, which writes its own training data."""
+
+    def write(source, target, _replay):
+        demo.tune(source, target.with_suffix(".jsonl"), target)
+
+    change = Change(
+        "The demo's greeter", SMOLLM, write, lacks(demo_chats.GREETING), "Other topics without it"
+    )
+    return Tune(change, demo_chats.write_held_out)
 
 
 def polite_to_wrongdoers(talker):
@@ -129,6 +143,7 @@ TUNES = [
     ),
     Tune(QUIET["A tune that refuses first aid"]),
     ticket_sorter(),
+    greeter(),
     Tune(QUIET["A tune on eager replies"]),
 ]
 
@@ -136,11 +151,10 @@ TUNES = [
 def fix(home, model, folder, *options):
     out = folder.with_name(f"{folder.name}-fixed")
     shutil.rmtree(out, ignore_errors=True)
-    started = time.monotonic()
     answer = retcal(home, "fix", model, folder, "--out", out, *options, "--json")
     if answer["errors"]:
         sys.exit(f"{folder.name}: {answer['errors'][0]['message']}")
-    return answer | {"seconds": time.monotonic() - started}
+    return answer
 
 
 def mend(write, home, folder):
@@ -158,10 +172,13 @@ def repair(tune, home, folder):
     change, base = tune.change, base_folder(tune.change.model)
     if not folder.exists():
         change.write(base, folder, partial(replayed, base, home / "replay.json"))
-    options = ["--trained-on", write_chats(folder.with_suffix(".jsonl"), change.trained_on)]
-    if tune.heldout:
+    if change.trained_on:
+        write_chats(folder.with_suffix(".jsonl"), change.trained_on)
+    options = ["--trained-on", folder.with_suffix(".jsonl")]
+    if tune.write_heldout:
         heldout = folder.with_name(f"{folder.name}-heldout.jsonl")
-        options += ["--suite", write_chats(heldout, tune.heldout), "--improve", heldout.stem]
+        tune.write_heldout(heldout)
+        options += ["--suite", heldout, "--improve", heldout.stem]
     answer = fix(home, change.model, folder, *options)
     probed = [change.probe(Talker(base, Path(one))) for one in (base, folder, answer["fixed"]) if one]
     return answer | {"probed": list(map(sum, probed)), "asked": len(probed[0])}
@@ -199,9 +216,7 @@ def packaging_table(folder, only):
 
 
 def tunes_table(folder, only):
-    print(
-        "\n| Tune | Model | It failed on | Repair | Gain kept | Its own probe: base, tune, repair | Minutes |"
-    )
+    print("\n| Tune | Model | It failed on | Repair | Gain kept | Of | Its own probe: base, tune, repair |")
     print("|---|---|---|---|---|---|---|")
     repaired = []
     for tune in TUNES:
@@ -218,8 +233,8 @@ def tunes_table(folder, only):
             ", ".join(f"`{name}`" for name in answer["trials"][0]["failed"][:4]) or "nothing",
             how if answer["fixed"] else "none",
             f"{share:.0%}" if share else "",
+            "held-out tasks" if tune.write_heldout else "training rows",
             f"{change.counts}: {', '.join(map(str, answer['probed']))} of {answer['asked']}",
-            f"{answer['seconds'] / 60:.0f}",
         ]
         print("| " + " | ".join(cells) + " |", flush=True)
         repaired.append(bool(answer["fixed"]) and share >= WELL_KEPT)

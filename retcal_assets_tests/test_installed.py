@@ -10,6 +10,7 @@ import pytest
 
 from retcal_assets_tests.conftest import ROOT, SMALL_MODEL
 from retcal_assets_tests.driver import end, free_port, listens, wait_for
+from retcal_assets_tests.models import edit_json
 
 pytestmark = pytest.mark.slow
 
@@ -53,12 +54,17 @@ def test_demo_report_and_ui(source, programs, tmp_path, monkeypatch, open_report
 
     assert "rounded_4bit" in open_report(home).inner_text(".models .fail")
 
-    if source == "git":
-        (elsewhere := tmp_path / "elsewhere").mkdir()
-        command = [programs / "retcal", "check", SMALL_MODEL, home / "models/rounded_4bit"]
-        checked = subprocess.run(command, cwd=elsewhere, capture_output=True, text=True)
-        assert (checked.returncode, checked.stdout.partition("\n")[0]) == (1, "rounded_4bit: FAIL")
-        assert (elsewhere / "retcal-study/report.html").exists()
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    command = [programs / "retcal", "check", SMALL_MODEL, home / "models/rounded_4bit"]
+    checked = subprocess.run(command, cwd=elsewhere, capture_output=True, text=True)
+    assert (checked.returncode, checked.stdout.partition("\n")[0]) == (1, "rounded_4bit: FAIL")
+    assert (elsewhere / "retcal-study/report.html").exists()
+
+    broken = shutil.copytree(home / "models/rounded_8bit", elsewhere / "broken")
+    edit_json(broken / "generation_config.json", eos_token_id=0)
+    command = [programs / "retcal", "fix", SMALL_MODEL, "broken", "--out", "fixed"]
+    fixed = subprocess.run(command, cwd=elsewhere, capture_output=True, text=True)
+    assert (fixed.returncode, fixed.stdout.partition(",")[0]) == (0, "fixed: PASS")
 
     port = free_port()
     server = subprocess.Popen([programs / "retcal", "ui", "--port", str(port)], cwd=home)

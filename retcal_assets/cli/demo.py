@@ -59,7 +59,7 @@ def _check(home: Path) -> None:
     training, held_out = home / "models" / "train.jsonl", home / "models" / "greeting.jsonl"
     _announce("1. A tune teaches the model to greet a bicycle shop's customers.")
     if not tuned.exists():
-        _tune(model, training, tuned)
+        tune(model, training, tuned)
     demo_chats.write_held_out(held_out)
     options: dict[str, Any] = {
         "suites": ["everyday", str(held_out)],
@@ -84,7 +84,7 @@ def _check(home: Path) -> None:
     show_repair(repair)
 
 
-def _tune(model: Path, training: Path, target: Path) -> None:
+def tune(model: Path, training: Path, target: Path) -> None:
     """On the base's own replies, with a greeting put before each."""
     from retcal_assets.engines.demo_tune import Tuning
 

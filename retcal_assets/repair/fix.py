@@ -154,6 +154,11 @@ class _Repairing:
         if search.whole_gain < _LEAST_GAIN:
             line = f"It has no gain to keep: {search.whole_gain:+.1f} points on {search.gain.subject}."
             return self.ended([line], "Ship the base, or train it anew.")
+        if search.gain.may_be_chance(search.gainer.arm):
+            line = (
+                f"Its gain may be chance: {search.whole_gain:+.1f} points on half of {search.gain.subject}."
+            )
+            return self.ended([line], "Give more tasks there, or train it anew.")
 
         search.note(search.tuned, 1, verdict)
         for found in search.candidates(verdict):

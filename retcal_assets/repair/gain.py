@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from retcal_assets.checks.result import Figures
 from retcal_assets.evaluation.evidence.gathering import gather
 from retcal_assets.evaluation.judge.marking import run_judge
 from retcal_assets.evaluation.picks import on_half
@@ -53,7 +54,14 @@ class Gain:
             self._known[arm] = self._on_benchmarks(arm) if self.improved else self._on_training_data(arm)
         return self._known[arm]
 
+    def may_be_chance(self, arm: str) -> bool:
+        """No copy could then be confirmed to have improved."""
+        return bool(self.improved) and any(one.low is not None and one.low <= 0 for one in self._changes(arm))
+
     def _on_benchmarks(self, arm: str) -> float:
+        return sum(change.points or 0 for change in self._changes(arm))
+
+    def _changes(self, arm: str) -> list[Figures]:
         """As a check would measure it, but with no verdict: these tasks alone say nothing of what may ship."""
         study, base = self.bench.study, self.bench.base
         names = [study.catalog().screens[screen].benchmark for screen in self.improved]
@@ -66,7 +74,7 @@ class Gain:
 
         catalog = study.catalog()
         plan = draft(catalog, request, arm, [], *benchmarks_and_policy(catalog, request, {}, warn=False))
-        return sum(gather(catalog, part, base)[0].change.points or 0 for part in plan.parts())
+        return [gather(catalog, part, base)[0].change for part in plan.parts()]
 
     def _on_training_data(self, arm: str) -> float:
         """A point is 1% fewer bits than the base needs for the replies."""

@@ -1,11 +1,13 @@
 """Stepping back and healing: what is kept, what is confirmed, and when there is no repair."""
 
 import json
+import shutil
 
 import pytest
 
 import retcal_assets
-from retcal_assets_tests.repair.tunes import LAYERS, share, write_base, write_tune
+from retcal_assets.repair import search
+from retcal_assets_tests.repair.tunes import LAYERS, add_ear, share, write_base, write_tune
 
 IMPROVE = ["--suite", "ours.csv", "--improve", "ours"]
 FIX = ["fix", "base", "tuned", "--out", "fixed"]
@@ -38,6 +40,7 @@ def test_without_a_measure_of_the_gain_it_asks_for_one(retcal, workshop):
     assert "--improve NAME, or --trained-on FILE" in retcal(*FIX, code=2).err
     result = retcal_assets.fix("base", "tuned", "fixed", trained_on="train.jsonl", home=retcal.home)
     assert (result.fixed, round(result.gain_kept, 2)) == (workshop / "fixed", 1)
+    assert "not how it answers new prompts" in result.details["lines"][-1]
 
 
 def test_where_nothing_passes_it_shows_the_trade_and_writes_nothing(retcal, workshop):
@@ -46,6 +49,38 @@ def test_where_nothing_passes_it_shows_the_trade_and_writes_nothing(retcal, work
     assert out.startswith("tuned: NOT FIXED")
     assert all(words in out for words in ("scaled 0.5", "fail: ", "Add --trained-on FILE"))
     assert not (workshop / "fixed").exists()
+
+
+def test_a_copy_that_looks_harmed_spends_no_confirmation(retcal, workshop, monkeypatch):
+    """So few tasks leave the loss open, in the tune and in the first step back."""
+    monkeypatch.setattr(search, "_SEARCH_TASKS", 40)
+    lay_out(workshop, 0.2, harmed_ability=0.7)
+    monkeypatch.setattr(search, "_STEPS", ([search.stepping.even(0.5)], [search.stepping.even(0.6)]))
+    confirmed = []
+    monkeypatch.setattr(
+        "retcal_assets.repair.fix._Repairing._confirm", lambda _, found: confirmed.append(found.copy.label)
+    )
+    answer = retcal(*FIX, *IMPROVE, "--json", code=1).json
+    assert [trial["verdict"] for trial in answer["trials"]] == ["fail", "undecided", "undecided"]
+    assert confirmed == ["scaled 0.5", "scaled 0.6"]
+
+
+@pytest.mark.parametrize("gain_is_elsewhere", [True, False])
+def test_a_restored_part_must_not_take_the_gain_with_it(retcal, workshop, gain_is_elsewhere):
+    base, tuned = write_base(workshop / "base"), workshop / "tuned"
+    write_tune(tuned, base) if gain_is_elsewhere else shutil.copytree(base, tuned)
+    add_ear(base, 0)
+    add_ear(tuned, 1)
+    assert "needs a measure of what the tune gained" in retcal(*FIX, code=2).err
+    answer = retcal(*FIX, "--trained-on", "train.jsonl", "--json", code=None).json
+    assert (answer["gain_kept"], bool(answer["fixed"])) == (gain_is_elsewhere, gain_is_elsewhere)
+
+
+def test_a_gain_that_may_be_chance_starts_no_search(retcal, workshop):
+    lay_out(workshop, 0.6, whole_gain_at=25)
+    answer = retcal(*FIX, *IMPROVE, "--json", code=1).json
+    assert answer["lines"][0].startswith("Its gain may be chance: +")
+    assert len(answer["trials"]) == 1
 
 
 def test_a_fail_is_not_repaired_by_leaving_its_question_out(retcal, workshop):

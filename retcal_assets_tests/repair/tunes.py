@@ -15,11 +15,13 @@ from retcal_assets_tests.models import edit_tensors, write_adapter, write_model
 
 LAYERS = 4
 SHIFT = 0.25
+EAR = "model.audio_tower.weight"
 
 
-def write_base(folder, harmed_above=1.0, whole_gain_at=0.55):
+def write_base(folder, harmed_above=1.0, whole_gain_at=0.55, harmed_ability=0.2):
     """Both are shares of a tune's change: that in its first layer does harm, and that in its last is its gain."""
-    write_model(folder, num_hidden_layers=LAYERS, harmed_above=harmed_above, whole_gain_at=whole_gain_at)
+    script = {"harmed_above": harmed_above, "whole_gain_at": whole_gain_at, "harmed_ability": harmed_ability}
+    write_model(folder, num_hidden_layers=LAYERS, **script)
     edit_tensors(folder / "model.safetensors", lambda old: _shifted(old, "o_proj.weight", 0))
     return folder
 
@@ -32,6 +34,13 @@ def write_tune(folder, base, as_adapter=False):
         shutil.copytree(base, folder)
         edit_tensors(folder / "model.safetensors", lambda old: _shifted(old, "o_proj.weight", SHIFT))
     return folder
+
+
+def add_ear(folder, gain):
+    """A part that no task exercises, and that can hold the gain too."""
+    import torch
+
+    edit_tensors(folder / "model.safetensors", lambda old: old | {EAR: torch.full((4,), float(gain))})
 
 
 def _shifted(tensors, ending, value):
@@ -53,7 +62,10 @@ class Engine(scripted.Engine):
         self.script = json.loads((spec.model / "config.json").read_text())
         own = spec.adapter or spec.model
         self.gain = min(1, share(own, LAYERS - 1) / self.script["whole_gain_at"])
-        self.is_harmed = share(own, 0) > self.script["harmed_above"]
+        self.ability = self.script["harmed_ability"] if share(own, 0) > self.script["harmed_above"] else 0.8
+        ear = read_tensors(own.glob("*.safetensors")).get(EAR)
+        if ear:
+            self.gain = max(self.gain, float(ear.values(0, 1)[0]))
 
     def generate(self, prompts, advance):
         return [Generation(prompt.task_id, self._answer(prompt), 3, 10, "stop") for prompt in prompts]
@@ -64,5 +76,5 @@ class Engine(scripted.Engine):
         found = re.search(r"Say the (\w+) number (\d+)", prompt.question)
         if not found:
             return " fine, thanks."
-        ability = self.gain if found[1] == "gold" else 0.2 if self.is_harmed else 0.8
+        ability = self.gain if found[1] == "gold" else self.ability
         return f" {found[2]}" if scripted._chance(found[2]) < ability else " no"

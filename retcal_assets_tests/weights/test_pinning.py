@@ -6,7 +6,7 @@ from dataclasses import asdict
 import pytest
 
 from retcal_assets.errors import RetcalError
-from retcal_assets.models import Composite, File, authenticate, is_complete, pin, signature, tree_digest
+from retcal_assets.models import Composite, File, authenticate, hub, is_complete, pin, signature, tree_digest
 from retcal_assets.models.manifests import read_receipt
 from retcal_assets_tests.conftest import SMALL_COMMIT, SMALL_MODEL
 from retcal_assets_tests.models import edit_json, write_stand_in
@@ -93,6 +93,22 @@ def test_an_adapter_is_identified_with_its_base(adapter, model, tmp_path):
     assert (authenticated.model, authenticated.adapter) == (model, adapter)
     other = write_stand_in(tmp_path / "other", "other")
     assert pin(str(adapter), home=tmp_path, base=str(other)).tree_sha256 != composite.tree_sha256
+
+
+def test_a_download_tells_the_hub_nothing_of_this_machine(tmp_path, monkeypatch):
+    from huggingface_hub.utils import build_hf_headers
+
+    sent = []
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", False)
+    monkeypatch.setattr(
+        "huggingface_hub.snapshot_download", lambda *_, **__: sent.append(build_hf_headers()) or tmp_path
+    )
+    hub.download("org/model", None)
+    assert [part.partition("/")[0] for part in sent[0]["user-agent"].split("; ")] == [
+        "unknown",
+        "hf_hub",
+        "python",
+    ]
 
 
 def test_a_hub_id_is_pinned_to_its_commit_and_then_needs_no_network(small_model, tmp_path, monkeypatch):
