@@ -101,7 +101,7 @@ class _Moments:
             return
         self._last = name, arguments[0]
         self.first_reader[name] = name
-        parts = arguments[0].flatten(0, -2)[_SINKS:].float().split(_BLOCK, -1)
+        parts = torch.split(arguments[0].flatten(0, -2)[_SINKS:].float(), _BLOCK, -1)
         if name not in self.sums:
             self.sums[name] = [part.new_zeros(part.shape[1], part.shape[1]) for part in parts]
         for block, part in zip(self.sums[name], parts, strict=True):
@@ -119,5 +119,5 @@ def _of_block(taught: torch.Tensor, held: torch.Tensor) -> tuple[torch.Tensor, t
 
 
 def _times(matrix: torch.Tensor, blocks: Blocks) -> torch.Tensor:
-    parts = zip(matrix.float().split(_BLOCK, -1), blocks, strict=True)
+    parts = zip(torch.split(matrix.float(), _BLOCK, -1), blocks, strict=True)
     return torch.cat([part @ block.to(part.device) for part, block in parts], -1).to(matrix.dtype)
