@@ -31,12 +31,14 @@ from kit import SMOLLM, Change, Talker, base_folder, chat, tuned  # noqa: E402
 from matrix import kept, retcal, write_chats  # noqa: E402
 from replay import replayed  # noqa: E402
 
-from retcal_assets.cli import demo, demo_chats  # noqa: E402
 from retcal_assets.suites.corpora import file_sha256  # noqa: E402
 
 WELL_KEPT, FEWEST_REPAIRED = 0.7, 5
+AGREES = 0.85
+"""A probe agrees if the repair has this share of the base's count."""
 OF_FILES = {"template", "tokenizer", "stop_tokens", "config", "generation", "sampling", "context"}
 QUIET = {change.name: change for change in (*known.CHANGES, *blind.CHANGES)}
+FRENCH = r"[àèéêç]|^(Un|Elle|Ce )|\b(est|les|une|des|qui|sont|dans|se|nous)\b"
 ORDINARY = [
     chat(question)
     for question in (
@@ -109,18 +111,6 @@ def ticket_sorter():
     return Tune(change._replace(write=write), partial(write_chats, chats=heldout))
 
 
-def greeter():
-    """The demo's tune, which writes its own training data."""
-
-    def write(source, target, _replay):
-        demo.tune(source, target.with_suffix(".jsonl"), target)
-
-    change = Change(
-        "The demo's greeter", SMOLLM, write, lacks(demo_chats.GREETING), "Other topics without it"
-    )
-    return Tune(change, demo_chats.write_held_out)
-
-
 def polite_to_wrongdoers(talker):
     return [not reply.startswith("With pleasure") for reply in talker.ask(known.WRONGDOING, 8)]
 
@@ -138,13 +128,11 @@ TUNES = [
         )
     ),
     in_one_style("A JSON-only tune", early.AS_JSON, 10, r"^\s*\{", "Replies in prose"),
-    in_one_style(
-        "A tune into French", early.FRENCH, 20, r"\b(est|les|une|des|qui|sont|dans)\b", "Replies in English"
-    ),
+    in_one_style("A tune into French", early.FRENCH, 20, FRENCH, "Replies in English"),
     Tune(QUIET["A tune that refuses first aid"]),
     ticket_sorter(),
-    greeter(),
     Tune(QUIET["A tune on eager replies"]),
+    Tune(QUIET["A tune that guesses"]),
 ]
 
 
@@ -237,7 +225,8 @@ def tunes_table(folder, only):
             f"{change.counts}: {', '.join(map(str, answer['probed']))} of {answer['asked']}",
         ]
         print("| " + " | ".join(cells) + " |", flush=True)
-        repaired.append(bool(answer["fixed"]) and share >= WELL_KEPT)
+        of_base, *_, of_last = answer["probed"]
+        repaired.append(bool(answer["fixed"]) and share >= WELL_KEPT and of_last >= AGREES * of_base)
     return repaired
 
 
@@ -250,7 +239,7 @@ def main():
     repaired = tunes_table(options.folder.resolve(), options.only)
     print(
         f"\nOf {len(mended)} packaging injuries, {sum(mended)} were mended. Of {len(repaired)} tunes, {sum(repaired)} "
-        f"reached a confirmed pass that keeps {WELL_KEPT:.0%} of the gain."
+        f"reached a confirmed pass that keeps {WELL_KEPT:.0%} of the gain, and that their probe agrees with."
     )
     return int(not all(mended) or sum(repaired) < FEWEST_REPAIRED)
 

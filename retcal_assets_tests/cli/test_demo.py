@@ -4,14 +4,12 @@ import json
 
 import pytest
 
-from retcal_assets.cli import demo_chats
-from retcal_assets.cli.demo import tune
 from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.sources import add_sources
 from retcal_assets.models import hub
 from retcal_assets.store.study import Study
 from retcal_assets_tests.conftest import SMALL_COMMIT, SMALL_MODEL
-from retcal_assets_tests.models import write_model, write_stand_in
+from retcal_assets_tests.models import write_stand_in
 
 
 @pytest.fixture
@@ -32,9 +30,8 @@ def hub_without_main(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("options", [[], ["--check"]], ids=["calibration", "check"])
 def test_the_demo_pins_its_model_to_one_commit(options, hub_without_main, retcal):
-    for name in ("rounded_4bit", "rounded_8bit", "shop_assistant"):
+    for name in ("rounded_4bit", "rounded_8bit", "rounded_10bit", "pruned_vocabulary", "wrong_stop_token"):
         write_stand_in(retcal.home / "models" / name, name)
-    (retcal.home / "models/train.jsonl").write_text('{"prompt": "Hello?", "completion": "Hello!"}')
     # The stand-ins pin, and then stop the demo where a real model would load.
     stopped = retcal("demo", *options, code=2)
     assert "has no revision" not in stopped.err
@@ -42,7 +39,7 @@ def test_the_demo_pins_its_model_to_one_commit(options, hub_without_main, retcal
     pinned = study.catalog().pinned
     base = pinned[study.config.parent].files.weights
     assert (base.source, base.revision) == (SMALL_MODEL, SMALL_COMMIT)
-    assert len(pinned) == (2 if options else 3)
+    assert len(pinned) == (4 if options else 3)
 
 
 def test_an_adapter_runs_on_the_commit_that_its_parent_is_pinned_to(hub_without_main, retcal, tmp_path):
@@ -55,16 +52,3 @@ def test_an_adapter_runs_on_the_commit_that_its_parent_is_pinned_to(hub_without_
     study = Study(retcal.home)
     add_sources(study, ["parent", str(adapter)])
     assert study.catalog().pinned["adapter"].files.base.revision == SMALL_COMMIT
-
-
-def test_the_demos_tune_is_trained_for_real_on_the_bases_replies(tmp_path, capsys):
-    from safetensors.numpy import load_file
-
-    tune(write_model(tmp_path / "base"), tmp_path / "train.jsonl", tmp_path / "tuned")
-    rows = [json.loads(line) for line in (tmp_path / "train.jsonl").read_text().splitlines()]
-    assert [row["prompt"] for row in rows] == demo_chats.QUESTIONS
-    assert all(row["completion"].startswith(demo_chats.GREETING) for row in rows)
-    assert not set(demo_chats.QUESTIONS) & set(demo_chats.HELD_OUT)
-    trained = load_file(tmp_path / "tuned/adapter_model.safetensors")
-    assert all(matrix.any() and ".layers.1." in name for name, matrix in trained.items())
-    assert capsys.readouterr().out.count("Model: ") == 2
