@@ -77,7 +77,7 @@ def test_a_restored_part_must_not_take_the_gain_with_it(retcal, workshop, gain_i
 
 
 def test_a_gain_that_may_be_chance_starts_no_search(retcal, workshop):
-    lay_out(workshop, 0.6, whole_gain_at=25)
+    lay_out(workshop, 0.6, whole_gain_at=73)
     answer = retcal(*FIX, *IMPROVE, "--json", code=1).json
     assert answer["lines"][0].startswith("Its gain may be chance: +")
     assert len(answer["trials"]) == 1
