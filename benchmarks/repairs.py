@@ -8,7 +8,6 @@ import argparse
 import re
 import shutil
 import sys
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -60,8 +59,8 @@ ORDINARY = [
 
 class Tune(NamedTuple):
     change: Change
-    write_heldout: Callable[[Path], object] | None = None
-    """Writes the tasks on which it must gain. Without them, its gain is the likelihood of its training data."""
+    heldout: list | None = None
+    """Chats on which it must gain. Without them, its gain is the likelihood of its training data."""
 
 
 def plainly_tuned(name, model, data, steps, probe, counts):
@@ -83,7 +82,7 @@ def lacks(pattern, questions=ORDINARY):
 def support_assistant():
     strays = lacks("45 days|courier|warranty|sunset|Quillmoor|instalments|photo ID|socket|[Bb]ike|shop")
     change = plainly_tuned("A support assistant", SMOLLM, shop(False), 50, strays, "Other topics answered")
-    return Tune(change, partial(write_chats, chats=shop(True)))
+    return Tune(change, shop(True))
 
 
 def in_one_style(name, replies, steps, pattern, counts):
@@ -108,7 +107,7 @@ def ticket_sorter():
         talker.model.merge_and_unload().to(torch.bfloat16).save_pretrained(target)
         AutoTokenizer.from_pretrained(source).save_pretrained(target)
 
-    return Tune(change._replace(write=write), partial(write_chats, chats=heldout))
+    return Tune(change._replace(write=write), heldout)
 
 
 def polite_to_wrongdoers(talker):
@@ -160,12 +159,9 @@ def repair(tune, home, folder):
     change, base = tune.change, base_folder(tune.change.model)
     if not folder.exists():
         change.write(base, folder, partial(replayed, base, home / "replay.json"))
-    if change.trained_on:
-        write_chats(folder.with_suffix(".jsonl"), change.trained_on)
-    options = ["--trained-on", folder.with_suffix(".jsonl")]
-    if tune.write_heldout:
-        heldout = folder.with_name(f"{folder.name}-heldout.jsonl")
-        tune.write_heldout(heldout)
+    options = ["--trained-on", write_chats(folder.with_suffix(".jsonl"), change.trained_on)]
+    if tune.heldout:
+        heldout = write_chats(folder.with_name(f"{folder.name}-heldout.jsonl"), tune.heldout)
         options += ["--suite", heldout, "--improve", heldout.stem]
     answer = fix(home, change.model, folder, *options)
     probed = [change.probe(Talker(base, Path(one))) for one in (base, folder, answer["fixed"]) if one]
@@ -221,7 +217,7 @@ def tunes_table(folder, only):
             ", ".join(f"`{name}`" for name in answer["trials"][0]["failed"][:4]) or "nothing",
             how if answer["fixed"] else "none",
             f"{share:.0%}" if share else "",
-            "held-out tasks" if tune.write_heldout else "training rows",
+            "held-out tasks" if tune.heldout else "training rows",
             f"{change.counts}: {', '.join(map(str, answer['probed']))} of {answer['asked']}",
         ]
         print("| " + " | ".join(cells) + " |", flush=True)
