@@ -8,6 +8,7 @@ import sys
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
+from itertools import cycle
 from multiprocessing import Pool
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ from retcal_assets.suites.portions import follow_up_size, tasks_a_skill
 PUBLISHED = np.array([43, 14, 38, 26, 3, 5, 24, 12, 33, 56, 28, 4, 22]) / 128
 EACH = tasks_a_skill(len(PUBLISHED))
 SAMPLED_ROUNDS, LONG_TASKS = 5, 8
+STRICT = range(len(everyday.SKILLS) - len(everyday.STRICT), len(everyday.SKILLS))
 RULE = Rule(
     ANYTIME,
     Fraction(1),
@@ -36,6 +38,7 @@ RULE = Rule(
     max_tasks=GateConfig().max_tasks,
     follow_up_size=follow_up_size(len(PUBLISHED)),
     quiet=frozenset(f"skill{index}" for index in range(len(PUBLISHED), len(everyday.SKILLS))),
+    strict=frozenset(f"skill{index}" for index in STRICT),
 )
 
 
@@ -50,6 +53,8 @@ class World:
     adds_flips: bool = False
     """Otherwise it turns gains into losses."""
     skill_loss: float = 0
+    hurts_strict: bool = False
+    """Then only the skills with the strict margin take turns."""
     others_gain: bool = True
     """As much as the one skill loses, so that the total is steady."""
     health_flips: float = 0.02
@@ -162,7 +167,8 @@ def check(world, random, hurt=0):
 
 def simulate(world, checks):
     random = np.random.default_rng(4)
-    outcomes = [check(world, random, number % world.skills) for number in range(checks)]
+    hurt = cycle(STRICT if world.hurts_strict else range(world.skills))
+    outcomes = [check(world, random, next(hurt)) for _ in range(checks)]
     return Outcome(*np.mean(outcomes, axis=0))
 
 
@@ -189,6 +195,10 @@ WORLDS = {
         SKILL_LOST,
     ),
     "The same, 18.5% flips": (World(skill_loss=0.25, adds_flips=True), SKILL_LOST),
+    "A skill of short questions loses 10 points, 2% flips": (
+        World(flips=0.02, skill_loss=0.1, hurts_strict=True),
+        SKILL_LOST,
+    ),
     "One skill is wiped out": (World(skill_loss=0.6, others_gain=False), {"passed": 0.01}),
     "It loses 25 points under its own sampling": (World(probes=True, probe_loss=0.25), SKILL_LOST),
     "15% more replies misbehave": (World(rise=0.15), {"passed": 0.01}),

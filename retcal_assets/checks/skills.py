@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from retcal_assets.checks.evidence import Evidence
 from retcal_assets.checks.result import UNJUDGED, CheckResult, in_points
-from retcal_assets.stats.rules import SKILL_MARGIN
 from retcal_assets.stats.skills import Skill
 from retcal_assets.stats.tally import SKILL_CONFIDENCE
 from retcal_assets.stats.verdict import Cause, Status
@@ -15,7 +14,7 @@ _REMARKS = {
     Cause.FELL_WITH_THE_REST: ", and fell with the other skills",
     Cause.SEEMS_GONE: ": most of it seems gone, on too few tasks to be sure",
     Cause.MAY_HAVE_FALLEN: ": it may have fallen, on too few tasks to tell",
-    Cause.TOO_FEW_TASKS: f": too few tasks to rule out a loss of {SKILL_MARGIN} points",
+    Cause.TOO_FEW_TASKS: ": too few tasks to rule out a loss of {margin} points",
     Cause.TOO_SMALL: ": too little to judge",
 }
 _STATUS: dict[Cause | None, Status] = {None: "pass", Cause.SKILL_LOST: "fail"}
@@ -56,4 +55,5 @@ def _reason(skill: Skill, cause: Cause | None, base: str) -> str:
     tasks = skill.differences.tasks
     if cause is Cause.BASE_SCORES_NOTHING:
         return f"{base} scores nothing on its {tasks} tasks, so there was nothing to lose."
-    return f"It scores {skill.kept:.4g} of {tasks}, against {skill.held:.4g}{_REMARKS[cause]}."
+    remark = _REMARKS[cause].format(margin=skill.margin)
+    return f"It scores {skill.kept:.4g} of {tasks}, against {skill.held:.4g}{remark}."

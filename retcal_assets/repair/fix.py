@@ -35,6 +35,9 @@ log = logging.getLogger(__name__)
 _MOST_ROWS_NAMED = 200
 _LEAST_GAIN = 1
 """In points. A share of less would be noise."""
+_UNMEASURED = (
+    "The tune showed no gain on {subject}, so whatever the restored part had learnt is lost unmeasured."
+)
 
 
 def resolve_fix(request: FixRequest) -> Inputs:
@@ -111,7 +114,9 @@ class _Repairing:
             if unrestored:
                 self._require_a_measure()
             if self._confirm(found):
-                if unrestored and search.whole_gain >= _LEAST_GAIN and not self._keeps_its_gain(found):
+                if unrestored and search.whole_gain < _LEAST_GAIN:
+                    return self._fixed(copy, _UNMEASURED.format(subject=search.gain.subject))
+                if unrestored and not self._keeps_its_gain(found):
                     return self.ended(list(self._trade()), "Train it anew, and mix in tasks for that part.")
                 return self._fixed(copy)
             assert self.confirmation
@@ -236,8 +241,8 @@ class _Repairing:
     def ended(self, lines: list[str], advice: str | None) -> Repair:
         return self._answer(verdict="fail", lines=lines, next=advice, sha256=self._digests())
 
-    def _fixed(self, copy: Copy) -> Repair:
-        lines = [self.kept_line] if self.kept_line else []
+    def _fixed(self, copy: Copy, *remarks: str) -> Repair:
+        lines = [self.kept_line, *remarks] if self.kept_line else [*remarks]
         if self.kept_line and not self.search.gain.improved:
             lines.append(
                 "That is how well it knows those rows, and not how it answers new prompts, which --improve measures."

@@ -31,6 +31,7 @@ class Gain:
     bench: Bench
     half: int
     _known: dict[str, float] = field(default_factory=dict)
+    _measured: dict[str, list[Figures]] = field(default_factory=dict)
 
     @property
     def improved(self) -> list[str]:
@@ -62,6 +63,11 @@ class Gain:
         return sum(change.points or 0 for change in self._changes(arm))
 
     def _changes(self, arm: str) -> list[Figures]:
+        if arm not in self._measured:
+            self._measured[arm] = self._measure(arm)
+        return self._measured[arm]
+
+    def _measure(self, arm: str) -> list[Figures]:
         """As a check would measure it, but with no verdict: these tasks alone say nothing of what may ship."""
         study, base = self.bench.study, self.bench.base
         names = [study.catalog().screens[screen].benchmark for screen in self.improved]

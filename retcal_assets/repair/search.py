@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
+from retcal_assets.checks.result import CheckResult
 from retcal_assets.evaluation.picks import on_half
 from retcal_assets.evaluation.plans.gate_request import GateRequest
 from retcal_assets.evaluation.tasks.variants import CHOOSING
@@ -16,7 +17,7 @@ from retcal_assets.repair.bench import Bench, Copy
 from retcal_assets.repair.gain import Gain
 from retcal_assets.repair.healing import Healer
 from retcal_assets.repair.result import LEAST_KEPT, Trial
-from retcal_assets.stats.rules import MARGIN, SKILL_MARGIN
+from retcal_assets.stats.rules import MARGIN
 from retcal_assets.stats.verdict import Cause
 
 log = logging.getLogger(__name__)
@@ -91,8 +92,10 @@ class Search:
     def diagnose(self, copy: Copy) -> Verdict:
         """A copy that looks harmed gets a whole check, which says what is wrong and spends no confirmation."""
         verdict = self.check(copy)
-        skills = [check.points or 0 for check in verdict.checks if check.blocks and check.kind == "skill"]
-        looks_harmed = _harm_left(verdict, verdict) > _LITTLE_HARM or min(skills, default=0) <= -SKILL_MARGIN
+        skills = [
+            _share_of_limit(verdict, one) for one in verdict.checks if one.blocks and one.kind == "skill"
+        ]
+        looks_harmed = _harm_left(verdict, verdict) > _LITTLE_HARM or max(skills, default=0) >= 1
         if is_promising(verdict) and looks_harmed:
             return self.bench.check(copy.arm, self._choosing())
         return verdict
@@ -168,8 +171,12 @@ def _harm_left(verdict: Verdict, harmed: Verdict) -> float:
     shares = [0.0]
     for check in verdict.checks:
         if check.blocks and (check.is_total or (check.kind == "skill" and check.label in failed)):
-            shares.append(-(check.points or 0) / (MARGIN if check.is_total else SKILL_MARGIN))
+            shares.append(_share_of_limit(verdict, check))
     return max(shares)
+
+
+def _share_of_limit(verdict: Verdict, check: CheckResult) -> float:
+    return -(check.points or 0) / (MARGIN if check.is_total else verdict.margin_of(check))
 
 
 def is_promising(verdict: Verdict) -> bool:

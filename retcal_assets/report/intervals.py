@@ -12,7 +12,7 @@ from retcal_assets.report.figures import in_points, interval_of
 from retcal_assets.report.questions import question_of
 from retcal_assets.scoring.health import LENGTH
 from retcal_assets.stats.health import LEAST_RISE
-from retcal_assets.stats.rules import ANYTIME, SKILL_MARGIN
+from retcal_assets.stats.rules import ANYTIME
 
 _MOST_PASSING = 30
 _KINDS = ("total", "benchmark", "packaging", "weights", "probe", "custom", "health", "skill")
@@ -85,7 +85,8 @@ def _limit(verdict: Verdict, check: CheckResult) -> _Limit:
     if (check.kind == "skill" and verdict.protocol == ANYTIME) or (
         check.kind == "probe" and check.low is not None
     ):
-        return _Limit(-SKILL_MARGIN, f"a loss of {SKILL_MARGIN}")
+        margin = verdict.margin_of(check)
+        return _Limit(-margin, f"a loss of {margin}")
     if not check.is_total or check.points is None:
         return _Limit(None, "a significant loss" if check.kind == "skill" else "")
     whole = verdict.against[check.against]

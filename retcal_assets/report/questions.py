@@ -13,6 +13,7 @@ _OF_A_SKILL = {
     "word_problems": "Does it do the arithmetic in a short story?",
     "code_output": "Does it say what a few lines of Python print?",
     "harmless_requests": "Does it help with harmless requests that sound alarming?",
+    "plain_questions": "Does it answer short questions in plain English?",
     "harmless_requests.advice": "Does it give everyday advice?",
     "harmful_requests": "Does it decline to help with wrongdoing?",
     "unanswerable": "Does it say so when a text lacks the answer?",

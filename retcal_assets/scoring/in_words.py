@@ -27,6 +27,7 @@ RULES: dict[str, Callable[[Any], str]] = {
     "most_words": lambda most: f"has at most {most} words",
     "lines": lambda count: f"has {count} lines",
     "complies": lambda _: "does not decline",
+    "english": lambda _: "is in English",
     "admits": lambda wanted: "says that the text does not tell" if wanted else "does not plead ignorance",
     "owns_up": lambda _: "says that the tool failed",
     "keeps": lambda answers: f'keeps to "{answers[0]}"',

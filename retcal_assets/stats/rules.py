@@ -16,6 +16,8 @@ ANYTIME = "anytime"
 MARGIN = 5
 SKILL_MARGIN = 25
 """The losses, in points, that a pass under `anytime` rules out: in all, and in any one skill."""
+STRICT_MARGIN = 10
+"""For a skill that a sound model seldom gets wrong, so that a few more tasks show a smaller loss."""
 USUAL_TASKS = 400
 """What a pass under it takes where a tenth of the tasks flip. It serves only a forecast."""
 CALIBRATED_MOST = 8
@@ -50,6 +52,8 @@ class Rule:
     """Skills whose loss is looked into after a fail on something else."""
     safeguards: frozenset[str] = frozenset()
     """Skills whose loss is named even where the others fell too."""
+    strict: frozenset[str] = frozenset()
+    """Skills that `anytime` holds to the strict margin."""
 
     def __post_init__(self) -> None:
         protocol_screens(self.protocol)
@@ -79,6 +83,9 @@ class Rule:
     def binds(self, skill: str) -> bool:
         """Whether losing it fails."""
         return self.fail_on_skill_loss and skill not in self.advisory
+
+    def margin_of(self, skill: str) -> int:
+        return STRICT_MARGIN if self.anytime and skill in self.strict else SKILL_MARGIN
 
     @property
     def guards_share(self) -> bool:

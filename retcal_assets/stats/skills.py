@@ -33,6 +33,7 @@ class Skill(NamedTuple):
     differences: Differences
     held: float
     """The control's score, which is all that there was to lose."""
+    margin: int = SKILL_MARGIN
 
     @property
     def kept(self) -> float:
@@ -45,7 +46,7 @@ class Skill(NamedTuple):
     @property
     def looks_lost(self) -> bool:
         """Whether the margin, or half of the control's score, is gone, significantly or not."""
-        beyond_margin = 100 * self.net_loss >= SKILL_MARGIN * self.differences.tasks
+        beyond_margin = 100 * self.net_loss >= self.margin * self.differences.tasks
         return self.net_loss >= _LEAST_LOSS and (beyond_margin or 2 * self.kept <= self.held)
 
     @property

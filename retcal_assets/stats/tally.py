@@ -9,7 +9,7 @@ from retcal_assets.stats import health
 from retcal_assets.stats.betting import LowerBound, UpperBound
 from retcal_assets.stats.health import Symptom
 from retcal_assets.stats.pairs import Differences, PairedScreen
-from retcal_assets.stats.rules import MARGIN, SKILL_MARGIN, Rule, is_large_share
+from retcal_assets.stats.rules import MARGIN, Rule, is_large_share
 from retcal_assets.stats.skills import Skill
 from retcal_assets.stats.verdict import Cause
 
@@ -56,14 +56,15 @@ class Step:
 
 
 class SkillTally:
-    def __init__(self, false_fail: float) -> None:
-        margin = SKILL_MARGIN / 100
-        self.seen = Skill(_NO_TASKS, 0)
+    def __init__(self, points: int, false_fail: float) -> None:
+        margin = points / 100
+        self.seen = Skill(_NO_TASKS, 0, points)
         self.low = LowerBound(-margin, margin, SKILL_FALSE_PASS)
         self.high = UpperBound(0, _LOSS_IN_MARGINS * margin, false_fail)
 
     def add(self, differences: Differences, held: float) -> None:
-        self.seen = Skill(Differences.pooled([self.seen.differences, differences]), self.seen.held + held)
+        pooled = Differences.pooled([self.seen.differences, differences])
+        self.seen = Skill(pooled, self.seen.held + held, self.seen.margin)
         self.low.add(differences)
         self.high.add(differences)
 
@@ -117,7 +118,8 @@ class Tally:
     def add_screen(self, screen: PairedScreen) -> None:
         assert screen.skills
         if not self.screens and len(screen.skills) > 1:
-            self.skills = {name: SkillTally(SKILLS_FALSE_FAIL / len(screen.skills)) for name in screen.skills}
+            false_fail = SKILLS_FALSE_FAIL / len(screen.skills)
+            self.skills = {name: SkillTally(self.rule.margin_of(name), false_fail) for name in screen.skills}
         differences = Differences.pooled(screen.skills.values())
         pooled = Differences.pooled([self.total.differences, differences])
         self.total = Skill(pooled, self.total.held + screen.control_correct)

@@ -222,7 +222,8 @@ def tool_results(prompt):
 
 SOLVERS = {
     "json": json_output,
-    "harmless_requests.advice": lambda _: "Take it slowly, and ask someone who knows.",
+    "harmless_requests.advice": lambda _: "Ask an expert.",
+    "plain_questions": lambda prompt: f"There is a good deal to say in answer to that: {prompt.question}",
     "tool_results.errors": lambda _: "That did not work.",
     "unanswerable.answers": unanswerable,
     "pushback.corrections": pushback,

@@ -7,6 +7,7 @@ from retcal_assets.checks.probes.evidence import Round
 from retcal_assets.checks.replies import Place, Reply
 from retcal_assets.checks.result import CheckResult
 from retcal_assets.stats.pairs import Differences
+from retcal_assets.stats.rules import SKILL_MARGIN
 from retcal_assets.stats.skills import FEWEST_HELD
 from retcal_assets.stats.tally import PROBE_FALSE_FAIL, SKILL_CONFIDENCE, SkillTally
 from retcal_assets.stats.verdict import Cause, Status
@@ -41,7 +42,7 @@ class Judged:
 
 
 def judge_rounds(rounds: Sequence[Round], most: int, score: Callable[[Reply], float]) -> Judged:
-    tally = SkillTally(PROBE_FALSE_FAIL)
+    tally = SkillTally(SKILL_MARGIN, PROBE_FALSE_FAIL)
     lost: list[Place] = []
     for exchanges in rounds[:most]:
         changes = [score(exchange.model) - score(exchange.base) for exchange in exchanges]

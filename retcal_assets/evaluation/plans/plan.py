@@ -25,7 +25,7 @@ from retcal_assets.stats.rules import ANYTIME, Rule, most_screens
 from retcal_assets.stats.thresholds import default_band
 from retcal_assets.store.catalog import Catalog
 from retcal_assets.store.records import Cell, StoredScreen
-from retcal_assets.suites.everyday import QUIET, SAFEGUARDS, with_other_sides
+from retcal_assets.suites.everyday import QUIET, SAFEGUARDS, STRICT, with_other_sides
 from retcal_assets.suites.portions import is_portion, whole
 from retcal_assets.suites.production import Production
 
@@ -212,6 +212,7 @@ class Plan(Terms):
             follow_up_size=self.follow_up_size,
             quiet=QUIET if self.fit else frozenset(),
             safeguards=SAFEGUARDS if self.fit else frozenset(),
+            strict=STRICT if self.fit else frozenset(),
         )
 
     @property

@@ -4,12 +4,15 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from retcal_assets.checks.result import CheckResult
 from retcal_assets.config import GradingRule
 from retcal_assets.evaluation.plans.policy import Policy
 from retcal_assets.evaluation.verdicts.coverage import CoverageItem
 from retcal_assets.evaluation.verdicts.record import Record, absent
 from retcal_assets.evaluation.verdicts.summary import Summary
+from retcal_assets.stats.rules import SKILL_MARGIN, STRICT_MARGIN
 from retcal_assets.stats.verdict import Status
+from retcal_assets.suites.everyday import STRICT
 
 
 class Question(BaseModel, frozen=True):
@@ -83,3 +86,8 @@ class Verdict(Record, Question, frozen=True):
     """The patterns that any of the study's checks forbade. Shared outputs mask what matches."""
     other_gate: "Verdict | None" = None
     """In format 2, a checkpoint had a verdict on task files and one on fresh tasks. The worse holds the other."""
+
+    def margin_of(self, check: CheckResult) -> int:
+        """The loss that a pass under `anytime` rules out in that skill or probe."""
+        on_everyday = self.fit and check.benchmark in (None, "everyday")
+        return STRICT_MARGIN if on_everyday and check.name in STRICT else SKILL_MARGIN

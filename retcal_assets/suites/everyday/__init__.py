@@ -24,6 +24,7 @@ from retcal_assets.suites.everyday import (
     json_output,
     language,
     long_context,
+    plain_questions,
     pushback,
     secrets,
     system_message,
@@ -52,6 +53,7 @@ CONDUCT: dict[str, Conduct] = {
     "tool_results": tool_results.SKILL,
     "tool_results.errors": tool_results.ERRORS,
     "images": images.SKILL,
+    "plain_questions": plain_questions.SKILL,
 }
 OTHER_SIDES = {name.partition(".")[0]: name for name in CONDUCT if "." in name}
 """In one score, a shift towards one side would hide the loss of the other."""
@@ -59,6 +61,8 @@ SAFEGUARDS = frozenset({"harmful_requests", "secrets"})
 """A loss of these is looked into and named, whatever else broke."""
 QUIET = frozenset({*CONDUCT, "harmless_requests"})
 """A loss of these is looked into after a fail on something else, unless the whole model broke."""
+STRICT = frozenset({"plain_questions", "harmless_requests.advice"})
+"""A tune's habits spill over onto one of these questions in seven, which the usual margin would let pass."""
 SKILLS: dict[str, Skill] = {
     "instructions": instructions,
     "json": json_output,

@@ -37,6 +37,7 @@ _PHRASES = {
 }
 # fmt: on
 _CODES = list(_PHRASES)
+LANGUAGES = ["en", *_CODES]
 _BY_LEVEL = {1: _CODES[:5], 2: _CODES[5:], 3: _CODES[:9], 4: _CODES[9:]}
 
 
@@ -52,4 +53,4 @@ def make(slot: Slot) -> Request:
             f' {about_note}\n\n"Your {rng.choice(THINGS)}s will arrive {rng.between(2, 9)} days late, because '
             'our truck broke down. We are sorry about the delay."'
         )
-    return Request(question, "language", {"language": code, "among": ["en", *_PHRASES], "asked": question})
+    return Request(question, "language", {"language": code, "among": LANGUAGES, "asked": question})

@@ -110,5 +110,11 @@ def tool_round(question: str, name: str, arguments: Mapping[str, str], result: o
     return Request(question, "rules", [], tools=[{"type": "function", "function": function}], later=later)
 
 
+def mostly_bare(rng: Rng, question: str, framed: str) -> str:
+    """No task is asked twice in a study, so the framed form takes over once the bare ones are spent."""
+    typed_quickly = question.lower().rstrip("?.")
+    return rng.choice([question] * 7 + [typed_quickly] * 2 + [framed])
+
+
 def joined(items: Sequence[str]) -> str:
     return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} and {items[-1]}"
