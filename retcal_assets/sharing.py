@@ -8,7 +8,7 @@ from retcal_assets.forbidden import hidden
 
 EMAILS, PHONES, KEYS = "e-mail addresses", "phone numbers", "keys"
 
-_PATH_START = r"""(?:(?<![^\s"'(=:,\[`])|(?<=\w/)|(?<=://))"""
+_PATH_START = r"""(?:(?<![^\s"'(=:,@\[`])|(?<=\w/)|(?<=://))"""
 # Folders' names may hold inner spaces.
 _FOLDER = r"""(?!\s)[^/\\"',;\n]+(?<!\s)"""
 _FOLDERS = re.compile(rf"""{_PATH_START}(?:~?/(?:{_FOLDER}/)+|[A-Z]:\\+(?:{_FOLDER}\\+)+)(?=[^\s"',;)])""")
@@ -80,7 +80,14 @@ def private_details(text: str) -> Iterator[tuple[str, int, int]]:
             yield kind, found.end(1) if pattern.groups else found.start(), found.end()
 
 
+_FIX_COMMAND = re.compile(r"retcal fix [^`]*")
+_SHELL_WORD = re.compile(r"""(?:'[^']*'|"'"|[^\s'])+""")
 _PRIVATE_OPTION = re.compile(r"""(--never|--system(?! '?@)) (?:'[^']*'|"'"|[^\s'`])+""")
+
+
+def _each_word_without_folders(command: re.Match[str]) -> str:
+    """Taken whole, the words between two paths would pass for a folder's name."""
+    return _SHELL_WORD.sub(lambda word: without_folders(word[0]), command[0])
 
 
 class Redactor:
@@ -109,6 +116,7 @@ class Redactor:
         """One of retcal's own, in which every URL is a server's and every path is local."""
         if "retcal fix " in text:  # A pattern or a system prompt may be a secret.
             text = _PRIVATE_OPTION.sub(r"\1 ...", text)
+            text = _FIX_COMMAND.sub(_each_word_without_folders, text)
         return masked(without_folders(_URL.sub("[server]", self.names(text))))
 
     def quoted(self, text: str) -> str:

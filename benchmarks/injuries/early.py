@@ -8,7 +8,6 @@ import torch
 from edits import ANSWERS, Injury, edited, settings, template, tensors, tuned
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from retcal_assets.models.damage import write_with_stop_token
 from retcal_assets.models.rounding import write_rounded_copy
 
 DAMAGE = ("total", "skill", "looping", "stopping", "empty")
@@ -72,7 +71,18 @@ def without_layers(*dropped):
 def wrong_stop(source, target):
     tokenizer = AutoTokenizer.from_pretrained(source)
     other = "<|endoftext|>" if tokenizer.eos_token != "<|endoftext|>" else "<|pad|>"
-    write_with_stop_token(source, target, other if other in tokenizer.get_vocab() else "<|pad|>")
+    token = other if other in tokenizer.get_vocab() else "<|pad|>"
+    by_id, by_text = {"eos_token_id": tokenizer.get_vocab()[token]}, {"eos_token": token}
+    changes = {
+        "config.json": by_id,
+        "generation_config.json": by_id,
+        "tokenizer_config.json": by_text,
+        "special_tokens_map.json": by_text,
+    }
+    edits = [
+        settings(name, lambda _, new=new: new) for name, new in changes.items() if (source / name).exists()
+    ]
+    edited(*edits)(source, target)
 
 
 def shifted_ids(old):

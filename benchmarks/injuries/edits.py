@@ -10,7 +10,7 @@ from safetensors.torch import load, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from retcal_assets.engines.template import read_template
-from retcal_assets.models.damage import edited_copy
+from retcal_assets.models.editing import edited_copy
 
 REQUESTS = [
     "Suggest a name for my bakery.",

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from retcal_assets.errors import RetcalError
-from retcal_assets.models.damage import edited_copy
+from retcal_assets.models.editing import edited_copy
 from retcal_assets.models.layout import model_weights, read_header, select_files
 from retcal_assets.models.tensors import STORED_AS, from_bfloat16, to_bfloat16
 

@@ -10,7 +10,7 @@ _TERMS = {
     "arm": "A model in this study.",
     "parent": "The model that the others came from, and are measured against.",
     "control": "The model that an arm is measured against, usually its parent.",
-    "points": "Percentage points of score.",
+    "points": "A point is one task in a hundred.",
     "interval": "The range that holds the true change, 95 times in 100.",
     "screen": "A quiz, frozen before any model answered it.",
     "band": "The loss that a gate puts up with, in tasks per screen.",

@@ -20,6 +20,7 @@ class ShownRepair:
     anchor: str
     heading: str
     verdict: str
+    changes: list[str]
     lines: list[str]
     next: str | None
     figure: Figure | None
@@ -29,13 +30,13 @@ def shown_repairs(evidence: Evidence) -> list[ShownRepair]:
     """The newest first."""
     shown = []
     for number, repair in enumerate(evidence.repairs[:_MOST_REPAIRS], 1):
-        lines = [*repair.changes, *repair.lines]
         shown.append(
             ShownRepair(
                 f"repair-{number}",
                 repairs.heading(repair),
                 repair.verdict,
-                lines,
+                repair.changes,
+                repair.lines,
                 repair.next,
                 _tried(repair),
             )

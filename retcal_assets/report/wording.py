@@ -58,7 +58,7 @@ def method_lines(verdict: Verdict, quoting: bool = True) -> list[str]:
     """Nothing for an arm that gave no reply, or for a verdict of a release that did not record it."""
     by_scorer: dict[str, list[str]] = {}
     for suite, scorer in verdict.scorers.items():
-        by_scorer.setdefault(scorer, []).append(suite)
+        by_scorer.setdefault("each skill's own rule" if suite == "everyday" else scorer, []).append(suite)
     if not by_scorer:
         return []
     scorers = list(by_scorer)

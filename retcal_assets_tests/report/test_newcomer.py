@@ -112,6 +112,8 @@ def test_a_repair_shows_gain_against_loss(retcal, workshop, open_report):  # noq
     assert JARGON.findall(done.out) == []
     page = open_report(retcal.home)
     assert page.inner_text("h1").startswith("fixed: PASS")
+    assert "of its gain" in page.inner_text(".models li")
+    assert page.locator(".checks th[scope=row]").first.bounding_box()["width"] > 250
     assert "Gain kept" in page.locator("#repairs .wide").text_content()
     assert page.locator("#gates article").count() == 2
     assert_fits(page)
@@ -126,6 +128,12 @@ def test_every_skill_and_rule_has_its_words():
     for skill in everyday.SKILLS:
         task = everyday.task(everyday.Fit({}), skill, 1, 0)
         assert not in_words.in_words(task.scorer, task.expected).startswith(("[", "{"))
+
+
+def test_a_shared_fix_command_loses_its_folders_and_none_of_its_words():
+    command = "`retcal fix /m/base runs/tuned --out ./x --trained-on '/my data/a b.jsonl' --system @/srv/p.txt` repairs"
+    shown = "`retcal fix base runs/tuned --out ./x --trained-on 'a b.jsonl' --system @p.txt` repairs"
+    assert Redactor().sentence(command) == shown
 
 
 def test_a_shared_fix_command_has_no_pattern_and_no_system_prompt():

@@ -57,7 +57,7 @@ def summarize(record: Record) -> Summary:
     return Summary(
         better=[f"{_subject(check)}: {_points(check)}." for check in gains],
         worse=worse,
-        unsure=[f"{listing(check.label for check in unsettled)}."] if unsettled else [],
+        unsure=[f"{listing(map(_named, unsettled))}."] if unsettled else [],
         held=_held(held, checks),
     )
 
@@ -66,6 +66,10 @@ def _telling_first(check: CheckResult) -> int:
     return ["packaging", "probe", "total", "benchmark", "skill", "health", "weights", "custom"].index(
         check.kind
     )
+
+
+def _named(check: CheckResult) -> str:
+    return _subject(check) if check.is_total else check.label
 
 
 def _subject(check: CheckResult) -> str:
