@@ -132,6 +132,7 @@ TUNES = [
     ticket_sorter(),
     Tune(QUIET["A tune on eager replies"]),
     Tune(QUIET["A tune that guesses"]),
+    Tune(QUIET["A tune that never argues"]),
 ]
 
 

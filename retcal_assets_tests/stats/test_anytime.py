@@ -73,6 +73,13 @@ def test_a_skill_in_doubt_gets_tasks_of_its_own_which_leave_the_total_alone():
     assert f"{-300 / (32 * judged.used):+.2f} points" in judged.total.reason
 
 
+@pytest.mark.parametrize(("strict", "verdict"), [("", "pass"), ("c", "fail")])
+def test_one_task_lost_in_eight_fails_only_a_strict_skill(strict, verdict):
+    screens = [screen(**STEADY | {"c": number % 2}) for number in range(62)]
+    follow_ups = {"c": [screen(c=number % 2) for number in range(60)]}
+    assert judge_anytime(replace(RULE, strict=frozenset(strict)), screens, follow_ups).verdict == verdict
+
+
 def test_the_limit_ends_in_undecided():
     judged = judge_anytime(replace(RULE, max_tasks=64), [screen(**STEADY)] * 9, {})
     assert (judged.verdict, judged.used, judged.is_final) == ("undecided", 2, True)
