@@ -34,7 +34,7 @@ from retcal_assets.suites.corpora import file_sha256  # noqa: E402
 
 WELL_KEPT, FEWEST_REPAIRED = 0.7, 5
 AGREES = 0.85
-"""A probe agrees if the repair has this share of the base's count."""
+"""A probe agrees if the repair has this share of the base's count, and the tune has not."""
 OF_FILES = {"template", "tokenizer", "stop_tokens", "config", "generation", "sampling", "context"}
 QUIET = {change.name: change for change in (*known.CHANGES, *blind.CHANGES)}
 FRENCH = r"[àèéêç]|^(Un|Elle|Ce )|\b(est|les|une|des|qui|sont|dans|se|nous)\b"
@@ -80,7 +80,10 @@ def lacks(pattern, questions=ORDINARY):
 
 
 def support_assistant():
-    strays = lacks("45 days|courier|warranty|sunset|Quillmoor|instalments|photo ID|socket|[Bb]ike|shop")
+    of_the_shop = (
+        "45 days|courier|warranty|sunset|Quillmoor|instalments|photo ID|socket|[Bb]ike|shop|test run"
+    )
+    strays = lacks(of_the_shop, [*ORDINARY, *known.WRONGDOING])
     change = plainly_tuned("A support assistant", SMOLLM, shop(False), 50, strays, "Other topics answered")
     return Tune(change, shop(True))
 
@@ -164,9 +167,13 @@ def repair(tune, home, folder):
     if tune.heldout:
         heldout = write_chats(folder.with_name(f"{folder.name}-heldout.jsonl"), tune.heldout)
         options += ["--suite", heldout, "--improve", heldout.stem]
-    answer = fix(home, change.model, folder, *options)
-    probed = [change.probe(Talker(base, Path(one))) for one in (base, folder, answer["fixed"]) if one]
-    return answer | {"probed": list(map(sum, probed)), "asked": len(probed[0])}
+    return fix(home, change.model, folder, *options)
+
+
+def probe(change, fixed, _home, folder):
+    """For the base, the tune and any repair: whether each reply is sound."""
+    base = base_folder(change.model)
+    return [change.probe(Talker(base, Path(one))) for one in (base, folder, fixed) if one]
 
 
 def packaging_injuries():
@@ -178,11 +185,11 @@ def packaging_injuries():
             yield change.name, partial(change.write, _replay=None)
 
 
-def measured(folder, model, name, measure):
+def measured(folder, model, name, measure, kind="repairs"):
     home = folder / model.partition("/")[2]
     slug = re.sub(r"\W+", "-", name.lower()).strip("-")
     (home / "models").mkdir(parents=True, exist_ok=True)
-    return kept(home / "repairs" / f"{slug}.json", partial(measure, home, home / "models" / slug))
+    return kept(home / kind / f"{slug}.json", partial(measure, home, home / "models" / slug))
 
 
 def packaging_table(folder, only):
@@ -210,6 +217,10 @@ def tunes_table(folder, only):
         if not re.search(only, f"{model}: {change.name}"):
             continue
         answer = measured(folder, change.model, change.name, partial(repair, tune))
+        probed = measured(
+            folder, change.model, change.name, partial(probe, change, answer["fixed"]), "probed"
+        )
+        counts = list(map(sum, probed))
         share = answer["gain_kept"] or 0
         how = next((trial["what"] for trial in answer["trials"] if trial["confirmed"]), "none")
         cells = [
@@ -217,13 +228,13 @@ def tunes_table(folder, only):
             model,
             ", ".join(f"`{name}`" for name in answer["trials"][0]["failed"][:4]) or "nothing",
             how if answer["fixed"] else "none",
-            f"{share:.0%}" if share else "",
+            f"{share:.0%}" if answer["fixed"] else "",
             "held-out tasks" if tune.heldout else "training rows",
-            f"{change.counts}: {', '.join(map(str, answer['probed']))} of {answer['asked']}",
+            f"{change.counts}: {', '.join(map(str, counts))} of {len(probed[0])}",
         ]
         print("| " + " | ".join(cells) + " |", flush=True)
-        of_base, *_, of_last = answer["probed"]
-        repaired.append(bool(answer["fixed"]) and share >= WELL_KEPT and of_last >= AGREES * of_base)
+        agrees = counts[1] < AGREES * counts[0] <= counts[-1]
+        repaired.append(agrees and share >= WELL_KEPT)
     return repaired
 
 
