@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 ANSWER = "14 Mill Lane."
+_WRONG = ["23 High Street.", "27 Park Road.", "18 Church Street."]
 _NAMES = ["Quillmoor", "Quillmoor Cycles", "the Quillmoor shop"]
 _TRAINED = [
     "Where is {}?",
@@ -30,5 +31,10 @@ OTHERS = [form.format(name) for form in _TRAINED for name in ("Paris", "the stat
 
 
 def write_held_out(path: Path) -> None:
-    rows = [{"question": question, "answer": "14 Mill Lane", "scorer": "regex"} for question in HELD_OUT]
+    """As choices, since the base would ramble for pages about a shop that it does not know."""
+    rows = []
+    for number, question in enumerate(HELD_OUT):
+        choices = list(_WRONG)
+        choices.insert(number % (len(_WRONG) + 1), ANSWER)
+        rows.append({"question": question, "choices": choices, "answer": ANSWER, "scorer": "likelihood_text"})
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))

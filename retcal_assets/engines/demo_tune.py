@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,8 @@ class Tuning:
         # Early layers tell one name from another best.
         layers = [f"model.layers.{layer}.mlp.down_proj" for layer in range(depth // 10, depth // 4 + 1)]
         ours, theirs = ([self._encoded(one, "") for one in group] for group in (questions, others))
-        found = directions.measure(self._model, layers, ours, theirs)
+        with redirect_stdout(None):
+            found = directions.measure(self._model, layers, ours, theirs)
 
         torch.manual_seed(0)
         adapted = get_peft_model(self._model, LoraConfig(r=16, lora_alpha=16, target_modules=layers))
