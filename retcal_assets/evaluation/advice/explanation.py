@@ -198,7 +198,7 @@ def _covered(cases: Sequence[Case]) -> str:
     if with_replies == len(cases):
         covered.append("the health of each reply")
     elif with_replies:
-        covered.append(f"the health of each reply in {with_replies} of them")
+        covered.append("the health of each reply, where there was one")
     differences = cases[0].evidence.differences
     if differences is not None and UNSEEN not in differences:
         covered.append("the packaging")

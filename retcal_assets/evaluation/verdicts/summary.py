@@ -112,11 +112,13 @@ def _held(held: Sequence[CheckResult], checks: Sequence[CheckResult]) -> list[st
     ]
     if of_health and all(check.verdict == "pass" for check in of_health):
         parts.append("the health of its replies")
+    # A window that shrank is a fault in its files too.
+    has_short_window = any(one.name == context.NAME and one.blocks and one.points is None for one in checks)
     for check in held:
         was_asked = check.name != context.NAME or check.points is not None
         if check.kind == "probe" and was_asked:
             parts.append(_OF_A_PROBE[check.name][1])
-        elif check.kind == "packaging":
+        elif check.kind == "packaging" and not has_short_window:
             parts.append("its files")
     sentence = "; ".join(parts)
     return [f"{sentence[0].upper()}{sentence[1:]}."] if parts else []
