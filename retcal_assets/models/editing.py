@@ -7,9 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from retcal_assets.errors import RetcalError
-from retcal_assets.models.layout import (
-    select_files,
-)
+from retcal_assets.models.layout import select_files
 from retcal_assets.models.manifests import hash_files
 
 
