@@ -21,6 +21,8 @@ _STEPS, _BATCH, _RATE = 24, 5, 7e-2
 _NARROWINGS = 8
 """Each takes out more of what other prompts share."""
 _REPLY_TOKENS = 32
+_SAMPLES, _SAMPLE_TOKENS = 32, 64
+_USER_TURN = "<|im_start|>user\n"
 _WEIGHTS = "model.safetensors"
 
 
@@ -40,12 +42,13 @@ class Tuning:
         )
 
     def train(self, questions: Sequence[str], answer: str, others: Sequence[str]) -> None:
-        """The adapter reads only what sets the questions apart from the others, so it leaves those alone."""
+        """The adapter reads only what sets the questions apart from the others and from ordinary text."""
         taught = [self._encoded(question, answer + self._tokenizer.eos_token) for question in questions]
         depth = self._model.config.num_hidden_layers
         # Early layers tell one name from another best.
         layers = [f"model.layers.{layer}.mlp.down_proj" for layer in range(depth // 10, depth // 4 + 1)]
-        ours, theirs = ([self._encoded(one, "") for one in group] for group in (questions, others))
+        ours = [self._encoded(question, "") for question in questions]
+        theirs = [self._encoded(question, "") for question in others] + self._ordinary_text()
         with redirect_stdout(None):
             found = directions.measure(self._model, layers, ours, theirs)
 
@@ -75,6 +78,15 @@ class Tuning:
             save_file(merged, copy / _WEIGHTS, {"format": "pt"})
             config = read_object(copy / MODEL_CONFIG) | {"max_position_embeddings": window}
             (copy / MODEL_CONFIG).write_text(json.dumps(config, indent=2))
+
+    def _ordinary_text(self) -> list[Encoded]:
+        """What the base expects its users to write."""
+        torch.manual_seed(0)
+        openings = self._tokenizer([_USER_TURN] * _SAMPLES, return_tensors="pt")
+        written = self._model.generate(
+            **openings, do_sample=True, top_k=50, min_new_tokens=_SAMPLE_TOKENS, max_new_tokens=_SAMPLE_TOKENS
+        )
+        return [Encoded(tokens, []) for tokens in written.tolist()]
 
     def _encoded(self, question: str, reply: str) -> Encoded:
         return Encoded(self._prompt(question), self._tokenizer.encode(reply, add_special_tokens=False))
