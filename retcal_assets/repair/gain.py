@@ -30,7 +30,6 @@ class Gain:
 
     bench: Bench
     half: int
-    _known: dict[str, float] = field(default_factory=dict)
     _measured: dict[str, list[Figures]] = field(default_factory=dict)
 
     @property
@@ -51,23 +50,19 @@ class Gain:
         return listing(names) if names else "the likelihood of its training data"
 
     def of(self, arm: str) -> float:
-        if arm not in self._known:
-            self._known[arm] = self._on_benchmarks(arm) if self.improved else self._on_training_data(arm)
-        return self._known[arm]
+        return sum(change.points or 0 for change in self._changes(arm))
 
     def may_be_chance(self, arm: str) -> bool:
         """No copy could then be confirmed to have improved."""
-        return bool(self.improved) and any(one.low is not None and one.low <= 0 for one in self._changes(arm))
-
-    def _on_benchmarks(self, arm: str) -> float:
-        return sum(change.points or 0 for change in self._changes(arm))
+        return any(one.low is not None and one.low <= 0 for one in self._changes(arm))
 
     def _changes(self, arm: str) -> list[Figures]:
         if arm not in self._measured:
-            self._measured[arm] = self._measure(arm)
+            measure = self._on_benchmarks if self.improved else self._on_training_data
+            self._measured[arm] = measure(arm)
         return self._measured[arm]
 
-    def _measure(self, arm: str) -> list[Figures]:
+    def _on_benchmarks(self, arm: str) -> list[Figures]:
         """As a check would measure it, but with no verdict: these tasks alone say nothing of what may ship."""
         study, base = self.bench.study, self.bench.base
         names = [study.catalog().screens[screen].benchmark for screen in self.improved]
@@ -82,8 +77,8 @@ class Gain:
         plan = draft(catalog, request, arm, [], *benchmarks_and_policy(catalog, request, {}, warn=False))
         return [gather(catalog, part, base)[0].change for part in plan.parts()]
 
-    def _on_training_data(self, arm: str) -> float:
-        """A point is 1% fewer bits than the base needs for the replies."""
+    def _on_training_data(self, arm: str) -> list[Figures]:
+        """A point is 1% fewer bits than the base needs for the replies. It has no interval."""
         study, base = self.bench.study, self.bench.base
         examples = training_data.sample(study.trained_on, _ROWS, self.bench.request.production)
         tasks = _as_tasks(examples[self.half - 1 :: 2] or examples)
@@ -98,7 +93,7 @@ class Gain:
             chances = zip(tasks, grading.values("strict"), strict=True)
             return -sum(len(task.expected.encode()) * math.log2(chance or 1e-300) for task, chance in chances)
 
-        return 100 * (1 - bits(arm) / (bits(base) or 1))
+        return [Figures(100 * (1 - bits(arm) / (bits(base) or 1)))]
 
 
 def _as_tasks(examples: Sequence[training_data.Example]) -> list[Task]:

@@ -76,6 +76,16 @@ def test_a_restored_part_must_not_take_the_gain_with_it(retcal, workshop, gain_i
     assert (answer["gain_kept"], bool(answer["fixed"])) == (gain_is_elsewhere, gain_is_elsewhere)
 
 
+def test_a_restored_part_whose_gain_cannot_be_seen_says_so(retcal, workshop):
+    base = write_base(workshop / "base")
+    tuned = shutil.copytree(base, workshop / "tuned")
+    add_ear(base, 0)
+    add_ear(tuned, -1)
+    answer = retcal(*FIX, "--trained-on", "train.jsonl", "--json").json
+    assert answer["gain_kept"] is None
+    assert answer["lines"][0].endswith("whatever the restored part had learnt is lost unmeasured.")
+
+
 def test_a_gain_that_may_be_chance_starts_no_search(retcal, workshop):
     lay_out(workshop, 0.6, whole_gain_at=73)
     answer = retcal(*FIX, *IMPROVE, "--json", code=1).json
