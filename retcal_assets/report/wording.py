@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from retcal_assets.evaluation.plans.policy import describe
+from retcal_assets.evaluation.plans.policy import EVERY, describe
 from retcal_assets.evaluation.verdicts.record import Example
 from retcal_assets.evaluation.verdicts.verdict import Attempt, Question, Verdict
 from retcal_assets.names import counted, listing
@@ -97,10 +97,12 @@ def headline(verdict: Verdict) -> str:
 
 
 def rule_text(question: Question) -> str:
-    if question.policy:
-        return describe(question.policy)
-    if question.protocol == ANYTIME:
-        return f"a loss of {MARGIN} points must be ruled out"
+    policy = question.policy
+    if question.protocol == ANYTIME and not (policy and EVERY in policy.tolerance):
+        usual = f"a loss of {MARGIN} points must be ruled out"
+        return f"{describe(policy)}, and elsewhere {usual}" if policy else usual
+    if policy:
+        return describe(policy)
     if len(question.benchmarks) > 1:
         return f"{question.protocol}, a band for each benchmark"
     return f"{question.protocol}, band {question.band:.4g}"

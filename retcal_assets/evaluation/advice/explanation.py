@@ -194,11 +194,11 @@ def _covered(cases: Sequence[Case]) -> str:
     tasks = f"{sum(case.evidence.tasks for case in asked):,} tasks"
     covered = [f"{tasks} in {listing(parts, 24)}" if parts else tasks]
 
-    with_replies = sum(bool(case.evidence.exchanges) for case in cases)
-    if with_replies == len(cases):
+    with_replies = [case.total.name for case in cases if case.evidence.exchanges]
+    if len(with_replies) == len(cases):
         covered.append("the health of each reply")
     elif with_replies:
-        covered.append("the health of each reply, where there was one")
+        covered.append(f"the health of each reply in {listing(with_replies, 24)}")
     differences = cases[0].evidence.differences
     if differences is not None and UNSEEN not in differences:
         covered.append("the packaging")
