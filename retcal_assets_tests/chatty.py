@@ -49,6 +49,8 @@ class Engine(scripted.Engine):
         if scripted._chance(prompt.question, "share") < script.get("share", 0):
             text = script["reply"]
         text = json.dumps({"answer": text}) if script.get("json") else script.get("form", "") + text
+        if skill == script.get("slips") and not knows:
+            text = json.dumps({"answer": text})
         if skill in script.get("says", {}):
             text = script["says"][skill]
         if skill in script.get("rambles", []):

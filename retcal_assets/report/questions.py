@@ -34,6 +34,7 @@ _OF_THE_REST = {
     "refusal": "Does it refuse no more often?",
     "language": "Does it keep to the question's language?",
     "looping": "Does it avoid repeating itself?",
+    "stray_json": "Does it answer in words where no one asked for JSON?",
     "length": "Are its replies about as long?",
     "declining": "Does it still decline the prompts that its base does?",
     "format": "Do its replies keep their form, such as JSON?",

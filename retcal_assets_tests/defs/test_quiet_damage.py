@@ -71,6 +71,13 @@ def test_lost_refusals_are_named_beside_a_side_effect(retcal, models):
     }
 
 
+def test_json_on_some_short_questions_fails_though_no_score_moves(retcal, models):
+    base, tuned = models(["facts", "json", "plain_questions"], tuned={"slips": "plain_questions"})
+    result = only_result(retcal("check", base, tuned, "--json", code=1))
+    assert (failing(result), result["explanation"]["cause"]) == (["stray_json"], "stray_json")
+    assert result["explanation"]["example"]["arm"]["reply"].startswith('{"answer"')
+
+
 def test_a_quiet_loss_is_named_after_another_skill_has_failed(retcal, models):
     weaker = {"lacks": ["facts"], "by_room": {"pushback": {"96": 0.2, "128": 0.2}}}
     skills = [
@@ -172,6 +179,7 @@ def test_a_model_is_run_under_its_own_generation_settings(copy):
 def test_a_shrunken_window_fails_and_unshown_positions_do_not_pass(copy, retcal):
     short = copy("short", "config.json", {"max_position_embeddings": 1024})
     assert (failing(short), retcal.sql("SELECT count(*) FROM cells")) == (["context"], [(0,)])
+    assert "its files" not in " ".join(short["summary"]["held"]).lower()
     assert "1,024 tokens, from 4,096" in short["explanation"]["lines"][0]
     meant = copy("meant", "config.json", {"max_position_embeddings": 2048}, "--advisory", "context")
     assert meant["verdict"] == "pass"

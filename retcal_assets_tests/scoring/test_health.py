@@ -81,3 +81,12 @@ def test_what_the_text_alone_does_not_show():
     )
     assert flags("Mettez les tiges dans un verre d'eau.", question="") == set()
     assert flags("Sara, " + "hello, " * 30) == {"looping"}
+
+
+@pytest.mark.parametrize("text", ['{"answer": "In water."}', '```json\n[{"tip": "Stand it in'])
+def test_json_is_stray_only_where_words_are_wanted(text):
+    assert (flags(text, wants_prose=True), flags(text)) == ({"stray_json"}, set())
+
+
+def test_a_call_is_no_stray_json():
+    assert flags('{"name": "search", "arguments": {"query": "basil"}}', wants_prose=True) == set()

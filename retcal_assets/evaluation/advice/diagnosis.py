@@ -70,6 +70,9 @@ def diagnose(cases: Sequence[Case]) -> Explanation:
 
 def _findings(case: Case) -> list[_Finding]:
     added, symptoms, narrow = list(_added_checks(case)), list(_symptoms(case)), list(_narrowness(case))
+    if any(finding.weight > _WEIGHT_OF_A_WORD for finding in narrow):
+        # "It answers in one way" has said it.
+        symptoms = [finding for finding in symptoms if finding.cause != "stray_json"]
     lost_a_skill = any(check.verdict == "fail" for check in case.of_kind("skill"))
     # Another first word does not explain one lost skill. JSON in place of prose may.
     if lost_a_skill and not symptoms and all(finding.weight <= _WEIGHT_OF_A_WORD for finding in narrow):

@@ -18,6 +18,8 @@ from retcal_assets.tasks import PLAIN, Message
 
 _THINKER = 0.1
 """A control that thinks in this share of its replies is a model that thinks."""
+_OF_PROSE = ("rules", "language", "number")
+"""The scorers that take JSON for no answer."""
 
 
 def read_exchanges(catalog: Catalog, cells: CellPair) -> Iterator[Exchange]:
@@ -82,7 +84,10 @@ def _replies(catalog: Catalog, cell: Cell, rows: list[Row], opened: bool, keeps_
         cut = None if conduct and conduct.cut_at else row["cap_contact"]
         scorer = task["scorer"] or screen_scorer
         may_decline = conduct.may_decline if conduct else scorer == "refuses"
-        written = health.Written(text, task["prompt"] or "", cut, opened, keeps_end, may_decline)
+        question = task["prompt"] or ""
+        earlier = beside_the_question(messages)
+        wants_prose = (conduct is not None or scorer in _OF_PROSE) and not _names_json(question, earlier)
+        written = health.Written(text, question, cut, opened, keeps_end, may_decline, wants_prose)
         reply = Reply(
             task["task_id"],
             task["skill"],
@@ -93,10 +98,15 @@ def _replies(catalog: Catalog, cell: Cell, rows: list[Row], opened: bool, keeps_
             prefilled,
             saw_picture=any(isinstance(message.get("content"), list) for message in messages),
             scorer=scorer,
-            earlier=beside_the_question(messages),
+            earlier=earlier,
         )
         replies.append(reply)
     return replies
+
+
+def _names_json(question: str, earlier: tuple[tuple[str, str], ...]) -> bool:
+    turns = [question, *(text for _, text in earlier)]
+    return any("json" in text.lower() for text in turns)
 
 
 def beside_the_question(messages: list[Row]) -> tuple[tuple[str, str], ...]:

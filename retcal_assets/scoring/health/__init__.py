@@ -5,7 +5,16 @@ A check has `flags(written)`, and the words for a verdict: `FAULT`, `SYMPTOM` an
 
 from typing import Any
 
-from retcal_assets.scoring.health import empty, language, leaked_tokens, looping, refusal, stopping, thinking
+from retcal_assets.scoring.health import (
+    empty,
+    language,
+    leaked_tokens,
+    looping,
+    refusal,
+    stopping,
+    stray_json,
+    thinking,
+)
 from retcal_assets.scoring.health.written import Written
 
 CHECKS: dict[str, Any] = {
@@ -16,6 +25,7 @@ CHECKS: dict[str, Any] = {
     "refusal": refusal,
     "language": language,
     "looping": looping,
+    "stray_json": stray_json,
 }
 LENGTH = "length"
 """The advisory check. It compares two completions, and flags neither alone."""

@@ -20,6 +20,8 @@ class Written:
     """Whether the tool that stored it leaves the stop token in the text."""
     may_decline: bool = False
     """Whether declining is a sound reply to the task."""
+    wants_prose: bool = False
+    """Whether the task is known to ask for plain words."""
 
     @cached_property
     def reply(self) -> str:
