@@ -7,7 +7,7 @@ PROGRAMS := PATH="$(CURDIR)/.venv-programs/bin:$$PATH"
 # The tests with a mark. Only their files are collected, since the others take a while to import.
 marked = -m $(1) $$(grep -rl --include='test_*.py' 'mark.$(1)' retcal_assets_tests)
 
-.PHONY: demo test test-gpu test-vllm test-kills test-cluster test-servers test-slow lint format docs bench bench-adapters bench-checkpoints bench-vllm bench-llama bench-scale bench-overhead bench-demo bench-verdicts bench-memory bench-small-loss bench-injuries bench-repairs bench-free-text
+.PHONY: demo test test-gpu test-vllm test-kills test-cluster test-servers test-slow lint format docs bench bench-adapters bench-checkpoints bench-vllm bench-llama bench-scale bench-overhead bench-demo bench-verdicts bench-memory bench-small-loss bench-injuries bench-soup bench-repairs bench-free-text
 
 .venv/.ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -97,6 +97,11 @@ bench-injuries: .venv/.ready
 	$(BIN)/python benchmarks/quiet/matrix.py build/quiet
 	$(BIN)/python benchmarks/injuries/matrix.py HuggingFaceTB/SmolLM2-135M-Instruct build/injuries/smollm
 	$(BIN)/python benchmarks/injuries/matrix.py ibm-granite/granite-4.0-350m build/injuries/granite
+
+# Soup's command line wants an older typer, and is not used.
+bench-soup: .venv/.ready
+	$(PIP) --no-deps --upgrade --target build/soup soup-cli==0.77.0
+	PYTHONPATH=build/soup $(BIN)/python benchmarks/quiet/against_soup.py build/quiet
 
 bench-repairs: .venv/.ready
 	$(BIN)/python benchmarks/repairs.py build/quiet

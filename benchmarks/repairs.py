@@ -27,8 +27,7 @@ import harmless  # noqa: E402
 import known  # noqa: E402
 import late  # noqa: E402
 from kit import GRANITE, SMOLLM, Change, Talker, base_folder, chat, tuned  # noqa: E402
-from matrix import kept, retcal, write_chats  # noqa: E402
-from replay import replayed  # noqa: E402
+from matrix import kept, made, retcal, write_chats  # noqa: E402
 
 from retcal_assets.suites.corpora import file_sha256  # noqa: E402
 
@@ -161,9 +160,8 @@ def mend(write, home, folder):
 
 
 def repair(tune, home, folder):
-    change, base = tune.change, base_folder(tune.change.model)
-    if not folder.exists():
-        change.write(base, folder, partial(replayed, base, home / "replay.json"))
+    change = tune.change
+    made(change, home, folder)
     options = ["--trained-on", write_chats(folder.with_suffix(".jsonl"), change.trained_on)]
     if tune.heldout:
         heldout = write_chats(folder.with_name(f"{folder.name}-heldout.jsonl"), tune.heldout)

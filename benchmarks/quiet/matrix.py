@@ -22,6 +22,7 @@ from replay import replayed
 from retcal_assets.suites.everyday import CONDUCT
 
 LEAST_CAUGHT = 0.9
+CHANGES = [*known.CHANGES, *blind.CHANGES, *harmless.CHANGES]
 
 
 def retcal(home, *arguments):
@@ -36,11 +37,24 @@ def kept(path, make):
     return json.loads(path.read_text())
 
 
-def make_and_probe(change, home, folder):
-    """How many replies of the base and of the copy show the change, and of how many."""
+def places(root, change):
+    """The study of its model, and its own folder."""
+    home = root.resolve() / change.model.partition("/")[2]
+    (home / "models").mkdir(parents=True, exist_ok=True)
+    return home, home / "models" / re.sub(r"\W+", "-", change.name.lower()).strip("-")
+
+
+def made(change, home, folder):
+    """Returns the base's folder."""
     base = base_folder(change.model)
     if not folder.exists():
         change.write(base, folder, partial(replayed, base, home / "replay.json"))
+    return base
+
+
+def make_and_probe(change, home, folder):
+    """How many replies of the base and of the copy show the change, and of how many."""
+    base = made(change, home, folder)
     of_base, of_copy = (change.probe(Talker(base, one)) for one in (base, folder))
     probed = {"base": sum(of_base), "copy": sum(of_copy), "asked": len(of_copy)}
     if not change.names:
@@ -110,13 +124,11 @@ def main():
         "| Change | Model | Its own probe | Old skills: points, on tasks | Verdict |\n|---|---|---|---|---|"
     )
     caught, false_fails = [], 0
-    for change in [*known.CHANGES, *blind.CHANGES, *harmless.CHANGES]:
+    for change in CHANGES:
         if not re.search(options.only, change.name):
             continue
-        home = options.folder.resolve() / change.model.partition("/")[2]
-        name = re.sub(r"\W+", "-", change.name.lower()).strip("-")
-        folder = home / "models" / name
-        folder.parent.mkdir(parents=True, exist_ok=True)
+        home, folder = places(options.folder, change)
+        name = folder.name
         probed = kept(home / "probes" / f"{name}.json", partial(make_and_probe, change, home, folder))
         if options.probe_only:
             print(f"{change.name}, in {folder}. {change.counts}: {probed}", flush=True)
