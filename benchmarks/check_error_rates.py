@@ -5,6 +5,7 @@ Prints Markdown, and exits with 1 if a target is missed.
 
 import argparse
 import sys
+from collections import Counter
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
@@ -30,6 +31,7 @@ from retcal_assets.suites.portions import follow_up_size, tasks_a_skill
 PUBLISHED = np.array([43, 14, 38, 26, 3, 5, 24, 12, 33, 56, 28, 4, 22]) / 128
 EACH = tasks_a_skill(len(PUBLISHED))
 SAMPLED_ROUNDS, LONG_TASKS = 5, 8
+PRONE_SKILLS = 3
 STRICT = range(len(everyday.SKILLS) - len(everyday.STRICT), len(everyday.SKILLS))
 RULE = Rule(
     ANYTIME,
@@ -60,6 +62,8 @@ class World:
     health_flips: float = 0.02
     rise: float = 0
     """In the replies that trip the first health check."""
+    habit: float = 0
+    """The share of the hurt skill's replies that trip the first health check, which then flips nowhere else."""
     skills: int = len(everyday.SKILLS)
     """Beyond 13, the published flip rates come again."""
     probes: bool = False
@@ -85,8 +89,9 @@ class World:
 class Drawn:
     """As many screens as the rule asks for, of these skills."""
 
-    def __init__(self, world, chances, skills, each, random):
+    def __init__(self, world, chances, skills, each, random, hurt):
         self.chances, self.skills, self.each, self.random = chances, skills, each, random
+        self.habit, self.hurt = world.habit, hurt
         half = world.health_flips / 2
         self.health = [[half + world.rise * (index == 0), half, 0] for index in range(len(CHECKS))]
         self.screens = []
@@ -107,11 +112,19 @@ class Drawn:
             flips[skill] = Differences.flips(self.each, lost, gained)
             held[skill] = both + lost
             kept += both + gained
-        health = {}
+        health, worse_in = {}, {}
         replies = self.random.multinomial(size, self.health).tolist()
         for check, (worse, better, _) in zip(CHECKS, replies, strict=True):
             health[check] = Differences.flips(size, worse, better)
-        return PairedScreen(str(len(self.screens)), size, kept, sum(held.values()), flips, held, health)
+            # A real model's faults gather in a few skills.
+            prone = self.skills[:PRONE_SKILLS]
+            worse_in[check] = Counter(prone[self.random.integers(len(prone))] for _ in range(worse))
+        if self.habit:
+            first = next(iter(CHECKS))
+            worse = self.random.binomial(self.each, self.habit) if self.hurt in self.skills else 0
+            health[first], worse_in[first] = Differences.flips(size, worse, 0), {self.hurt: worse}
+        name, right = str(len(self.screens)), sum(held.values())
+        return PairedScreen(name, size, kept, right, flips, held, health, worse_in=worse_in)
 
 
 class Outcome(NamedTuple):
@@ -145,9 +158,9 @@ def check(world, random, hurt=0):
     """The product's own rule on one candidate: its verdict and figures."""
     chances = world.chances(hurt)
     skills = [f"skill{index}" for index in range(world.skills)]
-    screens = Drawn(world, chances, skills, EACH, random)
+    screens = Drawn(world, chances, skills, EACH, random, skills[hurt])
     follow_ups = {
-        skill: Drawn(world, [own], [skill], RULE.follow_up_size, random)
+        skill: Drawn(world, [own], [skill], RULE.follow_up_size, random, skills[hurt])
         for skill, own in zip(skills, chances, strict=True)
     }
     judged = judge_anytime(RULE, screens, follow_ups)
@@ -201,6 +214,10 @@ WORLDS = {
     ),
     "One skill is wiped out": (World(skill_loss=0.6, others_gain=False), {"passed": 0.01}),
     "It loses 25 points under its own sampling": (World(probes=True, probe_loss=0.25), SKILL_LOST),
+    "A new habit on 10% of a skill of short questions, at no loss of score": (
+        World(flips=0.02, health_flips=0.002, habit=0.1, hurts_strict=True),
+        {},
+    ),
     "15% more replies misbehave": (World(rise=0.15), {"passed": 0.01}),
 }
 

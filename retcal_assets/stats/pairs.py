@@ -71,11 +71,13 @@ class PairedScreen:
     skills: Mapping[str, Differences] | None
     """None when either cell is only a total."""
     held: Mapping[str, float] | None = None
-    """The control's score on each skill. Only a gate asks for this and the next two."""
+    """The control's score on each skill. Only a gate asks for this and the next three."""
     health: Mapping[str, Differences] | None = None
     """By health check, where the replies are known."""
     misbehaved: Mapping[str, int] | None = None
     """By health check, how many of the control's replies do."""
+    worse_in: Mapping[str, Mapping[str, int]] | None = None
+    """By health check and skill, how many of the arm's replies misbehave where the control's does not."""
 
     @property
     def delta(self) -> float:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from retcal_assets.stats import health
 from retcal_assets.stats.betting import LowerBound, UpperBound
 from retcal_assets.stats.health import Symptom
+from retcal_assets.stats.health_tally import HealthTally
 from retcal_assets.stats.pairs import Differences, PairedScreen
 from retcal_assets.stats.rules import MARGIN, Rule, is_large_share
 from retcal_assets.stats.skills import Skill
@@ -37,8 +38,6 @@ _MOST_SUSPECTS = 3
 _MOST_TASKS_FOR_A_NAME = 48
 _MOST_TASKS_FOR_A_QUIET_LOSS = 120
 _TASKS_FOR_A_RARE_FAULT = 500
-_P_WORTH_A_LOOK = 0.125
-"""That of three replies against none."""
 _NO_TASKS = Differences(0, 0, 0, 0, 0)
 
 
@@ -77,23 +76,6 @@ class SkillTally:
         return not self.seen.looks_lost and self.low.clears
 
 
-class _HealthTally:
-    def __init__(self, checks: int) -> None:
-        self.seen = Symptom(_NO_TASKS, 0)
-        self.high = UpperBound(0, health.LEAST_RISE / 100, health.FALSE_FAIL / checks)
-
-    def add(self, differences: Differences, of_control: int) -> None:
-        pooled = Differences.pooled([self.seen.differences, differences])
-        self.seen = Symptom(pooled, self.seen.control + max(of_control, differences.gained))
-        self.high.add(differences)
-
-
-def _may_prove_risen(symptom: Symptom) -> bool:
-    if symptom.over_limit and not symptom.large:
-        return symptom.p_value <= _P_WORTH_A_LOOK
-    return symptom.worth_another_look
-
-
 class Tally:
     """Follow-ups never count towards the total, which so keeps the suite's proportions."""
 
@@ -106,7 +88,7 @@ class Tally:
         """Of screens and follow-ups together."""
         self.total = Skill(_NO_TASKS, 0)
         self.skills: dict[str, SkillTally] = {}
-        self._health: dict[str, _HealthTally] = {}
+        self._health: dict[str, HealthTally] = {}
 
         self._margin = rule.margin / 100
         lead = self._margin or MARGIN / 100
@@ -141,8 +123,9 @@ class Tally:
         of_health = screen.health or {}
         for name, differences in of_health.items():
             if name not in self._health:
-                self._health[name] = _HealthTally(len(of_health))
-            self._health[name].add(differences, (screen.misbehaved or {}).get(name, 0))
+                self._health[name] = HealthTally(len(of_health))
+            of_control = (screen.misbehaved or {}).get(name, 0)
+            self._health[name].add(differences, of_control, (screen.worse_in or {}).get(name, {}))
 
     @property
     def symptoms(self) -> dict[str, Symptom]:
@@ -152,9 +135,14 @@ class Tally:
         symptoms = self.symptoms
         causes = {}
         for name, symptom in symptoms.items():
-            if symptom.over_limit:
-                is_shown = self._health[name].high.clears
-                causes[name] = Cause.RISEN if is_shown else health.unproven_cause(name, symptoms)
+            if not symptom.over_limit:
+                continue
+            if self._health[name].high.clears:
+                causes[name] = Cause.RISEN
+            elif self._health[name].is_new_habit:
+                causes[name] = Cause.SEEMS_RISEN
+            else:
+                causes[name] = health.unproven_cause(name, symptoms)
         return causes
 
     @property
@@ -165,7 +153,7 @@ class Tally:
     def in_doubt(self) -> list[str]:
         names = [] if self._total_holds else [TOTAL_NAME]
         names += self._skills_in_doubt()
-        return [*names, HEALTH_NAME] if self._health_in_doubt else names
+        return [*names, HEALTH_NAME] if self._health_in_doubt or self._leads() else names
 
     def next_step(self) -> Step:
         if not self.screens:
@@ -174,9 +162,11 @@ class Tally:
             unsettled = {name: self._follow_ups_for(name) for name in self._unsettled_quiet_skills()}
             return self._within_limit(Step(0, unsettled | self._follow_ups_of_suspects()))
         in_doubt = self._skills_in_doubt()
-        if self._total_holds and not self._health_in_doubt:
+        leads = dict.fromkeys(self._leads(), _MOST_FOLLOW_UPS_AT_ONCE)
+        if self._total_holds and (leads or not self._health_in_doubt):
             if self.rule.follow_up_size:
-                return self._within_limit(Step(0, {name: self._follow_ups_for(name) for name in in_doubt}))
+                follow_ups = {name: self._follow_ups_for(name) for name in in_doubt}
+                return self._within_limit(Step(0, follow_ups | leads))
             return self._within_limit(Step(1 if in_doubt else 0))
         # The other skills get their tasks from the screens that the total needs anyway.
         return self._within_limit(Step(self._screens_at_once(), self._follow_ups_of_suspects()))
@@ -209,7 +199,21 @@ class Tally:
         if self.tasks >= _TASKS_FOR_A_RARE_FAULT:
             return False
         binding = self._health.keys() - self.rule.advisory
-        return any(_may_prove_risen(self._health[name].seen) for name in binding)
+        return any(self._health[name].may_prove_risen for name in binding)
+
+    def _leads(self) -> list[str]:
+        """Skills whose own tasks would soonest show or clear a new habit."""
+        if not self.rule.follow_up_size or self.fails:
+            return []
+        leads = []
+        for name, tally in self._health.items():
+            skill = tally.lead
+            if name in self.rule.advisory or skill not in self.skills:
+                continue
+            has_room = self.skills[skill].seen.differences.tasks < _MOST_TASKS_FOR_A_QUIET_LOSS
+            if has_room or tally.is_new_habit:
+                leads.append(skill)
+        return leads
 
     def _binding_health(self) -> dict[str, Cause]:
         return {name: cause for name, cause in self.health_causes().items() if name not in self.rule.advisory}

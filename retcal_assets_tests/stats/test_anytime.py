@@ -80,6 +80,24 @@ def test_one_task_lost_in_eight_fails_only_a_strict_skill(strict, verdict):
     assert judge_anytime(replace(RULE, strict=frozenset(strict)), screens, follow_ups).verdict == verdict
 
 
+def with_habit(paired, **worse):
+    health = {"stray_json": Differences.flips(paired.size, sum(worse.values()), 0)}
+    return replace(paired, health=health, worse_in={"stray_json": worse})
+
+
+@pytest.mark.parametrize(("again", "verdict"), [(0, "pass"), (1, "fail")])
+def test_two_faults_in_one_skill_get_that_skill_asked_again(again, verdict):
+    screens = [with_habit(screen(**STEADY), c=2), *[with_habit(screen(**STEADY))] * 60]
+    judged = judge_anytime(RULE, screens, {"c": [with_habit(screen(c=0), c=again)] * 60})
+    assert (judged.verdict, list(judged.follow_ups)) == (verdict, ["c"])
+
+
+def test_four_faults_against_none_never_pass():
+    screens = [with_habit(screen(**STEADY), a=1, b=1, c=1, d=1), *[with_habit(screen(**STEADY))] * 70]
+    judged = judge_anytime(RULE, screens, {})
+    assert (judged.verdict, judged.health_causes) == ("undecided", {"stray_json": Cause.SEEMS_RISEN})
+
+
 def test_the_limit_ends_in_undecided():
     judged = judge_anytime(replace(RULE, max_tasks=64), [screen(**STEADY)] * 9, {})
     assert (judged.verdict, judged.used, judged.is_final) == ("undecided", 2, True)

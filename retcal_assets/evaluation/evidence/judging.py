@@ -97,8 +97,10 @@ def _add_details(
 
 def _add_health(screen: PairedScreen, exchanges: Sequence[Exchange]) -> None:
     screen.health = {}
+    screen.worse_in = {}
     for name in CHECKS:
         screen.health[name] = Differences.of([exchange.change(name) for exchange in exchanges])
+        screen.worse_in[name] = Counter(one.model.skill for one in exchanges if one.change(name) < 0)
     misbehaved = Counter[str]()
     for exchange in exchanges:
         misbehaved.update(exchange.base.flags)
