@@ -156,10 +156,12 @@ class Search:
     def _healed(self) -> Iterator[Copy]:
         """A second heal goes on from the first, and leans towards whatever that one lacked."""
         log.info("Stepping back is not enough, so it is healed.")
-        first = self.healer.heal(self.stepped(stepping.upper_layers()), _HOLD, narrows=True)
+        start = self.stepped(stepping.upper_layers())
+        first = self.healer.heal(start, _HOLD, narrows=True)
         lacks_gain = self._kept(first) < _WELL_KEPT
         if not lacks_gain:
             yield first
+            yield self.healer.softened(start, _HOLD)
         yield self.healer.heal(first, _HOLD / 5 if lacks_gain else _HOLD * 3, narrows=False)
         if lacks_gain:
             yield first

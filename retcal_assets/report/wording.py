@@ -210,9 +210,8 @@ def suite_words(question: Question) -> str:
 
 
 def tasks_asked(verdict: Verdict) -> int:
-    """Without those that followed up on one skill."""
     parts = next(iter(verdict.against.values())).parts
-    return sum(part.screen_size * len(part.screens) for part in parts)
+    return sum(part.screen_size * len(part.screens) + (part.follow_up_tasks or 0) for part in parts)
 
 
 def plain_headline(verdict: Verdict) -> str:

@@ -96,6 +96,14 @@ def test_a_quiet_loss_is_named_after_another_skill_has_failed(retcal, models):
     assert (covered["secrets"], covered["injection"]) == ("held", "held")
 
 
+def test_the_report_counts_follow_ups_as_its_coverage_does(retcal, models):
+    skills = ["facts", "json", "instructions", "word_problems", "code_output", "secrets", "plain_questions"]
+    result = only_result(retcal("check", *models(skills, tuned={}), "--json"))
+    (covered,) = [line for line in result["explanation"]["lines"] if line.startswith("Covered: ")]
+    assert result["against"]["base"]["follow_up_tasks"] > 0
+    assert f"{covered.split()[1]} tasks: fresh tasks of everyday" in (retcal.home / "report.html").read_text()
+
+
 def test_what_the_base_cannot_do_is_named_as_left_out(retcal, models):
     lacking = {"lacks": ["unanswerable"]}
     folders = models(["facts", "unanswerable", "images"], base=lacking, tuned=lacking)

@@ -4,8 +4,10 @@ import json
 import shutil
 
 import pytest
+from safetensors.torch import load_file
 
 import retcal_assets
+from retcal_assets.engines.healing.job import RESULT, SOFTENED
 from retcal_assets.repair import search
 from retcal_assets_tests.repair.tunes import LAYERS, add_ear, share, write_base, write_tune
 
@@ -118,3 +120,17 @@ def test_a_heal_trains_for_real_and_loads_in_plain_libraries(retcal, workshop, a
     ]
     assert {chat[-1]["content"] for chat in chats} == {" fine, thanks."}
     assert (len(chats) == 9) == as_adapter
+
+
+def test_a_heal_that_overshoots_is_softened_without_more_training(retcal, workshop, monkeypatch):
+    promising = search.is_promising
+    monkeypatch.setattr(search, "is_promising", lambda one: promising(one) and "healed 15" not in one.arm)
+    lay_out(workshop, 0.01, whole_gain_at=0.1)
+    answer = retcal(*FIX, *IMPROVE, "--trained-on", "train.jsonl", "--json").json
+    assert answer["changes"][-1] == "Kept 30% of that training."
+
+    (heal,) = retcal.home.glob("models/repairs/*/heals/*")
+    whole, soft = (load_file(heal / name) for name in (RESULT, SOFTENED))
+    fixed = load_file(workshop / "fixed/model.safetensors")
+    assert all(soft[name].to(fixed[name].dtype).equal(fixed[name]) for name in whole)
+    assert not all(soft[name].equal(whole[name]) for name in whole)

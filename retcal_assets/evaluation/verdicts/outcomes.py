@@ -62,6 +62,7 @@ def outcome_of(part: Plan, pairing: Pairing, evidence: Evidence, checks: Sequenc
         sampling=sampling_of(pairing),
         subjects=subjects_of(part, pairing),
         follow_ups=[screen.screen for screen in pairing.follow_ups(part.grading)],
+        follow_up_tasks=part.follow_up_size * sum(judgement.follow_ups.values()) or None,
     )
 
 

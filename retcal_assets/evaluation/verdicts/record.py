@@ -46,6 +46,8 @@ class Outcome(PairFigures, frozen=True):
     subjects: list[Subject] | None = None
     follow_ups: list[str] = Field(default=[], exclude_if=absent)
     """Screens of one skill that was in doubt. The figures here leave them out, as the total does."""
+    follow_up_tasks: int | None = Field(default=None, exclude_if=absent)
+    """Those of them that counted. Another model's check may have drawn more."""
     benchmark: str | None = Field(default=None, exclude_if=absent)
     benchmarks: dict[str, "Outcome"] = Field(default={}, exclude_if=absent)
 
