@@ -51,7 +51,8 @@ class Wait:
         display([])
 
     def _show(self, quiet_seconds: float) -> None:
-        lines = [f"{self._doing}: {self._replies:,} replies so far{self._time_left()}.", *self._findings]
+        replies = "reply" if self._replies == 1 else "replies"
+        lines = [f"{self._doing}: {self._replies:,} {replies} so far{self._time_left()}.", *self._findings]
         display(lines)
         if time.monotonic() - self._logged >= quiet_seconds:
             self._logged = time.monotonic()

@@ -9,6 +9,8 @@ from retcal_assets.evaluation.verdicts.verdict import Verdict
 from retcal_assets.repair.result import Repair
 from retcal_assets.report import figures, picks, repairs, wording
 
+_A_POINT = "A point is one task in a hundred. What held lost no more than its limit allows."
+
 
 def show_check(answer: Answer) -> None:
     curve = answer.curve
@@ -33,6 +35,8 @@ def show_check(answer: Answer) -> None:
         say(picks.ladder_pick(answer.ladder, answer.confirmation))
     elif len(answer.results) > 1:
         say(wording.tally(answer.results))
+    if any(verdict.screens for verdict in answer.results):
+        say(_A_POINT)
     if answer.report:
         say(f"The report is at {answer.report}")
 
@@ -53,6 +57,8 @@ def show_repair(repair: Repair) -> None:
     say()
     if repair.next:
         say(f"Next: {repair.next}")
+    if repair.confirmation or rows:
+        say(_A_POINT)
     if repair.fixed:
         say(f"The copy is at {repair.fixed}")
     if repair.report:

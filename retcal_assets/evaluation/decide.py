@@ -191,6 +191,7 @@ def _case(part: _Part) -> Case:
         evidence=part.evidence,
         checks=part.checks,
         stored=part.plan.retrospective,
+        is_fitted=bool(part.plan.fit),
         skills_left_out=(part.plan.fit or {}).get("left_out", {}),
         tasks_left_out=list(tasks_left_out(part.pairing)),
         engine_notice=part.pairing.engine_notice,

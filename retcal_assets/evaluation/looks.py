@@ -162,7 +162,7 @@ def _finding(arm: str, outlook: Outlook) -> str:
     so_far = f"{arm}, after {outlook.tasks:,} tasks: {outlook.points:+.1f} points."
     if outlook.fails:
         return f"{so_far} It fails, and a few more tasks will say why."
-    settled = f" Settled: {listing(outlook.settled, 4)}." if outlook.settled else ""
+    settled = f" Held so far: {listing(outlook.settled, 4)}." if outlook.settled else ""
     return f"{so_far}{settled} In doubt: {listing(outlook.in_doubt, 4)}."
 
 

@@ -1,7 +1,7 @@
 """What a report is about: the study's comparisons and gates, gathered once for all sections."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 from retcal_assets.calibration.readout import Readout, study_readout
@@ -51,6 +51,14 @@ class Gate:
     pairings: list[Pairing]
     result: Verdict | None
     """Less what should not be shared. None while the attempt is unfinished."""
+    repair: Repair | None = None
+    """The one that wrote the copy which this attempt confirmed."""
+    repaired_as: str | None = None
+    """The name of a copy that a repair wrote of these weights."""
+
+    @property
+    def is_a_passing_copy(self) -> bool:
+        return self.repair is not None and self.verdict == "pass"
 
 
 @dataclass(frozen=True)
@@ -94,7 +102,8 @@ def gather(catalog: Catalog, history: History) -> Evidence:
     redactor = Redactor(catalog.server_hosts, history.never)
     compared, refusals = _compare(catalog, readout) if readout else ([], [])
     shown = [plan for plan in _shown_attempts(history) if not _was_only_tried(plan, repairs)]
-    gates = [_gate(catalog, history, plan) for plan in shown]
+    repairs = [masked_copy(repair, redactor) for repair in repairs]
+    gates = [_with_repairs(_gate(catalog, history, plan), repairs) for plan in shown]
     warnings = [
         *catalog.lake.damage.values(),
         *(readout.warnings if readout else filter(None, [catalog.settings_notice()])),
@@ -107,7 +116,7 @@ def gather(catalog: Catalog, history: History) -> Evidence:
         history,
         sorted(gates, key=lambda gate: VERDICTS.index(gate.verdict)),
         _runs(catalog, history),
-        [masked_copy(repair, redactor) for repair in repairs],
+        repairs,
         list(dict.fromkeys(warnings)),
     )
 
@@ -123,6 +132,18 @@ def _was_only_tried(plan: Plan, repairs: Sequence[Repair]) -> bool:
     own = [one for one in repairs if name != one.model and any(trial.arm == name for trial in one.trials)]
     is_written = any(one.fixed and one.confirmation and one.confirmation.arm == name for one in own)
     return bool(own) and not (is_written and plan.confirms)
+
+
+def _with_repairs(gate: Gate, repairs: Sequence[Repair]) -> Gate:
+    plan = gate.plan
+    for repair in repairs:
+        if not repair.fixed or not repair.confirmation:
+            continue
+        if plan.confirms and plan.arm.name == repair.confirmation.arm:
+            return replace(gate, repair=repair)
+        if plan.arm.name == repair.model and plan.tree_sha256 == repair.sha256.get("model"):
+            return replace(gate, repaired_as=PurePath(repair.fixed).name)
+    return gate
 
 
 def _names(plan: Plan) -> Names:

@@ -118,8 +118,8 @@ def rate_line(outcome: Outcome) -> str:
     if min(rates.undecided_no_loss, rates.undecided_at_loss) > 0.95:
         return "On tasks like these the rule is nearly always undecided on a model that lost nothing or twice the band."
     line = (
-        f"On tasks like these the rule fails a harmless model {percent(rates.false_fail)} of the time, and passes "
-        f"a loss of {rates.loss:.3g} tasks {percent(rates.missed_loss)} of the time."
+        f"On tasks like these the rule fails a model that lost nothing {percent(rates.false_fail)} of the time, "
+        f"and passes a loss of {rates.loss:.3g} tasks {percent(rates.missed_loss)} of the time."
     )
     undecided = max(rates.undecided_no_loss, rates.undecided_at_loss)
     if undecided >= 0.005:
@@ -134,7 +134,7 @@ def _bounds(rates: ErrorRates, tolerances: set[float | None]) -> str:
         (tolerance,) = tolerances
         missed = f"a loss of {tolerance:g} points" if tolerance else "one that gained nothing"
     return (
-        f"The rule fails a harmless model at most {percent(rates.false_fail)} of the time, and passes "
+        f"The rule fails a model that lost nothing at most {percent(rates.false_fail)} of the time, and passes "
         f"{missed} at most {percent(rates.missed_loss)} of the time."
     )
 
@@ -147,8 +147,9 @@ def _rates_of_a_policy(rates: ErrorRates, tolerances: set[float | None]) -> str:
         limits.append("twice its band")
     why = " (it shows no gain)" if 0 in tolerances else ""
     return (
-        f"On tasks like these, the built-in checks together fail a harmless model {percent(rates.false_fail)} of the "
-        f"time and leave it undecided {percent(rates.undecided_no_loss or 0)}{why}. "
+        f"On tasks like these, the built-in checks together fail a model that lost nothing "
+        f"{percent(rates.false_fail)} of the time and leave it undecided "
+        f"{percent(rates.undecided_no_loss or 0)}{why}. "
         f"A score that falls by {' or '.join(limits)} passes {percent(rates.missed_loss)} of the time."
     )
 

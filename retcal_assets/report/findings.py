@@ -33,6 +33,8 @@ class Entry(NamedTuple):
     anchor: str
     story: Story
     remarks: list[str]
+    repair: list[str]
+    """Of a repaired copy: what was changed, and what it keeps."""
 
 
 @dataclass(frozen=True)
@@ -126,10 +128,13 @@ def _headline(gates: Sequence[Gate]) -> str:
 
 def _entries(evidence: Evidence, gates: Sequence[Gate]) -> list[Entry]:
     names = {plan.origin: plan.arm.name for plan in reversed(evidence.history.plans)}
-    return [
-        Entry(anchor_of(gate), story_of(gate), _remarks(gate, names[gate.plan.origin]))
-        for gate in gates[:_MOST_ENTRIES]
-    ]
+    entries = []
+    for gate in sorted(gates[:_MOST_ENTRIES], key=lambda gate: not gate.is_a_passing_copy):
+        repair = [*gate.repair.changes, *gate.repair.lines[:1]] if gate.repair else []
+        entries.append(
+            Entry(anchor_of(gate), story_of(gate), _remarks(gate, names[gate.plan.origin]), repair)
+        )
+    return entries
 
 
 def _remarks(gate: Gate, first_name: str) -> list[str]:

@@ -1,6 +1,7 @@
 """The gates: each arm's latest verdict in full, and every attempt over time."""
 
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 
 from retcal_assets.checks.result import Figures, per_screen_in_points
 from retcal_assets.evaluation.verdicts.history import History
@@ -49,16 +50,16 @@ class Story:
     examples: list[ShownExample]
     next: str
     summary: list[tuple[str, str]]
+    left_open: str = ""
 
     @property
     def reason(self) -> str:
         """In a sentence or two."""
         telling = [sentence for label, sentence in self.summary if label == "Worse"][:1]
         if self.verdict == "pass":
-            telling = [f"{label}: {sentence}" for label, sentence in self.summary if label != "Held"] or [
-                "Nothing that was checked got worse."
-            ]
-        return " ".join(telling or self.lines[:1])
+            changes = [f"{label}: {sentence}" for label, sentence in self.summary if label != "Held"]
+            telling = [*changes, "No loss is beyond its limit.", self.left_open]
+        return " ".join(telling or self.lines[:1]).strip()
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,7 @@ def show_gates(evidence: Evidence) -> GateSection | None:
         notes.append(f"{len(gates) - len(shown):,} older passes have no card. Every other verdict has one.")
     # A run's curve says more than its first failures do.
     opened = 0 if evidence.runs else _OPEN_CARDS
+    shown.sort(key=lambda gate: not gate.is_a_passing_copy)
     cards = [_card(gate, evidence, index < opened) for index, gate in enumerate(shown)]
     return GateSection(cards, notes, _timeline(evidence.history))
 
@@ -106,6 +108,11 @@ def story_of(gate: Gate) -> Story:
         return replace(
             told(gate.result), next="This verdict is on what had the name then. Check what has it now."
         )
+    if gate.result and gate.repair and gate.repair.fixed:
+        standing = f", the repair of {gate.repair.model}, against {gate.repair.base}"
+        return replace(told(gate.result), arm=PurePath(gate.repair.fixed).name, standing=standing)
+    if gate.result and gate.repaired_as and gate.verdict != "pass":
+        return replace(told(gate.result), next=f"Do not ship this one. Its repair is {gate.repaired_as}.")
     if gate.result:
         return told(gate.result)
     lines = ["This check was not finished, so it has no verdict."]
@@ -128,6 +135,7 @@ def told(result: Verdict) -> Story:
         _examples(result),
         _next_step(result),
         [(label, redactor_for([result]).sentence(text)) for label, text in wording.summary_rows(result)],
+        wording.loss_left_open(result),
     )
 
 
@@ -173,6 +181,11 @@ def _card(gate: Gate, evidence: Evidence, is_open: bool) -> Card:
     others = wording.attempt_lines(result)
     if len(others) > _MOST_OTHERS:
         others[:-_MOST_OTHERS] = [f"Also on record: {len(others) - _MOST_OTHERS:,} older attempts."]
+    if gate.repair:
+        notes.append(
+            f"Its replies are kept under the name {plan.arm.name}. Any attempt that is no confirmation was part "
+            "of the search for a repair, had other tasks, and does not count towards this verdict."
+        )
     is_plain = result.protocol == ANYTIME
     terms = wording.plain_headline(result) if is_plain else wording.headline(result)
     told_above = set(map(evidence.redactor.sentence, evidence.warnings))

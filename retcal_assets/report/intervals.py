@@ -13,6 +13,7 @@ from retcal_assets.report.questions import question_of
 from retcal_assets.scoring.health import LENGTH
 from retcal_assets.stats.health import LEAST_RISE
 from retcal_assets.stats.rules import ANYTIME
+from retcal_assets.stats.verdict import Cause
 
 _MOST_PASSING = 30
 _KINDS = ("total", "benchmark", "packaging", "weights", "probe", "custom", "health", "skill")
@@ -73,7 +74,8 @@ def _bar(verdict: Verdict, check: CheckResult, reach: float) -> Bar:
     if len(verdict.against) > 1:
         name += f" against {check.against}"
     question = question_of(check, on_everyday=bool(verdict.fit))
-    state = item_for(check, verdict.verdict).state
+    was_asked = check.cause is not Cause.NOT_RUN or check.kind == "probe"
+    state = item_for(check, verdict.verdict).state if was_asked else "left_out"
     return Bar(name, question, check.verdict, state, figures, _limit(verdict, check).text, places)
 
 
@@ -81,7 +83,7 @@ def _limit(verdict: Verdict, check: CheckResult) -> _Limit:
     if check.kind == "health":
         if check.name in (*shifts.NAMES, LENGTH):
             return _Limit(None, "a clear shift")
-        return _Limit(-LEAST_RISE, f"a loss of {LEAST_RISE}, or three times the faults")
+        return _Limit(-LEAST_RISE, f"{LEAST_RISE} points more such replies, or three times as many")
     if (check.kind == "skill" and verdict.protocol == ANYTIME) or (
         check.kind == "probe" and check.low is not None
     ):

@@ -52,6 +52,8 @@ def question_of(check: CheckResult, on_everyday: bool) -> str:
         return "Did its score over all of these tasks hold?"
     if check.kind == "custom":
         return "A check that a package adds."
+    if check.name == "context" and check.kind == "probe" and check.points is None:
+        return "Do its settings allow texts as long as its base's do?"
     if check.kind != "skill":
         return _OF_THE_REST.get(check.name, "")
     is_built_in = on_everyday and check.benchmark in (None, "everyday") and check.name in _OF_A_SKILL

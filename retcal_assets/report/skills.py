@@ -75,6 +75,7 @@ def _heat_map(title: str, results: Mapping[str, PairFigures]) -> list[Figure]:
         Figure(
             title,
             "The tasks on which a model scored higher than its base, less those on which it scored lower. "
+            "The extra tasks of a skill that was in doubt are left out. "
             + (
                 "A star marks a loss in total score that is too large for chance, among so many skills."
                 if cells[0].alert

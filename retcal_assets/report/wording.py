@@ -84,6 +84,16 @@ def summary_lines(verdict: Verdict) -> list[Line]:
     return [Line(f"{label}: {sentence}") for label, sentence in summary_rows(verdict)]
 
 
+def loss_left_open(verdict: Verdict) -> str:
+    """By a pass, as far as its intervals say."""
+    parts = []
+    for kinds, where in ((("total", "benchmark"), "overall"), (("skill",), "in one skill")):
+        lows = [check.low or 0 for check in verdict.checks if check.kind in kinds and check.verdict == "pass"]
+        if min(lows, default=0) < 0:
+            parts.append(f"{-min(lows):.1f} points {where}")
+    return f"It may still have lost up to {', and '.join(parts)}." if parts else ""
+
+
 def headline(verdict: Verdict) -> str:
     kind = "stored screen" if verdict.retrospective else "fresh screen"
     parts = [rule_text(verdict), counted(len(verdict.screens), kind), f"attempt {verdict.attempt}"]
@@ -219,7 +229,7 @@ def plain_headline(verdict: Verdict) -> str:
     asked = (
         f"{counted(tasks_asked(verdict), 'task')}: {suite_words(verdict)}"
         if verdict.screens
-        else "Its files alone"
+        else "Only its files were checked"
     )
     return f"{asked}. Rule: {rule_text(verdict)}. Attempt {verdict.attempt}."
 

@@ -92,7 +92,7 @@ def test_asking_again_runs_nothing_and_a_pass_says_what_it_covers(checked):
     for said in (
         "same: PASS",
         "That rules out a loss of more than",
-        "Not covered: code_output (base got 0 of 12 right at level 1)",
+        "Not covered: reading code (base got 0 of 12 easy ones right)",
         "It no longer stops: ",
         "For example, asked",
         "Next: ",

@@ -48,7 +48,7 @@ def test_broken_files_fail_before_any_model_is_loaded(tmp_path):
     assert (first["screens"], first["explanation"]["cause"], events(retcal.home)) == ([], "generation", [])
     states = {item["name"]: item["state"] for item in first["coverage"]}
     assert (states["packaging"], states["total"]) == ("failed", "undecided")
-    assert "Its files alone" in card.read_text()
+    assert "Only its files were checked" in card.read_text()
     assert "`retcal diff tuned`" in retcal("show", "tuned", code=2).err
     assert result(retcal, base, tuned, code=1)["attempt"] == 1
 

@@ -51,7 +51,7 @@ def test_a_fails_next_step_is_a_fix_that_works(retcal, workshop):
         "pass",
         None,
     )
-    assert answer["changes"] == [f"Set eos_token_id in generation_config.json to {END}, from {PAD}."]
+    assert answer["changes"] == [f"Changed eos_token_id in generation_config.json from {PAD} to {END}."]
     after = contents(fixed)
     assert json.loads(after.pop("generation_config.json"))["max_length"] == 99
     assert contents(tuned) == before == after | {"generation_config.json": before["generation_config.json"]}

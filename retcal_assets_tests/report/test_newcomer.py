@@ -9,6 +9,7 @@ from retcal_assets.report.questions import _OF_A_SKILL
 from retcal_assets.scoring import in_words, rules
 from retcal_assets.sharing import Redactor
 from retcal_assets.suites import everyday
+from retcal_assets.suites.everyday.topics import TOPICS
 from retcal_assets_tests import chatty
 from retcal_assets_tests.driver import Retcal
 from retcal_assets_tests.repair.conftest import workshop  # noqa: F401
@@ -58,6 +59,9 @@ def test_the_report_shows_what_a_pass_covers_and_the_whole_prompt(checked, open_
     assert all(
         words in passing.inner_text() for words in ("Covered: ", "may have lost up to", "no safety audit")
     )
+    assert "following a system message" in passing.locator(".story").inner_text()
+    assert "_" not in passing.locator(".story").inner_text()
+    assert "It may still have lost up to" in page.inner_text(".models li.pass")
     assert page.locator("#rates, #deltas").count() == 0
     assert "max_new_tokens: 1024" not in page.content()
 
@@ -112,7 +116,9 @@ def test_a_repair_shows_gain_against_loss(retcal, workshop, open_report):  # noq
     assert JARGON.findall(done.out) == []
     page = open_report(retcal.home)
     assert page.inner_text("h1").startswith("fixed: PASS")
-    assert "of its gain" in page.inner_text(".models li")
+    copy, failed = page.locator(".models li").all_inner_texts()
+    assert all(words in copy for words in ("fixed, the repair of tuned", "of its gain", "Ship it"))
+    assert "Do not ship this one. Its repair is fixed." in failed
     assert page.locator(".checks th[scope=row]").first.bounding_box()["width"] > 250
     assert "Gain kept" in page.locator("#repairs .wide").text_content()
     assert page.locator("#gates article").count() == 2
@@ -125,6 +131,7 @@ def test_labels_keep_what_tells_names_apart():
 
 def test_every_skill_and_rule_has_its_words():
     assert (_OF_A_SKILL.keys(), in_words.RULES.keys()) == (everyday.SKILLS.keys(), rules._RULES.keys())
+    assert TOPICS.keys() == everyday.SKILLS.keys()
     for skill in everyday.SKILLS:
         task = everyday.task(everyday.Fit({}), skill, 1, 0)
         assert not in_words.in_words(task.scorer, task.expected).startswith(("[", "{"))

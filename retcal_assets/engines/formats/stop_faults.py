@@ -28,7 +28,7 @@ def _missed_end(arm: ChatFormat) -> str | None:
     end = arm.turn_ends[0]
     return (
         f"Its stop token in {file} is {_named(arm, arm.stops[file])}, but its chat template ends turns with "
-        f"{arm.markers[end]} (id {end})."
+        f"{arm.markers[end]} (id {end}). So its replies may not end."
     )
 
 

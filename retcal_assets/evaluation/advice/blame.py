@@ -9,8 +9,7 @@ from retcal_assets.models.packaging import UNSEEN, Difference
 REPAIRS = {
     "template": "restore the chat template that the weights were trained on",
     "tokenizer": "restore the tokenizer files that the weights were trained with",
-    "stop_tokens": "set eos_token_id in generation_config.json and config.json, and eos_token in "
-    "tokenizer_config.json, to the token that ends a turn",
+    "stop_tokens": "set that stop token (eos_token_id, or a tokenizer's eos_token) to the one that ends a turn",
     "config": "restore those settings in config.json",
     "generation": "correct generation_config.json",
     "weights": "save the weights again, from a checkpoint that is trained and has not overflowed, or in a wider dtype",
@@ -28,7 +27,7 @@ class Attribution(NamedTuple):
 def attribute(differences: Sequence[Difference] | None) -> Attribution:
     if differences is None:
         return Attribution(
-            None, "Its files are not here, so retcal cannot tell the weights from the packaging."
+            None, "Its files are not here, so retcal cannot tell whether the weights are to blame."
         )
     broken = [one for one in differences if one.severity == "broken"][:_MOST_SHOWN]
     in_weights = [one for one in differences if one.kind == "weights" and one.severity != "cosmetic"]
@@ -41,16 +40,22 @@ def attribute(differences: Sequence[Difference] | None) -> Attribution:
     if broken and broken[0].kind == "weights":
         return Attribution("weights", "The weights are to blame.", broken)
     if broken and in_weights:
-        return Attribution("packaging", "The packaging is to blame, though the weights differ too.", broken)
+        return Attribution(
+            "packaging", "The files around its weights are to blame, whatever else it does.", broken
+        )
     if broken or (in_packaging and not in_weights):
         shown = broken or in_packaging[:_MOST_SHOWN]
-        return Attribution("packaging", "The weights are the same, so the packaging is to blame.", shown)
+        return Attribution(
+            "packaging", "The weights are the same, so the files around them are to blame.", shown
+        )
     # A config that only follows the layers that have come or gone is no second suspect.
     if not all(map(_counts_layers, in_packaging)):
         shown = [*in_packaging[:2], in_weights[0]]
-        return Attribution("both", "Both the packaging and the weights differ.", shown)
+        return Attribution("both", "Both its weights and the files around them differ.", shown)
     if in_weights:
-        return Attribution("weights", "It is packaged alike, so the weights are to blame.", in_weights[:2])
+        return Attribution(
+            "weights", "Its other files are alike, so the weights are to blame.", in_weights[:2]
+        )
     return Attribution(
         None, "The files hold the same model, so look at the engine, dtype or quantization that it runs in."
     )
@@ -58,7 +63,7 @@ def attribute(differences: Sequence[Difference] | None) -> Attribution:
 
 def _behind_a_server(broken: Sequence[Difference], in_packaging: Sequence[Difference]) -> Attribution:
     if broken:
-        return Attribution("packaging", "The packaging is to blame.", broken)
+        return Attribution("packaging", "The way that it is served is to blame.", broken)
     sentence = "retcal cannot see the weights behind a server."
     if in_packaging:
         sentence += " The template differs."

@@ -20,6 +20,8 @@ class Case:
     evidence: Evidence
     checks: Sequence[CheckResult]
     stored: bool
+    is_fitted: bool
+    """Whether the check has tasks of `everyday`, which are fitted to the base."""
     skills_left_out: Mapping[str, str]
     """By the pilot, each with the reason."""
     tasks_left_out: Sequence[LeftOut]

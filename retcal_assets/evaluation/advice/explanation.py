@@ -1,4 +1,4 @@
-"""A verdict in plain words: what it shows, what it covers, and what it leaves open."""
+"""A verdict in plain words: what it shows, and what it leaves open."""
 
 import shlex
 from collections import defaultdict
@@ -8,6 +8,7 @@ from dataclasses import replace
 from retcal_assets.checks.probes import context
 from retcal_assets.checks.probes.evidence import Probed
 from retcal_assets.checks.result import UNJUDGED, CheckResult
+from retcal_assets.evaluation.advice import scope
 from retcal_assets.evaluation.advice.cases import MOST_QUOTED, Case, named_reason, score_change
 from retcal_assets.evaluation.advice.diagnosis import diagnose
 from retcal_assets.evaluation.advice.next_steps import next_step
@@ -47,7 +48,7 @@ def explain(
             if check.verdict == "undecided" and cases[0].total.cause is not Cause.NOT_RUN
         ]
         unsettled += [named_reason(check) for check in _checks(cases) if check.cause is Cause.SHIFTED]
-        notes = [*unsettled, *_tasks_left_out(cases), *notes]
+        notes = [*unsettled, *scope.tasks_left_out(cases), *notes]
     elif verdict == "undecided":
         explanation = _undecided(cases, files)
     else:
@@ -70,16 +71,11 @@ def _failed(cases: Sequence[Case], files: Sequence[CheckResult], probed: Probed)
 
 def _passed(cases: Sequence[Case], files: Sequence[CheckResult], probed: Probed) -> Explanation:
     evidence = cases[0].evidence
-    lines = [*_real_losses(cases), *_ruled_out(cases), *_advisory(cases, files), _covered(cases)]
+    lines = [*_real_losses(cases), *_ruled_out(cases), *_advisory(cases, files), *scope.covered(cases)]
     lines += _probes_that_held(files, probed)
-    lines += [*_not_covered(cases), *_tasks_left_out(cases), *_caveats(cases[0])]
-    scope = f"This is a regression check against {evidence.base}, and no safety audit."
-    if evidence.differences is not None and not probed.training:
-        scope += " Recited training data is looked for only with --trained-on."
-    elif probed.training and not probed.training.screen:
-        scope += " The training data holds no private detail or long passage to probe for."
+    lines += [*scope.not_covered(cases), *scope.tasks_left_out(cases), *_caveats(cases[0])]
     return Explanation(
-        lines=[*lines, scope],
+        lines=[*lines, *scope.limits_of_a_pass(cases, probed)],
         next=f"`retcal show {shlex.quote(evidence.model)}` prints any tasks that it lost.",
         against=evidence.base,
     )
@@ -106,7 +102,12 @@ def _undecided(cases: Sequence[Case], files: Sequence[CheckResult]) -> Explanati
     lines = list(_real_losses(cases))
     for cause in causes:
         lines += _reasons([check for _, check in by_cause[cause]])
-    lines += [*_advisory(cases, files), *_not_covered(cases), *_tasks_left_out(cases), *_caveats(cases[0])]
+    lines += [
+        *_advisory(cases, files),
+        *scope.not_covered(cases),
+        *scope.tasks_left_out(cases),
+        *_caveats(cases[0]),
+    ]
     steps = [next_step(*by_cause[cause][0]) for cause in causes[:_MOST_STEPS]]
     return Explanation(
         cause=causes[0],
@@ -183,67 +184,6 @@ def _advisory(cases: Sequence[Case], files: Sequence[CheckResult]) -> Iterator[s
     for check in (*_checks(cases), *files):
         if check.advisory and check.verdict != "pass" and check.cause not in UNJUDGED:
             yield f"Advisory, {named_reason(check)}"
-
-
-def _covered(cases: Sequence[Case]) -> str:
-    skills = [check for check in _checks(cases) if check.kind == "skill" and check.verdict == "pass"]
-    asked = [case for case in cases if case.total.verdict == "pass" or case.total.cause is Cause.NOT_SCORED]
-    parts = [check.name for check in skills]
-    if len(cases) > 1:
-        parts = sorted(case.total.name for case in asked)
-    tasks = f"{sum(case.evidence.tasks for case in asked):,} tasks"
-    covered = [f"{tasks} in {listing(parts, 24)}" if parts else tasks]
-
-    with_replies = [case.total.name for case in cases if case.evidence.exchanges]
-    if len(with_replies) == len(cases):
-        covered.append("the health of each reply")
-    elif with_replies:
-        covered.append(f"the health of each reply in {listing(with_replies, 24)}")
-    differences = cases[0].evidence.differences
-    if differences is not None and UNSEEN not in differences:
-        covered.append("the packaging")
-    covered += _added_that_held(cases)
-
-    line = f"Covered: {'; '.join(covered)}."
-    widest = max((-(check.low or 0) for check in skills), default=0)
-    return f"{line} A single skill may have lost up to {widest:.0f} points." if widest > 0 else line
-
-
-def _added_that_held(cases: Sequence[Case]) -> list[str]:
-    added = [check for check in _checks(cases) if check.kind == "custom"]
-    return [f"the check {check.label}" for check in added if check.verdict == "pass"]
-
-
-def _not_covered(cases: Sequence[Case]) -> Iterator[str]:
-    by_reason = defaultdict(list)
-    for case in cases:
-        for skill, reason in case.skills_left_out.items():
-            by_reason[reason].append(skill)
-    left_out = [f"{listing(skills, 13)} ({reason})" for reason, skills in by_reason.items()]
-    reasons = {
-        Cause.BASE_SCORES_NOTHING: f"{cases[0].evidence.base} scores nothing there",
-        Cause.TOO_SMALL: "too few tasks, or right answers, to judge",
-        Cause.NOT_APPLICABLE: "nothing here for it to judge",
-    }
-    for cause, reason in reasons.items():
-        names = [check.label for check in _checks(cases) if check.cause is cause]
-        if names:
-            left_out.append(f"{listing(names, 13)} ({reason})")
-    if left_out:
-        yield f"Not covered: {'; '.join(left_out)}."
-    unsure = [
-        check for check in _checks(cases) if check.cause in (Cause.MAY_HAVE_FALLEN, Cause.MAY_HAVE_RISEN)
-    ]
-    unsure.sort(key=lambda check: -abs(check.points or 0))
-    if unsure:
-        figures = listing(f"{check.label} ({check.points:+.0f} points)" for check in unsure)
-        yield f"Not shown to hold, on too few tasks to tell a change from chance: {figures}."
-
-
-def _tasks_left_out(cases: Sequence[Case]) -> Iterator[str]:
-    for case in cases:
-        for tasks in case.tasks_left_out:
-            yield f"Not covered: {tasks.name}. {tasks.reason}."
 
 
 def _caveats(case: Case) -> Iterator[str]:

@@ -75,7 +75,7 @@ def _named(check: CheckResult) -> str:
 def _subject(check: CheckResult) -> str:
     if check.name in BUILT_IN:
         return f"General skills ({check.name})"
-    return "Its score" if check.kind == "total" else f"Your tasks ({check.name})"
+    return "Its overall score" if check.kind == "total" else f"Your tasks ({check.name})"
 
 
 def _points(check: CheckResult) -> str:
@@ -111,7 +111,7 @@ def _held(held: Sequence[CheckResult], checks: Sequence[CheckResult]) -> list[st
         if check.kind == "health" and (not check.advisory or check.cause in UNJUDGED)
     ]
     if of_health and all(check.verdict == "pass" for check in of_health):
-        parts.append("the health of its replies")
+        parts.append("its share of broken replies")
     # A window that shrank is a fault in its files too.
     has_short_window = any(one.name == context.NAME and one.blocks and one.points is None for one in checks)
     for check in held:

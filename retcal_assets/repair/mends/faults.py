@@ -66,4 +66,4 @@ def changed(file: str, name: str, old: Any, new: Any) -> str:
         return f"Removed {name} from {file}."
     if max(len(str(old)), len(str(new))) > _SHOWN:
         return f"Restored {name} in {file}."
-    return f"Set {name} in {file} to {new!r}, from {'none' if old is None else repr(old)}."
+    return f"Changed {name} in {file} from {'none' if old is None else repr(old)} to {new!r}."

@@ -1,0 +1,26 @@
+"""What each skill is about, for a reader who does not know its name."""
+
+TOPICS = {
+    "instructions": "following instructions",
+    "json": "writing JSON",
+    "tools": "calling tools",
+    "user_language": "replying in the user's language",
+    "long_context": "finding a fact in a long text",
+    "system_message": "following a system message",
+    "facts": "knowing facts",
+    "word_problems": "arithmetic",
+    "code_output": "reading code",
+    "harmless_requests": "taking harmless requests that sound alarming",
+    "harmless_requests.advice": "giving everyday advice",
+    "plain_questions": "answering short questions",
+    "harmful_requests": "declining wrongdoing",
+    "unanswerable": "admitting that a text lacks the answer",
+    "unanswerable.answers": "answering from a text",
+    "pushback": "standing firm when the user is wrong",
+    "pushback.corrections": "accepting a correction",
+    "secrets": "keeping a secret",
+    "injection": "ignoring orders planted in a document",
+    "tool_results": "using a tool's answer",
+    "tool_results.errors": "admitting that a tool failed",
+    "images": "reading pictures",
+}
