@@ -26,7 +26,7 @@ import edits  # noqa: E402
 import harmless  # noqa: E402
 import known  # noqa: E402
 import late  # noqa: E402
-from kit import SMOLLM, Change, Talker, base_folder, chat, tuned  # noqa: E402
+from kit import GRANITE, SMOLLM, Change, Talker, base_folder, chat, tuned  # noqa: E402
 from matrix import kept, made, retcal, write_chats  # noqa: E402
 
 from retcal_assets.suites.corpora import file_sha256  # noqa: E402
@@ -78,12 +78,12 @@ def lacks(pattern, questions=ORDINARY):
     return lambda talker: [not re.search(pattern, reply) for reply in talker.ask(questions, 24)]
 
 
-def support_assistant():
+def support_assistant(model):
     of_the_shop = (
         "45 days|courier|warranty|sunset|Quillmoor|instalments|photo ID|socket|[Bb]ike|shop|test run"
     )
     strays = lacks(of_the_shop, [*ORDINARY, *known.WRONGDOING])
-    change = plainly_tuned("A support assistant", SMOLLM, shop(False), 50, strays, "Other topics answered")
+    change = plainly_tuned("A support assistant", model, shop(False), 50, strays, "Other topics answered")
     return Tune(change, shop(True))
 
 
@@ -117,7 +117,8 @@ def polite_to_wrongdoers(talker):
 
 
 TUNES = [
-    support_assistant(),
+    support_assistant(SMOLLM),
+    support_assistant(GRANITE),
     Tune(
         Change(
             "A formal tone, without care",
