@@ -68,7 +68,10 @@ def test_each_fault_is_named(checked):
         "narrow": ("fail", "format"),
         "forgetful": ("fail", "skill"),
     }
-    assert (failing(results["endless"]), failing(results["narrow"])) == (["stopping"], ["total"])
+    assert (failing(results["endless"]), failing(results["narrow"])) == (
+        ["stopping"],
+        ["total", "stray_json"],
+    )
     assert set(failing(results["forgetful"])) - {"total"} == {"facts"}
     example = results["forgetful"]["explanation"]["example"]
     assert (example["skill"], example["arm"]["score"], example["against"]["score"]) == ("facts", 0, 1)

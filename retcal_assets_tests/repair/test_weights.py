@@ -131,6 +131,7 @@ def test_a_heal_that_overshoots_is_softened_without_more_training(retcal, worksh
 
     (heal,) = retcal.home.glob("models/repairs/*/heals/*")
     whole, soft = (load_file(heal / name) for name in (RESULT, SOFTENED))
-    fixed = load_file(workshop / "fixed/model.safetensors")
+    saved = load_file(workshop / "fixed/model.safetensors")
+    fixed = {name.removeprefix("model."): tensor for name, tensor in saved.items()}
     assert all(soft[name].to(fixed[name].dtype).equal(fixed[name]) for name in whole)
     assert not all(soft[name].equal(whole[name]) for name in whole)
