@@ -103,7 +103,7 @@ def test_no_health_check_fails_an_arm_of_the_reference(reference_study, retcal):
     screens = [option for screen in readout["screens"] for option in ("--screen", screen)]
     results = retcal("gate", *readout["arms"].keys() - {"clean_parent"}, *screens, "--json", code=None).lines
     health = [c for each in results for c in each["checks"] if c["kind"] == "health" and not c["advisory"]]
-    assert (len(health), {check["verdict"] for check in health}) == (4 * 7, {"pass"})
+    assert (len(health), {check["verdict"] for check in health}) == (4 * 8, {"pass"})
     assert max(check["points"] for check in health) < 10
     # The one arm with a skill alert is the one that does not pass.
     assert {each["arm"]: each["verdict"] for each in results if each["verdict"] != "pass"} == {
