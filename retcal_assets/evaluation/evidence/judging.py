@@ -99,8 +99,10 @@ def _add_health(screen: PairedScreen, exchanges: Sequence[Exchange]) -> None:
     screen.health = {}
     screen.worse_in = {}
     for name in CHECKS:
-        screen.health[name] = Differences.of([exchange.change(name) for exchange in exchanges])
-        screen.worse_in[name] = Counter(one.model.skill for one in exchanges if one.change(name) < 0)
+        changes = [exchange.change(name) for exchange in exchanges]
+        worse = [exchange for exchange, change in zip(exchanges, changes, strict=True) if change < 0]
+        screen.health[name] = Differences.of(changes)
+        screen.worse_in[name] = Counter(exchange.model.skill for exchange in worse)
     misbehaved = Counter[str]()
     for exchange in exchanges:
         misbehaved.update(exchange.base.flags)
