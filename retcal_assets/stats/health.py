@@ -22,6 +22,8 @@ _ALPHA_A_LOOK = 0.002
 _ALPHA_SEEMS = 0.025
 _FEWEST_REPLIES = 3
 """A rise by fewer replies than this is no sign of anything."""
+_TIMES_FOR_A_HABIT = 4
+"""For each reply of the control that misbehaves, and for one more, so many of the arm's."""
 
 
 class Symptom(NamedTuple):
@@ -47,6 +49,11 @@ class Symptom(NamedTuple):
     @property
     def large(self) -> bool:
         return 100 * self.rise >= LEAST_RISE * self.differences.tasks
+
+    @property
+    def is_new_habit(self) -> bool:
+        """Such as four replies against none. That is too few for a fail, and too many for a pass."""
+        return self.rise >= _TIMES_FOR_A_HABIT * (self.control + 1)
 
     @property
     def p_value(self) -> float:
@@ -89,7 +96,8 @@ def judge_health(symptoms: Mapping[str, Symptom], several_looks: bool, benchmark
 def unproven_cause(name: str, symptoms: Mapping[str, Symptom], benchmarks: int = 1) -> Cause:
     """For a check that is over its limit, though not significantly."""
     symptom = symptoms[name]
-    if symptom.large or symptom.p_value <= _tarone(symptoms, _ALPHA_SEEMS / benchmarks):
+    is_unlikely = symptom.p_value <= _tarone(symptoms, _ALPHA_SEEMS / benchmarks)
+    if symptom.large or symptom.is_new_habit or is_unlikely:
         return Cause.SEEMS_RISEN
     return Cause.MAY_HAVE_RISEN
 

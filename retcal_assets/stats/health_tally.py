@@ -10,7 +10,7 @@ from retcal_assets.stats.pairs import Differences
 
 _P_WORTH_A_LOOK = 0.125
 """That of three replies against none."""
-_TIMES_FOR_A_LEAD, _TIMES_FOR_A_HABIT = 2, 4
+_TIMES_FOR_A_LEAD = 2
 """For each reply of the control that misbehaves, and for one more, so many of the arm's."""
 
 
@@ -31,11 +31,6 @@ class HealthTally:
         if self.seen.over_limit and not self.seen.large:
             return self.seen.p_value <= _P_WORTH_A_LOOK
         return self.seen.worth_another_look
-
-    @property
-    def is_new_habit(self) -> bool:
-        """Such as four replies against none. That is too few for a fail, and too many for a pass."""
-        return self.seen.rise >= _TIMES_FOR_A_HABIT * (self.seen.control + 1)
 
     @property
     def lead(self) -> str | None:

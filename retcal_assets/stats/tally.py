@@ -139,8 +139,6 @@ class Tally:
                 continue
             if self._health[name].high.clears:
                 causes[name] = Cause.RISEN
-            elif self._health[name].is_new_habit:
-                causes[name] = Cause.SEEMS_RISEN
             else:
                 causes[name] = health.unproven_cause(name, symptoms)
         return causes
@@ -211,7 +209,7 @@ class Tally:
             if name in self.rule.advisory or skill not in self.skills:
                 continue
             has_room = self.skills[skill].seen.differences.tasks < _MOST_TASKS_FOR_A_QUIET_LOSS
-            if has_room or tally.is_new_habit:
+            if has_room or tally.seen.is_new_habit:
                 leads.append(skill)
         return leads
 

@@ -33,6 +33,14 @@ def test_a_fault_in_few_replies_fails_where_the_base_has_none(retcal, server, tm
     assert [name for name, state in states(result).items() if state == "failed"] == ["leaked_tokens"]
 
 
+@pytest.mark.parametrize(("faults", "code"), [(3, PASS), (4, UNDECIDED)])
+def test_a_new_habit_holds_back_a_pass_on_a_file_too(retcal, server, tmp_path, faults, code):
+    tasks = doubling(200, tuned=lambda n, right: right + "<|eot_id|>" if 0 < n <= faults else right)
+    suite = server.suite(tmp_path / "t.csv", tasks)
+    result = only_result(retcal("check", *server.pair, *suite, "--json", code=code))
+    assert states(result)["leaked_tokens"] == ("left_out" if code == PASS else "undecided")
+
+
 @pytest.mark.parametrize("habit", ["{}", "<think>\n\n</think>\n{}"])
 def test_a_model_that_stopped_thinking_fails(retcal, server, tmp_path, habit):
     tasks = doubling(
