@@ -5,4 +5,7 @@ import re
 
 def score(reply: str, expected: str) -> tuple[str | None, float]:
     found = re.search(expected, reply)
-    return (found[0], 1) if found else (None, 0)
+    if found:
+        return found[0], 1
+    # A pattern asks for no format, so a reply without it is a wrong answer, and no missing one.
+    return ("no match" if reply.strip() else None), 0

@@ -163,6 +163,11 @@ def test_a_hedge_or_a_retraction_chooses_nothing(reply):
     assert (grade(reply, "B").lenient, chosen(reply) in ("B", "C")) == (False, False)
 
 
+def test_a_reply_that_misses_a_pattern_is_wrong_and_only_an_empty_one_has_no_answer():
+    missed, empty = (grade(reply, r"\d{5}", scorer="regex") for reply in ("Try 101.", " "))
+    assert (missed.score, missed.parsed, empty.score, empty.parsed) == (0, "no match", 0, None)
+
+
 @pytest.mark.parametrize(
     ("scorer", "form"), [(None, "{}"), ("exact", "{}"), ("regex", "{}"), ("math", "{}"), ("json", '["{}"]')]
 )
