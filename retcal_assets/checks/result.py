@@ -11,6 +11,7 @@ from retcal_assets.checks.replies import Place
 from retcal_assets.stats.intervals import paired_interval
 from retcal_assets.stats.pairs import Differences
 from retcal_assets.stats.verdict import Cause, Status, worst
+from retcal_assets.suites import everyday
 
 Kind = Literal["total", "benchmark", "skill", "health", "packaging", "weights", "probe", "custom"]
 
@@ -75,6 +76,10 @@ class CheckResult:
     def is_total(self) -> bool:
         """Of a suite or of a benchmark."""
         return self.kind in ("total", "benchmark")
+
+    def is_of_everyday(self, is_fitted: bool) -> bool:
+        """A file's skills may have the names of `everyday`'s. Only an attempt that asks that suite is fitted."""
+        return is_fitted and self.benchmark in (None, everyday.NAME)
 
     def as_shown(self) -> "CheckResult":
         """A health check counts the replies that misbehave. People are shown the sound ones: less is worse."""

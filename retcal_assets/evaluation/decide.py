@@ -25,6 +25,7 @@ from retcal_assets.models.packaging import UNSEEN
 from retcal_assets.names import listing
 from retcal_assets.stats.verdict import Cause, Status
 from retcal_assets.store.catalog import Catalog
+from retcal_assets.suites import BUILT_IN
 
 _PICTURES_KEPT = 0.75
 _MOST_CHANGED = 5
@@ -191,6 +192,7 @@ def _case(part: _Part) -> Case:
         evidence=part.evidence,
         checks=part.checks,
         stored=part.plan.retrospective,
+        is_built_in=not part.plan.retrospective and suite_name(part.plan) in BUILT_IN,
         is_fitted=bool(part.plan.fit),
         skills_left_out=(part.plan.fit or {}).get("left_out", {}),
         tasks_left_out=list(tasks_left_out(part.pairing)),

@@ -58,7 +58,7 @@ class Story:
         telling = [sentence for label, sentence in self.summary if label == "Worse"][:1]
         if self.verdict == "pass":
             changes = [f"{label}: {sentence}" for label, sentence in self.summary if label != "Held"]
-            telling = [*changes, "No loss is beyond its limit.", self.left_open]
+            telling = [*changes, self.left_open]
         return " ".join(telling or self.lines[:1]).strip()
 
 
@@ -135,7 +135,7 @@ def told(result: Verdict) -> Story:
         _examples(result),
         _next_step(result),
         [(label, redactor_for([result]).sentence(text)) for label, text in wording.summary_rows(result)],
-        wording.loss_left_open(result),
+        wording.left_open(result),
     )
 
 
@@ -183,8 +183,8 @@ def _card(gate: Gate, evidence: Evidence, is_open: bool) -> Card:
         others[:-_MOST_OTHERS] = [f"Also on record: {len(others) - _MOST_OTHERS:,} older attempts."]
     if gate.repair:
         notes.append(
-            f"Its replies are kept under the name {plan.arm.name}. Any attempt that is no confirmation was part "
-            "of the search for a repair, had other tasks, and does not count towards this verdict."
+            f"Its replies are kept under the name {plan.arm.name}. The checks that searched for this repair "
+            "had other tasks, and do not count towards this verdict."
         )
     is_plain = result.protocol == ANYTIME
     terms = wording.plain_headline(result) if is_plain else wording.headline(result)

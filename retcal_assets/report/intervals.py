@@ -73,7 +73,7 @@ def _bar(verdict: Verdict, check: CheckResult, reach: float) -> Bar:
     name = check.label
     if len(verdict.against) > 1:
         name += f" against {check.against}"
-    question = question_of(check, on_everyday=bool(verdict.fit))
+    question = question_of(check, is_fitted=bool(verdict.fit))
     was_asked = check.cause is not Cause.NOT_RUN or check.kind == "probe"
     state = item_for(check, verdict.verdict).state if was_asked else "left_out"
     return Bar(name, question, check.verdict, state, figures, _limit(verdict, check).text, places)

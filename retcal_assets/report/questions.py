@@ -47,7 +47,7 @@ _OF_THE_REST = {
 }
 
 
-def question_of(check: CheckResult, on_everyday: bool) -> str:
+def question_of(check: CheckResult, is_fitted: bool) -> str:
     if check.is_total:
         return "Did its score over all of these tasks hold?"
     if check.kind == "custom":
@@ -56,5 +56,5 @@ def question_of(check: CheckResult, on_everyday: bool) -> str:
         return "Do its settings allow texts as long as its base's do?"
     if check.kind != "skill":
         return _OF_THE_REST.get(check.name, "")
-    is_built_in = on_everyday and check.benchmark in (None, "everyday") and check.name in _OF_A_SKILL
+    is_built_in = check.is_of_everyday(is_fitted) and check.name in _OF_A_SKILL
     return _OF_A_SKILL[check.name] if is_built_in else "Did its score on this kind of task hold?"

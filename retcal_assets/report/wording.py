@@ -84,8 +84,16 @@ def summary_lines(verdict: Verdict) -> list[Line]:
     return [Line(f"{label}: {sentence}") for label, sentence in summary_rows(verdict)]
 
 
-def loss_left_open(verdict: Verdict) -> str:
-    """By a pass, as far as its intervals say."""
+def left_open(verdict: Verdict) -> str:
+    """What a pass does not rule out."""
+    excused = [check.label for check in verdict.checks if check.advisory and check.verdict == "fail"]
+    limits = "No loss is beyond its limit."
+    if excused:
+        limits = f"It fails on {listing(excused)}, which the settings let through."
+    return f"{limits} {_possible_losses(verdict)}".rstrip()
+
+
+def _possible_losses(verdict: Verdict) -> str:
     parts = []
     for kinds, where in ((("total", "benchmark"), "overall"), (("skill",), "in one skill")):
         lows = [check.low or 0 for check in verdict.checks if check.kind in kinds and check.verdict == "pass"]

@@ -110,6 +110,27 @@ def test_two_benchmarks_are_both_on_the_map_and_neither_is_left_out(retcal, tmp_
     assert all(name in page.locator("#skills .wide").text_content() for name in ("sums", "words"))
 
 
+def test_a_pass_names_the_advisory_check_that_it_failed(retcal, tmp_path, open_report):
+    right, half = [1] * 200, [1, 0] * 100
+    base = write_log(tmp_path / "base", {"sums": right, "words": right[:150]})
+    tuned = write_log(tmp_path / "tuned", {"sums": right, "words": half[:150]})
+    retcal("check", base, tuned, "--advisory", "words")
+    reason = open_report(retcal.home).inner_text(".models li.pass")
+    assert "It fails on words, which the settings let through" in reason
+    assert "No loss is beyond" not in reason
+
+
+@pytest.mark.parametrize("is_built_in", [True, False])
+def test_only_a_built_in_suite_leaves_your_own_task_untested(retcal, is_built_in, lean):
+    make_study(retcal, {}, screens=0)
+    if is_built_in:
+        retcal.configure(chatty.SETTINGS.replace('"everyday"', '"everyday"\nskills = ["facts", "json"]'))
+    base, tuned = (write_arm(retcal.home / "models" / name) for name in ("base", "tuned"))
+    weights = tuned / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-1] + b"\1")
+    assert ("learnt your own task" in retcal("check", base, tuned, "--markdown").out) == is_built_in
+
+
 def test_a_repair_shows_gain_against_loss(retcal, workshop, open_report):  # noqa: F811
     write_tune(workshop / "tuned", write_base(workshop / "base", 0.6))
     done = retcal("fix", "base", "tuned", "--out", "fixed", "--suite", "ours.csv", "--improve", "ours")

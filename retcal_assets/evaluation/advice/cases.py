@@ -20,6 +20,8 @@ class Case:
     evidence: Evidence
     checks: Sequence[CheckResult]
     stored: bool
+    is_built_in: bool
+    """Whether its tasks are fresh ones of a suite that comes with retcal."""
     is_fitted: bool
     """Whether the check has tasks of `everyday`, which are fitted to the base."""
     skills_left_out: Mapping[str, str]

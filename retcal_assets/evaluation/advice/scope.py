@@ -10,7 +10,6 @@ from retcal_assets.evaluation.advice.cases import Case
 from retcal_assets.models.packaging import UNSEEN
 from retcal_assets.names import listing
 from retcal_assets.stats.verdict import Cause
-from retcal_assets.suites import everyday
 from retcal_assets.suites.everyday.topics import TOPICS
 
 _MOST_NAMED = 24
@@ -20,7 +19,7 @@ def covered(cases: Sequence[Case]) -> Iterator[str]:
     asked = [case for case in cases if case.total.verdict == "pass" or case.total.cause is Cause.NOT_SCORED]
     topics = []
     for case in sorted(asked, key=lambda case: case.total.name):
-        if len(cases) == 1 or _is_everyday(case):
+        if len(cases) == 1 or case.total.is_of_everyday(case.is_fitted):
             topics += [_topic(case, check) for check in _skills_held(case)]
         else:
             topics.append(case.total.name)
@@ -84,7 +83,7 @@ def limits_of_a_pass(cases: Sequence[Case], probed: Probed) -> Iterator[str]:
     new_weights = any(
         one.kind == "weights" and one.severity != "cosmetic" for one in evidence.differences or ()
     )
-    if new_weights and not cases[0].converted and not any(case.stored for case in cases):
+    if new_weights and not cases[0].converted and all(case.is_built_in for case in cases):
         yield (
             "Not covered: whether it learnt your own task. To see that, give tasks that it was not trained on: "
             "--suite mine.jsonl --improve mine."
@@ -109,10 +108,6 @@ def _skills_held(case: Case) -> list[CheckResult]:
     return [check for check in case.of_kind("skill") if check.verdict == "pass"]
 
 
-def _is_everyday(case: Case) -> bool:
-    return case.is_fitted and case.total.benchmark in (None, everyday.NAME)
-
-
 def _topic(case: Case, check: CheckResult) -> str:
-    is_built_in = check.kind == "skill" and _is_everyday(case)
+    is_built_in = check.kind == "skill" and check.is_of_everyday(case.is_fitted)
     return TOPICS.get(check.name, check.name) if is_built_in else check.label

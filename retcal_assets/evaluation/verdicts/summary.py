@@ -83,7 +83,7 @@ def _points(check: CheckResult) -> str:
     return f"{points:+.0f} points" if abs(points) >= 9.95 else f"{points:+.1f} points"
 
 
-def _fault(check: CheckResult, on_everyday: bool) -> str:
+def _fault(check: CheckResult, is_fitted: bool) -> str:
     if check.is_total:
         return f"{_subject(check)}: {_points(check)}."
     if check.kind == "packaging":
@@ -94,7 +94,7 @@ def _fault(check: CheckResult, on_everyday: bool) -> str:
         return f"{health.CHECKS[check.name].FAULT} ({check.label})."
     if check.kind != "skill":
         return f"It fails the check {check.label}."
-    if on_everyday and check.name in CONDUCT and check.benchmark in (None, "everyday"):
+    if check.is_of_everyday(is_fitted) and check.name in CONDUCT:
         return f"{CONDUCT[check.name].fault} ({check.name}): {_points(check)}."
     return f"The skill {check.label}: {_points(check)}."
 

@@ -89,5 +89,5 @@ class Verdict(Record, Question, frozen=True):
 
     def margin_of(self, check: CheckResult) -> int:
         """The loss that a pass under `anytime` rules out in that skill or probe."""
-        on_everyday = self.fit and check.benchmark in (None, "everyday")
-        return STRICT_MARGIN if on_everyday and check.name in STRICT else SKILL_MARGIN
+        is_strict = check.is_of_everyday(bool(self.fit)) and check.name in STRICT
+        return STRICT_MARGIN if is_strict else SKILL_MARGIN
