@@ -17,7 +17,7 @@ def show_check(answer: Answer) -> None:
     for verdict in curve.telling if curve else answer.deciding:
         say(f"{verdict.arm}: {wording.verdict_text(verdict)}{wording.which_attempt(verdict)}")
         _show_summary(verdict)
-        notes = wording.attempt_lines(verdict)
+        notes = wording.attempt_lines(verdict.other_attempts)
         if verdict.verdict != "fail":
             notes = [*map(figures.rate_line, verdict.against.values()), *notes]
         _show_explanation(verdict, notes)
@@ -78,7 +78,7 @@ def show_gate(verdicts: Sequence[Verdict]) -> None:
             _show_explanation(verdict)
         for control in verdict.against:
             _show_outcome(verdict, control)
-        for line in wording.attempt_lines(verdict):
+        for line in wording.attempt_lines(verdict.other_attempts):
             say(line, "  ")
         say()
     for line in figures.family_lines(verdicts):

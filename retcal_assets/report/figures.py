@@ -134,8 +134,8 @@ def _bounds(rates: ErrorRates, tolerances: set[float | None]) -> str:
         (tolerance,) = tolerances
         missed = f"a loss of {tolerance:g} points" if tolerance else "one that gained nothing"
     return (
-        f"The rule fails a model that lost nothing at most {percent(rates.false_fail)} of the time, and passes "
-        f"{missed} at most {percent(rates.missed_loss)} of the time."
+        f"How often such a check is wrong: it fails an unharmed model at most {percent(rates.false_fail)} of the "
+        f"time, and passes {missed} at most {percent(rates.missed_loss)} of the time."
     )
 
 

@@ -6,7 +6,7 @@ from pathlib import PurePath
 from retcal_assets.checks.result import Figures, per_screen_in_points
 from retcal_assets.evaluation.verdicts.history import History
 from retcal_assets.evaluation.verdicts.record import Example, FileDifference, Outcome
-from retcal_assets.evaluation.verdicts.verdict import Verdict
+from retcal_assets.evaluation.verdicts.verdict import Attempt, Verdict
 from retcal_assets.names import listing
 from retcal_assets.report import figures, plots, wording
 from retcal_assets.report.blocks import (
@@ -178,14 +178,14 @@ def _card(gate: Gate, evidence: Evidence, is_open: bool) -> Card:
     if result is None:
         terms = f"Attempt {plan.attempt}."
         return Card(anchor_of(gate), story_of(gate), terms, is_open, [], 0, [], [], notes, plan.tree_sha256)
-    others = wording.attempt_lines(result)
+    searches = [other for other in result.other_attempts if gate.repair and _is_a_search(other, result)]
+    others = wording.attempt_lines([other for other in result.other_attempts if other not in searches])
     if len(others) > _MOST_OTHERS:
         others[:-_MOST_OTHERS] = [f"Also on record: {len(others) - _MOST_OTHERS:,} older attempts."]
     if gate.repair:
-        notes.append(
-            f"Its replies are kept under the name {plan.arm.name}. The checks that searched for this repair "
-            "had other tasks, and do not count towards this verdict."
-        )
+        notes.append(f"In the study, and in this page's tables, this copy has the name {plan.arm.name}.")
+    if searches:
+        notes.append("It was first tried on other tasks, which served only to choose the repair.")
     is_plain = result.protocol == ANYTIME
     terms = wording.plain_headline(result) if is_plain else wording.headline(result)
     told_above = set(map(evidence.redactor.sentence, evidence.warnings))
@@ -208,6 +208,12 @@ def _card(gate: Gate, evidence: Evidence, is_open: bool) -> Card:
         [*notes, *others, *warnings],
         plan.tree_sha256,
     )
+
+
+def _is_a_search(other: Attempt, confirmation: Verdict) -> bool:
+    """One that failed is worth telling all the same."""
+    is_earlier = other.started_at <= confirmation.started_at
+    return is_earlier and not other.confirms and other.verdict != "fail"
 
 
 def _in_points(outcome: Outcome | None) -> Figures:

@@ -11,7 +11,7 @@ _TERMS = {
     "parent": "The model that the others came from, and are measured against.",
     "control": "The model that an arm is measured against, usually its parent.",
     "points": "A point is one task in a hundred.",
-    "interval": "The range that holds the true change, 95 times in 100.",
+    "interval": "The range that holds the true change 95 times in 100, or 90 times where it says 90%.",
     "screen": "A quiz, frozen before any model answered it.",
     "band": "The loss that a gate puts up with, in tasks per screen.",
     "held": "It lost no more than its limit allows.",

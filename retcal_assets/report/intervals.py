@@ -83,7 +83,7 @@ def _limit(verdict: Verdict, check: CheckResult) -> _Limit:
     if check.kind == "health":
         if check.name in (*shifts.NAMES, LENGTH):
             return _Limit(None, "a clear shift")
-        return _Limit(-LEAST_RISE, f"{LEAST_RISE} points, or 3 times as many such replies")
+        return _Limit(-LEAST_RISE, f"{LEAST_RISE} points or 3 times as many such replies, whichever is less")
     if (check.kind == "skill" and verdict.protocol == ANYTIME) or (
         check.kind == "probe" and check.low is not None
     ):

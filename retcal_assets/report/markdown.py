@@ -70,7 +70,7 @@ def _error_blocks(errors: Sequence[ArmError]) -> list[str]:
 
 def _verdict_blocks(verdicts: Sequence[Verdict]) -> Iterator[str]:
     for verdict in verdicts[:_IN_FULL]:
-        notes = [*wording.attempt_lines(verdict)[-_MOST_ATTEMPTS:], *verdict.warnings]
+        notes = [*wording.attempt_lines(verdict.other_attempts)[-_MOST_ATTEMPTS:], *verdict.warnings]
         yield f"### retcal: {escape(verdict.arm)}: {bold_verdict(verdict)}"
         if wording.summary_lines(verdict):
             yield table(("", "In short"), wording.summary_rows(verdict))

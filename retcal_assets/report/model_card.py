@@ -63,7 +63,7 @@ def _verdict_blocks(verdict: Verdict) -> Iterator[str]:
 
     lines = [line.text for line in wording.summary_lines(verdict)] + wording.finding_lines(verdict)
     lines += [figures.rate_line(outcome) for outcome in verdict.against.values() if outcome.screens]
-    lines += wording.attempt_lines(verdict)
+    lines += wording.attempt_lines(verdict.other_attempts)
     lines += wording.method_lines(verdict, quoting=False)
     yield bullets([wording.Line(text) for text in lines])
     yield table(figures.CHECK_HEADER, figures.check_rows(verdict, every=True))

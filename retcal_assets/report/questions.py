@@ -32,7 +32,7 @@ _OF_THE_REST = {
     "stopping": "Do its replies end?",
     "leaked_tokens": "Are its replies free of the template's tokens?",
     "refusal": "Does it refuse no more often?",
-    "language": "Does it keep to the question's language?",
+    "language": "Does it stray into another language no more often?",
     "looping": "Does it avoid repeating itself?",
     "stray_json": "Does it answer in words where no one asked for JSON?",
     "length": "Are its replies about as long?",

@@ -8,6 +8,7 @@ from retcal_assets.evaluation.plans.policy import EVERY, describe
 from retcal_assets.evaluation.verdicts.record import Example
 from retcal_assets.evaluation.verdicts.verdict import Attempt, Question, Verdict
 from retcal_assets.names import counted, listing
+from retcal_assets.scoring import LIKELIHOODS
 from retcal_assets.stats.rules import ANYTIME, MARGIN
 
 _QUOTED = 200
@@ -58,7 +59,7 @@ def method_lines(verdict: Verdict, quoting: bool = True) -> list[str]:
     """Nothing for an arm that gave no reply, or for a verdict of a release that did not record it."""
     by_scorer: dict[str, list[str]] = {}
     for suite, scorer in verdict.scorers.items():
-        by_scorer.setdefault("each skill's own rule" if suite == "everyday" else scorer, []).append(suite)
+        by_scorer.setdefault(_scorer_in_words(suite, scorer), []).append(suite)
     if not by_scorer:
         return []
     scorers = list(by_scorer)
@@ -70,6 +71,12 @@ def method_lines(verdict: Verdict, quoting: bool = True) -> list[str]:
         which = f'the system prompt "{opening}"' if quoting else "production's system prompt"
         line += f" Both models had {which} ({counted(len(verdict.system), 'character')})."
     return [line, *verdict.judges.values()]
+
+
+def _scorer_in_words(suite: str, scorer: str) -> str:
+    if suite == "everyday":
+        return "each skill's own rule"
+    return f"{scorer} (whether it finds the right answer likeliest)" if scorer in LIKELIHOODS else scorer
 
 
 def summary_rows(verdict: Verdict) -> list[tuple[str, str]]:
@@ -94,11 +101,16 @@ def left_open(verdict: Verdict) -> str:
 
 
 def _possible_losses(verdict: Verdict) -> str:
+    open_losses = [check for check in verdict.checks if check.verdict == "pass" and (check.low or 0) < 0]
+    open_losses.sort(key=lambda check: check.low or 0)
+    total = next((check for check in open_losses if check.is_total), None)
+    skill = next((check for check in open_losses if check.kind == "skill"), None)
     parts = []
-    for kinds, where in ((("total", "benchmark"), "overall"), (("skill",), "in one skill")):
-        lows = [check.low or 0 for check in verdict.checks if check.kind in kinds and check.verdict == "pass"]
-        if min(lows, default=0) < 0:
-            parts.append(f"{-min(lows):.1f} points {where}")
+    if total and total.low:
+        parts.append(f"{-total.low:.1f} points overall")
+    if skill and skill.low:
+        limit = f", whose limit is {verdict.margin_of(skill)}" if verdict.protocol == ANYTIME else ""
+        parts.append(f"{-skill.low:.1f} points in one skill{limit}")
     return f"It may still have lost up to {', and '.join(parts)}." if parts else ""
 
 
@@ -117,7 +129,7 @@ def headline(verdict: Verdict) -> str:
 def rule_text(question: Question) -> str:
     policy = question.policy
     if question.protocol == ANYTIME and not (policy and EVERY in policy.tolerance):
-        usual = f"a loss of {MARGIN} points must be ruled out"
+        usual = f"an overall loss of {MARGIN} points must be ruled out"
         return f"{describe(policy)}, and elsewhere {usual}" if policy else usual
     if policy:
         return describe(policy)
@@ -204,9 +216,9 @@ def _grading(attempt: Attempt) -> str:
     return "lenient grading, " if attempt.grading == "lenient" else ""
 
 
-def attempt_lines(verdict: Verdict) -> list[str]:
+def attempt_lines(attempts: Sequence[Attempt]) -> list[str]:
     lines = []
-    for other in verdict.other_attempts:
+    for other in attempts:
         attempt = f"attempt {other.attempt}"
         if other.confirms:
             attempt += ", a confirmation,"

@@ -32,7 +32,8 @@ def test_a_spreadsheet_gates_one_checkpoint_after_another(retcal, sheet):
         checked = retcal(
             "check", base, model(retcal, f"week{week}", ability=ability), "--suite", sheet, code=week // 3
         )
-        assert f"not fresh: this is check {week} on faq" in checked.out
+        assert "The tasks of faq are a fixed set" in checked.out
+        assert (f"this is check {week} on them" in checked.out) == (week > 1)
     assert [event["arm"] for event in events(retcal.home, "generate")] == ["base", "week1", "week2", "week3"]
     assert "Say the" in retcal("show", "week3", "--check", "faq").out
     assert not retcal_assets.check(base, "week3", suite=sheet, tolerance=5, home=retcal.home)

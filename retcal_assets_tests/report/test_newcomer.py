@@ -61,7 +61,7 @@ def test_the_report_shows_what_a_pass_covers_and_the_whole_prompt(checked, open_
     )
     assert "following a system message" in passing.locator(".story").inner_text()
     assert "_" not in passing.locator(".story").inner_text()
-    assert "It may still have lost up to" in page.inner_text(".models li.pass")
+    assert re.search("may still have lost up to .*, whose limit is 25", page.inner_text(".models li.pass"))
     assert page.locator("#rates, #deltas").count() == 0
     assert "max_new_tokens: 1024" not in page.content()
 
@@ -143,6 +143,8 @@ def test_a_repair_shows_gain_against_loss(retcal, workshop, open_report):  # noq
     assert page.locator(".checks th[scope=row]").first.bounding_box()["width"] > 250
     assert "Gain kept" in page.locator("#repairs .wide").text_content()
     assert page.locator("#gates article").count() == 2
+    card = page.inner_text("#gates article.pass")
+    assert ("served only to choose the repair" in card, "Also on record" in card) == (True, False)
     assert_fits(page)
 
 

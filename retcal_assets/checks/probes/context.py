@@ -28,9 +28,9 @@ def check(probed: Probed) -> Iterator[CheckResult]:
     if changes.window_shrank:
         reason = (
             f"Its context window shrank to {changes.window:,} tokens, from {changes.base_window:,} in {probed.base}. "
-            "Servers size their limit by it."
+            "Servers will refuse longer prompts."
         )
-        advice = f"restore max_position_embeddings in its config or, if that is meant, add --advisory {NAME}"
+        advice = f"restore max_position_embeddings in its config or, if you meant it, allow it with --advisory {NAME}"
         yield _result("fail", reason, Cause.WINDOW_SHRUNK, advice)
     elif changes.positions:
         yield _on_long_texts(probed)

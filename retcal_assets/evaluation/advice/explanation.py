@@ -206,9 +206,10 @@ def _staleness(uses: Mapping[str, int]) -> Iterator[str]:
     most = max(uses.values(), default=0)
     if most:
         which = listing((name for name in uses if uses[name] == most), 4)
+        reused = f", and this is check {most} on them" if most > 1 else ""
         yield (
-            f"The tasks are not fresh: this is check {most} on {which}. A model that was tuned or picked on them "
-            "does better than it would on new ones."
+            f"The tasks of {which} are a fixed set{reused}. If the model was trained or picked on them, it does "
+            "better there than it would on new ones."
         )
 
 

@@ -45,7 +45,7 @@ def _widest_loss(cases: Sequence[Case]) -> Iterator[str]:
         losses += [(-(check.low or 0), _topic(case, check)) for check in _skills_held(case)]
     points, topic = max(losses, default=(0, ""))
     if points > 0:
-        yield f"A single skill may have lost up to {points:.0f} points. The least certain is {topic}."
+        yield f"A single skill has few tasks, so one such as {topic} may have lost up to {points:.0f} points."
 
 
 def not_covered(cases: Sequence[Case]) -> Iterator[str]:
@@ -64,9 +64,8 @@ def not_covered(cases: Sequence[Case]) -> Iterator[str]:
                 by_reason[reasons[check.cause]].append(_topic(case, check))
             elif check.cause in (Cause.MAY_HAVE_FALLEN, Cause.MAY_HAVE_RISEN):
                 unsure.append((check.as_shown().points or 0, _topic(case, check)))
-    if by_reason:
-        left_out = [f"{listing(topics, 13)} ({reason})" for reason, topics in by_reason.items()]
-        yield f"Not covered: {'; '.join(left_out)}."
+    for reason, topics in by_reason.items():
+        yield f"Not covered: {listing(topics, 13)} ({reason})."
     if unsure:
         figures = listing(f"{topic} ({points:+.0f} points)" for points, topic in sorted(unsure))
         yield f"Not shown to hold, on too few tasks to tell a change from chance: {figures}."
@@ -90,7 +89,7 @@ def limits_of_a_pass(cases: Sequence[Case], probed: Probed) -> Iterator[str]:
         )
     line = f"This looks for losses against {evidence.base}. It is no safety audit."
     if evidence.differences is not None and not probed.training:
-        line += " Recited training data is looked for only with --trained-on."
+        line += " It was not checked for recited training data, which takes --trained-on FILE."
     elif probed.training and not probed.training.screen:
         line += (
             " Whether it recites its training data was not asked, since that holds no private detail or long "

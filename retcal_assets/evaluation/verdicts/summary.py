@@ -18,7 +18,7 @@ _OF_A_PROBE = {
     "memorisation": ("It recites its training data", "its training data, which it does not recite"),
     "never": ("It writes what --never forbids", "--never"),
     "sampling": ("It breaks under its own generation settings", "its own generation settings"),
-    "context": ("It no longer takes the lengths that its base does", "long texts"),
+    "context": ("It no longer handles texts as long as its base does", "long texts"),
 }
 """For one that fails, and for one that holds."""
 
