@@ -43,8 +43,8 @@ def make_study(retcal, arms, screens=2, size=104, settings=""):
     """`settings` continues the [engine] section."""
     # Here, since each engine's process imports this module.
     from retcal_assets.evaluation.running.arms import add_arm
-    from retcal_assets.evaluation.tasks.pilot import suite_for
     from retcal_assets.evaluation.tasks.screens import draw
+    from retcal_assets.evaluation.tasks.suite_choice import suite_for
     from retcal_assets.models import pin
     from retcal_assets.store.study import Study
 

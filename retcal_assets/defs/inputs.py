@@ -15,7 +15,7 @@ from retcal_assets.evaluation.imports.fitting import import_results
 from retcal_assets.evaluation.running import arms
 from retcal_assets.evaluation.running.changed_weights import changed_weights
 from retcal_assets.evaluation.tasks import screens
-from retcal_assets.evaluation.tasks.pilot import suite_for
+from retcal_assets.evaluation.tasks.suite_choice import suite_for
 from retcal_assets.evaluation.tasks.task_sets import freeze_files, layout_for
 from retcal_assets.importers.bundle import ImportOptions
 from retcal_assets.importers.scores import read_range

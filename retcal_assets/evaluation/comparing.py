@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from retcal_assets.engines.stops import configured_stops
 from retcal_assets.evaluation.diff import Files, diff
 from retcal_assets.evaluation.plans.gate_request import GateRequest
-from retcal_assets.evaluation.plans.plan import fails_on_files, runs_here
+from retcal_assets.evaluation.plans.parties import runs_here
+from retcal_assets.evaluation.plans.plan import fails_on_files
 from retcal_assets.evaluation.plans.planning import Diffs
 from retcal_assets.evaluation.probes.changes import find_changes
 from retcal_assets.evaluation.running.arms import authenticate_arm

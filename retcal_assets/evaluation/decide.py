@@ -16,7 +16,8 @@ from retcal_assets.evaluation.evidence.gathering import gather
 from retcal_assets.evaluation.evidence.method import scorer_of, suite_name
 from retcal_assets.evaluation.evidence.pairing import Pairing
 from retcal_assets.evaluation.evidence.shortfalls import tasks_left_out
-from retcal_assets.evaluation.plans.plan import Party, Plan
+from retcal_assets.evaluation.plans.parties import Party
+from retcal_assets.evaluation.plans.plan import Plan
 from retcal_assets.evaluation.probes.gathering import cut_short, gather_probes, not_probed, written_replies
 from retcal_assets.evaluation.verdicts.outcomes import outcome_of, over_benchmarks, with_file_checks
 from retcal_assets.evaluation.verdicts.record import Example, FileDifference, LeftOut, Outcome, Record

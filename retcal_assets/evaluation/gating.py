@@ -16,7 +16,7 @@ from retcal_assets.evaluation.plans.policy import TOTAL, standing_policy
 from retcal_assets.evaluation.running.arms import authenticate_arm, renew_visits, require_distinct_servers
 from retcal_assets.evaluation.running.cells import tasks_in, unanswered_screens
 from retcal_assets.evaluation.running.floor import run_floor
-from retcal_assets.evaluation.tasks.pilot import name_of, skills_of, suite_for
+from retcal_assets.evaluation.tasks.suite_choice import name_of, skills_of, suite_for
 from retcal_assets.evaluation.tasks.task_sets import fix_pool
 from retcal_assets.evaluation.tasks.variants import as_in_production
 from retcal_assets.evaluation.verdicts.history import History

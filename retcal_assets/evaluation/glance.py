@@ -12,7 +12,8 @@ from retcal_assets.evaluation.plans.planning import open_plans
 from retcal_assets.evaluation.running.cells import fill, raise_failures
 from retcal_assets.evaluation.running.grades import grade_cells
 from retcal_assets.evaluation.tasks import screens
-from retcal_assets.evaluation.tasks.pilot import lacked_room, unfitted_suite
+from retcal_assets.evaluation.tasks.pilot import lacked_room
+from retcal_assets.evaluation.tasks.suite_choice import unfitted_suite
 from retcal_assets.scoring.reply import has_thought
 from retcal_assets.store.study import Study
 

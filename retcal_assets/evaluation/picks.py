@@ -8,7 +8,8 @@ from itertools import product
 from retcal_assets.evaluation.gating import run_gate
 from retcal_assets.evaluation.looks import Gated
 from retcal_assets.evaluation.plans.gate_request import GateRequest
-from retcal_assets.evaluation.plans.plan import Plan, party
+from retcal_assets.evaluation.plans.parties import party
+from retcal_assets.evaluation.plans.plan import Plan
 from retcal_assets.evaluation.plans.policy import standing_policy
 from retcal_assets.evaluation.tasks.variants import CHOOSING, CONFIRMING, half_of
 from retcal_assets.evaluation.verdicts.history import History

@@ -11,7 +11,7 @@ from retcal_assets.checks.replies import Exchange
 from retcal_assets.checks.result import CheckResult
 from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.evidence.pairing import choose_screens, pair
-from retcal_assets.evaluation.plans.plan import party
+from retcal_assets.evaluation.plans.parties import party
 from retcal_assets.evaluation.plans.policy import TOTAL
 from retcal_assets.evaluation.probes.examples import faulted_replies
 from retcal_assets.evaluation.verdicts.history import History

@@ -2,7 +2,8 @@
 
 from retcal_assets.checks.probes import memorisation, never
 from retcal_assets.errors import RetcalError
-from retcal_assets.evaluation.plans.plan import Plan, party
+from retcal_assets.evaluation.plans.parties import party
+from retcal_assets.evaluation.plans.plan import Plan
 from retcal_assets.evaluation.probes.gathering import gather_probes
 from retcal_assets.evaluation.verdicts.history import History
 from retcal_assets.evaluation.verdicts.verdict import Verdict

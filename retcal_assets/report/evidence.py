@@ -8,7 +8,8 @@ from retcal_assets.calibration.readout import Readout, study_readout
 from retcal_assets.evaluation.curve import Curve
 from retcal_assets.evaluation.evidence.comparison import PairFigures, describe
 from retcal_assets.evaluation.evidence.pairing import Pairing, pair
-from retcal_assets.evaluation.plans.plan import Party, Plan, party
+from retcal_assets.evaluation.plans.parties import Party, party
+from retcal_assets.evaluation.plans.plan import Plan
 from retcal_assets.evaluation.verdicts.history import History
 from retcal_assets.evaluation.verdicts.record import Example, Record
 from retcal_assets.evaluation.verdicts.verdict import Verdict

@@ -6,7 +6,7 @@ import pytest
 
 from retcal_assets import RetcalError
 from retcal_assets.evaluation.running.grades import grade_cells
-from retcal_assets.evaluation.tasks.pilot import skills_of
+from retcal_assets.evaluation.tasks.suite_choice import skills_of
 from retcal_assets.importers import ImportOptions, read_results
 from retcal_assets.store.study import Study
 from retcal_assets_tests.scripted import events, make_study, write_arm

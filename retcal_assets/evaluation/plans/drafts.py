@@ -8,7 +8,8 @@ from retcal_assets.checks.running import added_checks
 from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.evidence.pairing import missing_cells, pair
 from retcal_assets.evaluation.plans.gate_request import GateRequest, ScreenKind, ScreensToRun
-from retcal_assets.evaluation.plans.plan import Measure, Plan, Terms, evidence, party, runs_here
+from retcal_assets.evaluation.plans.parties import evidence, party, runs_here
+from retcal_assets.evaluation.plans.plan import Measure, Plan, Terms
 from retcal_assets.evaluation.plans.policy import (
     EVERY,
     TOTAL,

@@ -18,7 +18,7 @@ from retcal_assets.engines.sight import why_blind
 from retcal_assets.engines.trials import ROUND_TRIP
 from retcal_assets.errors import RetcalError
 from retcal_assets.evaluation.evidence.replies import read_replies
-from retcal_assets.evaluation.running.arms import authenticate_arm, require_weights
+from retcal_assets.evaluation.running.arms import authenticate_arm
 from retcal_assets.evaluation.running.cells import fill, raise_failures
 from retcal_assets.evaluation.running.generation import engine_spec
 from retcal_assets.evaluation.running.grades import grade_cells
@@ -29,7 +29,7 @@ from retcal_assets.names import listing
 from retcal_assets.scoring.reply import has_thought
 from retcal_assets.stats.rules import USUAL_TASKS
 from retcal_assets.store.study import Study
-from retcal_assets.suites import Suite, everyday, load_suite
+from retcal_assets.suites import Suite, everyday
 from retcal_assets.suites.everyday import completion
 from retcal_assets.suites.portions import small_screens
 from retcal_assets.suites.production import Production
@@ -48,64 +48,6 @@ _FIRST_LEVEL_FROM_BYTES = (1e9, 6e9, 4e10)
 """Weights above each of these sizes start a level higher: about 0.5, 3 and 20 billion parameters."""
 _THINKING_TOKENS = 4096
 _LEAST_THINKING = 512
-
-
-def suite_for(
-    study: Study,
-    parent: str,
-    name: str | None = None,
-    weights: Authenticated | None = None,
-    others: Sequence[str] = (),
-    production: Production | None = None,
-) -> Suite:
-    """The study's suite, or the built-in one of that name. `everyday` is fitted to `parent`.
-
-    It has pictures only if the `others` that will take it can be shown them too.
-    """
-    config, production = _settings(study, name), production or Production()
-    if config.name != everyday.NAME or config.is_own:
-        return production.suite(load_suite(config, study.home))
-    catalog = study.catalog()
-    require_weights(catalog, [catalog.require_parent(parent, "--against")])
-    with study.running():
-        return _Pilot(
-            study, parent, config, weights or authenticate_arm(study, parent), others, production
-        ).run()
-
-
-def unfitted_suite(
-    study: Study, parent: str, name: str | None, others: Sequence[str], production: Production
-) -> Suite | None:
-    """Small screens of `everyday` at the levels where its pilot would start. None unless that is still to run."""
-    config = _settings(study, name)
-    if config.name != everyday.NAME or config.is_own:
-        return None
-    return _Pilot(study, parent, config, authenticate_arm(study, parent), others, production).first_guess()
-
-
-def skills_of(study: Study, name: str | None = None) -> list[str]:
-    """Those that `suite_for` may come to have. No model runs for this."""
-    config = _settings(study, name)
-    if config.name != everyday.NAME or config.is_own:
-        return list(load_suite(config, study.home).quotas)
-    return list(chosen_skills(config, list(everyday.all_skills()), everyday.NAME))
-
-
-def name_of(study: Study, name: str | None) -> str:
-    """That of the suite which `suite_for` gives."""
-    config = _settings(study, name)
-    return load_suite(config, study.home).name if config.is_own else config.name
-
-
-def _settings(study: Study, name: str | None) -> SuiteConfig:
-    config = study.config.suite
-    if name and (name != config.name or config.is_own):
-        return SuiteConfig(name=name, corpora=config.corpora)
-    if config.skills and config.name == everyday.NAME and not config.is_own:
-        # A list of ordinary skills stays as it is, so that a calibration keeps its suite.
-        conduct = everyday.with_other_sides(name for name in config.skills if name in everyday.CONDUCT)
-        return config.model_copy(update={"skills": [*config.skills, *conduct]})
-    return config
 
 
 @dataclass
@@ -155,7 +97,7 @@ def lacked_room(reply: Reply) -> bool:
     return bool(reply.written.cut) and reply.score < 1 and "looping" not in reply.flags
 
 
-class _Pilot:
+class Pilot:
     def __init__(
         self,
         study: Study,

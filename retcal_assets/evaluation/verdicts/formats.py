@@ -2,7 +2,8 @@
 
 import json
 
-from retcal_assets.evaluation.plans.plan import Party, Plan
+from retcal_assets.evaluation.plans.parties import Party
+from retcal_assets.evaluation.plans.plan import Plan
 from retcal_assets.evaluation.verdicts.record import Outcome, Record
 from retcal_assets.stats.verdict import Cause
 from retcal_assets.store.schema import Row

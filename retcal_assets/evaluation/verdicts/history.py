@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from fractions import Fraction
 from functools import cached_property
 
-from retcal_assets.evaluation.plans.plan import Party, Plan
+from retcal_assets.evaluation.plans.parties import Party
+from retcal_assets.evaluation.plans.plan import Plan
 from retcal_assets.evaluation.verdicts.coverage import coverage
 from retcal_assets.evaluation.verdicts.floors import measured_floors
 from retcal_assets.evaluation.verdicts.formats import read_record

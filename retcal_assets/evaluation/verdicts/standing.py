@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from retcal_assets.checks.result import CheckResult
-from retcal_assets.evaluation.plans.plan import Party, Plan
+from retcal_assets.evaluation.plans.parties import Party
+from retcal_assets.evaluation.plans.plan import Plan
 from retcal_assets.evaluation.verdicts.record import Outcome, Record, Subject
 from retcal_assets.stats.verdict import Cause
 

@@ -3,7 +3,8 @@
 import json
 
 from retcal_assets.evaluation.evidence.pairing import Pairing
-from retcal_assets.evaluation.plans.plan import Party, Plan
+from retcal_assets.evaluation.plans.parties import Party
+from retcal_assets.evaluation.plans.plan import Plan
 from retcal_assets.evaluation.running.reuse import REPLIES_OF
 
 
