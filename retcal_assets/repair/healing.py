@@ -11,7 +11,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from retcal_assets.engines import default_devices
-from retcal_assets.engines.healing.job import RESULT, SOFTENED, SOFTENED_SHARE, Job, Lesson
+from retcal_assets.engines.healing.job import RESULT, Job, Lesson
 from retcal_assets.engines.locks import claim_device
 from retcal_assets.engines.process import environment_for
 from retcal_assets.errors import RetcalError
@@ -55,17 +55,6 @@ class Healer:
 
     def heal(self, start: Copy, hold: float, narrows: bool) -> Copy:
         """`hold` is how much the base's replies weigh against the user's data. One narrowing is enough."""
-        job = self._done(start, hold, narrows)
-        apply = partial(_apply, job.folder / RESULT, [self._sentence(job)])
-        return self._bench.derive(start, f"healed {hold:g}", apply)
-
-    def softened(self, start: Copy, hold: float) -> Copy:
-        """A heal's own training can overshoot a tune that was gentle. This takes most of it back."""
-        job = self._done(start, hold, narrows=True)
-        sentences = [self._sentence(job), f"Kept {SOFTENED_SHARE:.0%} of that training."]
-        return self._bench.derive(start, "healed softly", partial(_apply, job.folder / SOFTENED, sentences))
-
-    def _done(self, start: Copy, hold: float, narrows: bool) -> Job:
         bench = self._bench
         digests = [
             bench.study.catalog().pinned[arm].tree_sha256 for arm in (bench.base, self._tuned.arm, start.arm)
@@ -81,13 +70,12 @@ class Healer:
         job = Job(student.spec, taught, held, steps, layers, narrows, folder)
         if not (folder / RESULT).exists():
             self._train(job)
-        return job
 
-    def _sentence(self, job: Job) -> str:
-        return (
-            f"Trained it for {job.steps} steps to reply as the tuned model does on {len(self._taught):,} rows of "
-            f"your data, and as the base does on {len(self.replay):,} other prompts."
+        sentence = (
+            f"Trained it for {steps} steps to reply as the tuned model does on {len(self._taught):,} rows of your "
+            f"data, and as the base does on {len(self.replay):,} other prompts."
         )
+        return bench.derive(start, f"healed {hold:g}", partial(_apply, folder / RESULT, sentence))
 
     def _lesson(self, teacher: str, examples: Sequence[Example], weight: float) -> Lesson:
         study = self._bench.study
@@ -134,9 +122,9 @@ class Healer:
             raise RetcalError(f"The heal's training failed: {last or 'it was killed'}. Its log is {errors}.")
 
 
-def _apply(healed: Path, sentences: list[str], copy: Path) -> list[str]:
+def _apply(healed: Path, sentence: str, copy: Path) -> list[str]:
     if (copy / ADAPTER_WEIGHTS).exists():
         put(copy / ADAPTER_WEIGHTS, healed.read_bytes())
     else:
         replace_tensors(healed, copy)
-    return sentences
+    return [sentence]

@@ -1,7 +1,7 @@
 """The search for weights that pass and keep the gain: a few steps back, and then a heal."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -30,6 +30,7 @@ _STEPS = (
     [stepping.by_depth(1), stepping.by_depth(0.6)],
 )
 """Two families, each from the least step to the greatest."""
+_STEPS_OF_A_HEAL = [stepping.after_a_heal(share) for share in (0.8, 0.65, 0.5)]
 _HOLD = 15.0
 _LITTLE_HARM = 0.5
 """As a share of a check's limit."""
@@ -128,24 +129,24 @@ class Search:
     def _kept(self, copy: Copy) -> float:
         return self.gain.of(copy.arm) / self.whole_gain
 
-    def _measured_steps(self) -> list[tuple[stepping.Step, float]]:
-        """Each with the gain that it keeps."""
-        measured = []
-        for family in _STEPS:
-            for step in family:
-                copy = self.stepped(step)
-                kept = self._kept(copy)
-                log.info("%s That keeps %.0f%% of the gain.", step.sentence, 100 * kept)
-                self.note(copy, kept)
-                self.bench.discard(copy)
-                measured.append((step, kept))
-                if kept < _WELL_KEPT:
-                    break
-        return measured
+    def _measured(
+        self, family: Sequence[stepping.Step], source: Copy
+    ) -> Iterator[tuple[stepping.Step, float]]:
+        """Each step with the gain that it keeps, up to the first that keeps too little."""
+        for step in family:
+            copy = self.stepped(step, source)
+            kept = self._kept(copy)
+            log.info("%s That keeps %.0f%% of the gain.", step.sentence, 100 * kept)
+            self.note(copy, kept)
+            self.bench.discard(copy)
+            yield step, kept
+            if kept < _WELL_KEPT:
+                return
 
     def _copies(self) -> Iterator[Copy]:
         # The further back it is, the likelier it passes, so only the furthest that keep enough are checked.
-        steps = sorted(self._measured_steps(), key=lambda one: one[0].mean_share)
+        steps = [measured for family in _STEPS for measured in self._measured(family, self.tuned)]
+        steps.sort(key=lambda one: one[0].mean_share)
         good = [step for step, kept in steps if kept >= _WELL_KEPT]
         fair = [step for step, kept in steps if LEAST_KEPT <= kept < _WELL_KEPT]
         yield from map(self.stepped, good[:1])
@@ -161,10 +162,15 @@ class Search:
         lacks_gain = self._kept(first) < _WELL_KEPT
         if not lacks_gain:
             yield first
-            yield self.healer.softened(start, _HOLD)
+            yield from self._stepped_heal(first)
         yield self.healer.heal(first, _HOLD / 5 if lacks_gain else _HOLD * 3, narrows=False)
         if lacks_gain:
             yield first
+
+    def _stepped_heal(self, healed: Copy) -> list[Copy]:
+        """A step back shrinks both what the heal left of the harm, and what its own training disturbed."""
+        good = [step for step, kept in self._measured(_STEPS_OF_A_HEAL, healed) if kept >= _WELL_KEPT]
+        return [self.stepped(step, healed) for step in good[-1:]]
 
 
 def _harm_left(verdict: Verdict, harmed: Verdict) -> float:

@@ -46,6 +46,12 @@ def by_depth(top: float) -> Step:
     return Step(f"by depth {top:g}", sentence, lambda depth: top * depth)
 
 
+def after_a_heal(share: float) -> Step:
+    return Step(
+        f"healed, scaled {share:g}", f"Scaled what is left of the change to {share:g}.", lambda _: share
+    )
+
+
 def upper_layers() -> Step:
     sentence = f"Took the lower {_UPPER:.0%} of the layers back to the base."
     return Step("upper layers", sentence, lambda depth: float(depth >= _UPPER))

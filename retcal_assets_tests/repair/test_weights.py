@@ -5,9 +5,10 @@ import shutil
 
 import pytest
 from safetensors.torch import load_file
+from torch.testing import assert_close
 
 import retcal_assets
-from retcal_assets.engines.healing.job import RESULT, SOFTENED
+from retcal_assets.engines.healing.job import RESULT
 from retcal_assets.repair import search
 from retcal_assets_tests.repair.tunes import LAYERS, add_ear, share, write_base, write_tune
 
@@ -122,16 +123,16 @@ def test_a_heal_trains_for_real_and_loads_in_plain_libraries(retcal, workshop, a
     assert (len(chats) == 9) == as_adapter
 
 
-def test_a_heal_that_overshoots_is_softened_without_more_training(retcal, workshop, monkeypatch):
+def test_a_heal_that_is_still_harmed_is_stepped_back_without_more_training(retcal, workshop, monkeypatch):
     promising = search.is_promising
     monkeypatch.setattr(search, "is_promising", lambda one: promising(one) and "healed 15" not in one.arm)
     lay_out(workshop, 0.01, whole_gain_at=0.1)
     answer = retcal(*FIX, *IMPROVE, "--trained-on", "train.jsonl", "--json").json
-    assert answer["changes"][-1] == "Kept 30% of that training."
+    assert answer["changes"][-1] == "Scaled what is left of the change to 0.5."
 
     (heal,) = retcal.home.glob("models/repairs/*/heals/*")
-    whole, soft = (load_file(heal / name) for name in (RESULT, SOFTENED))
-    saved = load_file(workshop / "fixed/model.safetensors")
-    fixed = {name.removeprefix("model."): tensor for name, tensor in saved.items()}
-    assert all(soft[name].to(fixed[name].dtype).equal(fixed[name]) for name in whole)
-    assert not all(soft[name].equal(whole[name]) for name in whole)
+    healed = load_file(heal / RESULT)
+    base, fixed = (load_file(workshop / name / "model.safetensors") for name in ("base", "fixed"))
+    for name, weight in healed.items():
+        halfway = base[f"model.{name}"].float().lerp(weight, 0.5)
+        assert_close(fixed[f"model.{name}"].float(), halfway, rtol=0.01, atol=1e-4)

@@ -9,9 +9,6 @@ from retcal_assets.tasks import Prompt
 
 RESULT = "healed.safetensors"
 """In the job's folder, once it is done: the student's own adapter, or those of its full weights that changed."""
-SOFTENED = "softened.safetensors"
-SOFTENED_SHARE = 0.3
-"""A heal that narrows also leaves the weights that lie so far along from its start to its result."""
 
 
 @dataclass(frozen=True)

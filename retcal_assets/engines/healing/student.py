@@ -12,7 +12,7 @@ from safetensors.torch import save_file
 from retcal_assets.engines.adapters import apply_adapter
 from retcal_assets.engines.healing import directions, teachers
 from retcal_assets.engines.healing.directions import Directions
-from retcal_assets.engines.healing.job import RESULT, SOFTENED, SOFTENED_SHARE, Job
+from retcal_assets.engines.healing.job import RESULT, Job
 from retcal_assets.models.layout import ADAPTER_WEIGHTS, loaded_weights, read_header
 from retcal_assets.models.parts import LANGUAGE_MODEL, Parts, bare_name
 from retcal_assets.models.tensors import read_tensors
@@ -37,35 +37,25 @@ class Student:
         self._directions = {name: found[name] for name in self._layers if name in found}
         if job.narrows:
             self._narrow()
-        self._trained = [weight for weight in self.model.parameters() if weight.requires_grad]
-        self._start = [weight.detach().clone() for weight in self._trained]
 
     def optimizer(self, rate: float) -> torch.optim.Optimizer:
-        optimizer = torch.optim.AdamW(self._trained, lr=rate, weight_decay=0)
+        trained = [weight for weight in self.model.parameters() if weight.requires_grad]
+        optimizer = torch.optim.AdamW(trained, lr=rate, weight_decay=0)
         directions.steer(optimizer, {self._reader(name): found for name, found in self._directions.items()})
         return optimizer
 
-    @torch.no_grad()
     def save(self, scratch: Path) -> None:
-        """The result comes last, since it says that the job is done."""
-        result = self._write(scratch / "result")
-        if self._job.narrows:
-            for weight, start in zip(self._trained, self._start, strict=True):
-                weight.copy_(start.lerp(weight, SOFTENED_SHARE))
-            self._write(scratch / "softened").rename(self._job.folder / SOFTENED)
-        result.rename(self._job.folder / RESULT)
-
-    def _write(self, folder: Path) -> Path:
-        adapter = self._job.student.adapter
-        if adapter:
-            self.model.save_pretrained(folder, save_embedding_layers=_has_embeddings(adapter))
-            return folder / ADAPTER_WEIGHTS
-        self.model.merge_adapter()
-        folder.mkdir(parents=True, exist_ok=True)
-        merged = {f"{name}.weight": layer.weight.data for name, layer in self._layers.items()}
-        save_file(merged, folder / RESULT)
-        self.model.unmerge_adapter()
-        return folder / RESULT
+        if self._job.student.adapter:
+            self.model.save_pretrained(
+                scratch, save_embedding_layers=_has_embeddings(self._job.student.adapter)
+            )
+            written = scratch / ADAPTER_WEIGHTS
+        else:
+            self.model.merge_adapter()
+            scratch.mkdir(exist_ok=True)
+            written = scratch / RESULT
+            save_file({f"{name}.weight": layer.weight.data for name, layer in self._layers.items()}, written)
+        written.rename(self._job.folder / RESULT)
 
     def _reader(self, name: str) -> torch.Tensor:
         """The half of a LoRA layer that reads its input."""
