@@ -59,7 +59,7 @@ def fix(home: Path, request: FixRequest) -> Repair:
         with own_run(study) as run_id:
             config = checking.as_config(request)
             result = fix_job.execute_in_process(config, instance, resources=resources(study), run_id=run_id)
-    except RetcalError as error:
+    except (RetcalError, OSError) as error:  # Copies of a model can fill the disk.
         return failed_repair(request, error)
     repair: Repair = result.output_for_node("repair_model")
     return repair

@@ -55,7 +55,7 @@ def resolve_fix(request: FixRequest) -> Inputs:
     return replace(inputs, is_picked=True)
 
 
-def failed_repair(request: FixRequest, error: RetcalError) -> Repair:
+def failed_repair(request: FixRequest, error: Exception) -> Repair:
     model = plain_name(request.candidates[0] if request.candidates else request.base)
     return Repair(
         base=plain_name(request.base), model=model, verdict="error", errors=arm_errors(error, [model])

@@ -1,5 +1,6 @@
 """Stepping back and healing: what is kept, what is confirmed, and when there is no repair."""
 
+import errno
 import json
 import shutil
 
@@ -36,6 +37,17 @@ def test_a_step_back_is_confirmed_on_tasks_that_the_search_never_saw(retcal, wor
     shared = f"SELECT count(*) FROM frozen_screens WHERE screen IN {confirmed} AND prompt IN ({others})"
     assert retcal.sql(shared) == [(0,)]
     assert retcal.sql("SELECT count(*) FROM gate_verdicts WHERE verdict = 'fail'") == [(1,)]
+
+
+def test_a_full_disk_is_an_error_of_the_answer_and_leaves_no_copy(retcal, workshop, monkeypatch):
+    def take(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(search.stepping, "take", take)
+    lay_out(workshop, 0.6)
+    answer = retcal(*FIX, *IMPROVE, "--json", code=2).json
+    assert "No space left" in answer["errors"][0]["message"]
+    assert (answer["verdict"], (workshop / "fixed").exists()) == ("error", False)
 
 
 def test_without_a_measure_of_the_gain_it_asks_for_one(retcal, workshop):
