@@ -9,6 +9,7 @@ from retcal_assets.checks.result import UNJUDGED, CheckResult
 from retcal_assets.evaluation.verdicts.record import Record
 from retcal_assets.names import counted, listing
 from retcal_assets.scoring import health
+from retcal_assets.stats.tally import SKILL_CONFIDENCE
 from retcal_assets.stats.verdict import Cause
 from retcal_assets.suites import BUILT_IN
 from retcal_assets.suites.everyday import CONDUCT
@@ -44,6 +45,7 @@ def summarize(record: Record) -> Summary:
     failed = [check for check in deciding if check.verdict == "fail"]
     # A loss that is allowed is a loss all the same.
     fallen = [check for check in totals if check not in failed and (check.high or 0) < 0]
+    fallen += [check for check in checks if _fell_within_its_limit(check)]
     unsettled = [check for check in deciding if check.verdict == "undecided" and check not in fallen]
     held = [check for check in checks if check.verdict == "pass" and check not in (*gains, *fallen)]
 
@@ -62,6 +64,12 @@ def summarize(record: Record) -> Summary:
     )
 
 
+def _fell_within_its_limit(check: CheckResult) -> bool:
+    """Only a confidence sequence allows for the number of skills. One of many plain intervals falls by chance."""
+    is_a_sequence = check.confidence == SKILL_CONFIDENCE
+    return check.kind == "skill" and check.verdict == "pass" and is_a_sequence and (check.high or 0) < 0
+
+
 def _telling_first(check: CheckResult) -> int:
     return ["packaging", "probe", "total", "benchmark", "skill", "health", "weights", "custom"].index(
         check.kind
@@ -73,6 +81,8 @@ def _named(check: CheckResult) -> str:
 
 
 def _subject(check: CheckResult) -> str:
+    if check.kind == "skill":
+        return f"The skill {check.label}"
     if check.name in BUILT_IN:
         return f"General skills ({check.name})"
     return "Its overall score" if check.kind == "total" else f"Your tasks ({check.name})"
@@ -96,7 +106,7 @@ def _fault(check: CheckResult, is_fitted: bool) -> str:
         return f"It fails the check {check.label}."
     if check.is_of_everyday(is_fitted) and check.name in CONDUCT:
         return f"{CONDUCT[check.name].fault} ({check.name}): {_points(check)}."
-    return f"The skill {check.label}: {_points(check)}."
+    return f"{_subject(check)}: {_points(check)}."
 
 
 def _held(held: Sequence[CheckResult], checks: Sequence[CheckResult]) -> list[str]:
