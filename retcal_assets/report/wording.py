@@ -96,7 +96,7 @@ def left_open(verdict: Verdict) -> str:
     excused = [check.label for check in verdict.checks if check.advisory and check.verdict == "fail"]
     limits = "No loss is beyond its limit."
     if excused:
-        limits = f"It fails on {listing(excused)}, which the settings let through."
+        limits = f"It passes with a warning on {listing(excused)}."
     return f"{limits} {_possible_losses(verdict)}".rstrip()
 
 

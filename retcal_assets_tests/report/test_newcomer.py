@@ -116,7 +116,7 @@ def test_a_pass_names_the_advisory_check_that_it_failed(retcal, tmp_path, open_r
     tuned = write_log(tmp_path / "tuned", {"sums": right, "words": half[:150]})
     retcal("check", base, tuned, "--advisory", "words")
     reason = open_report(retcal.home).inner_text(".models li.pass")
-    assert "It fails on words, which the settings let through" in reason
+    assert "It passes with a warning on words" in reason
     assert "No loss is beyond" not in reason
 
 

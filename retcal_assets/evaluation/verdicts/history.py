@@ -83,6 +83,9 @@ class History:
         record = self.records[plan.attempt_id]
         related = self._related(plan)
         earlier = [other for other in related if other.same_series(plan) and other.attempt < plan.attempt]
+        of_these_weights = [
+            other for other in earlier if other.arm.same_as(plan.arm) and other.origin in self.by_origin
+        ]
         chances = self._chances_so_far(plan)
         known_chances = [chance for chance in chances if chance is not None]
         floors: list[Floor] = []
@@ -92,7 +95,7 @@ class History:
         return Verdict(
             **dict(self._question(plan)),
             **dict(record),
-            summary=summarize(record),
+            summary=summarize(record, [self.by_origin[other.origin] for other in of_these_weights]),
             coverage=coverage(record),
             standing=self._standing(plan, record),
             servers=self._catalog.server_hosts,

@@ -33,7 +33,8 @@ class Summary(BaseModel, frozen=True):
     held: list[str] = []
 
 
-def summarize(record: Record) -> Summary:
+def summarize(record: Record, earlier: Sequence[Record] = ()) -> Summary:
+    """`earlier` are the same model's, on the same suite. A luckier draw does not undo a loss that one has shown."""
     control = record.explanation.against if record.explanation else next(iter(record.against))
     checks = [
         check for check in record.checks if check.against == control and check.cause is not Cause.NOT_RUN
@@ -56,6 +57,12 @@ def summarize(record: Record) -> Summary:
     for check in fallen:
         allowed = ", which is within its limit" if check.verdict == "pass" else ""
         worse.append(f"{_subject(check)}: {_points(check)}{allowed}.")
+    told = {check.label for check in (*failed, *fallen)}
+    for check in _fell_before(earlier, control):
+        if check.label not in told:
+            worse.append(
+                f"{_subject(check)}: {_points(check)} in an earlier check, which is within its limit."
+            )
     return Summary(
         better=[f"{_subject(check)}: {_points(check)}." for check in gains],
         worse=worse,
@@ -68,6 +75,16 @@ def _fell_within_its_limit(check: CheckResult) -> bool:
     """Only a confidence sequence allows for the number of skills. One of many plain intervals falls by chance."""
     is_a_sequence = check.confidence == SKILL_CONFIDENCE
     return check.kind == "skill" and check.verdict == "pass" and is_a_sequence and (check.high or 0) < 0
+
+
+def _fell_before(earlier: Sequence[Record], control: str) -> list[CheckResult]:
+    """The latest figure of each skill."""
+    fallen = {}
+    for record in earlier:
+        for check in record.checks:
+            if check.against == control and _fell_within_its_limit(check):
+                fallen[check.label] = check
+    return list(fallen.values())
 
 
 def _telling_first(check: CheckResult) -> int:
