@@ -82,9 +82,7 @@ def test_files_for_ci_tell_of_the_pick(checked):
     )
     card = (retcal.home / "card.md").read_text()
     digests = [answer["confirmation"]["tree_sha256"], answer["confirmation"]["against_sha256"]["parent"]]
-    assert all(
-        each in card for each in ("# Mine\n", *digests, "Covered: ", "fails a model that lost nothing")
-    )
+    assert all(each in card for each in ("# Mine\n", *digests, "Covered: ", "fails an unharmed model"))
     (retcal.home / "card.md").write_text(card + "\n## Licence\n")
     retcal("check", base, run, "--model-card", retcal.home / "card.md")
     assert (retcal.home / "card.md").read_text() == card + "\n## Licence\n"
