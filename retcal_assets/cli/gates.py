@@ -61,7 +61,7 @@ def gate(
         results, error = launch.gate(
             study, **names, protocol=protocol, band=band, max_tasks=max_tasks, redraw=redraw, floor=floor
         )
-    except RetcalError as failure:
+    except (RetcalError, OSError) as failure:
         results, error = [], failure
     errors = arm_errors(error, arms)
     for verdict in results:

@@ -43,7 +43,7 @@ def check(home: Path, request: CheckRequest) -> Answer:
             )
     except Incomplete as incomplete:
         return incomplete.answer
-    except RetcalError as error:
+    except (RetcalError, OSError) as error:
         return failed_answer(request, error)
     answer: Answer = result.output_for_node("publish_answer")
     return answer

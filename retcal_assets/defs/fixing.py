@@ -59,7 +59,7 @@ def fix(home: Path, request: FixRequest) -> Repair:
         with own_run(study) as run_id:
             config = checking.as_config(request)
             result = fix_job.execute_in_process(config, instance, resources=resources(study), run_id=run_id)
-    except (RetcalError, OSError) as error:  # Copies of a model can fill the disk.
+    except (RetcalError, OSError) as error:
         return failed_repair(request, error)
     repair: Repair = result.output_for_node("repair_model")
     return repair

@@ -107,7 +107,7 @@ def _gate_models(study: Study, request: GateRequest, inputs: Inputs) -> Gated:
     return pick_and_confirm(study, request) if inputs.run else pick_a_rung(study, request)
 
 
-def failed_answer(request: CheckRequest, error: RetcalError) -> Answer:
+def failed_answer(request: CheckRequest, error: Exception) -> Answer:
     candidates = [plain_name(source) for source in request.candidates]
     # Even a request without candidates has an error to tell.
     errors = arm_errors(error, candidates or [plain_name(request.base)])

@@ -1,3 +1,4 @@
+import errno
 import json
 import shutil
 from xml.etree import ElementTree
@@ -6,6 +7,7 @@ import pytest
 
 import retcal_assets
 from retcal_assets.cli import invoke
+from retcal_assets.defs import checking, launch
 from retcal_assets.evaluation import sources
 from retcal_assets_tests import chatty
 from retcal_assets_tests.driver import Retcal
@@ -179,3 +181,15 @@ def test_without_a_study_it_starts_one_that_other_commands_find(tmp_path, monkey
     assert result["arm"] == f"base-{result['tree_sha256'][:8]}"
     assert invoke(["diff", result["arm"]]) == 0
     assert "endless was unset, is true" in capsys.readouterr().out
+
+
+def test_a_full_disk_is_an_error_of_the_json(tmp_path, monkeypatch):
+    def write_nothing(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(checking, "own_run", write_nothing)
+    monkeypatch.setattr(launch, "gate", write_nothing)
+    retcal = start(tmp_path)
+    answer = retcal("check", write(tmp_path / "base"), write(tmp_path / "tuned"), "--json", code=2).json
+    assert "No space left" in answer["errors"][0]["message"]
+    assert "No space left" in retcal("gate", "tuned", "--json", code=2).json["message"]
