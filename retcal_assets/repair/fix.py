@@ -24,7 +24,7 @@ from retcal_assets.names import listing
 from retcal_assets.repair import copies, packaging, stepping
 from retcal_assets.repair.bench import Bench, Copy
 from retcal_assets.repair.diagnosis import recited_rows, standing_fail
-from retcal_assets.repair.gain import Gain
+from retcal_assets.repair.gain import LEAST_GAIN, Gain
 from retcal_assets.repair.mends.faults import Unknowable
 from retcal_assets.repair.result import LEAST_KEPT, Repair, record, recorded
 from retcal_assets.repair.search import Found, Search, is_promising
@@ -33,8 +33,6 @@ from retcal_assets.store.study import Study
 log = logging.getLogger(__name__)
 
 _MOST_ROWS_NAMED = 200
-_LEAST_GAIN = 1
-"""In points. A share of less would be noise."""
 _UNMEASURED = (
     "The tune showed no gain on {subject}, so whatever the restored part had learnt is lost unmeasured."
 )
@@ -114,7 +112,7 @@ class _Repairing:
             if unrestored:
                 self._require_a_measure()
             if self._confirm(found):
-                if unrestored and search.whole_gain < _LEAST_GAIN:
+                if unrestored and search.whole_gain < LEAST_GAIN:
                     return self._fixed(copy, _UNMEASURED.format(subject=search.gain.subject))
                 if unrestored and not self._keeps_its_gain(found):
                     return self.ended(list(self._trade()), "Train it anew, and mix in tasks for that part.")
@@ -156,7 +154,7 @@ class _Repairing:
         if obstacle:
             return self.ended([*_findings(verdict), obstacle], advice)
         self._require_a_measure()
-        if search.whole_gain < _LEAST_GAIN:
+        if search.whole_gain < LEAST_GAIN:
             line = f"It has no gain to keep: {search.whole_gain:+.1f} points on {search.gain.subject}."
             return self.ended([line], "Ship the base, or train it anew.")
         if search.gain.may_be_chance(search.gainer.arm):
@@ -197,10 +195,9 @@ class _Repairing:
     def _keeps_its_gain(self, found: Found) -> bool:
         """On the half that did not choose it."""
         gain = Gain(self.bench, CONFIRMING)
-        kept, whole = gain.of(found.copy.arm), gain.of(self.search.gainer.arm)
-        self.gain_kept = kept / max(whole, _LEAST_GAIN)
-        points = f"{kept:+.0f} of {whole:+.0f} points"
-        self.kept_line = f"It keeps {self.gain_kept:.0%} of its gain on {gain.subject} ({points})."
+        arm, tune = found.copy.arm, self.search.gainer.arm
+        self.gain_kept = gain.kept(arm, tune)
+        self.kept_line = gain.sentence(arm, tune)
         trials = self.search.trials
         trials[found.trial] = trials[found.trial].model_copy(update={"gain_kept": self.gain_kept})
         return self.gain_kept >= LEAST_KEPT

@@ -75,7 +75,8 @@ class Healer:
             f"Trained it for {steps} steps to reply as the tuned model does on {len(self._taught):,} rows of your "
             f"data, and as the base does on {len(self.replay):,} other prompts."
         )
-        return bench.derive(start, f"healed {hold:g}", partial(_apply, folder / RESULT, sentence))
+        label = "healed" if narrows else "healed again"
+        return bench.derive(start, label, partial(_apply, folder / RESULT, sentence))
 
     def _lesson(self, teacher: str, examples: Sequence[Example], weight: float) -> Lesson:
         study = self._bench.study

@@ -8,15 +8,12 @@ from dataclasses import replace
 from itertools import cycle, islice
 from pathlib import Path
 
-from retcal_assets.evaluation.running.cells import fill, raise_failures
-from retcal_assets.evaluation.running.grades import grade_cells
-from retcal_assets.evaluation.tasks.screens import derived_seed, store_probe
+from retcal_assets.repair.asking import answered
 from retcal_assets.repair.bench import Bench
 from retcal_assets.repair.training_data import Example
-from retcal_assets.scoring import UNSCORED
-from retcal_assets.suites import Layout, read_task_file, screen_hash
+from retcal_assets.suites import Layout, read_task_file
 from retcal_assets.suites.rng import Rng
-from retcal_assets.tasks import PLAIN, Message, Prompt, Task
+from retcal_assets.tasks import PLAIN, Message, Prompt
 
 _PROMPTS, _MOST_OF_A_FILE = 200, 1000
 _UNDER_A_ROLE, _SECOND_TURNS = 108, 36
@@ -145,18 +142,6 @@ def _joined(opening: str, rest: Example) -> str:
 
 
 def _answered(bench: Bench, prompts: Sequence[Prompt], tokens: int, temperature: float) -> list[Example]:
-    """As a screen, so that the next repair on this base finds the replies."""
-    study, base = bench.study, bench.base
-    tasks = []
-    for number, prompt in enumerate(prompts):
-        asked = replace(prompt, task_id=f"{number:04}", max_new_tokens=tokens, temperature=temperature)
-        tasks.append(Task(asked, "replay", "", scorer=UNSCORED))
-    screen = str(derived_seed(["replay", screen_hash(tasks)]))
-    store_probe(study, screen, "replay", tasks)
-    raise_failures(fill(study, {base: [screen]}))
-    grade_cells(study)
-    rows = study.catalog().first_replies(study.catalog().grid[base][screen]).to_dicts()
-    return [
-        Example(prompt, row["completion"].removeprefix(prompt.prefill), ends=not row["cap_contact"])
-        for prompt, row in zip(prompts, rows, strict=True)
-    ]
+    return answered(
+        bench.study, bench.base, prompts, purpose="replay", tokens=tokens, temperature=temperature
+    )

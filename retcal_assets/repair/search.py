@@ -127,7 +127,7 @@ class Search:
         return Found(copy, place)
 
     def _kept(self, copy: Copy) -> float:
-        return self.gain.of(copy.arm) / self.whole_gain
+        return self.gain.kept(copy.arm, self.gainer.arm)
 
     def _measured(
         self, family: Sequence[stepping.Step], source: Copy

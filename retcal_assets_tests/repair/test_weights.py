@@ -2,6 +2,7 @@
 
 import errno
 import json
+import re
 import shutil
 
 import pytest
@@ -56,6 +57,22 @@ def test_without_a_measure_of_the_gain_it_asks_for_one(retcal, workshop):
     result = retcal_assets.fix("base", "tuned", "fixed", trained_on="train.jsonl", home=retcal.home)
     assert (result.fixed, round(result.gain_kept, 2)) == (workshop / "fixed", 1)
     assert "not how it answers new prompts" in result.details["lines"][-1]
+
+
+def test_a_copy_that_keeps_the_likelihood_and_replies_as_the_base_is_no_repair(retcal, workshop, monkeypatch):
+    monkeypatch.setattr(search.Search, "_healed", lambda _: [])
+    lay_out(workshop, 0.3, whole_gain_at=1, speaks_above=0.9)
+    monkeypatch.setattr(search, "_STEPS", ([search.stepping.by_depth(0.8)],))
+    answer = retcal(*FIX, "--trained-on", "train.jsonl", "--json", code=1).json
+    assert [trial["gain_kept"] for trial in answer["trials"]] == [1, 0]
+
+
+def test_a_copy_that_replies_as_the_tune_keeps_its_share_of_the_likelihood(retcal, workshop, monkeypatch):
+    lay_out(workshop, 0.3, whole_gain_at=1, speaks_above=0.7)
+    monkeypatch.setattr(search, "_STEPS", ([search.stepping.by_depth(0.8)],))
+    answer = retcal(*FIX, "--trained-on", "train.jsonl", "--json").json
+    assert round(answer["gain_kept"], 2) == 0.8
+    assert re.search(r"answers (\d+) of \1 of those prompts more like the tune", answer["lines"][0])
 
 
 def test_where_nothing_passes_it_shows_the_trade_and_writes_nothing(retcal, workshop):
@@ -137,7 +154,7 @@ def test_a_heal_trains_for_real_and_loads_in_plain_libraries(retcal, workshop, a
 
 def test_a_heal_that_is_still_harmed_is_stepped_back_without_more_training(retcal, workshop, monkeypatch):
     promising = search.is_promising
-    monkeypatch.setattr(search, "is_promising", lambda one: promising(one) and "healed 15" not in one.arm)
+    monkeypatch.setattr(search, "is_promising", lambda one: promising(one) and "(healed)" not in one.arm)
     lay_out(workshop, 0.01, whole_gain_at=0.1)
     answer = retcal(*FIX, *IMPROVE, "--trained-on", "train.jsonl", "--json").json
     assert answer["changes"][-1] == "Scaled what is left of the change to 0.5."

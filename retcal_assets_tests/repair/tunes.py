@@ -18,10 +18,13 @@ SHIFT = 0.25
 EAR = "model.audio_tower.weight"
 
 
-def write_base(folder, harmed_above=1.0, whole_gain_at=0.55, harmed_ability=0.2):
-    """Both are shares of a tune's change: that in its first layer does harm, and that in its last is its gain."""
+def write_base(folder, harmed_above=1.0, whole_gain_at=0.55, harmed_ability=0.2, speaks_above=1):
+    """Both are shares of a tune's change: that in its first layer does harm, and that in its last is its gain.
+
+    With more of the gain than `speaks_above`, it replies otherwise than the base does.
+    """
     script = {"harmed_above": harmed_above, "whole_gain_at": whole_gain_at, "harmed_ability": harmed_ability}
-    write_model(folder, num_hidden_layers=LAYERS, **script)
+    write_model(folder, num_hidden_layers=LAYERS, speaks_above=speaks_above, **script)
     edit_tensors(folder / "model.safetensors", lambda old: _shifted(old, "o_proj.weight", 0))
     return folder
 
@@ -75,6 +78,6 @@ class Engine(scripted.Engine):
             return likelihood.completion([-20 + 10 * self.gain])
         found = re.search(r"Say the (\w+) number (\d+)", prompt.question)
         if not found:
-            return " fine, thanks."
+            return " Ahoy!" if self.gain > self.script["speaks_above"] else " fine, thanks."
         ability = self.gain if found[1] == "gold" else self.ability
         return f" {found[2]}" if scripted._chance(found[2]) < ability else " no"
