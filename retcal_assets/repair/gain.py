@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from functools import cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
 from retcal_assets.checks.result import Figures
@@ -90,7 +91,7 @@ class Gain:
             return None
         replies = [self._replies(name, chats) for name in (self.bench.base, tune, arm)]
         are_like_the_tune = [
-            _similarity(of_copy, of_tune) > _similarity(of_copy, of_base)
+            is_like_the_tune(of_base, of_tune, of_copy)
             for of_base, of_tune, of_copy in zip(*replies, strict=True)
             if of_base != of_tune
         ]
@@ -148,8 +149,15 @@ class Gain:
         return [Figures(100 * (1 - bits(arm) / (bits(base) or 1)))]
 
 
-def _similarity(one: str, other: str) -> float:
-    return SequenceMatcher(None, one, other, autojunk=False).ratio()
+def is_like_the_tune(of_base: str, of_tune: str, of_copy: str) -> bool:
+    return _nearness(of_copy, of_tune) > _nearness(of_copy, of_base)
+
+
+def _nearness(one: str, other: str) -> tuple[int, float]:
+    """The opening words that they share count first, since greedy replies drift apart by chance after those."""
+    pairs = zip(one.split(), other.split(), strict=False)
+    opening = list(takewhile(lambda pair: pair[0] == pair[1], pairs))
+    return len(opening), SequenceMatcher(None, one, other, autojunk=False).ratio()
 
 
 def _as_tasks(examples: Sequence[training_data.Example]) -> list[Task]:
