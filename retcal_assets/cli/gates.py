@@ -56,6 +56,7 @@ def gate(
     options.require_one_format(as_json, markdown)
     names = {"arms": arms, "against": against or [], "screens": screen or []}
     names |= {"tolerance": tolerance or [], "improve": improve or [], "advisory": advisory or []}
+    error: RetcalError | OSError | None
     try:
         study = study_of(context)
         results, error = launch.gate(
