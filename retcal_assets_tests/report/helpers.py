@@ -48,9 +48,11 @@ def table(page, title):
 
 
 def assert_fits(page):
-    """No sideways scroll on a desk, a tablet or a phone, with everything unfolded."""
+    """No sideways scroll and no squeezed column on a desk, a tablet or a phone, with everything unfolded."""
     page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
     for width in (1280, 720, 390):
         page.set_viewport_size({"width": width, "height": 900})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert page.locator(".chart:visible").count() * 2 == page.locator(".chart").count()
+        for limit in page.locator(".limit-text:not(:empty):visible").all()[:1]:
+            assert limit.bounding_box()["width"] > 110
