@@ -8,6 +8,7 @@ from retcal_assets.evaluation.verdicts.record import Outcome
 from retcal_assets.evaluation.verdicts.verdict import Verdict
 from retcal_assets.stats.planning import ErrorRates
 from retcal_assets.stats.rules import ANYTIME
+from retcal_assets.stats.tally import SKILL_FALSE_PASS
 
 CHECK_HEADER = ("check", "verdict", "points", "95% interval")
 SKILL_HEADER = ("skill", "tasks", "lost", "gained", "p", "adjusted p")
@@ -129,13 +130,14 @@ def rate_line(outcome: Outcome) -> str:
 
 def _bounds(rates: ErrorRates, tolerances: set[float | None]) -> str:
     if len(tolerances) > 1:
-        missed = "one that just misses a limit"
+        missed = "one that just misses the limit of a whole score"
     else:
         (tolerance,) = tolerances
         missed = f"a loss of {tolerance:g} points" if tolerance else "one that gained nothing"
     return (
         f"How often such a check is wrong: it fails an unharmed model at most {percent(rates.false_fail)} of the "
-        f"time, and passes {missed} at most {percent(rates.missed_loss)} of the time."
+        f"time, and passes {missed} at most {percent(rates.missed_loss)} of the time. A loss in one skill "
+        f"of fresh tasks, at that skill's limit, passes at most {percent(SKILL_FALSE_PASS)} of the time."
     )
 
 

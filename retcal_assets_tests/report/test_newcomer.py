@@ -145,6 +145,8 @@ def test_a_repair_shows_gain_against_loss(retcal, workshop, open_report):  # noq
     assert page.locator("#gates article").count() == 2
     card = page.inner_text("#gates article.pass")
     assert ("served only to choose the repair" in card, "Also on record" in card) == (True, False)
+    assert "misses the limit of a whole score at most 4.0%" in card
+    assert "at that skill's limit, passes at most 9.5%" in card
     assert_fits(page)
 
 
